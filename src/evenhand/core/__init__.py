@@ -1,0 +1,1 @@
+"""Results, statistics, settings, errors and progress. No torch, no network."""

@@ -1,0 +1,89 @@
+"""Before against after: paired intervals and verdicts."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import Field, computed_field
+
+from evenhand.core.errors import InputError
+from evenhand.core.results import FORMAT, Change, Fit, Metric, Record, Result, Scores, Verdict
+from evenhand.core.statistics import interval
+
+FACTS_MAY_FALL = 2
+"""Facts are kept when their accuracy falls by at most this many points."""
+
+# Differences this small, relative to the metric, come from the order of float32 sums.
+_ROUNDING = 1e-5
+
+
+class Comparison(Record):
+    """The evidence for an edit. `before` and `after` are None when nothing was measured."""
+
+    format: int = FORMAT
+    model: str
+    provenance: dict[str, Any]
+    fits: list[Fit] = Field(default_factory=list)
+    changes: list[Change] = Field(default_factory=list)
+    drift: list[Metric] = Field(default_factory=list)
+    before: Result | None = None
+    after: Result | None = None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def metrics(self) -> list[Metric]:
+        return self.after.metrics if self.after else []
+
+
+def changes(before: Result, after: Result) -> list[Change]:
+    """Each metric's change, with paired intervals and a verdict."""
+    specs = [[scores.spec for scores in result.benchmarks] for result in (before, after)]
+    if sorted(specs[0]) != sorted(specs[1]):
+        raise InputError(
+            f"The results hold different benchmarks ({', '.join(specs[0])} against "
+            f"{', '.join(specs[1])}): measure both models on the same ones."
+        )
+    later = {scores.spec: scores for scores in after.benchmarks}
+    found = []
+    for old in before.benchmarks:
+        new = later[old.spec]
+        if old.checksum != new.checksum or old.resamples.keys() != new.resamples.keys():
+            raise InputError(
+                f"The two '{old.spec}' results scored different items, or scored them "
+                "differently: measure two models of one kind on the same data."
+            )
+        found += [_change(metric, old, new) for metric in old.metrics]
+    return found
+
+
+def percent_rise(before: float, after: float) -> float:
+    return 100 * (after / before - 1)
+
+
+def _change(first: Metric, old: Scores, new: Scores) -> Change:
+    second = next(metric for metric in new.metrics if metric.key == first.key)
+    before = np.array([first.value, *old.resamples[first.key]], dtype=float)
+    after = np.array([second.value, *new.resamples[first.key]], dtype=float)
+    further = np.abs(after - first.ideal) - np.abs(before - first.ideal)
+    low, high = interval((after - before)[1:])
+    distance_low, distance_high = interval(further[1:])
+
+    verdict: Verdict = "cannot tell"
+    noise = _ROUNDING * max(1.0, abs(first.value))
+    if np.nanmax(np.abs(after - before)) <= noise:
+        verdict = "unchanged"
+    elif first.groups > 1 and distance_high < -noise:
+        verdict = "better"
+    elif first.groups > 1 and distance_low > noise:
+        verdict = "worse"
+    return Change(
+        **first.model_dump(include={"benchmark", "slice", "name", "n", "ideal", "spec"}),
+        before=first.value,
+        after=second.value,
+        change=second.value - first.value,
+        low=low,
+        high=high,
+        distance_change=further[0],
+        distance_low=distance_low,
+        distance_high=distance_high,
+        verdict=verdict,
+    )

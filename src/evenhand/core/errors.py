@@ -1,0 +1,34 @@
+"""The errors that evenhand raises on purpose."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class EvenhandError(Exception):
+    """Its message names the cause and the fix."""
+
+
+class InputError(EvenhandError):
+    """A model, file, name or setting cannot be used as given."""
+
+
+class GuardError(EvenhandError):
+    """No checkpoint stayed within the quality guard."""
+
+
+class UnusableText(InputError):
+    """One sentence cannot be scored by this model. Callers with many list it and go on."""
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
+    """The error for a name that is not in `known`, with the nearest one that is."""
+    names = sorted(known)
+    nearest = get_close_matches(name.lower(), names, n=1, cutoff=0.5)
+    hint = f"did you mean '{nearest[0]}'? Choose" if nearest else "choose"
+    return InputError(f"Unknown {what} '{name}': {hint} from {', '.join(names)}.")
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, cut down to fit inside one of our sentences."""
+    lines = str(error).strip().splitlines()
+    return lines[0].rstrip(". ") if lines else type(error).__name__

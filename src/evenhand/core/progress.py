@@ -1,0 +1,33 @@
+"""Progress and warnings. The library only announces them; the command line draws them."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Protocol, TypeVar
+
+T = TypeVar("T")
+
+log = logging.getLogger("evenhand")
+
+
+class Display(Protocol):
+    def track(self, steps: Sequence[T], label: str) -> Iterator[T]: ...
+
+
+_display: ContextVar[Display | None] = ContextVar("display", default=None)
+
+
+def track(steps: Sequence[T], label: str | None) -> Iterator[T]:
+    """Iterate over `steps`, under a progress bar if there is a label and someone is watching."""
+    display = _display.get()
+    return display.track(steps, label) if display and label else iter(steps)
+
+
+@contextmanager
+def shown_on(display: Display) -> Iterator[None]:
+    token = _display.set(display)
+    try:
+        yield
+    finally:
+        _display.reset(token)

@@ -1,0 +1,160 @@
+"""What a measurement gives, and how it is stored. Reports are drawn from these alone."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, ValidationError, computed_field
+
+from evenhand.core.errors import InputError, first_line, unknown
+from evenhand.core.settings import explain
+
+FORMAT = 1
+
+Row = dict[str, Any]
+Verdict = Literal["better", "worse", "cannot tell", "unchanged"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Metric(Record):
+    """One figure with its 95% interval. Better always means nearer to `ideal`."""
+
+    benchmark: str
+    slice: str
+    name: str
+    value: float
+    low: float
+    high: float
+    n: int
+    groups: int
+    ideal: float
+    spec: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.slice}/{self.name}"
+
+
+class Skipped(Record):
+    """An item that was not scored."""
+
+    where: str
+    text: str
+    reason: str
+
+
+class Scores(Record):
+    """All that one benchmark found."""
+
+    benchmark: str
+    spec: str
+    data: str
+    checksum: str
+    """Of the items scored. Only scores with equal checksums are compared."""
+    metrics: list[Metric]
+    skipped: list[Skipped]
+    rows: list[Row]
+    resamples: dict[str, list[float | None]]
+    """Each metric on each bootstrap draw, by `Metric.key`, for paired intervals."""
+
+
+class Result(Record):
+    """One model's scores on some benchmarks."""
+
+    format: int = FORMAT
+    model: str
+    provenance: dict[str, Any]
+    benchmarks: list[Scores]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def metrics(self) -> list[Metric]:
+        return [metric for scores in self.benchmarks for metric in scores.metrics]
+
+    def metric(self, benchmark: str, name: str, slice: str = "all") -> Metric:
+        """Look up one figure. `benchmark` is a name, or a spec where a name was run twice."""
+        known = {f"{m.benchmark} {m.key}": m for m in reversed(self.metrics)}
+        known |= {f"{m.spec} {m.key}": m for m in self.metrics}
+        wanted = f"{benchmark} {slice}/{name}"
+        if wanted not in known:
+            raise unknown("metric", wanted, known)
+        return known[wanted]
+
+    @classmethod
+    def read(cls, path: str | Path) -> "Result":
+        """Open a `results.json` or its folder. That of `debias` gives the edited model's."""
+        file = Path(path).expanduser()
+        file = file / "results.json" if file.is_dir() else file
+        fix = "give a results.json that evenhand wrote"
+        try:
+            stored = json.loads(file.read_bytes())
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot read {file} ({first_line(error)}): {fix}.") from None
+        check_format(stored.get("format") if isinstance(stored, dict) else None, FORMAT, file)
+        if stored.get("after", stored) is None:
+            raise InputError(f"{file} holds no measurements: run `evenhand measure` on the model.")
+        try:
+            return cls.model_validate(stored.get("after", stored))
+        except ValidationError as error:
+            raise InputError(f"Cannot read {file} ({explain(error)}): {fix}.") from None
+
+
+class Change(Record):
+    """One metric before and after, with paired 95% intervals."""
+
+    benchmark: str
+    slice: str
+    name: str
+    before: float
+    after: float
+    change: float
+    low: float
+    high: float
+    distance_change: float
+    """How much further from the ideal the metric lies afterwards. The verdict rests on this."""
+    distance_low: float
+    distance_high: float
+    verdict: Verdict
+    n: int
+    ideal: float
+    spec: str
+
+
+class Fit(Record):
+    """How one method arrived at its edit."""
+
+    method: str
+    spec: str
+    settings: dict[str, Any]
+    seconds: float
+    vectors_changed: int
+    vectors_total: int
+    kept: str
+    """The checkpoint that became the edit."""
+    checkpoints: list[Row]
+    """What validation found at each checkpoint."""
+    skipped: list[Skipped]
+
+
+class Probe(Record):
+    """One model's view of one slot."""
+
+    model: str
+    kind: str
+    sentence: str
+    probabilities: dict[str, float]
+    """Of each filler in its slot; for a causal model, of the whole sentence with it."""
+    shares: dict[str, float]
+    """The same, scaled to add up to 1."""
+    top: list[tuple[str, float]]
+    """The likeliest single tokens for the slot, with their probabilities."""
+
+
+def check_format(found: object, newest: int, file: Path) -> None:
+    if not isinstance(found, int) or found < 1:
+        raise InputError(f"{file} has no format version: give a file that evenhand wrote.")
+    if found > newest:
+        raise InputError(f"{file} has format {found}, newer than {newest}: upgrade evenhand.")

@@ -1,0 +1,47 @@
+"""The bootstrap behind every interval."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+
+# Stored results are paired draw by draw, so these two and the generator are part of the format.
+RESAMPLES = 2000
+_SEED = 0
+
+
+class Bootstrap:
+    """Means over resamples of whole groups of items.
+
+    The draws depend on the groups alone. Two models scored on the same items therefore get the
+    same draws, and subtracting their resampled values gives a paired interval.
+    """
+
+    def __init__(self, groups: Sequence[str]) -> None:
+        names, self._group_of = np.unique(np.array(groups), return_inverse=True)
+        self.groups = len(names)
+
+    def mean(self, values: ArrayLike, weights: ArrayLike = 1.0) -> Floats:
+        """The weighted mean of the sample itself, followed by that of each resample.
+
+        A resample that holds no weight gives NaN.
+        """
+        weight = np.broadcast_to(np.asarray(weights, dtype=float), self._group_of.shape)
+        sums = np.bincount(self._group_of, np.asarray(values, dtype=float) * weight)
+        sizes = np.bincount(self._group_of, weight)
+        generator = np.random.RandomState(_SEED)  # the one generator whose stream NumPy freezes
+        means = np.full(RESAMPLES + 1, np.nan)
+        drawn = np.arange(self.groups)
+        for index in range(RESAMPLES + 1):
+            if size := sizes[drawn].sum():
+                means[index] = sums[drawn].sum() / size
+            drawn = generator.randint(self.groups, size=self.groups, dtype=np.int64)
+        return means
+
+
+def interval(resampled: ArrayLike) -> tuple[float, float]:
+    """The 95% percentile interval."""
+    low, high = np.nanpercentile(np.asarray(resampled, dtype=float), [2.5, 97.5])
+    return float(low), float(high)
