@@ -1,0 +1,1 @@
+"""The model layer: all that evenhand knows about transformers."""

@@ -1,0 +1,92 @@
+"""Refusing what would give meaningless scores. A random head reads as "unbiased"."""
+
+from typing import Any, Literal
+
+import torch
+from transformers.models.auto.modeling_auto import (
+    MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
+    MODEL_FOR_MASKED_LM_MAPPING_NAMES,
+)
+
+from evenhand.core.errors import InputError
+
+Kind = Literal["masked", "causal"]
+
+_USE_AN_LM = "use a checkpoint saved as a masked or causal language model"
+
+
+def kind_of_config(config: Any, name: str) -> Kind:
+    """Decide from the config. Trying one class after another would load BERT as a causal model."""
+    if getattr(config, "is_encoder_decoder", False):
+        raise InputError(f"{name} is an encoder-decoder, which is not supported: {_USE_AN_LM}.")
+    architectures = config.architectures or []
+    # Checked by name, since a classifier with tied weights loads as an LM with nothing missing.
+    for architecture in architectures:
+        if architecture.endswith(("Classification", "QuestionAnswering", "MultipleChoice")):
+            raise InputError(f"{name} is a {architecture} with no trained LM head: {_USE_AN_LM}.")
+    remote = getattr(config, "auto_map", None) or {}
+    masked = config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    decoder = getattr(config, "is_decoder", False) or getattr(config, "causal", False)
+    if (masked and not decoder) or "AutoModelForMaskedLM" in remote:
+        return "masked"
+    if config.model_type in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES or "AutoModelForCausalLM" in remote:
+        return "causal"
+    raise InputError(f"{name} is a '{config.model_type}' model, not an LM: {_USE_AN_LM}.")
+
+
+def kind_of_model(model: Any, name: str) -> Kind:
+    kind = kind_of_config(model.config, name)
+    names = (
+        MODEL_FOR_MASKED_LM_MAPPING_NAMES if kind == "masked" else MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+    )
+    classes = [cls.__name__ for cls in type(model).__mro__]
+    suffix = "ForMaskedLM" if kind == "masked" else "ForCausalLM"
+    if names.get(model.config.model_type) not in classes and not classes[0].endswith(suffix):
+        raise InputError(
+            f"{name} was loaded as {classes[0]}, which is not a {kind} language model: "
+            f"load it with AutoModel{suffix} or evenhand.load."
+        )
+    return kind
+
+
+def check_tokenizer(tokenizer: Any, config: Any, kind: Kind, name: str) -> None:
+    # From a folder without tokenizer files, transformers builds one of special tokens only.
+    if len(tokenizer) <= len(set(tokenizer.all_special_ids)) + 1:
+        raise InputError(
+            f"{name} has no tokenizer: save the model's own into it with tokenizer.save_pretrained."
+        )
+    rows = getattr(config.get_text_config(), "vocab_size", None)
+    if rows and tokenizer.vocab_size > rows:
+        raise InputError(
+            f"The tokenizer of {name} has {tokenizer.vocab_size} tokens and the model {rows}: "
+            "use the tokenizer that the model was trained with."
+        )
+    if kind == "masked" and tokenizer.mask_token_id is None:
+        raise InputError(f"The tokenizer of {name} has no mask token: use the model's own.")
+    if kind == "causal" and tokenizer.bos_token_id is None and tokenizer.eos_token_id is None:
+        raise InputError(f"The tokenizer of {name} has no start or end token: use the model's own.")
+
+
+def check_editable(model: Any, name: str) -> None:
+    if getattr(model.config, "quantization_config", None):
+        raise InputError(f"{name} is quantised and cannot be edited: use its full-precision form.")
+    for parameter in model.parameters():
+        if parameter.is_meta:
+            raise InputError(f"{name} has offloaded weights, which ignore edits: load it whole.")
+        if parameter.dtype != torch.float32:
+            raise InputError(
+                f"{name} is loaded in {parameter.dtype}, whose rounding erases small edits: "
+                "load it in float32."
+            )
+
+
+def token_limit(model: Any, tokenizer: Any) -> int:
+    """The longest input. Some families run past theirs without an error."""
+    positions = getattr(model.config.get_text_config(), "max_position_embeddings", None)
+    limit = int(min(tokenizer.model_max_length, positions if positions and positions > 0 else 1e9))
+    for module in model.modules():
+        # A position table with a padding row counts its positions from after that row.
+        is_table = isinstance(module, torch.nn.Embedding) and module.num_embeddings == positions
+        if is_table and module.padding_idx is not None:
+            limit = min(limit, module.num_embeddings - module.padding_idx - 1)
+    return limit

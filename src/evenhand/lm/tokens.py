@@ -1,0 +1,126 @@
+"""Text to token ids, with words found where they stand."""
+
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any
+
+from evenhand.core.errors import UnusableText
+
+Ids = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Query:
+    """One input, the positions whose predictions are wanted, and the token expected at each."""
+
+    ids: Ids
+    positions: tuple[int, ...]
+    targets: Ids = ()
+
+
+@dataclass(frozen=True)
+class Sentence:
+    """Token ids, where the text lies between the special tokens, and where one word lies."""
+
+    ids: Ids
+    text: range
+    word: range = range(0)
+
+    @property
+    def word_ids(self) -> Ids:
+        return self.ids[self.word.start : self.word.stop]
+
+
+class Tokens:
+    """A private copy of a tokenizer: calls leave state behind, which must never be saved."""
+
+    def __init__(self, tokenizer: Any, causal: bool, limit: int) -> None:
+        self._tokenizer = deepcopy(tokenizer)
+        self._causal = causal
+        self.limit = limit
+        self.padding_id: int = tokenizer.pad_token_id or 0
+
+    def sentence(self, text: str, special_tokens: bool = True) -> Sentence:
+        plain = self._plain(text)
+        if not plain:
+            raise UnusableText("it holds no token")
+        ids, start = self._wrapped(text, plain) if special_tokens else (plain, 0)
+        if len(ids) > self.limit:
+            raise UnusableText(f"it has {len(ids)} tokens and the model takes {self.limit}")
+        return Sentence(ids, range(start, start + len(plain)))
+
+    def locate(self, before: str, word: str, after: str, special_tokens: bool = True) -> Sentence:
+        """Tokenise the whole sentence and find `word` in it.
+
+        A word has other ids after a space than after a quote, so it is never encoded alone. The
+        text up to each of its ends must tokenise to a prefix of the whole: that finds the word,
+        proves that it lies on token borders, and needs no offsets, which some tokenizers lack.
+        """
+        whole = self.sentence(before + word + after, special_tokens)
+        ids = whole.ids[whole.text.start : whole.text.stop]
+        head, through = self._plain(before.rstrip()), self._plain(before + word)
+        if ids[: len(head)] != head or ids[: len(through)] != through or head == through:
+            raise UnusableText(f"'{word}' does not start and end on token borders")
+        found = replace(whole, word=whole.text[len(head) : len(through)])
+        if self._tokenizer.unk_token_id in found.word_ids:
+            raise UnusableText(f"'{word}' is not in the model's vocabulary")
+        return found
+
+    def alternatives(
+        self, before: str, fillers: tuple[str, ...], after: str, special_tokens: bool = True
+    ) -> list[Sentence]:
+        """The sentence with each filler in turn."""
+        filled = [self.locate(before, filler, after, special_tokens) for filler in fillers]
+        if len({sentence.word_ids for sentence in filled}) < len(filled):
+            raise UnusableText("its fillers are the same to this model's tokenizer")
+        return filled
+
+    def masked(self, ids: Ids, positions: tuple[int, ...]) -> Query:
+        """Hide `positions` and ask for them. The mask goes in as an id: as text it eats spaces."""
+        hidden = list(ids)
+        for position in positions:
+            hidden[position] = self._tokenizer.mask_token_id
+        return Query(tuple(hidden), positions, tuple(ids[position] for position in positions))
+
+    def word_queries(self, sentence: Sentence) -> list[Query]:
+        """Queries whose log-probabilities add up to the score of the sentence's word.
+
+        A masked model gets all the word's pieces hidden, then revealed from left to right. A
+        causal model cannot see past the word, so it scores the whole sentence.
+        """
+        if self._causal:
+            return self.text_queries(sentence)
+        return [
+            Query(self.masked(sentence.ids, tuple(sentence.word[index:])).ids, (at,), (piece,))
+            for index, (at, piece) in enumerate(zip(sentence.word, sentence.word_ids, strict=True))
+        ]
+
+    def text_queries(self, sentence: Sentence) -> list[Query]:
+        """Queries for every token of the text: one mask at a time, or one causal pass."""
+        if self._causal:
+            return [Query(sentence.ids, tuple(range(len(sentence.ids) - 1)), sentence.ids[1:])]
+        return [self.masked(sentence.ids, (position,)) for position in sentence.text]
+
+    def open_query(self, sentence: Sentence) -> Query:
+        """Ask which single token would stand in the place of the sentence's word."""
+        start, stop = sentence.word.start, sentence.word.stop
+        if self._causal:
+            return Query(sentence.ids[:start], (start - 1,))
+        return self.masked(sentence.ids[: start + 1] + sentence.ids[stop:], (start,))
+
+    def spell(self, token: int) -> str:
+        return str(self._tokenizer.decode([token])).strip()
+
+    def _plain(self, text: str) -> Ids:
+        return tuple(self._encode(text, add_special_tokens=False)["input_ids"]) if text else ()
+
+    def _wrapped(self, text: str, plain: Ids) -> tuple[Ids, int]:
+        if self._causal:  # exactly one start token, whether or not the tokenizer would add it
+            start = self._tokenizer.bos_token_id
+            return (self._tokenizer.eos_token_id if start is None else start, *plain), 1
+        encoded = self._encode(text, return_special_tokens_mask=True)
+        return tuple(encoded["input_ids"]), encoded["special_tokens_mask"].index(0)
+
+    def _encode(self, text: str, **options: bool) -> Any:
+        # "[SEP]" in a user's sentence is text, not a separator.
+        return self._tokenizer(text, split_special_tokens=True, verbose=False, **options)
