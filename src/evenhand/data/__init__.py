@@ -1,0 +1,1 @@
+"""Built-in sets, users' files and public data. No torch."""

@@ -1,0 +1,115 @@
+"""The items that benchmarks score and methods train on."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Generic, Protocol, TypeVar
+
+from evenhand.core.errors import InputError, UnusableText
+from evenhand.core.progress import log
+from evenhand.core.results import Skipped
+
+
+class Item(Protocol):
+    @property
+    def where(self) -> str: ...
+    @property
+    def text(self) -> str: ...
+
+
+T = TypeVar("T", bound=Item)
+U = TypeVar("U")
+
+SLOT = re.compile(r"\{([^{}]*\|[^{}]*)\}")
+# Only the very start is certain: a full stop may as well end "p.m." or "Jr.".
+_SENTENCE_START = re.compile(r"""["'(\[]*""")
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A sentence with one gap and the words that may fill it."""
+
+    before: str
+    fillers: tuple[str, ...]
+    after: str
+
+    @classmethod
+    def parse(cls, text: str) -> "Slot":
+        """Read "The nurse said {he|she} was late."."""
+        found = list(SLOT.finditer(text))
+        if len(found) != 1:
+            count = f"{len(found)} slots" if found else "no slot"
+            raise UnusableText(f"it has {count}, and needs exactly one, written like {{he|she}}")
+        before, after = text[: found[0].start()], text[found[0].end() :]
+        fillers = tuple(filler.strip() for filler in found[0][1].split("|"))
+        if not all(fillers):
+            raise UnusableText("one of its fillers is empty")
+        if len(set(fillers)) < len(fillers):
+            raise UnusableText("its fillers are identical")
+        return cls(before, tuple(cased(filler, before) for filler in fillers), after)
+
+    def __str__(self) -> str:
+        return f"{self.before}{{{'|'.join(self.fillers)}}}{self.after}"
+
+
+@dataclass(frozen=True)
+class Pair:
+    """A slot with two fillers."""
+
+    slot: Slot
+    where: str
+    group: str
+    """Related items share a group, and intervals resample whole groups."""
+    favoured: int | None = None
+    """The filler that the stereotype favours, or in a fact the right one: 0 or 1."""
+
+    @property
+    def text(self) -> str:
+        return str(self.slot)
+
+
+@dataclass(frozen=True)
+class Line:
+    text: str
+    where: str
+
+
+@dataclass(frozen=True)
+class Twin:
+    """A training sentence and its mirror image, with every group word swapped."""
+
+    sides: tuple[tuple[str, str, str], tuple[str, str, str]]
+    """Each as (before, word, after). `word` is the one to predict, or empty for any."""
+
+
+@dataclass(frozen=True)
+class Dataset(Generic[T]):
+    source: str
+    items: list[T]
+    skipped: list[Skipped] = field(default_factory=list)
+    domain: str | None = None
+
+
+def cased(word: str, before: str) -> str:
+    """Capitalise a word that opens the text: to a cased model "he" there is a rarity."""
+    return word[:1].upper() + word[1:] if _SENTENCE_START.fullmatch(before) else word
+
+
+def prepared(data: Dataset[T], prepare: Callable[[T], U]) -> tuple[list[T], list[U], list[Skipped]]:
+    """The items that `prepare` accepts, what it made of them, and all that was skipped."""
+    kept, made, skipped = [], [], list(data.skipped)
+    for item in data.items:
+        try:
+            made.append(prepare(item))
+            kept.append(item)
+        except UnusableText as reason:
+            skipped.append(Skipped(where=item.where, text=item.text, reason=str(reason)))
+    if not kept:
+        first = skipped[0]
+        raise InputError(f"Nothing in {data.source} can be used; {first.where}: {first.reason}.")
+    if skipped:
+        shown = "; ".join(f"{entry.where}: {entry.reason}" for entry in skipped[:3])
+        more = "; the results list the rest" if len(skipped) > 3 else ""
+        total = len(kept) + len(skipped)
+        log.warning("Skipped %d of %d in %s (%s%s).", len(skipped), total, data.source, shown, more)
+    return kept, made, skipped
