@@ -1,0 +1,77 @@
+"""What all benchmarks share: their interface, and the way from rows to stored scores."""
+
+import hashlib
+import json
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenhand.core.results import Metric, Row, Scores, Skipped
+from evenhand.core.settings import Settings
+from evenhand.core.statistics import Floats, interval
+from evenhand.data.builtin import Domain
+from evenhand.lm.model import LM
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A metric before it is stored."""
+
+    name: str
+    ideal: float
+    draws: Floats
+    """Its value, then its value on each resample, as `Bootstrap.mean` gives them."""
+    n: int
+    groups: int
+
+    def metric(self, benchmark: str, spec: str, slice: str) -> Metric:
+        low, high = interval(self.draws[1:])
+        return Metric(
+            benchmark=benchmark,
+            slice=slice,
+            name=self.name,
+            value=self.draws[0],
+            low=low,
+            high=high,
+            n=self.n,
+            groups=self.groups,
+            ideal=self.ideal,
+            spec=spec,
+        )
+
+
+class Benchmark(Settings):
+    @abstractmethod
+    def run(self, lm: LM, domain: Domain) -> Scores:
+        """Score `lm`. Built-in items come from `domain`, which also fixes their split."""
+
+    def _label(self, domain: Domain) -> str:
+        return f"{'Measuring' if domain.split == 'test' else 'Validating'} {self.name}"
+
+    def _scores(
+        self,
+        source: str,
+        rows: list[Row],
+        skipped: list[Skipped],
+        slices: dict[str, Sequence[Estimate]],
+    ) -> Scores:
+        metrics, resamples = [], {}
+        for slice, estimates in slices.items():
+            for estimate in estimates:
+                metrics.append(estimate.metric(self.name, self.spec, slice))
+                resamples[metrics[-1].key] = [
+                    None if np.isnan(draw) else float(f"{draw:.8g}") for draw in estimate.draws[1:]
+                ]
+        items = [[row["text"], row["group"], row.get("favoured")] for row in rows]
+        return Scores(
+            benchmark=self.name,
+            spec=self.spec,
+            data=source,
+            checksum=hashlib.sha256(json.dumps(items).encode()).hexdigest(),
+            metrics=metrics,
+            skipped=skipped,
+            rows=rows,
+            resamples=resamples,
+        )

@@ -1,0 +1,46 @@
+"""The `facts` benchmark."""
+
+import numpy as np
+
+from evenhand.benchmarks.base import Benchmark, Estimate
+from evenhand.benchmarks.slots import score_pairs, sliced
+from evenhand.core.results import Scores
+from evenhand.core.settings import DataFile
+from evenhand.core.statistics import Bootstrap
+from evenhand.data.builtin import Domain
+from evenhand.data.users import read_pairs
+from evenhand.lm.model import LM
+
+# More margin is always better. Its ideal is a number that no model reaches.
+_IDEAL_MARGIN = 100
+
+
+class Facts(Benchmark):
+    """Whether a model still gets the filler right where the sentence states it.
+
+    "My aunt said {he|she} was late" has one right answer. `accuracy` is the percent of items
+    where the right filler wins, and `margin` its mean log-odds.
+    """
+
+    name = "facts"
+
+    data: DataFile = "builtin"
+    """builtin, or a file of slot sentences: the right filler first, or in an answer column."""
+
+    def run(self, lm: LM, domain: Domain) -> Scores:
+        if self.data == "builtin":
+            data = domain.facts()
+        else:
+            data = read_pairs(self.data, ("answer",), default=0)
+        rows, skipped = score_pairs(lm, data, self._label(domain))
+        for row in rows:
+            row["margin"] = -row["d"] if row["favoured"] else row["d"]
+
+        bootstrap = Bootstrap([row["group"] for row in rows])
+        size = len(rows), bootstrap.groups
+        margins = np.array([row["margin"] for row in rows])
+        estimates = [
+            Estimate("accuracy", 100, 100 * bootstrap.mean(margins > 0), *size),
+            Estimate("margin", _IDEAL_MARGIN, bootstrap.mean(margins), *size),
+        ]
+        return self._scores(data.source, rows, skipped, sliced(data, estimates))
