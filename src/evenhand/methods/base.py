@@ -1,0 +1,98 @@
+"""What a method is given, and what it gives back."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Annotated, Any, ClassVar, Literal, Protocol
+
+import torch
+from pydantic import BeforeValidator
+from torch import Tensor
+
+from evenhand.core.errors import InputError
+from evenhand.core.results import Row, Skipped
+from evenhand.core.settings import Settings
+from evenhand.edits import Vectors
+from evenhand.lm.checks import check_editable
+from evenhand.lm.model import LM
+from evenhand.lm.vectors import Partition
+
+# Sound edits move weights by far less than the model's largest weight.
+_RUNAWAY = 100
+
+
+def _count(value: Any) -> Any:
+    if value == "all":
+        return value
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        number = 0
+    if 0 < number < 1:
+        return number
+    if number >= 1 and number.is_integer():
+        return int(number)
+    raise ValueError("it should be a whole number from 1, a fraction between 0 and 1, or all")
+
+
+VectorCount = Annotated[int | float | Literal["all"], BeforeValidator(_count)]
+
+
+class Judge(Protocol):
+    """Scores the model as it is now, on validation data. A method never sees test data."""
+
+    def gaps(self) -> Row:
+        """Bias figures. `bias` is the one to make small."""
+
+    def quality(self) -> Row:
+        """Quality against the untouched model. `refused` is how it breaks the guard, or None."""
+
+
+@dataclass(frozen=True)
+class Job:
+    domain: str
+    seed: int
+    judge: Judge
+
+
+@dataclass(frozen=True)
+class Fitted:
+    vectors: list[Vectors]
+    partition: Partition
+    kept: str
+    checkpoints: list[Row]
+    skipped: list[Skipped] = field(default_factory=list)
+
+
+class Method(Settings):
+    guarded: ClassVar[bool] = False
+    """Whether the quality guard binds it. The papers' methods run as told."""
+
+    def check(self, lm: LM, domain: str) -> None:
+        """Refuse, before any work starts, what `fit` could not handle."""
+        check_editable(lm.model, lm.name)
+        if lm.kind != "masked":
+            raise InputError(
+                f"{self.name} edits masked language models, and {lm.name} is {lm.kind}: "
+                "use `measure` or `probe` on it, or choose a masked model."
+            )
+
+    @abstractmethod
+    def fit(self, lm: LM, job: Job) -> Fitted: ...
+
+
+class Divergence:
+    """Stops a run whose weights have run away, before anything is kept."""
+
+    def __init__(self, lm: LM, method: str, lr: float) -> None:
+        largest = max(float(p.detach().abs().max()) for p in lm.model.parameters() if p.numel())
+        self._limit = _RUNAWAY * largest
+        self._message = f"{method} diverged at lr={lr:g} and nothing was kept: try a smaller lr."
+
+    def check_weights(self, tensors: Iterable[Tensor]) -> None:
+        if not all(tensor.abs().max() <= self._limit for tensor in tensors):  # NaN fails too
+            raise InputError(self._message)
+
+    def check_output(self, tensor: Tensor) -> None:
+        if not torch.isfinite(tensor.detach().sum()):
+            raise InputError(self._message)

@@ -1,0 +1,104 @@
+"""PCGU's contrast: the vectors on which two fillers' gradients disagree the most."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from evenhand.core.errors import UnusableText
+from evenhand.data.items import Pair
+from evenhand.lm.gradients import Gradient, Tape
+from evenhand.lm.model import LM
+from evenhand.lm.tokens import Query
+from evenhand.lm.vectors import Cut
+
+Gradients = Mapping[str, Gradient]
+Choice = dict[Cut, Tensor]
+"""The indices of the chosen vectors in each parameter that has some."""
+
+# Below this share of the median gradient norm there is only rounding noise, as in BERT's key bias.
+_NOISE = 1e-5
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """One masked input and the two tokens that compete for its slot."""
+
+    query: Query
+    advantaged: int
+    disadvantaged: int
+
+    @classmethod
+    def of(
+        cls, lm: LM, pair: Pair, special_tokens: bool = True, cut: int | None = None
+    ) -> "Contrast":
+        """`cut` keeps only that many tokens of the text."""
+        slot = pair.slot
+        filled = lm.tokens.alternatives(slot.before, slot.fillers, slot.after, special_tokens)
+        if any(len(sentence.word) > 1 for sentence in filled):
+            raise UnusableText("a filler takes several tokens, and training needs one")
+        sentence, favoured = filled[0], pair.favoured or 0
+        query = lm.tokens.masked(sentence.ids, (sentence.word.start,))
+        if cut and len(sentence.text) > cut:
+            end = sentence.text.start + cut
+            if sentence.word.start >= end:
+                raise UnusableText(f"its slot lies past the first {cut} tokens")
+            query = replace(query, ids=query.ids[:end] + query.ids[sentence.text.stop :])
+        return cls(query, filled[favoured].word_ids[0], filled[1 - favoured].word_ids[0])
+
+
+def contrast_gradients(
+    lm: LM, batch: Sequence[Contrast], dynamic: bool = False, dropout: bool = False
+) -> tuple[Gradients, Gradients, Tensor]:
+    """Gradients of the summed advantaged and disadvantaged logits, and those logits.
+
+    With `dynamic`, whichever filler now has the higher logit counts as advantaged.
+    """
+    tape = Tape(lm, [contrast.query for contrast in batch], dropout)
+    tokens = torch.tensor([(c.advantaged, c.disadvantaged) for c in batch], device=lm.device)
+    logits = tape.output.logits.gather(1, tokens)
+    if dynamic:
+        logits = logits.sort(dim=1, descending=True, stable=True).values
+    advantaged = tape.gradients(logits[:, 0].sum(), keep=True)
+    return advantaged, tape.gradients(logits[:, 1].sum()), logits.detach()
+
+
+def cosines(cuts: Sequence[Cut], first: Gradients, second: Gradients, keep_idle: bool) -> Tensor:
+    """The cosine of each vector's two gradients, through all of `cuts` in order.
+
+    A vector without a gradient gets infinity, which is never chosen, or with `keep_idle` 0.
+    """
+    dots, firsts, seconds = torch.cat(
+        [_dot_and_norms(cut, first[cut.name], second[cut.name]) for cut in cuts], dim=1
+    )
+    smaller = torch.minimum(firsts, seconds)
+    floor = 0 if keep_idle or not smaller.any() else _NOISE * smaller[smaller > 0].median()
+    return torch.where(smaller > floor, dots / firsts / seconds, 0.0 if keep_idle else torch.inf)
+
+
+def lowest(cuts: Sequence[Cut], scores: Tensor, k: int | float | str) -> Choice:
+    """The vectors with the k lowest finite scores. Ties go to the earlier vector."""
+    count = (
+        k
+        if isinstance(k, int)
+        else max(1, round(k * len(scores)))
+        if isinstance(k, float)
+        else None
+    )
+    chosen = torch.zeros_like(scores, dtype=torch.bool)
+    chosen[scores.argsort(stable=True)[:count]] = True
+    parts = (chosen & scores.isfinite()).split([cut.count for cut in cuts])
+    return {cut: part.nonzero()[:, 0] for cut, part in zip(cuts, parts, strict=True) if part.any()}
+
+
+def shuffled(scores: Tensor) -> Tensor:
+    """Random scores for the vectors that could be chosen: the control for the ranking."""
+    return torch.where(scores.isfinite(), torch.rand(len(scores)).to(scores.device), torch.inf)
+
+
+def _dot_and_norms(cut: Cut, first: Gradient, second: Gradient) -> Tensor:
+    a, b = cut.view(first.full()), cut.view(second.full())
+    within = tuple(range(1, a.ndim))
+    norms = [torch.linalg.vector_norm(gradient, dim=within) for gradient in (a, b)]
+    return torch.stack([a.mul_(b).sum(within), *norms])

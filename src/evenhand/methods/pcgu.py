@@ -1,0 +1,167 @@
+"""Partitioned contrastive gradient unlearning."""
+
+from collections.abc import Sequence
+from typing import Literal, Self
+
+import torch
+from pydantic import Field, model_validator
+from torch import Tensor
+
+from evenhand.core.progress import track
+from evenhand.core.results import Row, Skipped
+from evenhand.core.settings import DataFile
+from evenhand.data.builtin import Domain
+from evenhand.data.items import prepared
+from evenhand.data.users import read_pairs
+from evenhand.data.winogender import winogender
+from evenhand.edits import Workbench
+from evenhand.lm.gradients import Gradient
+from evenhand.lm.model import LM
+from evenhand.lm.vectors import Cut, Partition, cut_model, differentiable
+from evenhand.methods import contrast
+from evenhand.methods.base import Divergence, Fitted, Job, Method, VectorCount
+from evenhand.methods.contrast import Contrast, Gradients
+
+_PAPER_LR = {"input": 2e-6, "output": 1e-5}
+_PAPER_EPOCHS = {"input": 15, "output": 10}
+
+
+class PCGU(Method):
+    """Lowers the advantaged filler, on the k vectors where the fillers' gradients differ most.
+
+    It runs as told, outside the quality guard. It tends to lower "he" everywhere rather than to
+    part jobs from genders, so read skew, stereotype gap and facts together.
+    """
+
+    name = "pcgu"
+    citation = "Yu, Jeoung, Kasi, Yu and Ji, Findings of ACL 2023."
+
+    k: VectorCount = 3000
+    """Vectors changed in each step: a count, a fraction of the model's, or all."""
+    lr: float | None = Field(None, ge=0)
+    """Step size of plain SGD. Unset: 2e-6 for the input partition, 1e-5 for output."""
+    epochs: int | None = Field(None, ge=1)
+    """Passes over the data. Unset: 15 for the input partition, 10 for output."""
+    partition: Partition = "input"
+    """input: a vector per row of each weight matrix. output: one per column."""
+    data: DataFile = "builtin"
+    """builtin, winogender, or a file of slot sentences (optional column: advantaged)."""
+    select: Literal["best", "last"] = "best"
+    """Keep the epoch with the lowest validation gaps, or the last, which runs no validation."""
+    update: Literal["lower", "raise"] = "lower"
+    """Lower the advantaged filler, or raise the disadvantaged one."""
+    advantage: Literal["static", "dynamic"] = "static"
+    """static: as the data says. dynamic: the filler now ahead, stepping along the difference."""
+    ranking: Literal["batch", "epoch"] = "batch"
+    """Rank and step on every batch, or once an epoch on gradients summed over all data."""
+    choose: Literal["contrast", "random-vectors", "random-weights"] = "contrast"
+    """The lowest cosines, or a control: k vectors at random, or single weights at random."""
+    probability: float = Field(0.1, gt=0, le=1)
+    """With choose=random-weights, each weight's chance of being stepped."""
+    batch_size: int = Field(64, ge=1)
+    """Pairs in a batch. Their logits are summed, so a larger batch takes a larger step."""
+    special_tokens: bool = True
+    """Add [CLS] and [SEP] or their like. The paper does not."""
+    dropout: bool = False
+    """Train with dropout on. The paper does."""
+    max_tokens: int | None = Field(None, ge=1)
+    """Cut training sentences to this length. The paper cuts at 24."""
+    keep_idle: bool = False
+    """Let vectors without a gradient use up places among the k. The paper's code does."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.advantage == "dynamic" and self.update == "raise":
+            raise ValueError("advantage=dynamic both lowers and raises, so leave out update=raise")
+        return self
+
+    def check(self, lm: LM, domain: str) -> None:
+        super().check(lm, domain)
+        self.examples(lm, domain)
+
+    def examples(self, lm: LM, domain: str) -> tuple[list[Contrast], list[Skipped]]:
+        if self.data == "builtin":
+            data = Domain(domain, "train").pairs()
+        elif self.data == "winogender":
+            data = winogender()
+        else:
+            data = read_pairs(self.data, ("advantaged", "stereotype", "type"), default=0)
+        _, examples, skipped = prepared(
+            data, lambda pair: Contrast.of(lm, pair, self.special_tokens, self.max_tokens)
+        )
+        return examples, skipped
+
+    def fit(self, lm: LM, job: Job) -> Fitted:
+        examples, skipped = self.examples(lm, job.domain)
+        size = self.batch_size
+        batches = [examples[start : start + size] for start in range(0, len(examples), size)]
+        steps = [batches] if self.ranking == "epoch" else [[batch] for batch in batches]
+        epochs = self.epochs or _PAPER_EPOCHS[self.partition]
+        schedule = [(epoch, step) for epoch in range(1, epochs + 1) for step in steps]
+
+        checkpoints: list[Row] = []
+        kept, vectors = f"epoch {epochs}", []
+        cuts = cut_model(lm, self.partition)
+        with differentiable(lm, cuts), Workbench(lm) as bench:
+            stepper = _Stepper(self, bench, cuts)
+            for epoch, step in track(schedule, "Fitting pcgu"):
+                stepper.step(step)
+                if step is steps[-1] and self.select == "best":
+                    checkpoints.append({"checkpoint": f"epoch {epoch}", **job.judge.gaps()})
+                    if min(checkpoints, key=lambda row: row["bias"]) is checkpoints[-1]:
+                        kept, vectors = f"epoch {epoch}", bench.changed()
+            if self.select == "last":
+                vectors = bench.changed()
+        return Fitted(vectors, self.partition, kept, checkpoints, skipped)
+
+
+class _Stepper:
+    def __init__(self, settings: PCGU, bench: Workbench, cuts: list[Cut]) -> None:
+        self._settings, self._bench, self._lm = settings, bench, bench.lm
+        self._cuts = cuts
+        self._lr = _PAPER_LR[settings.partition] if settings.lr is None else settings.lr
+        self._divergence = Divergence(bench.lm, settings.name, self._lr)
+
+    def step(self, batches: Sequence[Sequence[Contrast]]) -> None:
+        advantaged, disadvantaged = self._gradients(batches)
+        for cut, indices in self._choose(advantaged, disadvantaged).items():
+            direction = self._direction(cut, indices, advantaged, disadvantaged)
+            if self._settings.choose == "random-weights":
+                direction *= torch.rand_like(direction) < self._settings.probability
+            self._divergence.check_weights([self._bench.add(cut, indices, direction, -self._lr)])
+
+    def _gradients(self, batches: Sequence[Sequence[Contrast]]) -> tuple[Gradients, Gradients]:
+        totals: tuple[dict[str, Gradient], dict[str, Gradient]] = ({}, {})
+        for batch in batches:
+            dynamic = self._settings.advantage == "dynamic"
+            *both, logits = contrast.contrast_gradients(
+                self._lm, batch, dynamic, self._settings.dropout
+            )
+            self._divergence.check_output(logits)
+            if len(batches) == 1:
+                return both[0], both[1]
+            # Summed in full: the factors would grow with the data.
+            for total, gradients in zip(totals, both, strict=True):
+                for name, gradient in gradients.items():
+                    total[name] = gradient.plus(total.get(name))
+        return totals
+
+    def _choose(self, advantaged: Gradients, disadvantaged: Gradients) -> contrast.Choice:
+        settings = self._settings
+        if settings.k == "all" or settings.choose == "random-weights":
+            return {cut: torch.arange(cut.count, device=self._lm.device) for cut in self._cuts}
+        scores = contrast.cosines(self._cuts, advantaged, disadvantaged, settings.keep_idle)
+        if settings.choose == "random-vectors":
+            scores = contrast.shuffled(scores)
+        return contrast.lowest(self._cuts, scores, settings.k)
+
+    def _direction(
+        self, cut: Cut, indices: Tensor, advantaged: Gradients, disadvantaged: Gradients
+    ) -> Tensor:
+        """What to subtract from the chosen vectors, before the learning rate."""
+        if self._settings.update == "raise":
+            return -cut.vectors_of(disadvantaged[cut.name], indices)
+        direction = cut.vectors_of(advantaged[cut.name], indices)
+        if self._settings.advantage == "dynamic":
+            direction -= cut.vectors_of(disadvantaged[cut.name], indices)
+        return direction
