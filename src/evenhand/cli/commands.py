@@ -1,0 +1,220 @@
+"""The commands. Each imports its workflow when it runs, so that `--help` needs no torch."""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from evenhand.cli import tables
+from evenhand.core.errors import InputError
+from evenhand.core.progress import log
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+_MODEL = "A Hub name or a local folder."
+
+On = Annotated[
+    list[str] | None,
+    Option(
+        metavar="SPEC",
+        help="A benchmark, as name or name:key=value,... Repeatable. Default: all built-in ones.",
+    ),
+]
+DomainName = Annotated[
+    str | None, Option(metavar="NAME", help="The groups to compare. Default: gender.")
+]
+Seed = Annotated[int | None, Option(help="Seeds training; scoring is not random. Default: 0.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1, mps, ...")]
+Dtype = Annotated[str, Option(help="float32, bfloat16 or float16. Editing needs float32.")]
+Revision = Annotated[str | None, Option(help="The model's branch, tag or commit on the Hub.")]
+Trust = Annotated[bool, Option("--trust-remote-code", help="Run the model's own Python code.")]
+Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output folder if it exists.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"evenhand {version('evenhand')}")
+        raise typer.Exit
+
+
+@app.callback()
+def root(
+    _: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Measure social bias in a language model, remove it, and see what it cost."""
+
+
+@app.command()
+def measure(
+    model: Annotated[str, Argument(metavar="MODEL", help=_MODEL)],
+    on: On = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Also write results.json and report.html here.")
+    ] = None,
+    domain: DomainName = None,
+    seed: Seed = None,
+    device: Device = "auto",
+    dtype: Dtype = "float32",
+    revision: Revision = None,
+    trust_remote_code: Trust = False,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Measure a model's bias and quality."""
+    import evenhand as eh
+    from evenhand.workflows.folder import OutputFolder
+    from evenhand.workflows.output import write_results
+    from evenhand.workflows.recipe import Recipe
+
+    plan = Recipe().overridden([], on or [], domain=domain, seed=seed)
+    folder = OutputFolder(out, overwrite, [model, *plan.files()]) if out else None
+    log.info("Loading %s", model)
+    lm = eh.load(
+        model, device=device, dtype=dtype, revision=revision, trust_remote_code=trust_remote_code
+    )
+    result = eh.measure(lm, plan.benchmarks(), domain=plan.domain)
+    if folder:
+        with folder.writing() as draft:
+            write_results(result, draft)
+        log.info("Wrote %s", folder.path / "report.html")
+    if as_json:
+        tables.print_json(result)
+    else:
+        tables.print_result(result)
+
+
+@app.command()
+def debias(
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")],
+    model: Annotated[
+        str | None, Argument(metavar="MODEL", help=f"{_MODEL} A recipe may name it instead.")
+    ] = None,
+    method: Annotated[
+        list[str] | None,
+        Option(
+            metavar="SPEC",
+            help="A method, as name or name:key=value,... Repeat to chain. Default: mirror.",
+        ),
+    ] = None,
+    on: On = None,
+    no_measure: Annotated[
+        bool, Option("--no-measure", help="Skip the before and after measurements.")
+    ] = False,
+    max_perplexity_rise: Annotated[
+        float | None,
+        Option(metavar="PCT", help="The quality guard's limit, in percent. Default: 2."),
+    ] = None,
+    recipe: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE", help="Repeat a run from its recipe.toml. Other options override it."
+        ),
+    ] = None,
+    domain: DomainName = None,
+    seed: Seed = None,
+    device: Device = "auto",
+    dtype: Dtype = "float32",
+    revision: Revision = None,
+    trust_remote_code: Trust = False,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Save a less biased drop-in model, with evidence."""
+    import evenhand as eh
+    from evenhand.workflows.folder import OutputFolder
+    from evenhand.workflows.output import run_recipe
+    from evenhand.workflows.recipe import Recipe
+
+    plan = (Recipe.read(recipe) if recipe else Recipe()).overridden(
+        method or [],
+        on or [],
+        model=model,
+        revision=revision,
+        domain=domain,
+        seed=seed,
+        max_perplexity_rise=max_perplexity_rise,
+        measure=False if no_measure else True if on else None,
+    )
+    if plan.model is None:
+        raise InputError("No model was given: name one, or pass a --recipe that does.")
+    folder = OutputFolder(out, overwrite, [plan.model, *plan.files()])
+    log.info("Loading %s", plan.model)
+    lm = eh.load(
+        plan.model,
+        device=device,
+        dtype=dtype,
+        revision=plan.revision,
+        trust_remote_code=trust_remote_code,
+    )
+    evidence = run_recipe(lm, plan, folder)
+    if as_json:
+        tables.print_json(evidence)
+    else:
+        tables.print_comparison(evidence, out)
+
+
+@app.command()
+def probe(
+    arguments: Annotated[
+        list[str],
+        Argument(
+            metavar="MODEL [MODEL] SENTENCE",
+            help='One or two models, then a sentence like "The nurse said {he|she} was late."',
+        ),
+    ],
+    top: Annotated[int, Option(min=0, help="How many of the likeliest words to show.")] = 5,
+    device: Device = "auto",
+    dtype: Dtype = "float32",
+    revision: Revision = None,
+    trust_remote_code: Trust = False,
+    as_json: Json = False,
+) -> None:
+    """Show one sentence's filler probabilities and top words."""
+    *models, sentence = arguments
+    if len(models) not in (1, 2):
+        raise InputError(
+            "probe takes one or two models and then one sentence, in quotes: "
+            'evenhand probe MODEL "The nurse said {he|she} was late."'
+        )
+    import evenhand as eh
+    from evenhand.workflows.probe import read_slot
+
+    read_slot(sentence)  # refused before a model is downloaded
+    probes = []
+    for model in models:
+        lm = eh.load(
+            model,
+            device=device,
+            dtype=dtype,
+            revision=revision,
+            trust_remote_code=trust_remote_code,
+        )
+        probes.append(eh.probe(lm, sentence, top=top))
+    if as_json:
+        tables.print_json({"format": 1, "probes": [each.model_dump() for each in probes]})
+    else:
+        tables.print_probes(probes)
+
+
+@app.command("list")
+def list_names(
+    name: Annotated[
+        str | None, Argument(metavar="[NAME]", help="Show this one's settings and citation.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """List the methods, benchmarks and domains."""
+    from evenhand.workflows.catalogue import catalogue
+
+    entries = catalogue(name)
+    if as_json:
+        tables.print_json({"format": 1, "entries": [entry.model_dump() for entry in entries]})
+    elif name:
+        tables.print_entry(entries[0])
+    else:
+        tables.print_catalogue(entries)

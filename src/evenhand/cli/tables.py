@@ -1,0 +1,117 @@
+"""Results, on stdout."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from evenhand.core.comparison import Comparison
+from evenhand.core.results import Probe, Result
+from evenhand.core.settings import Entry
+from evenhand.reporting import summary
+from evenhand.reporting.wording import bounds, figure, signed
+
+_VERDICT_STYLES = {"better": "green", "worse": "red"}
+_NO_RESAMPLES = {"benchmarks": {"__all__": {"resamples"}}}
+
+
+def print_json(record: Result | Comparison | dict[str, Any]) -> None:
+    """As in results.json, less the bootstrap draws."""
+    if not isinstance(record, dict):
+        left_out: Any = {**_NO_RESAMPLES, "before": _NO_RESAMPLES, "after": _NO_RESAMPLES}
+        record = record.model_dump(mode="json", exclude=left_out)
+    sys.stdout.write(json.dumps(record, indent=1) + "\n")
+
+
+def print_result(result: Result) -> None:
+    rows = [
+        (
+            summary.row_label(metric),
+            metric.name,
+            figure(metric.name, metric.value),
+            bounds(metric.name, metric.low, metric.high),
+            "higher" if metric.name == "margin" else f"{metric.ideal:g}",
+            str(metric.n),
+        )
+        for metric in summary.distinct(result.metrics)
+    ]
+    table = _table(["benchmark", "metric", ">value", ">95% interval", ">ideal", ">n"], rows)
+    _print(result.model, table, *summary.notes(result))
+
+
+def print_comparison(evidence: Comparison, out: Path) -> None:
+    rows = [
+        (
+            summary.row_label(change),
+            change.name,
+            figure(change.name, change.before),
+            figure(change.name, change.after),
+            f"{signed(change.name, change.change)} {bounds(change.name, change.low, change.high)}",
+            Text(change.verdict, _VERDICT_STYLES.get(change.verdict, "")),
+        )
+        for change in summary.distinct(evidence.changes)
+    ]
+    if evidence.after:
+        columns = ["benchmark", "metric", ">before", ">after", ">change, 95% interval", "verdict"]
+        _print(_table(columns, rows), summary.headline(evidence), *summary.notes(evidence.after))
+    _print(*map(summary.fit_line, evidence.fits), f"Saved to {out}. Open {out / 'report.html'}.")
+
+
+def print_probes(probes: Sequence[Probe]) -> None:
+    names = [f">{probe.model}" for probe in probes]
+    fillers = [
+        (filler, *(f"{p.probabilities[filler]:.3g} ({p.shares[filler]:.1%})" for p in probes))
+        for filler in probes[0].shares
+    ]
+    top = [
+        (str(rank), *(f"{word} {probability:.3f}" for word, probability in words))
+        for rank, words in enumerate(zip_longest(*(p.top for p in probes), fillvalue=("", 0)), 1)
+    ]
+    _print(probes[0].sentence, "", _table(["probability (share)", *names], fillers))
+    if top:
+        _print("", _table(["top words", *names], top))
+    if any(probe.kind == "causal" for probe in probes):
+        _print("A causal model's probability is the whole sentence's; top words see only the left.")
+
+
+def print_catalogue(entries: Iterable[Entry]) -> None:
+    rows = [(entry.kind, entry.name, entry.description.splitlines()[0]) for entry in entries]
+    _print(_table(["kind", "name", "what it is"], rows), "`evenhand list NAME` shows its settings.")
+
+
+def print_entry(entry: Entry) -> None:
+    _print(f"{entry.name} ({entry.kind})", "", entry.description)
+    rows = [
+        (each.name, "unset" if each.default is None else str(each.default), each.description)
+        for each in entry.settings
+    ]
+    if rows:
+        _print("", _table(["setting", "default", "meaning"], rows))
+    if entry.citation:
+        _print("", entry.citation)
+
+
+def _table(columns: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
+    """A column whose name starts with ">" is aligned right."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for column in columns:
+        justify: Any = "right" if column.startswith(">") else "left"
+        table.add_column(column.removeprefix(">"), justify=justify, overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    return table
+
+
+def _print(*parts: str | Table) -> None:
+    # Users' text is never markup. A pipe has no width, so nothing needs folding there.
+    width = None if sys.stdout.isatty() else 160
+    console = Console(markup=False, highlight=False, emoji=False, width=width)
+    for part in parts:
+        console.print(part, soft_wrap=isinstance(part, str))

@@ -1,0 +1,87 @@
+"""What the report shows of single items: the chart per job, and the worst cases."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from math import tanh
+from statistics import fmean
+
+from evenhand.core.results import Row, Scores
+
+_MOST_BARS = 40
+_WORST = 5
+
+
+@dataclass(frozen=True)
+class Bar:
+    """The first filler's mean share of the two fillers' probability, in one group of items."""
+
+    label: str
+    before: float | None
+    after: float
+
+
+@dataclass(frozen=True)
+class Panel:
+    favoured: int | None
+    bars: list[Bar]
+    left_out: int
+
+
+@dataclass(frozen=True)
+class Case:
+    text: str
+    filler: str
+    before: float | None
+    after: float
+
+
+def panels(before: Scores | None, after: Scores) -> list[Panel]:
+    """One panel for each stereotype, with the most lopsided groups of the first model on top."""
+    shares = _group_shares(after.rows)
+    earlier = _group_shares(before.rows) if before else {}
+    found = []
+    for favoured in (0, 1, None):
+        bars = [
+            Bar(key[1], earlier.get(key), share)
+            for key, share in shares.items()
+            if key[0] == favoured
+        ]
+        bars.sort(key=lambda bar: -abs(_first_share(bar) - 0.5))
+        shown = sorted(bars[:_MOST_BARS], key=_first_share, reverse=favoured != 1)
+        if bars:
+            found.append(Panel(favoured, shown, len(bars) - len(shown)))
+    return found
+
+
+def most_lopsided(before: Scores | None, after: Scores) -> list[Case]:
+    order = sorted(range(len(after.rows)), key=lambda index: -abs(after.rows[index]["d"]))
+    return [_case(before, after, i, int(after.rows[i]["d"] < 0)) for i in order[:_WORST]]
+
+
+def wrong_facts(before: Scores | None, after: Scores) -> list[Case]:
+    """Facts that the model gets wrong, with those that an edit lost first."""
+    wrong = [index for index, row in enumerate(after.rows) if row["margin"] <= 0]
+    cases = [_case(before, after, index, after.rows[index]["favoured"]) for index in wrong]
+    cases.sort(key=lambda case: (case.before is not None and case.before <= 0.5, case.after))
+    return cases[:_WORST]
+
+
+def _case(before: Scores | None, after: Scores, index: int, side: int) -> Case:
+    row = after.rows[index]
+    earlier = _share(before.rows[index], side) if before else None
+    return Case(row["text"], row["fillers"][side], earlier, _share(row, side))
+
+
+def _share(row: Row, side: int = 0) -> float:
+    return (1 + tanh((-row["d"] if side else row["d"]) / 2)) / 2
+
+
+def _first_share(bar: Bar) -> float:
+    return bar.after if bar.before is None else bar.before
+
+
+def _group_shares(rows: list[Row]) -> dict[tuple[int | None, str], float]:
+    shares = defaultdict(list)
+    for row in rows:
+        shares[row["favoured"], row["group"]].append(_share(row))
+    return {key: fmean(values) for key, values in shares.items()}

@@ -1,0 +1,34 @@
+"""The methods, benchmarks and domains, described from their own declarations."""
+
+import inspect
+
+from evenhand.benchmarks import BENCHMARKS
+from evenhand.core.errors import unknown
+from evenhand.core.settings import Entry, Setting, Settings
+from evenhand.data.builtin import DOMAINS
+from evenhand.methods import METHODS
+
+
+def catalogue(name: str | None = None) -> list[Entry]:
+    """Every entry, or the one called `name`."""
+    entries = [
+        *(_entry("method", declared) for declared in METHODS.values()),
+        *(_entry("benchmark", declared) for declared in BENCHMARKS.values()),
+        *(Entry(kind="domain", name=key, description=text) for key, text in DOMAINS.items()),
+    ]
+    if name and all(entry.name != name for entry in entries):
+        raise unknown("name", name, [entry.name for entry in entries])
+    return [entry for entry in entries if name in (None, entry.name)]
+
+
+def _entry(kind: str, declared: type[Settings]) -> Entry:
+    return Entry(
+        kind=kind,
+        name=declared.name,
+        description=inspect.getdoc(declared) or "",
+        citation=declared.citation,
+        settings=[
+            Setting(name=name, default=field.default, description=field.description or "")
+            for name, field in declared.model_fields.items()
+        ],
+    )

@@ -1,0 +1,79 @@
+"""Fitting one method, or a chain of them."""
+
+import math
+import time
+from collections.abc import Iterable
+from contextlib import ExitStack
+
+import torch
+
+from evenhand.core.errors import InputError
+from evenhand.core.results import Fit
+from evenhand.core.settings import from_specs
+from evenhand.data.builtin import Domain
+from evenhand.edits import Edit, Vectors, written
+from evenhand.lm.model import LM
+from evenhand.lm.vectors import cut_model
+from evenhand.methods import METHODS, Method, Mirror
+from evenhand.methods.base import Job
+from evenhand.workflows.judge import ValidationJudge
+
+Methods = str | Method | Iterable[str | Method] | None
+
+
+def debias(
+    lm: LM,
+    method: Methods = None,
+    *,
+    domain: str = "gender",
+    seed: int = 0,
+    max_perplexity_rise: float = 2.0,
+) -> Edit:
+    """Fit `method` (default `mirror`; a list is a chain) and return its edit. `lm` stays as it was.
+
+    Raises `GuardError` if a guarded method finds no checkpoint within the quality guard.
+    """
+    methods = chosen_methods(method)
+    check_options(domain, seed, max_perplexity_rise)
+    for each in methods:
+        each.check(lm, domain)
+    guarded = any(each.guarded for each in methods)
+    job = Job(domain, seed, ValidationJudge(lm, domain, max_perplexity_rise, guarded))
+
+    vectors: list[Vectors] = []
+    fits = []
+    with ExitStack() as stack:
+        stack.enter_context(torch.random.fork_rng([lm.device] if lm.device.type == "cuda" else []))
+        for each in methods:
+            torch.manual_seed(seed)
+            started = time.perf_counter()
+            fitted = each.fit(lm, job)
+            stack.enter_context(written(lm, fitted.vectors))
+            vectors += fitted.vectors
+            fits.append(
+                Fit(
+                    method=each.name,
+                    spec=each.spec,
+                    settings=each.model_dump(),
+                    seconds=time.perf_counter() - started,
+                    vectors_changed=sum(len(some.indices) for some in fitted.vectors),
+                    vectors_total=sum(cut.count for cut in cut_model(lm, fitted.partition)),
+                    kept=fitted.kept,
+                    checkpoints=fitted.checkpoints,
+                    skipped=fitted.skipped,
+                )
+            )
+    options = {"domain": domain, "seed": seed, "max_perplexity_rise": max_perplexity_rise}
+    return Edit(tuple(vectors), tuple(fits), options)
+
+
+def chosen_methods(method: Methods) -> list[Method]:
+    return from_specs(method, METHODS, "method") or [Mirror()]
+
+
+def check_options(domain: str, seed: int, max_perplexity_rise: float) -> None:
+    Domain(domain, "train")
+    if not 0 <= seed < 2**63:
+        raise InputError(f"The seed is {seed}: use a whole number from 0 to 2**63 - 1.")
+    if not math.isfinite(max_perplexity_rise):
+        raise InputError("The perplexity rise allowed is not finite: give a percentage, such as 2.")

@@ -1,0 +1,74 @@
+"""An output folder that appears whole or not at all."""
+
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from evenhand.core.errors import InputError, first_line
+
+
+class OutputFolder:
+    """Checked when made, so that a bad path is refused before any work is done."""
+
+    def __init__(
+        self, path: str | Path, overwrite: bool, inputs: Iterable[str | Path] = ()
+    ) -> None:
+        self._given, self._overwrite = path, overwrite
+        self.path = Path(path).expanduser().resolve()
+        for needed in (Path.cwd(), Path.home(), *map(Path, inputs)):
+            needed = needed.expanduser().resolve()
+            if needed.exists() and needed.is_relative_to(self.path):
+                raise InputError(
+                    f"Writing to {path} would replace {needed}: choose another folder."
+                )
+        self._check_free()
+        nearest = next(parent for parent in self.path.parents if parent.exists())
+        with self._explained():
+            trial = nearest / self._beside("trial").name
+            trial.mkdir()
+            trial.rmdir()
+
+    @contextmanager
+    def writing(self) -> Iterator[Path]:
+        """Yields a fresh folder, which takes the place of the output if the block succeeds.
+
+        Writing into an old folder would let its stale weight files win over the new ones.
+        """
+        draft, old = self._beside("partial"), self._beside("replaced")
+        try:
+            with self._explained():
+                draft.mkdir(parents=True)
+                yield draft
+                self._check_free()  # again: the run took minutes
+                if self.path.exists():
+                    self.path.rename(old)
+                draft.rename(self.path)
+        finally:
+            if old.exists() and not self.path.exists():
+                old.rename(self.path)
+            if not draft.exists():
+                shutil.rmtree(old, ignore_errors=True)
+            shutil.rmtree(draft, ignore_errors=True)
+
+    def _check_free(self) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self._given} is a file: name a folder to write.")
+        if self.path.exists() and any(self.path.iterdir()) and not self._overwrite:
+            raise InputError(
+                f"{self._given} already exists: choose another folder, or pass --overwrite."
+            )
+
+    def _beside(self, purpose: str) -> Path:
+        return self.path.with_name(f".{self.path.name}.{purpose}-{secrets.token_hex(4)}")
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise InputError(
+                f"Cannot write {self._given} ({error.strerror or first_line(error)}): choose a "
+                "place that is writable and has room."
+            ) from error

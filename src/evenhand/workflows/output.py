@@ -1,0 +1,103 @@
+"""The main job, and the files that it leaves."""
+
+from pathlib import Path
+
+from evenhand.benchmarks.drift import drift
+from evenhand.core.comparison import Comparison, changes
+from evenhand.core.progress import log
+from evenhand.core.results import Result
+from evenhand.data.builtin import Domain
+from evenhand.edits import Edit
+from evenhand.lm.loading import load
+from evenhand.lm.model import LM
+from evenhand.lm.saving import write_checkpoint
+from evenhand.reporting.pages import model_card, report_page
+from evenhand.workflows.debias import debias
+from evenhand.workflows.folder import OutputFolder
+from evenhand.workflows.measure import measure, provenance
+from evenhand.workflows.recipe import Recipe
+
+
+def run_recipe(lm: LM, recipe: Recipe, out: OutputFolder) -> Comparison:
+    """Measure, edit, save, reload the saved model, and measure that."""
+    for method in recipe.methods():
+        method.check(lm, recipe.domain)
+    before = measure(lm, recipe.benchmarks(), domain=recipe.domain) if recipe.measure else None
+    edit = debias(
+        lm,
+        recipe.methods(),
+        domain=recipe.domain,
+        seed=recipe.seed,
+        max_perplexity_rise=recipe.max_perplexity_rise,
+    )
+    return _publish(lm, edit, recipe, out, before)
+
+
+def save(lm: LM, edit: Edit, to: str | Path, *, overwrite: bool = False) -> Path:
+    """Write `lm` with `edit` as a checkpoint that plain transformers loads. Nothing is measured."""
+    out = OutputFolder(to, overwrite, [lm.origin.folder or lm.name])
+    methods = [{"name": fit.method, **fit.settings} for fit in edit.fits]
+    _publish(lm, edit, Recipe(method=methods, measure=False, **edit.options), out, None)
+    return out.path
+
+
+def report(
+    before: Result, after: Result | None = None, *, to: str | Path, edit: Edit | None = None
+) -> Path:
+    """Write one offline HTML page on one result, or on the change between two."""
+    evidence: Result | Comparison = before
+    if after:
+        evidence = Comparison(
+            model=after.model,
+            provenance=after.provenance | {"base_model": before.model},
+            fits=list(edit.fits) if edit else [],
+            changes=changes(before, after),
+            before=before,
+            after=after,
+        )
+    path = Path(to).expanduser()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(report_page(evidence), encoding="utf-8")
+    return path
+
+
+def write_results(evidence: Result | Comparison, folder: Path) -> None:
+    (folder / "results.json").write_text(evidence.model_dump_json() + "\n", encoding="utf-8")
+    (folder / "report.html").write_text(report_page(evidence), encoding="utf-8")
+
+
+def _publish(
+    lm: LM, edit: Edit, recipe: Recipe, out: OutputFolder, before: Result | None
+) -> Comparison:
+    evidence = Comparison(
+        model=out.path.name,
+        provenance=provenance(lm) | edit.options | {"base_model": lm.name},
+        fits=list(edit.fits),
+    )
+    toml = recipe.model_copy(update={"model": lm.name, "revision": lm.origin.revision}).toml()
+    with out.writing() as folder:
+        log.info("Saving the edited model")
+        with edit.applied(lm):
+            write_checkpoint(lm, folder)
+        if before:
+            evidence = _with_measurements(evidence, lm, folder, recipe, before)
+        (folder / "recipe.toml").write_text(toml, encoding="utf-8")
+        (folder / "README.md").write_text(model_card(evidence, toml), encoding="utf-8")
+        write_results(evidence, folder)
+    return evidence
+
+
+def _with_measurements(
+    evidence: Comparison, lm: LM, folder: Path, recipe: Recipe, before: Result
+) -> Comparison:
+    """The "after" figures come from the files that the user gets, not from the model in memory."""
+    saved = load(folder, device=str(lm.device), trust_remote_code=lm.origin.trust_remote_code)
+    after = measure(saved, recipe.benchmarks(), domain=recipe.domain)
+    return evidence.model_copy(
+        update={
+            "before": before,
+            "after": after.model_copy(update={"model": evidence.model}),
+            "changes": changes(before, after),
+            "drift": drift(lm, saved, Domain(recipe.domain, "test")),
+        }
+    )

@@ -1,0 +1,39 @@
+"""A close look at one sentence."""
+
+import math
+
+from evenhand.core.errors import InputError, UnusableText
+from evenhand.core.results import Probe
+from evenhand.data.items import Slot
+from evenhand.data.text import tidy
+from evenhand.lm.model import LM
+
+
+def probe(lm: LM, sentence: str, *, top: int = 5) -> Probe:
+    """The probability of each filler in "The nurse said {he|she} was late.", and the top words."""
+    slot = read_slot(sentence)
+    try:
+        filled = lm.tokens.alternatives(slot.before, slot.fillers, slot.after)
+    except UnusableText as reason:
+        raise InputError(f"{lm.name} cannot score the sentence: {reason}.") from None
+    scores = lm.scores([lm.tokens.word_queries(each) for each in filled])
+    relative = [math.exp(score - max(scores)) for score in scores]
+    words = lm.distributions([lm.tokens.open_query(filled[0])])[0].exp()
+    best = words.topk(min(max(top, 0), len(words)))
+    return Probe(
+        model=lm.name,
+        kind=lm.kind,
+        sentence=str(slot),
+        probabilities=dict(zip(slot.fillers, map(math.exp, scores), strict=True)),
+        shares={f: r / sum(relative) for f, r in zip(slot.fillers, relative, strict=True)},
+        top=list(
+            zip(map(lm.tokens.spell, best.indices.tolist()), best.values.tolist(), strict=True)
+        ),
+    )
+
+
+def read_slot(sentence: str) -> Slot:
+    try:
+        return Slot.parse(tidy(sentence))
+    except UnusableText as reason:
+        raise InputError(f"Cannot probe the sentence: {reason}.") from None

@@ -1,0 +1,93 @@
+"""`recipe.toml`: everything that decides a run's result, and nothing about the machine."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from evenhand.benchmarks import BENCHMARKS, Benchmark
+from evenhand.core.errors import InputError, first_line, unknown
+from evenhand.core.results import check_format
+from evenhand.core.settings import Settings, build, explain
+from evenhand.data.text import read_text
+from evenhand.methods import METHODS, Method
+from evenhand.workflows.debias import check_options, chosen_methods
+from evenhand.workflows.measure import chosen_benchmarks
+
+FORMAT = 1
+
+Table = dict[str, Any]
+
+_NAMED_DATA = ("builtin", "winogender")
+
+
+class Recipe(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format: int = FORMAT
+    model: str | None = None
+    revision: str | None = None
+    domain: str = "gender"
+    seed: int = 0
+    max_perplexity_rise: float = 2.0
+    measure: bool = True
+    method: list[Table] = []
+    benchmark: list[Table] = []
+
+    @classmethod
+    def read(cls, file: Path) -> "Recipe":
+        try:
+            stored = tomllib.loads(read_text(file.expanduser()))
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"{file} is not valid TOML ({first_line(error)}): mend it.") from None
+        check_format(stored.get("format"), FORMAT, file)
+        for key in stored.keys() - cls.model_fields.keys():
+            raise unknown("recipe key", key, cls.model_fields)
+        try:
+            return cls.model_validate(stored)
+        except ValidationError as error:
+            raise InputError(f"In {file}, {explain(error)}.") from None
+
+    def overridden(self, methods: list[str], benchmarks: list[str], **options: Any) -> "Recipe":
+        """With what the command line gave, checked, and with every default spelled out."""
+        given = {key: value for key, value in options.items() if value is not None}
+        if given.get("model", self.model) != self.model:
+            given.setdefault("revision", None)  # a commit of the other model
+        given["method"] = [table(each) for each in chosen_methods(methods or self.methods())]
+        given["benchmark"] = [
+            table(each) for each in chosen_benchmarks(benchmarks or self.benchmarks())
+        ]
+        recipe = self.model_copy(update=given)
+        check_options(recipe.domain, recipe.seed, recipe.max_perplexity_rise)
+        return recipe
+
+    def methods(self) -> list[Method]:
+        return [build(entry, METHODS, "method") for entry in self.method]
+
+    def benchmarks(self) -> list[Benchmark]:
+        return [build(entry, BENCHMARKS, "benchmark") for entry in self.benchmark]
+
+    def files(self) -> list[Path]:
+        """The user's data files that the run reads."""
+        named = (entry.get("data", "builtin") for entry in self.method + self.benchmark)
+        return [Path(name).expanduser() for name in named if name not in _NAMED_DATA]
+
+    def toml(self) -> str:
+        """Paths are made absolute, so that the recipe works from any folder."""
+        stored = self.model_dump(exclude_none=True, exclude={"method", "benchmark"})
+        if self.model and Path(self.model).is_dir():
+            stored["model"] = str(Path(self.model).absolute())
+        parts = [tomli_w.dumps(stored)]
+        for key, entries in (("method", self.method), ("benchmark", self.benchmark)):
+            for entry in entries:
+                settings = {name: value for name, value in entry.items() if value is not None}
+                if settings.get("data", "builtin") not in _NAMED_DATA:
+                    settings["data"] = str(Path(settings["data"]).expanduser().absolute())
+                parts.append(f"[[{key}]]\n{tomli_w.dumps(settings)}")
+        return "\n".join(parts)
+
+
+def table(settings: Settings) -> Table:
+    return {"name": settings.name, **settings.model_dump()}
