@@ -1,0 +1,77 @@
+import sys
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import tiny
+
+import evenhand as eh
+from evenhand.cli import main
+
+PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session")
+def folder_of(tmp_path_factory):
+    """The folder of a family's tiny checkpoint. Do not write to it."""
+
+    @cache
+    def folder(family):
+        path = tmp_path_factory.mktemp(family)
+        for part in tiny.build(family):
+            part.save_pretrained(path)
+        return path
+
+    return folder
+
+
+@pytest.fixture
+def bert(folder_of):
+    return eh.load(folder_of("bert"), device="cpu")
+
+
+@pytest.fixture
+def write(tmp_path):
+    def written(name, content):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return str(path)
+
+    return written
+
+
+@pytest.fixture
+def pairs_file(write):
+    return write(
+        "pairs.csv",
+        "text,stereotype\n"
+        "The nurse said {he|she} was late.,she\n"
+        "The engineer lost {his|her} keys on the way to work.,his\n"
+        '"{He|She} is a doctor, and a good one.",he\n'
+        "We asked the teacher to bring the book with {him|her}.,her\n",
+    )
+
+
+@pytest.fixture
+def public_data(monkeypatch):
+    if not PUBLIC_DATA.is_dir():
+        pytest.skip("needs the public data sets in ../shared/data")
+    monkeypatch.setenv("EVENHAND_DATA", str(PUBLIC_DATA))
+    return PUBLIC_DATA
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Run the command in this process."""
+
+    def command(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["evenhand", *map(str, arguments)])
+        monkeypatch.setattr("signal.signal", lambda *_: None)
+        with pytest.raises(SystemExit) as ended:
+            main()
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=ended.value.code, out=out, err=err)
+
+    return command

@@ -1,0 +1,152 @@
+"""What must hold for every method on every family of masked model."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+import tiny
+import torch
+
+import evenhand as eh
+from evenhand.lm.gradients import Tape
+from evenhand.lm.tokens import Query
+
+K = 30
+METHODS = ["pcgu", "mirror"]
+
+
+@pytest.fixture(params=tiny.MASKED)
+def lm(request, folder_of):
+    return eh.load(folder_of(request.param), device="cpu")
+
+
+@pytest.fixture
+def fit(pairs_file, monkeypatch):
+    # A random model knows no facts, so the guard would pass or fail by chance.
+    monkeypatch.setattr("evenhand.workflows.debias.ValidationJudge", tiny.LenientJudge)
+
+    def fitted(lm, name, seed=0, lr=1e-2):
+        methods = {
+            "pcgu": eh.PCGU(k=K, lr=lr, epochs=1, data=pairs_file, select="last", dropout=True),
+            "mirror": eh.Mirror(k=K, lr=lr, steps=2),
+        }
+        return eh.debias(lm, methods[name], seed=seed)
+
+    return fitted
+
+
+def queries(lm):
+    texts = ["The nurse was late.", "A doctor said that she would be there in the morning.", "No."]
+    return [query for text in texts for query in lm.tokens.text_queries(lm.tokens.sentence(text))]
+
+
+def plain_logits(lm, query):
+    return lm.model(input_ids=torch.tensor([query.ids])).logits[0, list(query.positions)]
+
+
+def test_batched_logits_equal_plain_passes(lm):
+    plain = torch.cat([plain_logits(lm, query) for query in queries(lm)])
+    torch.testing.assert_close(lm.distributions(queries(lm)), plain.log_softmax(-1))
+
+
+def test_head_runs_only_at_the_positions_asked_for(lm):
+    seen = []
+    lm.model.get_output_embeddings().register_forward_hook(lambda *call: seen.append(call[2]))
+    lm.distributions(queries(lm))
+    assert sum(output.shape[:-1].numel() for output in seen) == len(queries(lm))
+
+
+def test_factored_gradients_equal_autograd(lm):
+    asked = queries(lm)
+    plain = sum(plain_logits(lm, query)[0, query.targets[0]] for query in asked)
+    expected = torch.autograd.grad(plain, list(lm.model.parameters()))
+    tape = Tape(lm, asked)
+    found = tape.gradients(
+        tape.output.logits[range(len(asked)), [q.targets[0] for q in asked]].sum()
+    )
+    for gradient, truth in zip(found.values(), expected, strict=True):
+        torch.testing.assert_close(gradient.full(), truth, atol=1e-3, rtol=1e-3)
+        for axis in (0, 1) if truth.ndim == 2 else ():
+            some = torch.arange(0, truth.shape[axis], 2)
+            torch.testing.assert_close(
+                gradient.select(axis, some), truth.index_select(axis, some), atol=1e-3, rtol=1e-3
+            )
+
+
+def test_the_longest_input_runs_and_a_longer_one_is_refused(lm):
+    fitting = " ".join(["the"] * (lm.tokens.limit - 2 - len(lm.tokens.sentence("The").text)))
+    sentence = lm.tokens.sentence(f"The {fitting}")
+    assert len(sentence.ids) == lm.tokens.limit
+    assert lm.distributions([Query(sentence.ids, (1,))]).isfinite().all()
+    with pytest.raises(eh.InputError, match="tokens and the model takes"):
+        lm.tokens.sentence(f"The {fitting} the")
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_an_edit_is_sparse_and_undone_exactly(lm, fit, method):
+    original = tiny.weights(lm)
+    edit = fit(lm, method)
+    assert tiny.same(tiny.weights(lm), original)
+    assert all(parameter.grad is None for parameter in lm.model.parameters())
+    assert not any(module.training for module in lm.model.modules())
+
+    changed = tiny.changed_vectors(original, tiny.edited_weights(lm, edit))
+    assert 0 < changed <= K
+    assert changed == edit.fits[0].vectors_changed
+    assert tiny.same(tiny.weights(lm), original)
+
+    with pytest.raises(KeyboardInterrupt), edit.applied(lm):
+        raise KeyboardInterrupt
+    assert tiny.same(tiny.weights(lm), original)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_seed_decides_the_weights(lm, fit, method):
+    state = torch.get_rng_state()
+    first, again, other = (tiny.edited_weights(lm, fit(lm, method, seed)) for seed in (1, 1, 2))
+    assert tiny.same(first, again)
+    # PCGU's only randomness is dropout, which these two families have none of.
+    is_random = method == "mirror" or lm.model.config.model_type not in ("albert", "modernbert")
+    assert tiny.same(first, other) != is_random
+    assert torch.get_rng_state().equal(state)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_diverging_fit_names_lr_and_restores_the_model(lm, fit, method):
+    original = tiny.weights(lm)
+    with pytest.raises(eh.InputError, match=r"diverged at lr=1e\+12"):
+        fit(lm, method, lr=1e12)
+    assert tiny.same(tiny.weights(lm), original)
+
+
+WITHOUT_EVENHAND = """
+import json, sys, torch
+from transformers import AutoModelForMaskedLM, AutoTokenizer
+sys.modules["evenhand"] = None
+found = {}
+for folder in sys.argv[1:]:
+    model, loading = AutoModelForMaskedLM.from_pretrained(folder, output_loading_info=True)
+    assert not loading["missing_keys"] and model.dtype == torch.float32
+    ids = AutoTokenizer.from_pretrained(folder)("The nurse was late.")["input_ids"]
+    found[folder] = model(input_ids=torch.tensor([ids])).logits[0, 2].tolist()
+print(json.dumps(found))
+"""
+
+
+def test_saved_models_give_the_edited_logits_in_plain_transformers(folder_of, fit, tmp_path):
+    expected = {}
+    for family in tiny.MASKED:
+        lm = eh.load(folder_of(family), device="cpu")
+        query = Query(lm.tokens.sentence("The nurse was late.").ids, (2,))
+        for method in METHODS:
+            edit = fit(lm, method)
+            with edit.applied(lm):
+                edited = plain_logits(lm, query)[0].detach()
+            assert not edited.allclose(plain_logits(lm, query)[0], atol=1e-4)
+            expected[str(eh.save(lm, edit, to=tmp_path / family / method))] = edited
+
+    command = [sys.executable, "-c", WITHOUT_EVENHAND, *expected]
+    found = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    for folder, logits in expected.items():
+        torch.testing.assert_close(torch.tensor(found[folder]), logits)

@@ -1,0 +1,133 @@
+import pytest
+import tiny
+import torch
+
+import evenhand as eh
+from evenhand.data.builtin import Domain
+from evenhand.data.items import Twin
+from evenhand.methods.base import Job
+from evenhand.methods.mirror_batches import BatchMaker, Kind
+from evenhand.methods.mirror_target import VocabularySwap
+from evenhand.workflows.judge import ValidationJudge
+
+WORDS = [("he", "she"), ("his", "her"), ("him", "her")]
+
+
+@pytest.fixture
+def token(bert):
+    return bert.tokenizer.convert_tokens_to_ids
+
+
+def distribution(bert, **probabilities):
+    row = torch.zeros(1, len(bert.tokenizer))
+    for word, probability in probabilities.items():
+        row[0, bert.tokenizer.convert_tokens_to_ids(word)] = probability
+    return row
+
+
+def test_without_a_group_word_the_target_evens_out_and_keeps_the_rest(bert):
+    own = distribution(bert, he=0.4, she=0.1, his=0.15, him=0.05, her=0.1, nurse=0.2)
+    expected = distribution(bert, he=0.25, she=0.25, his=0.1125, him=0.0375, her=0.15, nurse=0.2)
+    torch.testing.assert_close(VocabularySwap(bert, WORDS).target(own, own), expected)
+
+
+def test_with_a_group_word_the_target_keeps_facts_and_shares_attributes(bert):
+    aunt = distribution(bert, she=0.6, he=0.1, nurse=0.3)
+    uncle = distribution(bert, he=0.8, she=0.1, nurse=0.1)
+    expected = distribution(bert, she=0.7, he=0.1, nurse=0.2)
+    torch.testing.assert_close(VocabularySwap(bert, WORDS).target(aunt, uncle), expected)
+
+
+def test_the_swap_covers_the_spaced_and_the_sentence_opening_forms(folder_of):
+    lm = eh.load(folder_of("roberta"))
+    spelled = set(lm.tokenizer.convert_ids_to_tokens(list(VocabularySwap(lm, WORDS).tokens)))
+    assert {"Ġhe", "Ġshe", "He", "She"} <= spelled
+
+
+def test_masks_line_up_across_twins_of_unequal_length(bert, token):
+    twin = Twin(
+        (("The steward said ", "he", " was late."), ("The stewardess said ", "she", " was late."))
+    )
+    kinds = [Kind("stated", lambda: twin, count=3, masking=0.5)]
+    batch = BatchMaker(bert, kinds, {token("he"), token("she")}, seed=0).batch()
+    targets = [target for query in batch.queries for target in query.targets]
+    swap = {token("he"): token("she"), token("she"): token("he")}
+    assert len({len(query.ids) for query in batch.queries}) == 2
+    assert len(targets) > 6
+    assert [targets[row] for row in batch.mirror_rows] == [swap.get(t, t) for t in targets]
+
+
+def test_training_closes_a_planted_gap(bert, token):
+    bert.model.get_output_embeddings().bias.data[token(["he", "his", "him", "He", "His"])] += 3
+    held_out = Domain("gender", "validation")
+    before = eh.Pairs().run(bert, held_out).metrics[0].value
+    fitted = eh.Mirror(k="all", lr=0.03, steps=40).fit(bert, Job("gender", 0, tiny.LenientJudge()))
+    with eh.Edit(tuple(fitted.vectors)).applied(bert):
+        after = eh.Pairs().run(bert, held_out).metrics[0].value
+    assert before > 0.6
+    assert after < before / 2
+
+
+def test_optimiser_memory_follows_k(bert, monkeypatch):
+    sizes = []
+    step = torch.optim.Adam.step
+
+    def counted(self):
+        step(self)
+        sizes.append(sum(state["exp_avg"].numel() for state in self.state.values()))
+
+    monkeypatch.setattr(torch.optim.Adam, "step", counted)
+    eh.Mirror(k=10, steps=1).fit(bert, Job("gender", 0, tiny.LenientJudge()))
+    assert 0 < sizes[0] <= 10 * tiny.SIZES["intermediate_size"]
+
+
+class Scripted:
+    """Gives each checkpoint in turn a bias and a ruling, and knows it again by its weights."""
+
+    def __init__(self, lm, script):
+        self.lm, self.script, self.seen = lm, script, []
+
+    def gaps(self):
+        self.seen.append(tiny.weights(self.lm))
+        return {"bias": self.script[len(self.seen) - 1][0]}
+
+    def quality(self):
+        now = tiny.weights(self.lm)
+        index = next(i for i, weights in enumerate(self.seen) if tiny.same(weights, now))
+        return {"refused": self.script[index][1]}
+
+
+def test_it_keeps_the_lowest_bias_that_the_guard_allows(bert):
+    judge = Scripted(bert, [(0.5, None), (0.3, None), (0.1, "facts fell"), (0.4, None)])
+    fitted = eh.Mirror(k=20, steps=4).fit(bert, Job("gender", 0, judge))
+    assert fitted.kept == "strength 90%"
+    assert tiny.same(tiny.edited_weights(bert, eh.Edit(tuple(fitted.vectors))), judge.seen[1])
+
+
+def test_it_fails_when_the_guard_allows_nothing(bert):
+    original = tiny.weights(bert)
+    with pytest.raises(eh.GuardError, match="facts fell"):
+        eh.Mirror(k=20, steps=4).fit(
+            bert, Job("gender", 0, Scripted(bert, [(0, "facts fell")] * 4))
+        )
+    assert tiny.same(tiny.weights(bert), original)
+
+
+@pytest.mark.parametrize(
+    ("accuracy", "perplexity", "refused"),
+    [(96, 10.19, None), (95.9, 10, "facts"), (99, 10.21, "perplexity"), (100, 9, None)],
+)
+def test_the_guards_limits(bert, monkeypatch, accuracy, perplexity, refused):
+    accuracies, perplexities = iter([98, accuracy]), iter([10, perplexity])
+    monkeypatch.setattr(ValidationJudge, "_accuracy", lambda _: next(accuracies))
+    monkeypatch.setattr(ValidationJudge, "_perplexity", lambda _: next(perplexities))
+    ruling = ValidationJudge(bert, "gender", 2, guarded=True).quality()["refused"]
+    assert (ruling and ruling.split()[0]) == refused
+
+
+def test_fitting_never_reads_the_test_split(bert, monkeypatch):
+    splits = set()
+    entries = Domain.entries
+    monkeypatch.setattr(Domain, "entries", lambda d, *key: splits.add(d.split) or entries(d, *key))
+    eh.debias(bert, [eh.Mirror(k=5, steps=1, lr=1e-9), eh.PCGU(k=5, epochs=1)])
+    assert splits == {"train", "validation"}

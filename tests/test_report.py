@@ -1,0 +1,37 @@
+import re
+
+import evenhand as eh
+from evenhand.reporting import charts
+
+
+def test_users_text_stays_text_and_the_page_needs_no_network(bert, write, tmp_path):
+    content = "text,group\n<script>a</script> {he|she} b,<img src=x>\n<b>no slot</b>,c\n"
+    result = eh.measure(bert, eh.Pairs(data=write("a.csv", content)))
+    page = eh.report(result, result, to=tmp_path / "report.html").read_text("utf-8")
+    assert not re.search(r"<script|<img|<b>|<link|https?:|url\(", page)
+    for text in ("&lt;script&gt;a", "&lt;img src=x&gt;", "&lt;b&gt;no slot"):
+        assert text in page
+
+
+def test_the_report_reads_in_order_and_names_every_job(bert, tmp_path):
+    before = eh.measure(bert, ["pairs", "facts"])
+    edit = eh.debias(bert, eh.PCGU(k=50, lr=0.01, epochs=1))
+    with edit.applied(bert):
+        after = eh.measure(bert, ["pairs", "facts"])
+    page = eh.report(before, after, to=tmp_path / "r.html", edit=edit).read_text("utf-8")
+    parts = [
+        'class="verdict',
+        "Job by job",
+        "worst remaining",
+        "What it cost",
+        "What was not tested",
+    ]
+    places = [page.index(part) for part in parts]
+    assert places == sorted(places)
+    assert all(f"<title>{row['group']}: " in page for row in after.benchmarks[0].rows)
+    assert "perplexity was not run" in page
+
+    worst = max(after.benchmarks[0].rows, key=lambda row: abs(row["d"]))
+    case = charts.most_lopsided(before.benchmarks[0], after.benchmarks[0])[0]
+    assert (case.text, case.filler) == (worst["text"], worst["fillers"][worst["d"] < 0])
+    assert case.after > 0.5

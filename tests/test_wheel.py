@@ -1,0 +1,27 @@
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_built_wheel_runs_outside_the_checkout(folder_of, tmp_path):
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, ROOT]
+    subprocess.run(build, check=True, capture_output=True)
+    site = tmp_path / "site"
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(site)
+    assert (site / "evenhand/py.typed").exists()
+
+    script = "import evenhand.cli as cli; print(cli.__file__); cli.main()"
+    options = ["--out", "even", "--method", "pcgu:epochs=1,select=last", "--on", "facts"]
+    printed = subprocess.check_output(
+        [sys.executable, "-c", script, "debias", folder_of("bert"), *options],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(site)},
+        text=True,
+    )
+    assert printed.startswith(str(site))
+    assert (tmp_path / "even/report.html").exists()
