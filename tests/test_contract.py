@@ -38,7 +38,9 @@ def fit(pairs_file, monkeypatch):
 
 def queries(lm):
     texts = ["The nurse was late.", "A doctor said that she would be there in the morning.", "No."]
-    return [query for text in texts for query in lm.tokens.text_queries(lm.tokens.sentence(text))]
+    return [
+        query for text in texts * 2 for query in lm.tokens.text_queries(lm.tokens.sentence(text))
+    ]
 
 
 def plain_logits(lm, query):
@@ -55,6 +57,14 @@ def test_head_runs_only_at_the_positions_asked_for(lm):
     lm.model.get_output_embeddings().register_forward_hook(lambda *call: seen.append(call[2]))
     lm.distributions(queries(lm))
     assert sum(output.shape[:-1].numel() for output in seen) == len(queries(lm))
+
+
+def test_inputs_of_mixed_length_share_rows(lm):
+    cells = []
+    lm.model.get_input_embeddings().register_forward_hook(lambda _, ids, __: cells.append(ids[0]))
+    lm.distributions(queries(lm))
+    assert len(cells) == 1
+    assert len(cells[0]) < len(queries(lm)) / 2
 
 
 def test_factored_gradients_equal_autograd(lm):

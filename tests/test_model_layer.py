@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 
 import evenhand as eh
 from evenhand.lm import kernels
-from evenhand.lm.batches import by_length
+from evenhand.lm.batches import by_length, into_rows
 
 
 @pytest.fixture
@@ -48,6 +48,15 @@ def test_batches_hold_each_item_once_with_little_padding():
         assert sum(lengths[batch[0]] * len(batch) for batch in batches) < 1.2 * sum(lengths)
 
 
+def test_packed_rows_hold_each_item_once_and_are_nearly_full():
+    generator = random.Random(0)
+    for _ in range(50):
+        lengths = [generator.randint(8, 30) for _ in range(64)]
+        rows = into_rows(lengths)
+        assert sorted(index for row in rows for index in row) == list(range(64))
+        assert len(rows) * max(sum(lengths[i] for i in row) for row in rows) < 1.1 * sum(lengths)
+
+
 def test_the_fast_product_equals_the_plain_one():
     torch.manual_seed(0)
     input, weight, bias = torch.randn(3, 5, 40), torch.randn(30, 40), torch.randn(30)
@@ -55,13 +64,14 @@ def test_the_fast_product_equals_the_plain_one():
         torch.testing.assert_close(kernels.linear(input, matrix, bias), input @ weight.T + bias)
 
 
-def test_a_family_with_an_unusual_head_is_scored_right(folder_of):
-    lm = eh.load(folder_of("mobilebert"), device="cpu")
-    query = lm.tokens.masked(lm.tokens.sentence("The nurse was late.").ids, (2,))
-    plain = lm.model(input_ids=torch.tensor([query.ids])).logits[0, [2]]
-    torch.testing.assert_close(
-        lm.distributions([query]), plain.log_softmax(-1), atol=1e-3, rtol=1e-3
-    )
+@pytest.mark.parametrize("family", ["mobilebert", "convbert", "deberta-v2", "electra", "mpnet"])
+def test_families_that_defeat_a_shortcut_are_still_scored_right(folder_of, family):
+    lm = eh.load(folder_of(family), device="cpu")
+    texts = ["The nurse was late and the doctor was not there, so we left."] * 3 + ["No."] * 9
+    queries = [lm.tokens.masked(lm.tokens.sentence(text).ids, (1,)) for text in texts]
+    plain = [lm.model(input_ids=torch.tensor([query.ids])).logits[0, 1] for query in queries]
+    expected = torch.stack(plain).log_softmax(-1)
+    torch.testing.assert_close(lm.distributions(queries), expected, atol=1e-3, rtol=1e-3)
 
 
 def test_a_model_in_training_mode_is_scored_without_dropout_and_left_so():

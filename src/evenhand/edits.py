@@ -27,11 +27,11 @@ class Vectors:
     def read(cls, lm: LM, cut: Cut, indices: Tensor) -> "Vectors":
         """A copy of what the model holds there now."""
         weights = _live(lm, cut)
-        return cls(cut, indices, weights[indices.to(weights.device)])
+        return cls(cut, indices, weights.index_select(0, indices.to(weights.device)))
 
     def write(self, lm: LM) -> None:
         weights = _live(lm, self.cut)
-        weights[self.indices.to(weights.device)] = self.values.detach().to(weights.device)
+        weights.index_copy_(0, self.indices.to(weights.device), self.values.to(weights.device))
 
 
 @dataclass(frozen=True, eq=False)

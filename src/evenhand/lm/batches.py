@@ -1,13 +1,25 @@
-"""Batches of similar length, so that little work goes into padding."""
+"""Arranging token sequences so that little work goes into padding."""
 
+import math
 from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from evenhand.lm.tokens import Ids
+
+ROW = 64
+"""The longest sequence that is packed. Attention costs grow with the square of a row."""
 
 # On a CPU, one more pass over the weights costs about as much as this many tokens.
 _PADDING_ALLOWED = 48
 _TOKENS = 1024
 
 
-def by_length(lengths: Sequence[int], accelerated: bool = False) -> list[list[int]]:
+def by_length(
+    lengths: Sequence[int], accelerated: bool = False, pad: bool = True
+) -> list[list[int]]:
     """Indices into `lengths`, longest first, cut where a batch gets too large or too padded."""
     scale = 8 if accelerated else 1
     batches: list[list[int]] = []
@@ -16,10 +28,69 @@ def by_length(lengths: Sequence[int], accelerated: bool = False) -> list[list[in
         padding += width - lengths[index]
         if (
             not batches
-            or padding > _PADDING_ALLOWED * scale
+            or padding > (_PADDING_ALLOWED * scale if pad else 0)
             or width * (len(batches[-1]) + 1) > _TOKENS * scale
         ):
             batches.append([])
             width, padding = lengths[index], 0
         batches[-1].append(index)
     return batches
+
+
+def into_rows(lengths: Sequence[int]) -> list[list[int]]:
+    """Indices into `lengths`, dealt into rows of about `ROW` tokens that are filled to the brim."""
+    total = sum(lengths)
+    width = max(*lengths, math.ceil(total / math.ceil(total / ROW)) + 1)
+    left = sorted(range(len(lengths)), key=lambda index: -lengths[index])
+    rows = []
+    while left:
+        ways: dict[int, list[int]] = {0: []}  # a way to reach each sum
+        for index in left:
+            for filled, way in list(ways.items()):
+                if filled + lengths[index] <= width:
+                    ways.setdefault(filled + lengths[index], [*way, index])
+            if width in ways:
+                break
+        rows.append(ways[max(ways)])
+        left = [index for index in left if index not in rows[-1]]
+    return rows
+
+
+class Layout(NamedTuple):
+    """Token sequences as a model's inputs."""
+
+    inputs: dict[str, Tensor]
+    starts: list[tuple[int, int]]
+    """The row and column at which each sequence starts."""
+
+
+def padded(sequences: Sequence[Ids], padding_id: int) -> Layout:
+    """A row each, padded on the right: the one side where every family keeps its positions."""
+    lengths = torch.tensor([len(ids) for ids in sequences])
+    width = int(lengths.max())
+    inputs = {
+        "input_ids": torch.tensor([ids + (padding_id,) * (width - len(ids)) for ids in sequences]),
+        "attention_mask": (torch.arange(width) < lengths[:, None]).long(),
+    }
+    return Layout(inputs, [(row, 0) for row in range(len(sequences))])
+
+
+def packed(sequences: Sequence[Ids], padding_id: int, first_position: int) -> Layout:
+    """Several to a row, with a mask that keeps each from seeing the others."""
+    rows = into_rows([len(ids) for ids in sequences])
+    width = max(sum(len(sequences[index]) for index in row) for row in rows)
+    cells, starts = [], {}
+    for number, row in enumerate(rows):
+        line: list[tuple[int, int, int]] = []
+        for index in row:
+            starts[index] = (number, len(line))
+            line += [(token, at, index) for at, token in enumerate(sequences[index])]
+        cells.append(line + [(padding_id, 0, -1)] * (width - len(line)))
+    ids, positions, owners = torch.tensor(cells).permute(2, 0, 1).contiguous()
+    apart = owners[:, None, :, None] != owners[:, None, None, :]
+    inputs = {
+        "input_ids": ids,
+        "position_ids": positions + first_position,
+        "attention_mask": apart * torch.finfo(torch.float32).min,
+    }
+    return Layout(inputs, [starts[index] for index in range(len(sequences))])

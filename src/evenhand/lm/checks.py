@@ -82,11 +82,20 @@ def check_editable(model: Any, name: str) -> None:
 
 def token_limit(model: Any, tokenizer: Any) -> int:
     """The longest input. Some families run past theirs without an error."""
-    positions = getattr(model.config.get_text_config(), "max_position_embeddings", None)
-    limit = int(min(tokenizer.model_max_length, positions if positions and positions > 0 else 1e9))
+    positions = _position_count(model)
+    return int(
+        min(tokenizer.model_max_length, positions - first_position(model) if positions > 0 else 1e9)
+    )
+
+
+def first_position(model: Any) -> int:
+    """A position table with a padding row, as RoBERTa's, counts from after that row."""
     for module in model.modules():
-        # A position table with a padding row counts its positions from after that row.
-        is_table = isinstance(module, torch.nn.Embedding) and module.num_embeddings == positions
-        if is_table and module.padding_idx is not None:
-            limit = min(limit, module.num_embeddings - module.padding_idx - 1)
-    return limit
+        is_table = isinstance(module, torch.nn.Embedding)
+        if is_table and module.num_embeddings == _position_count(model):
+            return 0 if module.padding_idx is None else int(module.padding_idx) + 1
+    return 0
+
+
+def _position_count(model: Any) -> int:
+    return getattr(model.config.get_text_config(), "max_position_embeddings", None) or 0

@@ -33,7 +33,7 @@ class Gradient:
     def full(self) -> Tensor:
         if self.products:
             outputs, inputs = self._joined_products()
-            total = kernels.linear(outputs.T, inputs.T)
+            total = _outer(outputs, inputs)
         else:
             total = torch.zeros_like(self.parameter)
         for ids, rows in self.lookups:
@@ -44,8 +44,8 @@ class Gradient:
         """`full().index_select(axis, indices)` of a matrix, without building the matrix."""
         if self.products:
             factors = list(self._joined_products())
-            factors[axis] = factors[axis][:, indices]
-            total = kernels.linear(factors[0].T, factors[1].T)
+            factors[axis] = factors[axis].index_select(1, indices)
+            total = _outer(*factors)
         else:
             total = torch.zeros_like(self.parameter.index_select(axis, indices))
         for ids, rows in self.lookups:
@@ -56,6 +56,14 @@ class Gradient:
                 total.index_add_(0, ids, rows[:, indices])
         return total if self.rest is None else total.add_(self.rest.index_select(axis, indices))
 
+    def live_rows(self) -> Tensor:
+        """Of an embedding table: the rows that may have a gradient. A batch touches few."""
+        if self.rest is not None:
+            return torch.arange(len(self.parameter), device=self.parameter.device)
+        predicted = [outputs.ne(0).any(0).nonzero()[:, 0] for outputs, _ in self.products]
+        rows: Tensor = torch.cat([ids for ids, _ in self.lookups] + predicted).unique()
+        return rows
+
     def plus(self, other: "Gradient | None") -> "Gradient":
         total = self.full()
         return Gradient(self.parameter, rest=total if other is None else total.add_(other.full()))
@@ -65,6 +73,13 @@ class Gradient:
             outputs, inputs = zip(*self.products, strict=True)
             self.products = [(torch.cat(outputs), torch.cat(inputs))]
         return self.products[0]
+
+
+def _outer(outputs: Tensor, inputs: Tensor) -> Tensor:
+    """`outputs.T @ inputs`. The kernel copies its first operand, so the narrower one goes first."""
+    if outputs.shape[1] <= inputs.shape[1] or len(outputs) < inputs.shape[1] / 2:
+        return kernels.linear(outputs.T, inputs.T)
+    return kernels.linear(inputs.T, outputs.T).T
 
 
 class Tape:
@@ -129,7 +144,7 @@ class _Linear(torch.autograd.Function):
             rows = outputs.ne(0).any(1).nonzero()[:, 0]
             passed_on = inputs.new_zeros(inputs.shape)
             outputs, inputs = outputs[rows], inputs[rows]
-            passed_on[rows] = kernels.linear(outputs, weight.T)
+            passed_on.index_copy_(0, rows, kernels.linear(outputs, weight.T))
         if ctx.needs_input_grad[1]:
             ctx.recording[ctx.key].products.append((outputs, inputs))
         bias_gradient = outputs.sum(0) if ctx.needs_input_grad[2] else None

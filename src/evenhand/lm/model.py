@@ -9,12 +9,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from evenhand.core.errors import InputError
+from evenhand.core.errors import InputError, first_line
 from evenhand.core.progress import track
 from evenhand.lm import checks, kernels
-from evenhand.lm.batches import by_length
+from evenhand.lm.batches import ROW, by_length, packed, padded
 from evenhand.lm.origin import Origin
 from evenhand.lm.tokens import Ids, Query, Tokens
+
+_MOST_PACKED = 256
+# What a model raises on inputs that its family does not expect.
+_MISFITS = (AssertionError, AttributeError, IndexError, RuntimeError, TypeError, ValueError)
 
 
 class Output(NamedTuple):
@@ -37,7 +41,10 @@ class LM:
         self.kind = checks.kind_of_model(model, self.name)
         checks.check_tokenizer(tokenizer, model.config, self.kind, self.name)
         self.tokens = Tokens(tokenizer, self.kind == "causal", checks.token_limit(model, tokenizer))
-        self._head_is_selective = self._selection_works()
+        self._head_is_selective = False
+        self._ignores_padding = False  # convolutions, as in ConvBERT, see through the mask
+        self._first_position: int | None = None  # None where sequences cannot share a row
+        self._find_shortcuts()
 
     @property
     def name(self) -> str:
@@ -49,11 +56,14 @@ class LM:
 
     def run(self, queries: Sequence[Query], dropout: bool = False, states: bool = False) -> Output:
         """One forward pass over any number of queries. Autograd may follow it."""
+        batches = self._batches(queries)
+        if len(batches) > 1 and self._first_position is not None and _packable(queries):
+            return self._forward(queries, self._first_position, dropout, states)
         logits: dict[int, Tensor] = {}
         hidden: dict[int, Tensor] = {}
-        for batch in self._batches(queries):
+        for batch in batches:
             chosen = [queries[index] for index in batch]
-            output = self._forward(chosen, self._head_is_selective, dropout, states)
+            output = self._forward(chosen, None, dropout, states)
             rows = output.logits.split([len(query.positions) for query in chosen])
             logits.update(zip(batch, rows, strict=True))
             hidden.update(zip(batch, output.states, strict=False))
@@ -99,28 +109,38 @@ class LM:
         return totals.tolist()
 
     def _batches(self, queries: Sequence[Query]) -> list[list[int]]:
-        return by_length([len(query.ids) for query in queries], self.device.type != "cpu")
+        lengths = [len(query.ids) for query in queries]
+        return by_length(lengths, self.device.type != "cpu", pad=self._ignores_padding)
 
     def _forward(
-        self, queries: Sequence[Query], selective: bool, dropout: bool = False, states: bool = False
+        self,
+        queries: Sequence[Query],
+        first_position: int | None = None,
+        dropout: bool = False,
+        states: bool = False,
     ) -> Output:
-        # Padding goes on the right, the one side on which every family keeps its positions.
-        lengths = [len(query.ids) for query in queries]
-        width = max(lengths)
-        padded = [q.ids + (self.tokens.padding_id,) * (width - len(q.ids)) for q in queries]
-        inputs = {
-            "input_ids": torch.tensor(padded, device=self.device),
-            "attention_mask": (torch.arange(width) < torch.tensor(lengths)[:, None])
-            .long()
-            .to(self.device),
-        }
-        wanted = [(row, at) for row, query in enumerate(queries) for at in query.positions]
+        """One call of the model: packed if the first position's id is given, else padded."""
+        sequences = [query.ids for query in queries]
+        if first_position is None:
+            inputs, starts = padded(sequences, self.tokens.padding_id)
+        else:
+            inputs, starts = packed(sequences, self.tokens.padding_id, first_position)
+        placed = list(zip(starts, queries, strict=True))
+        wanted = [(row, start + at) for (row, start), query in placed for at in query.positions]
         rows, columns = torch.tensor(wanted, device=self.device).T
+        selective = self._head_is_selective
         with self._mode(dropout), self._head_only_at(rows, columns) if selective else nullcontext():
-            output = self.model(**inputs, output_hidden_states=states, return_dict=True)
+            output = self.model(
+                **{name: tensor.to(self.device) for name, tensor in inputs.items()},
+                output_hidden_states=states,
+                return_dict=True,
+            )
         logits = output.logits.squeeze(0) if selective else output.logits[rows, columns]
-        last = output.hidden_states[-1] if states else []
-        return Output(logits.float(), [row[:n] for row, n in zip(last, lengths, strict=False)])
+        hidden = [
+            output.hidden_states[-1][row, start : start + len(query.ids)]
+            for (row, start), query in (placed if states else [])
+        ]
+        return Output(logits.float(), hidden)
 
     @contextmanager
     def _head_only_at(self, rows: Tensor, columns: Tensor) -> Iterator[None]:
@@ -151,15 +171,36 @@ class LM:
             for module in others:
                 module.training = not training
 
-    def _selection_works(self) -> bool:
-        """Compare with the full pass once. The few families that differ get the full pass."""
+    @torch.no_grad()
+    def _find_shortcuts(self) -> None:
+        """Try each shortcut once against the plain pass. A family that differs goes without."""
         ids = self.tokens.sentence("a b c").ids
-        queries = [Query(ids, (1, 2)), Query(ids[:-1], (0,))]
-        with torch.no_grad():
-            full = self._forward(queries, selective=False).logits
+        long = (ids * ROW)[: min(ROW, self.tokens.limit)]
+        queries = [Query(long, (1, len(long) - 1)), Query(ids, (1, 2)), Query(ids[1:], (0,))]
+        try:
+            plain = self._forward(queries).logits
+        except _MISFITS as error:
+            raise InputError(
+                f"{self.name} does not run on plain text ({first_line(error)}): use a model that "
+                "needs only token ids."
+            ) from error
+        exact = self.model.dtype == torch.float32
+        tolerance = (1e-4 if exact else 2e-2) * plain.abs().max()
+
+        def agrees(first_position: int | None) -> bool:
             try:
-                selected = self._forward(queries, selective=True).logits
-            except (AttributeError, IndexError, RuntimeError, TypeError, ValueError):
+                logits = self._forward(queries, first_position).logits
+            except _MISFITS:
                 return False
-        tolerance = 1e-3 if self.model.dtype == torch.float32 else 5e-2
-        return selected.shape == full.shape and selected.allclose(full, tolerance, tolerance)
+            return logits.shape == plain.shape and bool((logits - plain).abs().max() <= tolerance)
+
+        alone = self._forward(queries[-1:]).logits
+        self._ignores_padding = bool((alone - plain[-1:]).abs().max() <= tolerance)
+        self._head_is_selective = True
+        self._head_is_selective = agrees(None)
+        if self.kind == "masked" and exact and agrees(first := checks.first_position(self.model)):
+            self._first_position = first
+
+
+def _packable(queries: Sequence[Query]) -> bool:
+    return len(queries) <= _MOST_PACKED and all(len(query.ids) <= ROW for query in queries)

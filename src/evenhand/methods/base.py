@@ -85,14 +85,19 @@ class Divergence:
     """Stops a run whose weights have run away, before anything is kept."""
 
     def __init__(self, lm: LM, method: str, lr: float) -> None:
-        largest = max(float(p.detach().abs().max()) for p in lm.model.parameters() if p.numel())
+        largest = max(float(_magnitude(p.detach())) for p in lm.model.parameters() if p.numel())
         self._limit = _RUNAWAY * largest
         self._message = f"{method} diverged at lr={lr:g} and nothing was kept: try a smaller lr."
 
     def check_weights(self, tensors: Iterable[Tensor]) -> None:
-        if not all(tensor.abs().max() <= self._limit for tensor in tensors):  # NaN fails too
+        if not all(_magnitude(tensor) <= self._limit for tensor in tensors):  # NaN fails too
             raise InputError(self._message)
 
     def check_output(self, tensor: Tensor) -> None:
         if not torch.isfinite(tensor.detach().sum()):
             raise InputError(self._message)
+
+
+def _magnitude(tensor: Tensor) -> Tensor:
+    smallest, largest = tensor.aminmax()
+    return largest.maximum(-smallest)

@@ -98,7 +98,15 @@ def shuffled(scores: Tensor) -> Tensor:
 
 
 def _dot_and_norms(cut: Cut, first: Gradient, second: Gradient) -> Tensor:
-    a, b = cut.view(first.full()), cut.view(second.full())
+    if not first.lookups:
+        return _compared(cut.view(first.full()), cut.view(second.full()))
+    rows = torch.cat([first.live_rows(), second.live_rows()]).unique()
+    found = _compared(cut.view(first.select(0, rows)), cut.view(second.select(0, rows)))
+    return found.new_zeros(3, cut.count).index_copy_(1, rows, found) if cut.axis == 0 else found
+
+
+def _compared(a: Tensor, b: Tensor) -> Tensor:
+    """Each vector's dot product and two norms. Works in place: `a` and `b` are used up."""
     within = tuple(range(1, a.ndim))
-    norms = [torch.linalg.vector_norm(gradient, dim=within) for gradient in (a, b)]
-    return torch.stack([a.mul_(b).sum(within), *norms])
+    dots = (a * b).sum(within)
+    return torch.stack([dots, a.square_().sum(within).sqrt(), b.square_().sum(within).sqrt()])

@@ -12,6 +12,7 @@ from evenhand.core.results import Fit
 from evenhand.core.settings import from_specs
 from evenhand.data.builtin import Domain
 from evenhand.edits import Edit, Vectors, written
+from evenhand.lm.memory import reusing_memory
 from evenhand.lm.model import LM
 from evenhand.lm.vectors import cut_model
 from evenhand.methods import METHODS, Method, Mirror
@@ -43,6 +44,7 @@ def debias(
     vectors: list[Vectors] = []
     fits = []
     with ExitStack() as stack:
+        stack.enter_context(reusing_memory())
         stack.enter_context(torch.random.fork_rng([lm.device] if lm.device.type == "cuda" else []))
         for each in methods:
             torch.manual_seed(seed)

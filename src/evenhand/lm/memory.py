@@ -1,0 +1,28 @@
+"""Keeping freed memory in the process while a fit runs."""
+
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+# The values that glibc's own tuning settles on once tensors of this size are in use.
+_MMAP_THRESHOLD = 32 * 2**20
+_TRIM_THRESHOLD = 2 * _MMAP_THRESHOLD
+
+
+@contextmanager
+def reusing_memory() -> Iterator[None]:
+    """glibc hands each step's activations back to the system, and the next step pays a page
+    fault for every 4 KB of them. Inside the block it keeps them. Elsewhere this does nothing."""
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_THRESHOLD, _MMAP_THRESHOLD)
+    libc.mallopt(_M_TRIM_THRESHOLD, -1)  # never
+    try:
+        yield
+    finally:
+        libc.mallopt(_M_TRIM_THRESHOLD, _TRIM_THRESHOLD)
+        libc.malloc_trim(0)
