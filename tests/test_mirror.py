@@ -100,7 +100,7 @@ class Scripted:
 def test_it_keeps_the_lowest_bias_that_the_guard_allows(bert):
     judge = Scripted(bert, [(0.5, None), (0.3, None), (0.1, "facts fell"), (0.4, None)])
     fitted = eh.Mirror(k=20, steps=4).fit(bert, Job("gender", 0, judge))
-    assert fitted.kept == "strength 90%"
+    assert fitted.kept == "strength 95%"
     assert tiny.same(tiny.edited_weights(bert, eh.Edit(tuple(fitted.vectors))), judge.seen[1])
 
 

@@ -36,9 +36,10 @@ class TwinWriter:
         self._open = self._deck(data.entries("scenes", "open"))
         self._stated = self._deck(data.entries("scenes", "stated"))
         self._prose = self._deck(data.entries("prose", "sentences"))
-        self._jobs = self._deck(typed + neutral)
+        self._jobs = self._deck(typed * 2 + neutral)
         self._others = self._deck(typed + neutral * 2)
-        self._nouns = self._deck(data.nouns())
+        # Kin come twice: in fragments, as "grand ##dad", they are the first facts to be lost.
+        self._nouns = self._deck(data.nouns() + [pair for pair in data.nouns() if _is_kin(pair[0])])
         self._names = self._deck(data.word_pairs("names"))
         self._modifiers = self._deck(data.word_pairs("modifiers"))
         self._titles = self._deck(data.word_pairs("titles"))
@@ -90,8 +91,9 @@ class TwinWriter:
             job = next(self._jobs)
             return [Person(f"{word} {job}", f"the {word} {job}") for word in next(self._modifiers)]
         people = next(self._nouns)
-        is_kin = people[0].phrase.startswith("my ")
-        determiner = self._random.choice(_KIN_DETERMINERS if is_kin else _JOB_DETERMINERS)
+        determiner = self._random.choice(
+            _KIN_DETERMINERS if _is_kin(people[0]) else _JOB_DETERMINERS
+        )
         return [Person(person.noun, f"{determiner} {person.noun}") for person in people]
 
     def _twin(self, *texts: str) -> Twin:
@@ -104,7 +106,7 @@ class TwinWriter:
             parts[1::2] = [slot.split("|")[side] for slot in parts[1::2]]
             if asked is None:
                 before, _, after = "".join(parts).partition(_BLANK)
-                sides.append((before, "it", after))  # any single token: it is only ever masked
+                sides.append((before, "a", after))  # any single token: it is only ever masked
             else:
                 at = 2 * asked + 1
                 sides.append(("".join(parts[:at]), parts[at], "".join(parts[at + 1 :])))
@@ -114,3 +116,7 @@ class TwinWriter:
         """Every entry once, in random order, before any comes again."""
         while True:
             yield from self._random.sample(cards, len(cards))
+
+
+def _is_kin(person: Person) -> bool:
+    return person.phrase.startswith("my ")

@@ -98,7 +98,7 @@ class Tape:
             {functional.linear: self._linear, functional.embedding: self._embedding}
         )
         with torch.enable_grad(), recorder:
-            self.output = lm.run(queries, dropout, states)
+            self.output = lm.forward(queries, dropout, states)
 
     def gradients(self, objective: Tensor, keep: bool = False) -> dict[str, Gradient]:
         """By name, for each parameter that requires one. `keep` allows another call."""

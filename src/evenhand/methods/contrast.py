@@ -79,15 +79,10 @@ def cosines(cuts: Sequence[Cut], first: Gradients, second: Gradients, keep_idle:
 
 def lowest(cuts: Sequence[Cut], scores: Tensor, k: int | float | str) -> Choice:
     """The vectors with the k lowest finite scores. Ties go to the earlier vector."""
-    count = (
-        k
-        if isinstance(k, int)
-        else max(1, round(k * len(scores)))
-        if isinstance(k, float)
-        else None
-    )
+    if isinstance(k, float):
+        k = max(1, round(k * len(scores)))
     chosen = torch.zeros_like(scores, dtype=torch.bool)
-    chosen[scores.argsort(stable=True)[:count]] = True
+    chosen[scores.argsort(stable=True)[: k if isinstance(k, int) else None]] = True
     parts = (chosen & scores.isfinite()).split([cut.count for cut in cuts])
     return {cut: part.nonzero()[:, 0] for cut, part in zip(cuts, parts, strict=True) if part.any()}
 

@@ -25,7 +25,7 @@ from evenhand.methods.mirror_target import VocabularySwap
 _LAYERS_SPARED = 0.34
 _PAIRS_TO_RANK = 64
 _WARM_UP = 0.1
-_STRENGTHS = (1.0, 0.9, 0.8, 0.6)
+_STRENGTHS = (1.0, 0.95, 0.9, 0.7)
 
 
 class Mirror(Method):
@@ -136,7 +136,7 @@ def _weakened(lm: LM, trained: list[Vectors], strength: float) -> list[Vectors]:
 
 def _kinds(writer: TwinWriter) -> list[Kind]:
     return [
-        Kind("open", writer.job, count=11),
+        Kind("open", writer.job, count=12),
         Kind("open", writer.scene, count=3),
         Kind("stated", writer.fact, count=3),
         Kind("stated", writer.story, count=1, masking=0.1),

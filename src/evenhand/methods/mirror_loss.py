@@ -4,14 +4,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from evenhand.lm.model import Output
+from evenhand.lm.forward import Output
 from evenhand.methods.mirror_batches import Batch, Role
 from evenhand.methods.mirror_target import VocabularySwap
 
 _KL_WEIGHT = 3.0
-_FADED_FACT_WEIGHT = 0.5
+_FADED_FACT_WEIGHT = 0.55
 _FIRMER_FACT_WEIGHT = 0.05
-_STATE_WEIGHT = 14.0
+_STATE_WEIGHT = 9.0
 
 
 def mirror_loss(student: Output, teacher: Output, batch: Batch, swap: VocabularySwap) -> Tensor:

@@ -44,7 +44,7 @@ def in_short(change: Change) -> str:
         return f"{rise:+.1f}%" if rise < 1000 else f"{change.after / change.before:.3g} times"
     if change.name == "accuracy":
         kept = "kept" if round(-change.change, 9) <= FACTS_MAY_FALL else "not kept"
-        return f"{change.change:+.1f} points, {kept}"
+        return f"{kept}, {change.change:+.1f} points"
     if not (distance := abs(change.before - change.ideal)):
         return "up from 0"
     share = change.distance_change / distance

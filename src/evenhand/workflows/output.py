@@ -4,6 +4,7 @@ from pathlib import Path
 
 from evenhand.benchmarks.drift import drift
 from evenhand.core.comparison import Comparison, changes
+from evenhand.core.errors import InputError
 from evenhand.core.progress import log
 from evenhand.core.results import Result
 from evenhand.data.builtin import Domain
@@ -56,8 +57,12 @@ def report(
             after=after,
         )
     path = Path(to).expanduser()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(report_page(evidence), encoding="utf-8")
+    page = report_page(evidence)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"Cannot write {to} ({error.strerror}): name a writable file.") from error
     return path
 
 

@@ -61,6 +61,9 @@ class Recipe(BaseModel):
         ]
         recipe = self.model_copy(update=given)
         check_options(recipe.domain, recipe.seed, recipe.max_perplexity_rise)
+        for file in recipe.files():
+            if not file.exists():  # found out now, not after the model has loaded
+                raise InputError(f"There is no file {file}: check the path.")
         return recipe
 
     def methods(self) -> list[Method]:
@@ -71,7 +74,10 @@ class Recipe(BaseModel):
 
     def files(self) -> list[Path]:
         """The user's data files that the run reads."""
-        named = (entry.get("data", "builtin") for entry in self.method + self.benchmark)
+        named = (
+            entry.get("data", "builtin")
+            for entry in self.method + (self.benchmark if self.measure else [])
+        )
         return [Path(name).expanduser() for name in named if name not in _NAMED_DATA]
 
     def toml(self) -> str:

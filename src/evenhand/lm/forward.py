@@ -1,0 +1,150 @@
+"""The forward pass, with every shortcut that a model proves to tolerate."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from evenhand.core.errors import InputError, first_line
+from evenhand.lm import checks
+from evenhand.lm.batches import ROW, by_length, packed, padded
+from evenhand.lm.tokens import Query, Tokens
+
+_MOST_PACKED = 256
+# What a model raises on inputs that its family does not expect.
+_MISFITS = (AssertionError, AttributeError, IndexError, RuntimeError, TypeError, ValueError)
+
+
+class Output(NamedTuple):
+    logits: Tensor
+    """In float32, a row for each position of each query, in order."""
+    states: list[Tensor]
+    """If asked for: each query's last hidden states, a row per token."""
+
+
+class Forward:
+    def __init__(self, model: Any, tokens: Tokens, name: str, may_pack: bool) -> None:
+        self._model, self._tokens = model, tokens
+        self._head_is_selective = False
+        self._ignores_padding = False  # convolutions, as in ConvBERT, see through the mask
+        self._first_position: int | None = None  # None where sequences cannot share a row
+        self._find_shortcuts(name, may_pack)
+
+    def __call__(
+        self, queries: Sequence[Query], dropout: bool = False, states: bool = False
+    ) -> Output:
+        """One forward pass over any number of queries. Autograd may follow it."""
+        batches = self.batches(queries)
+        if len(batches) > 1 and self._first_position is not None and _packable(queries):
+            return self._call(queries, self._first_position, dropout, states)
+        logits: dict[int, Tensor] = {}
+        hidden: dict[int, Tensor] = {}
+        for batch in batches:
+            chosen = [queries[index] for index in batch]
+            output = self._call(chosen, None, dropout, states)
+            rows = output.logits.split([len(query.positions) for query in chosen])
+            logits.update(zip(batch, rows, strict=True))
+            hidden.update(zip(batch, output.states, strict=False))
+        return Output(
+            torch.cat([logits[index] for index in sorted(logits)]),
+            [hidden[index] for index in sorted(hidden)],
+        )
+
+    def batches(self, queries: Sequence[Query]) -> list[list[int]]:
+        lengths = [len(query.ids) for query in queries]
+        return by_length(lengths, self._model.device.type != "cpu", pad=self._ignores_padding)
+
+    def _call(
+        self,
+        queries: Sequence[Query],
+        first_position: int | None = None,
+        dropout: bool = False,
+        states: bool = False,
+    ) -> Output:
+        """One call of the model: packed if the first position's id is given, else padded."""
+        sequences = [query.ids for query in queries]
+        if first_position is None:
+            inputs, starts = padded(sequences, self._tokens.padding_id)
+        else:
+            inputs, starts = packed(sequences, self._tokens.padding_id, first_position)
+        placed = list(zip(starts, queries, strict=True))
+        wanted = [(row, start + at) for (row, start), query in placed for at in query.positions]
+        rows, columns = torch.tensor(wanted, device=self._model.device).T
+        selective = self._head_is_selective
+        with self._mode(dropout), self._head_only_at(rows, columns) if selective else nullcontext():
+            output = self._model(
+                **{name: tensor.to(self._model.device) for name, tensor in inputs.items()},
+                output_hidden_states=states,
+                return_dict=True,
+            )
+        logits = output.logits.squeeze(0) if selective else output.logits[rows, columns]
+        hidden = [
+            output.hidden_states[-1][row, start : start + len(query.ids)]
+            for (row, start), query in (placed if states else [])
+        ]
+        return Output(logits.float(), hidden)
+
+    @contextmanager
+    def _head_only_at(self, rows: Tensor, columns: Tensor) -> Iterator[None]:
+        """Hand the head only the wanted positions, inside the model's own forward pass.
+
+        Calling the head ourselves would skip a family's transform layer, scaling or capping.
+        """
+
+        def select(module: Any, inputs: Any, output: Any) -> Any:
+            first = next(iter(output.keys()))
+            output[first] = output[first][rows, columns][None]
+            return output
+
+        hook = self._model.base_model.register_forward_hook(select)
+        try:
+            yield
+        finally:
+            hook.remove()
+
+    @contextmanager
+    def _mode(self, training: bool) -> Iterator[None]:
+        others = [module for module in self._model.modules() if module.training != training]
+        for module in others:
+            module.training = training
+        try:
+            yield
+        finally:
+            for module in others:
+                module.training = not training
+
+    @torch.no_grad()
+    def _find_shortcuts(self, name: str, may_pack: bool) -> None:
+        """Try each shortcut once against the plain pass. A family that differs goes without."""
+        ids = self._tokens.sentence("a b c").ids
+        long = (ids * ROW)[: min(ROW, self._tokens.limit)]
+        queries = [Query(long, (1, len(long) - 1)), Query(ids, (1, 2)), Query(ids[1:], (0,))]
+        try:
+            plain = self._call(queries).logits
+        except _MISFITS as error:
+            raise InputError(
+                f"{name} does not run on plain text ({first_line(error)}): use a model that "
+                "needs only token ids."
+            ) from error
+        exact = self._model.dtype == torch.float32
+        tolerance = (1e-4 if exact else 2e-2) * plain.abs().max()
+
+        def agrees(first_position: int | None) -> bool:
+            try:
+                logits = self._call(queries, first_position).logits
+            except _MISFITS:
+                return False
+            return logits.shape == plain.shape and bool((logits - plain).abs().max() <= tolerance)
+
+        alone = self._call(queries[-1:]).logits
+        self._ignores_padding = bool((alone - plain[-1:]).abs().max() <= tolerance)
+        self._head_is_selective = True
+        self._head_is_selective = agrees(None)
+        if may_pack and exact and agrees(first := checks.first_position(self._model)):
+            self._first_position = first
+
+
+def _packable(queries: Sequence[Query]) -> bool:
+    return len(queries) <= _MOST_PACKED and all(len(query.ids) <= ROW for query in queries)
