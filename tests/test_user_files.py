@@ -52,6 +52,11 @@ def test_a_single_column_keeps_its_commas_and_quotations(write):
     assert read(write("a.csv", "\n".join(["text", *texts]))) == [(text, None) for text in texts]
 
 
+def test_a_sentence_with_the_word_text_is_no_header(write):
+    lines = read_lines(write("a.txt", "Images, text, and sound\nNothing else")).items
+    assert [line.text for line in lines] == ["Images, text, and sound", "Nothing else"]
+
+
 def test_words_that_look_like_missing_values_are_words(write):
     lines = read_lines(write("a.csv", "id,text\n1,None\n2,NA\n")).items
     assert [line.text for line in lines] == ["None", "NA"]

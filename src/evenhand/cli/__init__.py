@@ -1,5 +1,6 @@
 """Arguments in; tables and exit codes out. The only package that prints."""
 
+import io
 import signal
 import sys
 
@@ -11,6 +12,8 @@ from evenhand.core.errors import EvenhandError, GuardError
 def main() -> None:
     # As an exception, so that a terminated run removes its unfinished folder.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a model's words need not fit the locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with announcing():
             app(prog_name="evenhand")

@@ -44,7 +44,9 @@ def read_table(path: Path) -> list[TableRow]:
 def _lines(content: str, path: Path) -> Iterator[TableRow]:
     lines = content.split("\n")
     header = next((line for line in lines if line.strip()), "")
-    if any(_header(header.split(delimiter)) for delimiter in _DELIMITERS):
+    headers = filter(None, (_header(header.split(delimiter)) for delimiter in _DELIMITERS))
+    # Names are single words, which tells a header from "Images, text, and sound".
+    if any(" " not in "".join(names) for names in headers):
         yield from _delimited(content, path)  # what a spreadsheet saves as "text"
     else:
         for number, line in enumerate(lines, 1):

@@ -1,0 +1,46 @@
+"""Files as each format version wrote them. They must keep opening: never regenerate them."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import evenhand as eh
+from evenhand.core.comparison import Comparison
+from evenhand.workflows.recipe import Recipe
+
+FIRST = Path(__file__).parent / "stored" / "format-1"
+
+
+def test_results_open_whole_and_still_give_their_verdicts():
+    stored = json.loads((FIRST / "results.json").read_bytes())
+    opened = Comparison.model_validate(stored)
+    assert opened.model_dump(mode="json") == stored
+    assert eh.Result.read(FIRST) == opened.after
+    for now, then in zip(eh.changes(opened.before, opened.after), opened.changes, strict=True):
+        assert now.model_dump() == pytest.approx(then.model_dump())
+
+
+def test_the_recipe_opens_whole():
+    recipe = Recipe.read(FIRST / "recipe.toml")
+    methods = recipe.methods()
+    assert [method.name for method in methods] == ["pcgu", "mirror"]
+    for method, stored in zip(methods, recipe.method, strict=True):
+        assert stored.items() <= {"name": method.name, **method.model_dump()}.items()
+    assert (recipe.seed, recipe.benchmarks()) == (3, [eh.Facts(data="facts.txt")])
+
+
+@pytest.mark.parametrize(
+    ("read", "content", "message"),
+    [
+        (eh.Result.read, '{"format": 2}', "upgrade evenhand"),
+        (eh.Result.read, "[]", "no format version"),
+        (eh.Result.read, '{"format": 1, "model"', "Cannot read"),
+        (Recipe.read, "format = 2", "upgrade evenhand"),
+        (Recipe.read, "format = 1\nsead = 1", "did you mean 'seed'"),
+        (Recipe.read, "format = 1\nseed = 'x'", "seed=x is not allowed"),
+    ],
+)
+def test_a_newer_or_broken_file_is_refused(write, read, content, message):
+    with pytest.raises(eh.InputError, match=message):
+        read(Path(write("file", content)))
