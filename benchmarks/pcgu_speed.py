@@ -1,0 +1,85 @@
+"""A PCGU epoch against the arithmetic limit, both measured in this run.
+
+    python benchmarks/pcgu_speed.py [MODEL]
+
+The limit is five matrix products (one forward, two for each backward pass) of two operations for
+each weight in the layers and each token. Special tokens count and padding does not. The product
+rate is sampled between the steps, as a shared machine's speed drifts.
+"""
+
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from statistics import fmean, median
+
+import torch
+
+import evenhand as eh
+from evenhand.core.progress import shown_on
+from evenhand.lm import kernels
+
+EPOCHS = 3
+
+
+def product_rate(product: Callable[[torch.Tensor, torch.Tensor], torch.Tensor]) -> float:
+    """Operations a second on a large product of the feed-forward layers' shape."""
+    inputs, weight = torch.randn(1024, 768), torch.randn(3072, 768)
+    seconds = []
+    for _ in range(9):
+        started = time.perf_counter()
+        product(inputs, weight)
+        seconds.append(time.perf_counter() - started)
+    return 2 * inputs.numel() * len(weight) / median(seconds)
+
+
+class Stopwatch:
+    """Stands in for the progress bar, and so sees where each step starts and ends."""
+
+    def __init__(self) -> None:
+        self.steps: list[float] = []
+        self.plain_rates: list[float] = []
+        self.own_rates: list[float] = []
+
+    def track(self, steps: Sequence, label: str) -> Iterator:
+        for step in steps:
+            started = time.perf_counter()
+            yield step
+            self.steps.append(time.perf_counter() - started)
+            self.plain_rates.append(product_rate(lambda inputs, weight: inputs @ weight.T))
+            self.own_rates.append(product_rate(kernels.linear))
+
+
+def main(model: str) -> None:
+    lm = eh.load(model, device="cpu")
+    layers = [m for m in lm.model.base_model.modules() if isinstance(m, torch.nn.Linear)]
+    weights = sum(layer.weight.numel() for layer in layers)
+    examples, _ = eh.PCGU(data="winogender").examples(lm, "gender")
+    tokens = sum(len(example.query.ids) for example in examples)
+    operations = 5 * 2 * weights * tokens
+    print(f"{model}: {weights / 1e6:.0f}M weights, {tokens} tokens")
+    print("| Kernel | Partition | Reference | GFLOP/s | First epoch | Later epochs |")
+    print("|---|---|---|--:|--:|--:|")
+
+    for kernel in ("default", "torch.mm"):
+        torch.backends.mkldnn.enabled = kernel == "default"
+        for partition, k in (("input", 14_000), ("output", 11_000)):
+            method = eh.PCGU(
+                k=k, partition=partition, epochs=EPOCHS, data="winogender", select="last"
+            )
+            with shown_on(watch := Stopwatch()):
+                eh.debias(lm, method)
+            each = len(watch.steps) // EPOCHS
+            first, later = sum(watch.steps[:each]), fmean(watch.steps[each:]) * each
+            references = {"torch.mm": median(watch.plain_rates)}
+            if kernel == "default":
+                references["its own kernel"] = median(watch.own_rates)
+            for name, rate in references.items():
+                print(
+                    f"| {kernel} | {partition} | {name} | {rate / 1e9:.0f} "
+                    f"| {first * rate / operations:.2f} | {later * rate / operations:.2f} |",
+                    flush=True,
+                )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1] if len(sys.argv) > 1 else "google-bert/bert-base-uncased")
