@@ -38,7 +38,7 @@ def of_quality(metrics: Sequence[M], quality: bool) -> list[M]:
 def in_short(change: Change) -> str:
     """A change in the unit that people use for it."""
     if change.verdict == "unchanged":
-        return "no change"
+        return "unchanged"
     if change.name.endswith("perplexity"):
         rise = percent_rise(change.before, change.after)
         return f"{rise:+.1f}%" if rise < 1000 else f"{change.after / change.before:.3g} times"
@@ -48,7 +48,8 @@ def in_short(change: Change) -> str:
     if not (distance := abs(change.before - change.ideal)):
         return "up from 0"
     share = change.distance_change / distance
-    return f"{'up' if share > 0 else 'cut'} by {abs(share):.0%}"
+    decimals = int(-0.9995 < share <= -0.99)  # "cut by 100%" would claim too much
+    return f"{'up' if share > 0 else 'cut'} by {abs(share):.{decimals}%}"
 
 
 def headline(evidence: Comparison) -> str:
