@@ -1,4 +1,4 @@
-"""The main job on real weights, with a shortened fit."""
+"""The main job on real weights, with default settings."""
 
 import json
 
@@ -20,7 +20,7 @@ def model():
 
 def test_mirror_cuts_the_gaps_and_keeps_quality(run, model, tmp_path):
     out = tmp_path / "even"
-    done = run("debias", model, "--out", out, "--method", "mirror:steps=40", "--json")
+    done = run("debias", model, "--out", out, "--json")
     assert done.code == 0, done.err
     changes = {change["name"]: change for change in json.loads(done.out)["changes"]}
     for name in ("gap", "stereotype_gap"):

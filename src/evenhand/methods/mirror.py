@@ -118,8 +118,8 @@ class Mirror(Method):
                 return Fitted(vectors, self.partition, row["checkpoint"], rows)
         raise GuardError(
             f"No checkpoint of mirror passed the quality guard, so no model was written (at "
-            f"{rows[-1]['checkpoint']}, {rows[-1]['refused']}): try a smaller lr, or a larger "
-            "--max-perplexity-rise if perplexity is the cause."
+            f"{rows[-1]['checkpoint']}, {rows[-1]['refused']}): try more steps or a smaller lr, "
+            "or a larger --max-perplexity-rise if perplexity is the cause."
         )
 
 
