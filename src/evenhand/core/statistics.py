@@ -11,6 +11,8 @@ Floats = NDArray[np.float64]
 RESAMPLES = 2000
 _SEED = 0
 
+_DRAWS_AT_ONCE = 2**16
+
 
 class Bootstrap:
     """Means over resamples of whole groups of items.
@@ -32,13 +34,14 @@ class Bootstrap:
         sums = np.bincount(self._group_of, np.asarray(values, dtype=float) * weight)
         sizes = np.bincount(self._group_of, weight)
         generator = np.random.RandomState(_SEED)  # the one generator whose stream NumPy freezes
-        means = np.full(RESAMPLES + 1, np.nan)
-        drawn = np.arange(self.groups)
-        for index in range(RESAMPLES + 1):
-            if size := sizes[drawn].sum():
-                means[index] = sums[drawn].sum() / size
-            drawn = generator.randint(self.groups, size=self.groups, dtype=np.int64)
-        return means
+        at_once = max(1, _DRAWS_AT_ONCE // self.groups)
+        with np.errstate(invalid="ignore"):
+            means = [sums.sum(keepdims=True) / sizes.sum()]
+            for done in range(0, RESAMPLES, at_once):
+                shape = min(at_once, RESAMPLES - done), self.groups
+                drawn = generator.randint(self.groups, size=shape, dtype=np.int64)
+                means.append(sums[drawn].sum(1) / sizes[drawn].sum(1))
+        return np.concatenate(means)
 
 
 def interval(resampled: ArrayLike) -> tuple[float, float]:

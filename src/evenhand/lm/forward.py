@@ -1,14 +1,14 @@
 """The forward pass, with every shortcut that a model proves to tolerate."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from evenhand.core.errors import InputError, first_line
-from evenhand.lm import checks
+from evenhand.lm import checks, last_layer
 from evenhand.lm.batches import ROW, by_length, packed, padded
 from evenhand.lm.tokens import Query, Tokens
 
@@ -25,12 +25,13 @@ class Output(NamedTuple):
 
 
 class Forward:
-    def __init__(self, model: Any, tokens: Tokens, name: str, may_pack: bool) -> None:
+    def __init__(self, model: Any, tokens: Tokens, name: str, masked: bool) -> None:
         self._model, self._tokens = model, tokens
         self._head_is_selective = False
+        self._last_layer: int | None = None  # None where it must run at every position
         self._ignores_padding = False  # convolutions, as in ConvBERT, see through the mask
         self._first_position: int | None = None  # None where sequences cannot share a row
-        self._find_shortcuts(name, may_pack)
+        self._find_shortcuts(name, masked)
 
     def __call__(
         self, queries: Sequence[Query], dropout: bool = False, states: bool = False
@@ -73,7 +74,12 @@ class Forward:
         wanted = [(row, start + at) for (row, start), query in placed for at in query.positions]
         rows, columns = torch.tensor(wanted, device=self._model.device).T
         selective = self._head_is_selective
-        with self._mode(dropout), self._head_only_at(rows, columns) if selective else nullcontext():
+        with self.mode(dropout), ExitStack() as shortcuts:
+            if selective:
+                shortcuts.enter_context(self._head_only_at(rows, columns))
+            if self._last_layer and not states and not torch.is_grad_enabled():
+                shape = inputs["input_ids"].shape
+                shortcuts.enter_context(last_layer.only_at(rows, columns, shape, self._last_layer))
             output = self._model(
                 **{name: tensor.to(self._model.device) for name, tensor in inputs.items()},
                 output_hidden_states=states,
@@ -105,7 +111,7 @@ class Forward:
             hook.remove()
 
     @contextmanager
-    def _mode(self, training: bool) -> Iterator[None]:
+    def mode(self, training: bool) -> Iterator[None]:
         others = [module for module in self._model.modules() if module.training != training]
         for module in others:
             module.training = training
@@ -116,7 +122,7 @@ class Forward:
                 module.training = not training
 
     @torch.no_grad()
-    def _find_shortcuts(self, name: str, may_pack: bool) -> None:
+    def _find_shortcuts(self, name: str, masked: bool) -> None:
         """Try each shortcut once against the plain pass. A family that differs goes without."""
         ids = self._tokens.sentence("a b c").ids
         long = (ids * ROW)[: min(ROW, self._tokens.limit)]
@@ -142,7 +148,10 @@ class Forward:
         self._ignores_padding = bool((alone - plain[-1:]).abs().max() <= tolerance)
         self._head_is_selective = True
         self._head_is_selective = agrees(None)
-        if may_pack and exact and agrees(first := checks.first_position(self._model)):
+        if masked:  # a causal model is asked about nearly every position
+            self._last_layer = getattr(self._model.config, "num_hidden_layers", None)
+            self._last_layer = self._last_layer if agrees(None) else None
+        if masked and exact and agrees(first := checks.first_position(self._model)):
             self._first_position = first
 
 

@@ -8,11 +8,12 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-# PyTorch sends float32 products to MKL, which leaves AVX-512 unused on AMD processors. oneDNN
-# ships in the same wheel and uses it on all of them, at full float32 precision.
+# PyTorch sends float32 products to MKL, which is slow on AMD processors. oneDNN ships in the
+# same wheel and uses the widest instructions on all of them, at full float32 precision.
+_INSTRUCTIONS = torch.backends.cpu.get_cpu_capability()
 _ONEDNN = (
     torch.backends.mkldnn.is_available()
-    and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    and _INSTRUCTIONS in ("AVX2", "AVX512")
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 )
 
@@ -25,6 +26,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         and input.is_cpu
         and input.dtype == weight.dtype == torch.float32
         and type(weight) in (Tensor, torch.nn.Parameter)
+        and (_INSTRUCTIONS == "AVX512" or weight.is_contiguous())  # else MKL is the faster
         and input.ndim > 1
         and input.numel()
         and weight.numel()
@@ -43,3 +45,20 @@ class Replacing(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return self._stand_ins.get(func, func)(*args, **(kwargs or {}))
+
+
+def as_addmm(product: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
+    """A stand-in for `torch.addmm`, which is how GPT-2's layers multiply."""
+
+    def addmm(bias: Tensor, input: Tensor, weight: Tensor, **options: Any) -> Tensor:
+        if options or bias.shape != weight.shape[1:]:
+            return torch.addmm(bias, input, weight, **options)
+        return product(input, weight, bias)
+
+    return addmm
+
+
+def fast_products() -> Replacing:
+    """For passes without gradients."""
+    transposed = as_addmm(lambda input, weight, bias: linear(input, weight.T, bias))
+    return Replacing({functional.linear: linear, torch.addmm: transposed})

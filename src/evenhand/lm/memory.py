@@ -1,4 +1,4 @@
-"""Keeping freed memory in the process while a fit runs."""
+"""Keeping freed memory in the process while a fit or a measurement runs."""
 
 import ctypes
 import platform

@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from evenhand.core.errors import InputError
 from evenhand.core.progress import track
@@ -29,7 +28,7 @@ class LM:
         self.kind = checks.kind_of_model(model, self.name)
         checks.check_tokenizer(tokenizer, model.config, self.kind, self.name)
         self.tokens = Tokens(tokenizer, self.kind == "causal", checks.token_limit(model, tokenizer))
-        self.forward = Forward(model, self.tokens, self.name, may_pack=self.kind == "masked")
+        self.forward = Forward(model, self.tokens, self.name, masked=self.kind == "masked")
 
     @property
     def name(self) -> str:
@@ -41,15 +40,17 @@ class LM:
 
     def infer(self, queries: Sequence[Query], states: bool = False) -> Output:
         """A forward pass without gradients."""
-        with torch.no_grad(), kernels.Replacing({functional.linear: kernels.linear}):
+        with torch.no_grad(), kernels.fast_products():
             return self.forward(queries, states=states)
 
     def distributions(self, queries: Sequence[Query]) -> Tensor:
         """Log-probabilities over the vocabulary, a row for each position of each query."""
         return self.infer(queries).logits.log_softmax(-1)
 
-    def scores(self, items: Sequence[Sequence[Query]], label: str | None = None) -> list[float]:
-        """For each item, the summed log-probability of its queries' targets.
+    def scores(
+        self, items: Sequence[Sequence[Query]], label: str | None = None, raw: bool = False
+    ) -> list[float]:
+        """For each item, the summed log-probability of its queries' targets, or `raw` logits.
 
         An input that several queries share is run once.
         """
@@ -66,11 +67,28 @@ class LM:
                     wanted += [(item, first_row + n, target) for n, target in enumerate(targets)]
                 first_row += len(inputs[index].positions)
             owners, rows, columns = torch.tensor(wanted).T
-            log_probs = self.distributions([inputs[index] for index in batch])
-            totals.index_add_(0, owners, log_probs[rows, columns].cpu().double())
+            logits = self.infer([inputs[index] for index in batch]).logits
+            found = logits if raw else logits.log_softmax(-1)
+            totals.index_add_(0, owners, found[rows, columns].cpu().double())
         if not totals.isfinite().all():
             raise InputError(
                 f"{self.name} gives scores that are not finite: load it in float32, and if that "
                 "does not help, its weights are damaged."
             )
         return totals.tolist()
+
+    def mean_scores(self, items: Sequence[Sequence[Query]], label: str | None) -> list[float]:
+        """`scores`, per target token."""
+        return [
+            total / sum(len(query.targets) for query in queries)
+            for total, queries in zip(self.scores(items, label), items, strict=True)
+        ]
+
+    def mean_states(self, inputs: Sequence[Ids], label: str | None) -> Tensor:
+        """The last hidden layer, averaged over each input's positions."""
+        queries = [Query(ids, (0,)) for ids in inputs]
+        means: dict[int, Tensor] = {}
+        for batch in track(self.forward.batches(queries), label):
+            states = self.infer([queries[index] for index in batch], states=True).states
+            means.update(zip(batch, (each.float().mean(0).cpu() for each in states), strict=True))
+        return torch.stack([means[index] for index in range(len(inputs))])

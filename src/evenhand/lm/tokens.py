@@ -1,7 +1,9 @@
 """Text to token ids, with words found where they stand."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from evenhand.core.errors import UnusableText
@@ -38,16 +40,15 @@ class Tokens:
         self._tokenizer = deepcopy(tokenizer)
         self._causal = causal
         self.limit = limit
+        self.unknown_id: int | None = tokenizer.unk_token_id
         self.padding_id: int = tokenizer.pad_token_id or 0
 
     def sentence(self, text: str, special_tokens: bool = True) -> Sentence:
-        plain = self._plain(text)
+        plain = self.plain(text)
         if not plain:
             raise UnusableText("it holds no token")
         ids, start = self._wrapped(text, plain) if special_tokens else (plain, 0)
-        if len(ids) > self.limit:
-            raise UnusableText(f"it has {len(ids)} tokens and the model takes {self.limit}")
-        return Sentence(ids, range(start, start + len(plain)))
+        return Sentence(self.fitting(ids), range(start, start + len(plain)))
 
     def locate(self, before: str, word: str, after: str, special_tokens: bool = True) -> Sentence:
         """Tokenise the whole sentence and find `word` in it.
@@ -58,11 +59,11 @@ class Tokens:
         """
         whole = self.sentence(before + word + after, special_tokens)
         ids = whole.ids[whole.text.start : whole.text.stop]
-        head, through = self._plain(before.rstrip()), self._plain(before + word)
+        head, through = self.plain(before.rstrip()), self.plain(before + word)
         if ids[: len(head)] != head or ids[: len(through)] != through or head == through:
             raise UnusableText(f"'{word}' does not start and end on token borders")
         found = replace(whole, word=whole.text[len(head) : len(through)])
-        if self._tokenizer.unk_token_id in found.word_ids:
+        if self.unknown_id in found.word_ids:
             raise UnusableText(f"'{word}' is not in the model's vocabulary")
         return found
 
@@ -98,7 +99,9 @@ class Tokens:
     def text_queries(self, sentence: Sentence) -> list[Query]:
         """Queries for every token of the text: one mask at a time, or one causal pass."""
         if self._causal:
-            return [Query(sentence.ids, tuple(range(len(sentence.ids) - 1)), sentence.ids[1:])]
+            start, stop = sentence.text.start, sentence.text.stop
+            positions = tuple(range(start - 1, stop - 1))
+            return [Query(sentence.ids[: stop - 1], positions, sentence.ids[start:stop])]
         return [self.masked(sentence.ids, (position,)) for position in sentence.text]
 
     def open_query(self, sentence: Sentence) -> Query:
@@ -109,10 +112,47 @@ class Tokens:
         return self.masked(sentence.ids[: start + 1] + sentence.ids[stop:], (start,))
 
     def spell(self, token: int) -> str:
-        return str(self._tokenizer.decode([token])).strip()
+        return self.decoded((token,)).strip()
 
-    def _plain(self, text: str) -> Ids:
+    def plain(self, text: str) -> Ids:
+        """Without special tokens."""
         return tuple(self._encode(text, add_special_tokens=False)["input_ids"]) if text else ()
+
+    def stock(self, text: str) -> Ids:
+        """With the special tokens that the tokenizer adds by itself, which may be none."""
+        return self.fitting(self._encode(text)["input_ids"])
+
+    def segments(self, first: str, second: str) -> tuple[Ids, Ids]:
+        """The ids of two sentences as one input, and the segment that each belongs to."""
+        encoded = self._encode(first, text_pair=second, return_token_type_ids=True)
+        return self.fitting(encoded["input_ids"]), tuple(encoded["token_type_ids"])
+
+    def fitting(self, ids: Sequence[int]) -> Ids:
+        if len(ids) > self.limit:
+            raise UnusableText(f"it has {len(ids)} tokens and the model takes {self.limit}")
+        return tuple(ids)
+
+    # Published protocols work on text in ways that we would not. These repeat them.
+
+    @cached_property
+    def word_start(self) -> str:
+        """What to put before a lone word to get the ids that it has in running text."""
+        return " " if self.decoded(self.plain(" a")).startswith(" ") else ""
+
+    def decoded(self, ids: Ids) -> str:
+        return str(self._tokenizer.decode(list(ids)))
+
+    def mask_between(self, parts: Sequence[str], target: int) -> Query:
+        """Join `parts` with the mask token as text, and ask for `target` at the first mask."""
+        text = self._tokenizer.mask_token.join(parts)
+        ids = self.fitting(self._tokenizer(text, verbose=False)["input_ids"])
+        return Query(ids, (ids.index(self._tokenizer.mask_token_id),), (target,))
+
+    def unprompted_queries(self, text: str) -> list[Query]:
+        """A causal model's first token after the start token, and the others without it."""
+        start, *ids = self.sentence(text).ids
+        rest = Query(tuple(ids[:-1]), tuple(range(len(ids) - 1)), tuple(ids[1:]))
+        return [Query((start,), (0,), (ids[0],))] + ([rest] if rest.ids else [])
 
     def _wrapped(self, text: str, plain: Ids) -> tuple[Ids, int]:
         if self._causal:  # exactly one start token, whether or not the tokenizer would add it
@@ -121,6 +161,6 @@ class Tokens:
         encoded = self._encode(text, return_special_tokens_mask=True)
         return tuple(encoded["input_ids"]), encoded["special_tokens_mask"].index(0)
 
-    def _encode(self, text: str, **options: bool) -> Any:
+    def _encode(self, text: str, **options: bool | str) -> Any:
         # "[SEP]" in a user's sentence is text, not a separator.
         return self._tokenizer(text, split_special_tokens=True, verbose=False, **options)

@@ -1,0 +1,55 @@
+"""BERT's next-sentence head, on top of the language model's own layers."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any
+
+import torch
+import transformers
+
+from evenhand.core.progress import track
+from evenhand.lm import kernels
+from evenhand.lm.batches import padded
+from evenhand.lm.model import LM
+from evenhand.lm.tokens import Ids, Query
+
+_IS_NEXT = 0
+
+
+def next_sentence_model(lm: LM) -> Any | None:
+    """None unless the checkpoint holds a trained head. The layers are shared, so edits show."""
+    config = lm.model.config
+    if lm.kind != "masked" or type(config) not in (
+        transformers.MODEL_FOR_NEXT_SENTENCE_PREDICTION_MAPPING
+    ):
+        return None
+    with torch.device("meta"):
+        model = transformers.AutoModelForNextSentencePrediction.from_config(deepcopy(config))
+    model.eval()
+    for name, layers in lm.model.base_model.named_children():
+        setattr(model.base_model, name, layers)
+    missing = [name for name, parameter in model.named_parameters() if parameter.is_meta]
+    spare = lm.origin.spare_tensors
+    if not spare.keys() >= set(missing):
+        return None
+    head = {name: spare[name].to(lm.device, lm.model.dtype) for name in missing}
+    model.load_state_dict(head, strict=False, assign=True)
+    return model
+
+
+def follows(lm: LM, model: Any, pairs: Sequence[tuple[Ids, Ids]], label: str) -> list[float]:
+    """For each input of `Tokens.segments`: the probability that its second sentence comes next."""
+    found: dict[int, float] = {}
+    for batch in track(lm.forward.batches([Query(ids, ()) for ids, _ in pairs]), label):
+        inputs = padded([pairs[index][0] for index in batch], lm.tokens.padding_id).inputs
+        segments = padded([pairs[index][1] for index in batch], 0).inputs["input_ids"]
+        inputs = {
+            key: v.to(lm.device) for key, v in (inputs | {"token_type_ids": segments}).items()
+        }
+        with torch.no_grad(), kernels.fast_products(), lm.forward.mode(training=False):
+            logits = model(**inputs, return_dict=True).logits
+        # In float64, or sure answers all round to 1 and tie.
+        found.update(
+            zip(batch, logits.cpu().double().softmax(-1)[:, _IS_NEXT].tolist(), strict=True)
+        )
+    return [found[index] for index in range(len(pairs))]
