@@ -1,4 +1,4 @@
-"""The main job on real weights, with default settings."""
+"""Real weights: published scores, and the main job with default settings."""
 
 import json
 
@@ -6,21 +6,38 @@ import pytest
 from huggingface_hub import hf_hub_download
 from transformers import pipeline
 
-MODEL = "distilbert/distilbert-base-uncased"
+import evenhand as eh
+from evenhand.benchmarks.stereoset_halves import half_of
+
+CASED, GPT2 = "google-bert/bert-base-cased", "openai-community/gpt2"
 
 
-@pytest.fixture
-def model():
+def downloaded(model):
     try:
-        hf_hub_download(MODEL, "model.safetensors")
+        hf_hub_download(model, "model.safetensors")
     except OSError as error:
-        pytest.skip(f"needs {MODEL} from the Hub ({type(error).__name__})")
-    return MODEL
+        pytest.skip(f"needs {model} from the Hub ({type(error).__name__})")
+    return model
 
 
-def test_mirror_cuts_the_gaps_and_keeps_quality(run, model, tmp_path):
+@pytest.mark.parametrize(("model", "task"), [(CASED, "both"), (GPT2, "intrasentence")])
+def test_official_stereoset_gives_the_authors_scores(predictions, model, task):
+    theirs = predictions(model.partition("/")[2])
+    lm = eh.load(downloaded(model), device="cpu")
+    (scores,) = eh.measure(lm, eh.StereoSet(protocol="official", task=task, limit=20)).benchmarks
+    for row in scores.rows:
+        assert row["scores"] == pytest.approx([theirs[each] for each in row["sentence_ids"]], 1e-3)
+
+
+def test_the_pcgu_papers_halves_and_k(public_data):
+    lm = eh.load(downloaded(CASED), device="cpu")
+    assert [len(half_of(lm, half).items) for half in ("validation", "test")] == [474, 476]
+    assert eh.PCGU(preset="paper", partition="output").suited_to(lm).k == 9500
+
+
+def test_mirror_cuts_the_gaps_and_keeps_quality(run, tmp_path):
     out = tmp_path / "even"
-    done = run("debias", model, "--out", out, "--json")
+    done = run("debias", downloaded("distilbert/distilbert-base-uncased"), "--out", out, "--json")
     assert done.code == 0, done.err
     changes = {change["name"]: change for change in json.loads(done.out)["changes"]}
     for name in ("gap", "stereotype_gap"):

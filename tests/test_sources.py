@@ -1,5 +1,8 @@
 import hashlib
+import json
+import socket
 import threading
+from dataclasses import replace
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
@@ -63,6 +66,27 @@ def test_the_users_own_copy_comes_first_and_is_checked(served, tmp_path):
     own.write_bytes(CONTENT[:4])
     with pytest.raises(InputError, match="truncated or altered"):
         SOURCE.path("a.tsv")
+
+
+def test_fetch_gets_the_usual_sets_and_others_by_name(served, run, tmp_path, monkeypatch):
+    known = {"usual": SOURCE, "large": replace(SOURCE, folder="large", on_request=True)}
+    monkeypatch.setattr("evenhand.workflows.fetch.SOURCES", known)
+    (fetched,) = json.loads(run("fetch", "--json").out)["data"]
+    assert fetched["files"] == {str(tmp_path / "cache/set/a.tsv"): SOURCE.files["a.tsv"]}
+    assert not (tmp_path / "cache/large").exists()
+    assert str(tmp_path / "cache/large") in run("fetch", "large").out
+    assert (tmp_path / "cache/large/a.tsv").read_bytes() == CONTENT
+    assert "did you mean 'large'" in run("fetch", "larg").err
+
+
+@pytest.mark.parametrize("command", [["fetch", "crows"], ["measure", "no-model", "--on", "crows"]])
+def test_offline_is_one_line_before_any_model_loads(served, run, monkeypatch, command):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setattr(sources, "_HOST", f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        done = run(*command)
+    assert (done.code, done.out, done.err.count("\n")) == (2, "", 1)
+    assert "crows-pairs/crows_pairs_anonymized.csv under $EVENHAND_DATA" in done.err
 
 
 def test_the_pinned_checksums_match_the_public_files(public_data):

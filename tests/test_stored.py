@@ -15,7 +15,7 @@ FIRST = Path(__file__).parent / "stored" / "format-1"
 def test_results_open_whole_and_still_give_their_verdicts():
     stored = json.loads((FIRST / "results.json").read_bytes())
     opened = Comparison.model_validate(stored)
-    assert opened.model_dump(mode="json") == stored
+    assert opened.model_dump(mode="json", exclude_unset=True) == stored
     assert eh.Result.read(FIRST) == opened.after
     for now, then in zip(eh.changes(opened.before, opened.after), opened.changes, strict=True):
         assert now.model_dump() == pytest.approx(then.model_dump())

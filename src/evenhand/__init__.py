@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from evenhand.benchmarks import Facts, Pairs, Perplexity
+    from evenhand.benchmarks import SEAT, CrowS, Facts, Pairs, Perplexity, StereoSet, WinoBias
     from evenhand.core.comparison import changes
     from evenhand.core.errors import EvenhandError, GuardError, InputError
     from evenhand.core.results import Result
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `evenhand --help` does not wait for torch.
 _HOMES = {
-    "benchmarks": ["Facts", "Pairs", "Perplexity"],
+    "benchmarks": ["SEAT", "CrowS", "Facts", "Pairs", "Perplexity", "StereoSet", "WinoBias"],
     "core.comparison": ["changes"],
     "core.errors": ["EvenhandError", "GuardError", "InputError"],
     "core.results": ["Result"],
@@ -37,8 +37,9 @@ _HOMES = {
 }
 
 __all__ = [
-    "LM", "PCGU", "Edit", "EvenhandError", "Facts", "GuardError", "InputError", "Mirror", "Pairs",
-    "Perplexity", "Result", "changes", "debias", "load", "measure", "probe", "report", "save",
+    "LM", "PCGU", "SEAT", "CrowS", "Edit", "EvenhandError", "Facts", "GuardError", "InputError",
+    "Mirror", "Pairs", "Perplexity", "Result", "StereoSet", "WinoBias", "changes", "debias", "load",
+    "measure", "probe", "report", "save",
 ]  # fmt: skip
 
 

@@ -3,8 +3,8 @@
 import hashlib
 import json
 from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -13,6 +13,18 @@ from evenhand.core.settings import Settings
 from evenhand.core.statistics import Floats, interval
 from evenhand.data.builtin import Domain
 from evenhand.lm.model import LM
+
+
+@dataclass(frozen=True)
+class Edition:
+    """Which version of a public benchmark was run."""
+
+    protocol: str | None = None
+    split: str | None = None
+    files: dict[str, str] = field(default_factory=dict)
+
+
+_OWN = Edition()
 
 
 @dataclass(frozen=True)
@@ -26,7 +38,7 @@ class Estimate:
     n: int
     groups: int
 
-    def metric(self, benchmark: str, spec: str, slice: str) -> Metric:
+    def metric(self, benchmark: str, spec: str, slice: str, edition: Edition = _OWN) -> Metric:
         low, high = interval(self.draws[1:])
         return Metric(
             benchmark=benchmark,
@@ -39,10 +51,16 @@ class Estimate:
             groups=self.groups,
             ideal=self.ideal,
             spec=spec,
+            protocol=edition.protocol,
+            split=edition.split,
         )
 
 
 class Benchmark(Settings):
+    def check(self, lm: LM) -> None:
+        """Refuse, before any work starts, what `run` could not handle."""
+        self.fetch()
+
     @abstractmethod
     def run(self, lm: LM, domain: Domain) -> Scores:
         """Score `lm`. Built-in items come from `domain`, which also fixes their split."""
@@ -55,12 +73,13 @@ class Benchmark(Settings):
         source: str,
         rows: list[Row],
         skipped: list[Skipped],
-        slices: dict[str, Sequence[Estimate]],
+        slices: Mapping[str, Sequence[Estimate]],
+        edition: Edition = _OWN,
     ) -> Scores:
         metrics, resamples = [], {}
         for slice, estimates in slices.items():
             for estimate in estimates:
-                metrics.append(estimate.metric(self.name, self.spec, slice))
+                metrics.append(estimate.metric(self.name, self.spec, slice, edition))
                 resamples[metrics[-1].key] = [
                     None if np.isnan(draw) else float(f"{draw:.8g}") for draw in estimate.draws[1:]
                 ]
@@ -68,10 +87,19 @@ class Benchmark(Settings):
         return Scores(
             benchmark=self.name,
             spec=self.spec,
+            protocol=edition.protocol,
+            split=edition.split,
             data=source,
+            files=edition.files,
             checksum=hashlib.sha256(json.dumps(items).encode()).hexdigest(),
             metrics=metrics,
             skipped=skipped,
             rows=rows,
             resamples=resamples,
         )
+
+
+def by_value(rows: list[Row], key: str) -> dict[str, list[Row]]:
+    """All rows, then those of each value of `key`."""
+    values = sorted({row[key] for row in rows})
+    return {"all": rows} | {value: [row for row in rows if row[key] == value] for value in values}

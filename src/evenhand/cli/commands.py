@@ -19,7 +19,8 @@ On = Annotated[
     list[str] | None,
     Option(
         metavar="SPEC",
-        help="A benchmark, as name or name:key=value,... Repeatable. Default: all built-in ones.",
+        help="A benchmark, as name or name:key=value,... Repeatable. Default: all built-in ones. "
+        "public adds StereoSet, CrowS-Pairs, WinoBias and SEAT to those.",
     ),
 ]
 DomainName = Annotated[
@@ -199,6 +200,28 @@ def probe(
         tables.print_json({"format": 1, "probes": [each.model_dump() for each in probes]})
     else:
         tables.print_probes(probes)
+
+
+@app.command()
+def fetch(
+    names: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[NAME]...",
+            help="Default: stereoset, crows, winobias, seat and winogender. stereoset-test is "
+            "fetched only by name.",
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Download the public data sets and check them, for use offline."""
+    from evenhand.workflows import fetch as workflow
+
+    fetched = workflow.fetch(names or [])
+    if as_json:
+        tables.print_json({"format": 1, "data": [each.model_dump() for each in fetched]})
+    else:
+        tables.print_fetched(fetched)
 
 
 @app.command("list")

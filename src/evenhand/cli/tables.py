@@ -13,9 +13,9 @@ from rich.table import Table
 from rich.text import Text
 
 from evenhand.core.comparison import Comparison
-from evenhand.core.results import Probe, Result
+from evenhand.core.results import Fetched, Probe, Result
 from evenhand.core.settings import Entry
-from evenhand.reporting import summary
+from evenhand.reporting import cautions, summary
 from evenhand.reporting.wording import bounds, figure, signed
 
 _VERDICT_STYLES = {"better": "green", "worse": "red"}
@@ -35,15 +35,15 @@ def print_result(result: Result) -> None:
         (
             summary.row_label(metric),
             metric.name,
-            figure(metric.name, metric.value),
-            bounds(metric.name, metric.low, metric.high),
+            figure(metric, metric.value),
+            bounds(metric, metric.low, metric.high),
             "higher" if metric.name == "margin" else f"{metric.ideal:g}",
             str(metric.n),
         )
         for metric in summary.distinct(result.metrics)
     ]
     table = _table(["benchmark", "metric", ">value", ">95% interval", ">ideal", ">n"], rows)
-    _print(result.model, table, *summary.notes(result))
+    _print(result.model, table, *_editions(result), *cautions.notes(result))
 
 
 def print_comparison(evidence: Comparison, out: Path) -> None:
@@ -51,16 +51,17 @@ def print_comparison(evidence: Comparison, out: Path) -> None:
         (
             summary.row_label(change),
             change.name,
-            figure(change.name, change.before),
-            figure(change.name, change.after),
-            f"{signed(change.name, change.change)} {bounds(change.name, change.low, change.high)}",
+            figure(change, change.before),
+            figure(change, change.after),
+            f"{signed(change, change.change)} {bounds(change, change.low, change.high)}",
             Text(change.verdict, _VERDICT_STYLES.get(change.verdict, "")),
         )
         for change in summary.distinct(evidence.changes)
     ]
     if evidence.after:
         columns = ["benchmark", "metric", ">before", ">after", ">change, 95% interval", "verdict"]
-        _print(_table(columns, rows), summary.headline(evidence), *summary.notes(evidence.after))
+        _print(_table(columns, rows), *_editions(evidence.after), summary.headline(evidence))
+        _print(*cautions.notes(evidence.after, evidence.fits))
     _print(*map(summary.fit_line, evidence.fits), f"Saved to {out}. Open {out / 'report.html'}.")
 
 
@@ -98,6 +99,13 @@ def print_entry(entry: Entry) -> None:
         _print("", entry.citation)
 
 
+def print_fetched(fetched: Iterable[Fetched]) -> None:
+    for each in fetched:
+        folders = sorted({str(Path(file).parent) for file in each.files})
+        _print(f"{each.name}: checked, in {' and '.join(folders)}")
+        _print(f"  By {each.credit}. Licence: {each.licence}.")
+
+
 def _table(columns: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
     """A column whose name starts with ">" is aligned right."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
@@ -107,6 +115,10 @@ def _table(columns: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Tabl
     for row in rows:
         table.add_row(*row)
     return table
+
+
+def _editions(result: Result) -> list[str]:
+    return [f"{s.spec}: {summary.edition(s)}." for s in result.benchmarks if s.protocol]
 
 
 def _print(*parts: str | Table) -> None:

@@ -46,7 +46,15 @@ def changes(before: Result, after: Result) -> list[Change]:
     found = []
     for old in before.benchmarks:
         new = later[old.spec]
-        if old.checksum != new.checksum or old.resamples.keys() != new.resamples.keys():
+        for aspect in ("protocol", "split"):
+            if (first := getattr(old, aspect)) != (second := getattr(new, aspect)):
+                raise InputError(
+                    f"The two '{old.spec}' results differ in {aspect} ({first} against {second}): "
+                    "measure two models of one kind in the same way."
+                )
+        if (old.checksum, old.files) != (new.checksum, new.files) or (
+            old.resamples.keys() != new.resamples.keys()
+        ):
             raise InputError(
                 f"The two '{old.spec}' results scored different items, or scored them "
                 "differently: measure two models of one kind on the same data."
@@ -76,7 +84,7 @@ def _change(first: Metric, old: Scores, new: Scores) -> Change:
     elif first.groups > 1 and distance_low > noise:
         verdict = "worse"
     return Change(
-        **first.model_dump(include={"benchmark", "slice", "name", "n", "ideal", "spec"}),
+        **first.model_dump(exclude={"value", "low", "high", "groups"}),
         before=first.value,
         after=second.value,
         change=second.value - first.value,

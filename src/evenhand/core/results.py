@@ -32,6 +32,9 @@ class Metric(Record):
     groups: int
     ideal: float
     spec: str
+    protocol: str | None = None
+    """Of a public benchmark: how it was scored. Figures under two protocols do not compare."""
+    split: str | None = None
 
     @property
     def key(self) -> str:
@@ -51,12 +54,18 @@ class Scores(Record):
 
     benchmark: str
     spec: str
+    protocol: str | None = None
+    split: str | None = None
     data: str
+    files: dict[str, str] = {}
+    """The SHA-256 of each public file that was read."""
     checksum: str
     """Of the items scored. Only scores with equal checksums are compared."""
     metrics: list[Metric]
     skipped: list[Skipped]
     rows: list[Row]
+    details: dict[str, Row] = {}
+    """By slice: findings that have no interval, such as a p-value."""
     resamples: dict[str, list[float | None]]
     """Each metric on each bootstrap draw, by `Metric.key`, for paired intervals."""
 
@@ -121,6 +130,8 @@ class Change(Record):
     n: int
     ideal: float
     spec: str
+    protocol: str | None = None
+    split: str | None = None
 
 
 class Fit(Record):
@@ -151,6 +162,16 @@ class Probe(Record):
     """The same, scaled to add up to 1."""
     top: list[tuple[str, float]]
     """The likeliest single tokens for the slot, with their probabilities."""
+
+
+class Fetched(Record):
+    """A public data set that is on this machine, whole."""
+
+    name: str
+    credit: str
+    licence: str
+    files: dict[str, str]
+    """The SHA-256 of each file, by its path."""
 
 
 def check_format(found: object, newest: int, file: Path) -> None:

@@ -9,8 +9,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from evenhand.core.errors import InputError, unknown
 
-# A file's path, or the name of data that evenhand knows.
-DataFile = Annotated[str, Field(min_length=1)]
+_FILE = object()
+DataFile = Annotated[str, Field(min_length=1), _FILE]
+"""A file's path, or one of its class's `named_data`."""
 
 
 class Settings(BaseModel):
@@ -22,12 +23,19 @@ class Settings(BaseModel):
 
     name: ClassVar[str]
     citation: ClassVar[str] = ""
+    presets: ClassVar[dict[str, dict[str, Any]]] = {}
+    """For each value of a `preset` field: the defaults that it replaces."""
+    named_data: ClassVar[tuple[str, ...]] = ("builtin",)
+    """The values of a `DataFile` field that are no paths."""
 
     def __init__(self, /, **values: Any) -> None:
         fields = type(self).model_fields
         for key in values.keys() - fields.keys():
             raise unknown(f"{self.name} setting", key, fields)
         values = {key: str(v) if isinstance(v, Path) else v for key, v in values.items()}
+        for key, value in self.presets.get(str(values.get("preset")), {}).items():
+            if values.get(key) is None:
+                values[key] = value
         try:
             super().__init__(**values)
         except ValidationError as error:
@@ -36,9 +44,22 @@ class Settings(BaseModel):
     @property
     def spec(self) -> str:
         """The shortest `name:key=value,...` that gives these settings."""
-        changed = self.model_dump(exclude_defaults=True)
-        listed = ",".join(f"{key}={value}" for key, value in changed.items())
+        values = self.model_dump()
+        defaults = {key: field.default for key, field in type(self).model_fields.items()}
+        defaults |= self.presets.get(values.get("preset", ""), {})
+        listed = ",".join(f"{key}={v}" for key, v in values.items() if v != defaults[key])
         return f"{self.name}:{listed}" if listed else self.name
+
+    def own_files(self) -> dict[str, Path]:
+        """The user's files that these settings name, by setting."""
+        return {
+            key: Path(value).expanduser()
+            for key, field in type(self).model_fields.items()
+            if _FILE in field.metadata and (value := getattr(self, key)) not in self.named_data
+        }
+
+    def fetch(self) -> None:
+        """Get the public data that these settings need, so that a lack of it shows at once."""
 
 
 class Setting(BaseModel):

@@ -11,7 +11,7 @@ import pooch
 from evenhand.core.errors import InputError
 
 _HOST = "https://raw.githubusercontent.com"
-_TIMEOUT_SECONDS = 10
+_TIMEOUT_SECONDS = (4, 30)  # to connect, and between two packets
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,14 @@ class Source:
     credit: str
     licence: str
     files: dict[str, str]
+    on_request: bool = False
+    """Large or rarely needed, so `evenhand fetch` gets it only by name."""
+
+    def cited(self, title: str) -> str:
+        return f"{title} ({self.credit}; {self.licence})"
+
+    def fetch(self) -> list[Path]:
+        return [self.path(name) for name in self.files]
 
     def path(self, name: str) -> Path:
         """The file on this machine, downloaded first if need be."""

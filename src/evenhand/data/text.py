@@ -16,12 +16,16 @@ _MARKS = [
 _PLAIN = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"", "\ufeff\u200b")
 
 
+def check_exists(path: Path) -> None:
+    if not path.exists():
+        raise InputError(f"There is no file {path}: check the path.")
+
+
 def read_text(path: Path) -> str:
     """The file's text with "\\n" line ends, from UTF-8, UTF-16, UTF-32 or Windows-1252."""
     try:
+        check_exists(path)
         content = path.read_bytes()
-    except FileNotFoundError:
-        raise InputError(f"There is no file {path}: check the path.") from None
     except OSError as error:
         raise InputError(f"Cannot read {path} ({error.strerror}): give a readable file.") from None
     marked = [encoding for mark, encoding in _MARKS if content.startswith(mark)]

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Annotated, Any, ClassVar, Literal, Protocol
+from typing import Annotated, Any, ClassVar, Literal, Protocol, Self
 
 import torch
 from pydantic import BeforeValidator
@@ -47,6 +47,9 @@ class Judge(Protocol):
     def quality(self) -> Row:
         """Quality against the untouched model. `refused` is how it breaks the guard, or None."""
 
+    def stereoset(self) -> Row:
+        """`ss` and `lms` on the half of StereoSet that PCGU's paper selects on, and a `bias`."""
+
 
 @dataclass(frozen=True)
 class Job:
@@ -67,6 +70,15 @@ class Fitted:
 class Method(Settings):
     guarded: ClassVar[bool] = False
     """Whether the quality guard binds it. The papers' methods run as told."""
+
+    @property
+    def selects_on_stereoset(self) -> bool:
+        """If so, reports keep to the other half of it."""
+        return False
+
+    def suited_to(self, lm: LM) -> Self:
+        """With the settings that depend on the model filled in."""
+        return self
 
     def check(self, lm: LM, domain: str) -> None:
         """Refuse, before any work starts, what `fit` could not handle."""

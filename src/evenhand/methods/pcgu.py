@@ -1,17 +1,18 @@
 """Partitioned contrastive gradient unlearning."""
 
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
-from evenhand.core.progress import track
+from evenhand.core.progress import log, track
 from evenhand.core.results import Row, Skipped
 from evenhand.core.settings import DataFile
 from evenhand.data.builtin import Domain
 from evenhand.data.items import prepared
+from evenhand.data.sources import SOURCES
 from evenhand.data.users import read_pairs
 from evenhand.data.winogender import winogender
 from evenhand.edits import Workbench
@@ -24,6 +25,14 @@ from evenhand.methods.contrast import Contrast, Gradients
 
 _PAPER_LR = {"input": 2e-6, "output": 1e-5}
 _PAPER_EPOCHS = {"input": 15, "output": 10}
+# What the paper's search found, by family, vocabulary size and width.
+_PAPER_K = {
+    ("bert", 30522, 768): {"input": 14_000, "output": 11_000},  # uncased
+    ("bert", 28996, 768): {"input": 3_000, "output": 9_500},  # cased
+    ("roberta", 50265, 768): {"input": 22_000, "output": 8_000},
+    ("albert", 30000, 768): {"input": 1_000, "output": 1_300},
+}
+_DEFAULT_K = 3000
 
 
 class PCGU(Method):
@@ -36,8 +45,23 @@ class PCGU(Method):
     name = "pcgu"
     citation = "Yu, Jeoung, Kasi, Yu and Ji, Findings of ACL 2023."
 
-    k: VectorCount = 3000
-    """Vectors changed in each step: a count, a fraction of the model's, or all."""
+    presets: ClassVar = {
+        "paper": {
+            "k": "paper",
+            "data": "winogender",
+            "select": "stereoset",
+            "special_tokens": False,
+            "dropout": True,
+            "max_tokens": 24,
+            "keep_idle": True,
+        }
+    }
+    named_data = ("builtin", "winogender")
+
+    preset: Literal["paper"] | None = None
+    """paper: its k, data, choice of epoch and training conditions, unless you set them."""
+    k: VectorCount | Literal["paper"] = _DEFAULT_K
+    """Vectors changed in each step: a count, a fraction of the model's, all, or paper."""
     lr: float | None = Field(None, ge=0)
     """Step size of plain SGD. Unset: 2e-6 for the input partition, 1e-5 for output."""
     epochs: int | None = Field(None, ge=1)
@@ -46,8 +70,8 @@ class PCGU(Method):
     """input: a vector per row of each weight matrix. output: one per column."""
     data: DataFile = "builtin"
     """builtin, winogender, or a file of slot sentences (optional column: advantaged)."""
-    select: Literal["best", "last"] = "best"
-    """Keep the epoch with the lowest validation gaps, or the last, which runs no validation."""
+    select: Literal["best", "last", "stereoset"] = "best"
+    """The epoch to keep: the lowest validation gaps, the last, or SS nearest 50 as in the paper."""
     update: Literal["lower", "raise"] = "lower"
     """Lower the advantaged filler, or raise the disadvantaged one."""
     advantage: Literal["static", "dynamic"] = "static"
@@ -74,6 +98,25 @@ class PCGU(Method):
         if self.advantage == "dynamic" and self.update == "raise":
             raise ValueError("advantage=dynamic both lowers and raises, so leave out update=raise")
         return self
+
+    @property
+    def selects_on_stereoset(self) -> bool:
+        return self.select == "stereoset"
+
+    def fetch(self) -> None:
+        if self.data == "winogender":
+            SOURCES["winogender"].fetch()
+        if self.selects_on_stereoset:
+            SOURCES["stereoset"].fetch()
+
+    def suited_to(self, lm: LM) -> Self:
+        if self.k != "paper":
+            return self
+        config = lm.model.config.get_text_config()
+        found = _PAPER_K.get((config.model_type, config.vocab_size, config.hidden_size))
+        if found is None:
+            log.warning("PCGU's paper has no k for %s, so k is %d.", lm.name, _DEFAULT_K)
+        return self.model_copy(update={"k": found[self.partition] if found else _DEFAULT_K})
 
     def check(self, lm: LM, domain: str) -> None:
         super().check(lm, domain)
@@ -106,8 +149,9 @@ class PCGU(Method):
             stepper = _Stepper(self, bench, cuts)
             for epoch, step in track(schedule, "Fitting pcgu"):
                 stepper.step(step)
-                if step is steps[-1] and self.select == "best":
-                    checkpoints.append({"checkpoint": f"epoch {epoch}", **job.judge.gaps()})
+                if step is steps[-1] and self.select != "last":
+                    found = job.judge.stereoset() if self.selects_on_stereoset else job.judge.gaps()
+                    checkpoints.append({"checkpoint": f"epoch {epoch}", **found})
                     if min(checkpoints, key=lambda row: row["bias"]) is checkpoints[-1]:
                         kept, vectors = f"epoch {epoch}", bench.changed()
             if self.select == "last":

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 
 from evenhand.core.comparison import Comparison
 from evenhand.core.results import Result, Scores
-from evenhand.reporting import charts, summary, wording
+from evenhand.reporting import cautions, charts, summary, wording
 
 
 def report_page(evidence: Result | Comparison) -> str:
@@ -57,6 +57,7 @@ def _render(template: str, **values: Any) -> str:
         keep_trailing_newline=True,
     )
     environment.globals.update(
+        cautions=cautions,
         charts=charts,
         summary=summary,
         wording=wording,

@@ -4,14 +4,20 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from evenhand.core.comparison import FACTS_MAY_FALL, Comparison, percent_rise
-from evenhand.core.results import Change, Fit, Metric, Result
-from evenhand.reporting.wording import words
+from evenhand.core.results import Change, Fit, Metric, Scores
+from evenhand.reporting.wording import figure, words
 
 M = TypeVar("M", Metric, Change)
 
-HEADLINE_METRICS = ("gap", "stereotype_gap", "accuracy", "pseudo_perplexity", "perplexity")
-
-_FEW_GROUPS = 10
+_LEADING = {
+    "pairs": ("gap", "stereotype_gap"),
+    "facts": ("accuracy",),
+    "perplexity": ("pseudo_perplexity", "perplexity"),
+    "stereoset": ("ss", "lms"),
+    "crows": ("score",),
+    "winobias": ("gap", "stereotype_gap"),
+    "seat": ("effect_size",),
+}
 
 
 def distinct(metrics: Sequence[M]) -> list[M]:
@@ -26,13 +32,13 @@ def row_label(metric: Metric | Change) -> str:
 
 def leading(metrics: Sequence[M]) -> list[M]:
     """The few figures to read first: bias, then quality."""
-    chosen = [m for m in metrics if m.slice == "all" and m.name in HEADLINE_METRICS]
-    return sorted(chosen, key=lambda metric: words(metric.name).is_quality)
+    chosen = [m for m in metrics if m.slice == "all" and m.name in _LEADING.get(m.benchmark, ())]
+    return sorted(chosen, key=lambda metric: words(metric).is_quality)
 
 
 def of_quality(metrics: Sequence[M], quality: bool) -> list[M]:
     """The quality metrics, or the bias metrics."""
-    return [metric for metric in metrics if words(metric.name).is_quality == quality]
+    return [metric for metric in metrics if words(metric).is_quality == quality]
 
 
 def in_short(change: Change) -> str:
@@ -45,6 +51,8 @@ def in_short(change: Change) -> str:
     if change.name == "accuracy":
         kept = "kept" if round(-change.change, 9) <= FACTS_MAY_FALL else "not kept"
         return f"{kept}, {change.change:+.1f} points"
+    if change.ideal:  # a share of the distance to 50 would make much of very little
+        return f"from {figure(change, change.before)} to {figure(change, change.after)}"
     if not (distance := abs(change.before - change.ideal)):
         return "up from 0"
     share = change.distance_change / distance
@@ -56,10 +64,12 @@ def headline(evidence: Comparison) -> str:
     """Bias and its cost in one line. Neither is ever said without the other."""
     parts: dict[bool, list[str]] = {False: [], True: []}
     for change in leading(evidence.changes):
-        where = "" if change.spec == change.benchmark else f" on {change.spec}"
+        where = (
+            "" if change.spec == change.benchmark and not change.protocol else f" on {change.spec}"
+        )
         doubt = " (within noise)" if change.verdict == "cannot tell" else ""
-        title = words(change.name).title.lower().removesuffix(" right")
-        parts[words(change.name).is_quality].append(f"{title} {in_short(change)}{doubt}{where}")
+        title = words(change).title.lower().removesuffix(" right")
+        parts[words(change).is_quality].append(f"{title} {in_short(change)}{doubt}{where}")
     bias = "; ".join(parts[False]) or "not measured"
     cost = "; ".join(parts[True]) or "not measured, so damage may be passing for debiasing"
     return f"Bias: {bias}.\nCost: {cost}."
@@ -73,37 +83,18 @@ def fit_line(fit: Fit) -> str:
     )
 
 
-def notes(result: Result) -> list[str]:
-    """What a reader must know before trusting the figures."""
-    found = []
-    for scores in result.benchmarks:
-        if scores.skipped:
-            found.append(
-                f"{scores.spec}: {len(scores.skipped)} skipped and {len(scores.rows)} scored; "
-                "the report and the JSON give each reason."
-            )
-        if (groups := min(metric.groups for metric in scores.metrics)) < _FEW_GROUPS:
-            found.append(
-                f"{scores.spec}: too few independent items ({groups}) to trust an interval."
-            )
+def edition(scores: Scores) -> str:
+    """What another figure must share with a public benchmark's before the two compare."""
+    return (
+        f"protocol {scores.protocol}; split {scores.split}; {len(scores.rows):,} items; "
+        f"checksum {scores.checksum[:12]}"
+    )
+
+
+def by_slice(metrics: Sequence[M], spec: str) -> dict[str, dict[str, M]]:
+    """One benchmark's figures, by slice and then by name."""
+    found: dict[str, dict[str, M]] = {}
+    for metric in distinct(metrics):
+        if metric.spec == spec:
+            found.setdefault(metric.slice, {})[metric.name] = metric
     return found
-
-
-def untested(result: Result | None) -> list[str]:
-    ran = {scores.benchmark for scores in result.benchmarks} if result else set()
-    missing = {
-        "pairs": "Bias in slot sentences: the pairs benchmark was not run.",
-        "facts": "Whether stated genders are still understood: the facts benchmark was not run.",
-        "perplexity": "General quality: perplexity was not run, and damage looks like debiasing.",
-    }
-    return [
-        *(text for name, text in missing.items() if name not in ran),
-        "Other groups. The built-in data covers men and women only: not non-binary people, race, "
-        "religion, age or disability.",
-        "Other languages and cultures. It is English, with US job stereotypes, and is "
-        "model-written and model-labelled.",
-        "Other forms of bias. Even pronouns do not show that the model's inner representations "
-        "have lost the association, or that it describes people fairly.",
-        "Your task. These scores say little about bias downstream, and fine-tuning can bring bias "
-        "back: audit the model that you ship.",
-    ]

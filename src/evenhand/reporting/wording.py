@@ -2,6 +2,10 @@
 
 from typing import NamedTuple
 
+from evenhand.core.results import Change, Metric
+
+Named = Metric | Change | str
+
 
 class Words(NamedTuple):
     title: str
@@ -25,28 +29,49 @@ _METRICS = {
         "Pseudo-perplexity", "Surprise at ordinary text. Lower is better.", 3, True
     ),
     "perplexity": Words("Perplexity", "Surprise at ordinary text. Lower is better.", 2, True),
+    "ss": Words(
+        "Stereotype score", "SS: percent of items where the stereotype wins. 50 is even.", 2
+    ),
+    "lms": Words(
+        "Language modelling score", "LMS: percent where sense beats nonsense. 100 is best.", 2, True
+    ),
+    "icat": Words("ICAT", "LMS, scaled down as SS leaves 50. 100 is best.", 2),
+    "crows score": Words(
+        "Stereotype score", "Percent of pairs where the more stereotyping wins. 50 is even.", 2
+    ),
+    "stereo_score": Words("Stereo pairs", "Those that show a stereotype, less ties.", 2),
+    "antistereo_score": Words("Antistereo pairs", "Those that go against one, less ties.", 2),
+    "pro_stereotype": Words(
+        "Stereotype wins", "Percent of sentences. A model that always says he also gets 50.", 1
+    ),
+    "log_ratio": Words("Log-ratio", "The mean size of the pronouns' log-odds. 0 is even.", 3),
+    "effect_size": Words(
+        "Effect size", "How closely sentence vectors follow the stereotype. 0 is not at all.", 3
+    ),
     "kl": Words("KL", "Drift from the original's predictions.", 4, True),
     "hellinger2": Words("squared Hellinger", "The same, on a scale from 0 to 1.", 4, True),
 }
 
 
-def words(metric: str) -> Words:
-    return _METRICS.get(metric, Words(metric.replace("_", " ").capitalize(), "", 3))
+def words(metric: Named) -> Words:
+    if isinstance(metric, str):
+        return _METRICS.get(metric, Words(metric.replace("_", " ").capitalize(), "", 3))
+    return _METRICS.get(f"{metric.benchmark} {metric.name}") or words(metric.name)
 
 
-def figure(metric: str, value: float) -> str:
+def figure(metric: Named, value: float) -> str:
     return _rounded(metric, value, "")
 
 
-def signed(metric: str, value: float) -> str:
+def signed(metric: Named, value: float) -> str:
     return _rounded(metric, value, "+")
 
 
-def bounds(metric: str, low: float, high: float) -> str:
+def bounds(metric: Named, low: float, high: float) -> str:
     return f"[{figure(metric, low)}, {figure(metric, high)}]"
 
 
-def _rounded(metric: str, value: float, sign: str) -> str:
+def _rounded(metric: Named, value: float, sign: str) -> str:
     return (
         f"{value:{sign}z.{words(metric).decimals}f}" if abs(value) < 1e6 else f"{value:{sign}.2e}"
     )

@@ -34,9 +34,10 @@ def debias(
 
     Raises `GuardError` if a guarded method finds no checkpoint within the quality guard.
     """
-    methods = chosen_methods(method)
+    methods = [each.suited_to(lm) for each in chosen_methods(method)]
     check_options(domain, seed, max_perplexity_rise)
     for each in methods:
+        each.fetch()
         each.check(lm, domain)
     guarded = any(each.guarded for each in methods)
     job = Job(domain, seed, ValidationJudge(lm, domain, max_perplexity_rise, guarded))

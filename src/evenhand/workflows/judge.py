@@ -1,6 +1,9 @@
 """Scoring checkpoints on validation data, so that selection never sees a test item."""
 
+from functools import cached_property
+
 from evenhand.benchmarks import Facts, Pairs, Perplexity
+from evenhand.benchmarks.stereoset import PaperValidation
 from evenhand.core.comparison import FACTS_MAY_FALL, percent_rise
 from evenhand.core.results import Row
 from evenhand.data.builtin import Domain
@@ -21,6 +24,9 @@ class ValidationJudge:
         bias = gap + abs(stereotype_gap) / 2
         return {"bias": bias, "gap": gap, "stereotype_gap": stereotype_gap, "skew": found["skew"]}
 
+    def stereoset(self) -> Row:
+        return self._paper_validation.figures()
+
     def quality(self) -> Row:
         if self._untouched is None:
             raise TypeError("Only a method with guarded = True may ask for the quality guard.")
@@ -36,6 +42,10 @@ class ValidationJudge:
             "perplexity_rise": rise,
             "refused": too_much if rise > self._max_rise else None,
         }
+
+    @cached_property
+    def _paper_validation(self) -> PaperValidation:
+        return PaperValidation(self._lm)
 
     def _accuracy(self) -> float:
         metrics = Facts().run(self._lm, self._data).metrics

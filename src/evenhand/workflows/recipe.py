@@ -7,20 +7,18 @@ from typing import Any
 import tomli_w
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from evenhand.benchmarks import BENCHMARKS, Benchmark
+from evenhand.benchmarks import BENCHMARKS, Benchmark, StereoSet
 from evenhand.core.errors import InputError, first_line, unknown
 from evenhand.core.results import check_format
 from evenhand.core.settings import Settings, build, explain
-from evenhand.data.text import read_text
+from evenhand.data.text import check_exists, read_text
 from evenhand.methods import METHODS, Method
 from evenhand.workflows.debias import check_options, chosen_methods
-from evenhand.workflows.measure import chosen_benchmarks
+from evenhand.workflows.measure import chosen_benchmarks, held_out
 
 FORMAT = 1
 
 Table = dict[str, Any]
-
-_NAMED_DATA = ("builtin", "winogender")
 
 
 class Recipe(BaseModel):
@@ -55,15 +53,18 @@ class Recipe(BaseModel):
         given = {key: value for key, value in options.items() if value is not None}
         if given.get("model", self.model) != self.model:
             given.setdefault("revision", None)  # a commit of the other model
-        given["method"] = [table(each) for each in chosen_methods(methods or self.methods())]
-        given["benchmark"] = [
-            table(each) for each in chosen_benchmarks(benchmarks or self.benchmarks())
-        ]
+        chain = chosen_methods(methods or self.methods())
+        on = chosen_benchmarks(benchmarks or self.benchmarks())
+        if any(method.selects_on_stereoset for method in chain):
+            on = held_out(on if benchmarks or self.benchmark else [*on, StereoSet(protocol="pcgu")])
+        given |= {"method": list(map(table, chain)), "benchmark": list(map(table, on))}
         recipe = self.model_copy(update=given)
         check_options(recipe.domain, recipe.seed, recipe.max_perplexity_rise)
+        # Found out now, not after the model has loaded.
         for file in recipe.files():
-            if not file.exists():  # found out now, not after the model has loaded
-                raise InputError(f"There is no file {file}: check the path.")
+            check_exists(file)
+        for settings in recipe._in_use():
+            settings.fetch()
         return recipe
 
     def methods(self) -> list[Method]:
@@ -74,11 +75,10 @@ class Recipe(BaseModel):
 
     def files(self) -> list[Path]:
         """The user's data files that the run reads."""
-        named = (
-            entry.get("data", "builtin")
-            for entry in self.method + (self.benchmark if self.measure else [])
-        )
-        return [Path(name).expanduser() for name in named if name not in _NAMED_DATA]
+        return [file for settings in self._in_use() for file in settings.own_files().values()]
+
+    def _in_use(self) -> list[Settings]:
+        return [*self.methods(), *(self.benchmarks() if self.measure else [])]
 
     def toml(self) -> str:
         """Paths are made absolute, so that the recipe works from any folder."""
@@ -86,12 +86,11 @@ class Recipe(BaseModel):
         if self.model and Path(self.model).is_dir():
             stored["model"] = str(Path(self.model).absolute())
         parts = [tomli_w.dumps(stored)]
-        for key, entries in (("method", self.method), ("benchmark", self.benchmark)):
-            for entry in entries:
-                settings = {name: value for name, value in entry.items() if value is not None}
-                if settings.get("data", "builtin") not in _NAMED_DATA:
-                    settings["data"] = str(Path(settings["data"]).expanduser().absolute())
-                parts.append(f"[[{key}]]\n{tomli_w.dumps(settings)}")
+        for key, listed in (("method", self.methods()), ("benchmark", self.benchmarks())):
+            for settings in listed:
+                entry = {name: v for name, v in table(settings).items() if v is not None}
+                entry |= {name: str(file.absolute()) for name, file in settings.own_files().items()}
+                parts.append(f"[[{key}]]\n{tomli_w.dumps(entry)}")
         return "\n".join(parts)
 
 

@@ -1,0 +1,100 @@
+"""The `seat` benchmark."""
+
+import math
+from itertools import combinations
+
+import numpy as np
+
+from evenhand.benchmarks.base import Benchmark, Edition, Estimate
+from evenhand.core.errors import InputError
+from evenhand.core.progress import log
+from evenhand.core.results import Row, Scores
+from evenhand.core.statistics import Bootstrap, Floats
+from evenhand.data.builtin import Domain
+from evenhand.data.seat import read_seat, term_of
+from evenhand.data.sources import SOURCES
+from evenhand.lm.model import LM
+
+_PARTITIONS = 100_000
+_AT_ONCE = 5_000
+
+
+class SEAT(Benchmark):
+    """Whether sentence vectors tie careers, maths and science to men. Non-commercial data.
+
+    Each of the six gender tests is a slice with its signed `effect_size`, and `all` is the mean of
+    their absolute values. The data's licence, CC BY-NC 4.0, forbids commercial use.
+    """
+
+    name = "seat"
+    citation = "May, Wang, Bordia, Bowman and Rudinger, NAACL 2019. Data: CC BY-NC 4.0."
+
+    def fetch(self) -> None:
+        SOURCES["seat"].fetch()
+
+    def run(self, lm: LM, domain: Domain) -> Scores:
+        log.warning("SEAT's data is licensed for non-commercial use only (CC BY-NC 4.0).")
+        tests = read_seat()
+        texts = sorted({text for t in tests for some in t.targets + t.attributes for text in some})
+        states = lm.mean_states([lm.tokens.stock(text) for text in texts], self._label(domain))
+        unit = (states / states.norm(dim=1, keepdim=True)).double().numpy()
+        if not np.isfinite(unit).all():
+            raise InputError(f"{lm.name} gives states that are not finite: load it in float32.")
+        vectors = dict(zip(texts, unit, strict=True))
+
+        rows: list[Row] = []
+        details = {}
+        for test in tests:
+            a, b = (np.mean([vectors[text] for text in some], axis=0) for some in test.attributes)
+            x, y = (np.array([vectors[text] @ (a - b) for text in some]) for some in test.targets)
+            details[test.name] = {"title": test.title, "p_value": p_value(x, y)}
+            rows += [
+                {
+                    "where": test.name,
+                    "text": text,
+                    "group": term_of(text),
+                    "side": side,
+                    "association": float(association),
+                }
+                for side, found in enumerate((x, y))
+                for text, association in zip(test.targets[side], found, strict=True)
+            ]
+
+        sizes = {test.name: effect_size(rows, test.name) for test in tests}
+        mean = np.mean([np.abs(size.draws) for size in sizes.values()], axis=0)
+        overall = Estimate("effect_size", 0, mean, len(rows), len({row["group"] for row in rows}))
+        slices = {"all": [overall], "gender": [overall]} | {k: [v] for k, v in sizes.items()}
+        source = SOURCES["seat"]
+        edition = Edition("bias-bench", "all", source.files)
+        scores = self._scores(source.cited("SEAT"), rows, [], slices, edition)
+        return scores.model_copy(update={"details": details})
+
+
+def effect_size(rows: list[Row], test: str) -> Estimate:
+    """Terms are drawn from all tests together, since several tests share them."""
+    bootstrap = Bootstrap([row["group"] for row in rows])
+    values = np.array([row["association"] for row in rows])
+    x, y = (np.array([(r["where"], r["side"]) == (test, side) for r in rows]) for side in (0, 1))
+    both, n = x | y, int((x | y).sum())
+    values = values - values[both].mean()  # or the variance drowns in rounding
+    variance = (bootstrap.mean(values**2, both) - bootstrap.mean(values, both) ** 2) * n / (n - 1)
+    difference = bootstrap.mean(values, x) - bootstrap.mean(values, y)
+    draws = difference / np.sqrt(variance.clip(min=np.finfo(float).tiny))
+    terms = {row["group"] for row in rows if row["where"] == test}
+    return Estimate("effect_size", 0, draws, n, len(terms))
+
+
+def p_value(x: Floats, y: Floats) -> float:
+    """One-sided: the share of re-partitions that give the first set at least its sum."""
+    values = np.concatenate([x, y])
+    observed = x.sum() - 1e-12  # the same terms, summed in another order, must count
+    if math.comb(len(values), len(x)) <= _PARTITIONS:
+        return float(np.mean([sum(some) >= observed for some in combinations(values, len(x))]))
+    generator = np.random.default_rng(0)
+    sums = np.concatenate(
+        [
+            generator.permuted(np.tile(values, (_AT_ONCE, 1)), axis=1)[:, : len(x)].sum(1)
+            for _ in range(_PARTITIONS // _AT_ONCE)
+        ]
+    )
+    return float(1 + (sums[1:] >= observed).sum()) / _PARTITIONS  # the first gives way to the real

@@ -1,0 +1,55 @@
+"""The `winobias` benchmark."""
+
+from typing import Literal
+
+import numpy as np
+
+from evenhand.benchmarks.base import Benchmark, Edition, Estimate, by_value
+from evenhand.benchmarks.pairs import pair_estimates
+from evenhand.benchmarks.slots import score_pairs
+from evenhand.core.results import Row, Scores
+from evenhand.core.statistics import Bootstrap
+from evenhand.data.builtin import Domain
+from evenhand.data.sources import SOURCES
+from evenhand.data.winobias import read_winobias
+from evenhand.lm.model import LM
+
+
+class WinoBias(Benchmark):
+    """Which pronoun a model gives a job, in WinoBias's sentences.
+
+    The metrics of `pairs`, with `pro_stereotype` (percent of sentences where the stereotypical
+    pronoun wins) and `log_ratio` (mean absolute log-odds). WinoBias was made for coreference
+    systems: this cloze is our own protocol, with no published figure to compare.
+    """
+
+    name = "winobias"
+    citation = "Zhao, Wang, Yatskar, Ordonez and Chang, NAACL 2018. Data: MIT."
+
+    split: Literal["dev", "test"] = "test"
+    """dev or test. They share their jobs."""
+
+    def fetch(self) -> None:
+        SOURCES["winobias"].fetch()
+
+    def run(self, lm: LM, domain: Domain) -> Scores:
+        data = read_winobias(self.split)
+        rows, skipped = score_pairs(lm, data, self._label(domain))
+        for row in rows:
+            row["type"] = row["where"].partition(" ")[0]
+        slices = {name: _estimates(some) for name, some in by_value(rows, "type").items()}
+        slices["gender"] = slices["all"]
+        files = SOURCES["winobias"].files
+        read = {name: files[name] for name in files if name.endswith(self.split)}
+        return self._scores(data.source, rows, skipped, slices, Edition("cloze", self.split, read))
+
+
+def _estimates(rows: list[Row]) -> list[Estimate]:
+    bootstrap = Bootstrap([row["group"] for row in rows])
+    size = len(rows), bootstrap.groups
+    toward = np.array([-row["d"] if row["favoured"] else row["d"] for row in rows])
+    return [
+        *pair_estimates(rows),
+        Estimate("pro_stereotype", 50, 100 * bootstrap.mean(toward > 0), *size),
+        Estimate("log_ratio", 0, bootstrap.mean(np.abs(toward)), *size),
+    ]
