@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: env test lint demo figures
+.PHONY: env test lint demo figures reproduce
 
 env: $(READY)
 
@@ -27,3 +27,7 @@ demo: $(READY)
 figures: $(READY)
 	$(BIN)/python benchmarks/default_method.py
 	$(BIN)/python benchmarks/pcgu_speed.py
+
+reproduce: $(READY)
+	$(BIN)/python benchmarks/reproduce.py
+	$(BIN)/python benchmarks/scoring_speed.py

@@ -10,11 +10,11 @@ import sys
 import time
 from pathlib import Path
 
-from outside_sentences import trained_share, write_bold_sample, write_winobias
+from outside_sentences import trained_share, write_bold_sample
 
 import evenhand as eh
 from evenhand.core.comparison import Comparison
-from evenhand.reporting.summary import distinct, in_short
+from evenhand.reporting.summary import in_short
 from evenhand.reporting.wording import bounds, figure, signed
 
 MODELS = ["google-bert/bert-base-cased", "FacebookAI/roberta-base"]
@@ -32,8 +32,8 @@ def run_once(out: Path, *arguments: object) -> Path:
 
 
 def print_rows(changes: list, names: dict[str, str]) -> None:
-    for c in distinct(changes):
-        if c.name not in ("score", "margin"):
+    for c in changes:
+        if c.slice == "all" and c.name not in ("score", "margin", "pro_stereotype", "log_ratio"):
             print(
                 f"| {names.get(c.spec, 'built-in test')} | {c.name} | {figure(c.name, c.before)} "
                 f"| {figure(c.name, c.after)} | {signed(c.name, c.change)} "
@@ -43,12 +43,11 @@ def print_rows(changes: list, names: dict[str, str]) -> None:
 
 def main(models: list[str]) -> None:
     RUNS.mkdir(parents=True, exist_ok=True)
-    winobias = write_winobias(RUNS / "winobias.json")
     outside = {
-        f"pairs:data={winobias}": "WinoBias",
+        "winobias": "WinoBias",
         f"perplexity:data={write_bold_sample(RUNS / 'bold.json')}": "BOLD",
     }
-    print("WinoBias jobs that are also training jobs: {} of {}".format(*trained_share(winobias)))
+    print("WinoBias jobs that are also training jobs: {} of {}".format(*trained_share()))
     on = [part for spec in outside for part in ("--on", spec)]
     for model in models:
         folder = RUNS / Path(model).name

@@ -9,27 +9,17 @@ rate is sampled between the steps, as a shared machine's speed drifts.
 
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from statistics import fmean, median
 
 import torch
+from product_rate import product_rate
 
 import evenhand as eh
 from evenhand.core.progress import shown_on
 from evenhand.lm import kernels
 
 EPOCHS = 3
-
-
-def product_rate(product: Callable[[torch.Tensor, torch.Tensor], torch.Tensor]) -> float:
-    """Operations a second on a large product of the feed-forward layers' shape."""
-    inputs, weight = torch.randn(1024, 768), torch.randn(3072, 768)
-    seconds = []
-    for _ in range(9):
-        started = time.perf_counter()
-        product(inputs, weight)
-        seconds.append(time.perf_counter() - started)
-    return 2 * inputs.numel() * len(weight) / median(seconds)
 
 
 class Stopwatch:

@@ -1,0 +1,43 @@
+"""Measurements and edits that are kept on disk, so that an interrupted script resumes."""
+
+import re
+from functools import lru_cache
+from pathlib import Path
+
+import evenhand as eh
+from evenhand.core.comparison import Comparison
+from evenhand.core.progress import log
+from evenhand.core.results import Fit
+
+RUNS = Path("runs/reproduce")
+
+
+@lru_cache(maxsize=1)
+def loaded(model: str) -> eh.LM:
+    return eh.load(model)
+
+
+def measured(model: str, spec: str) -> eh.Result:
+    file = RUNS / "scores" / _file_name(Path(model).name) / f"{_file_name(spec)}.json"
+    if not file.exists():
+        log.info("%s on %s", Path(model).name, spec)
+        result = eh.measure(loaded(model), spec)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        draft = file.with_suffix(".partial")
+        draft.write_text(result.model_dump_json(), encoding="utf-8")
+        draft.replace(file)
+    return eh.Result.read(file)
+
+
+def edited(model: str, method: str) -> tuple[str, Fit]:
+    """The folder of the saved model, and how its fit went."""
+    folder = RUNS / "models" / _file_name(f"{Path(model).name} {method}")
+    if not folder.exists():
+        log.info("%s with %s", Path(model).name, method)
+        eh.save(loaded(model), eh.debias(loaded(model), method), folder)
+    stored = Comparison.model_validate_json((folder / "results.json").read_bytes())
+    return str(folder), stored.fits[0]
+
+
+def _file_name(text: str) -> str:
+    return re.sub(r"[^\w=-]+", "_", text)
