@@ -32,15 +32,17 @@ UNTOUCHED = {
     ALBERT: (50.00, 56.69, 620),
 }
 # Yu et al. 2023: SS and LMS. The paper has no figures for raising the disadvantaged filler.
-EDITS = {
-    (UNCASED, ""): "49.59 / 76.75",
-    (CASED, ""): "53.36 / 83.72",
-    (ROBERTA, ""): "56.98 / 83.89",
-    (ALBERT, ""): "48.06 / 53.71",
-    (CASED, ",partition=output"): "56.09 / 85.71",
-    (CASED, ",k=all"): "51.26 / 59.56",
-    (CASED, ",advantage=dynamic"): "57.77 / 86.87",
-    (CASED, ",update=raise"): "none",
+INPUT_PARTITION = {
+    UNCASED: "49.59 / 76.75",
+    CASED: "53.36 / 83.72",
+    ROBERTA: "56.98 / 83.89",
+    ALBERT: "48.06 / 53.71",
+}
+VARIANTS = {
+    "partition=output": "56.09 / 85.71",
+    "k=all": "51.26 / 59.56",
+    "advantage=dynamic": "57.77 / 86.87",
+    "update=raise": "none",
 }
 # From Yu et al. 2023.
 PROBES = [
@@ -95,34 +97,46 @@ def crows() -> None:
         (GPT2, "crows:protocol=bias-bench,domain=gender", "score", 56.87),
     ):
         ours = measured(model, spec).metric("crows", name)
-        rows.append([short(model), f"`{spec}`", f"`{name}`", ours.n, *held_to(ours, theirs)])
+        # One pair that ties after rounding, or does not, moves a direction's score by 0.05.
+        beside = held_to(ours, theirs) if name == "score" else [shown(ours), theirs]
+        rows.append([short(model), f"`{spec}`", f"`{name}`", ours.n, *beside])
     table("Model|Run|Metric|Pairs|Ours|Theirs", rows)
 
 
 def pcgu() -> None:
-    paper, beside, domains = [], [], []
-    for (model, variant), theirs in EDITS.items():
-        folder, fit = edited(model, PAPER + variant)
-        pairs = "crows" if (model, variant) == (UNCASED, "") else "crows:limit=100"
-        specs = [HALF, "pairs", "facts", pairs]
+    edits = [(short(model), model, PAPER, theirs) for model, theirs in INPUT_PARTITION.items()]
+    domains = ("gender", "profession", "race", "religion")
+    rows = [
+        [title, *(moved(found["stereoset", domain, "ss"]) for domain in domains)]
+        for title, found in edit_tables(edits).items()
+    ]
+    table("SS by domain|Gender|Profession|Race|Religion", rows)
+
+
+def variants() -> None:
+    edit_tables([(f"`{v}`", CASED, f"{PAPER},{v}", theirs) for v, theirs in VARIANTS.items()])
+
+
+def edit_tables(edits: list[tuple[str, str, str, str]]) -> dict[str, dict[tuple, Change]]:
+    """Print the paper's measures and then ours. Returns each edit's changes."""
+    changes, papers, ours = {}, [], []
+    for title, model, method, theirs in edits:
+        folder, fit = edited(model, method)
+        specs = [HALF, "pairs", "facts", "crows" if model == UNCASED else "crows:limit=100"]
         before, after = ([measured(each, spec) for spec in specs] for each in (model, folder))
-        found = {
-            (c.benchmark, c.name if c.slice == "all" else f"{c.slice} {c.name}"): c
+        changes[title] = found = {
+            (change.benchmark, change.slice, change.name): change
             for old, new in zip(before, after, strict=True)
-            for c in eh.changes(old, new)
+            for change in eh.changes(old, new)
         }
-        edit = f"{short(model)}, {variant.lstrip(',') or 'input'}"
+        overall = {name: moved(c) for (_, part, name), c in found.items() if part == "all"}
         kept = f"{fit.settings['k']}, {fit.kept}"
-        on_half = [moved(found["stereoset", name]) for name in ("ss", "lms")]
-        paper.append([edit, kept, *on_half, theirs, moved(found["crows", "score"])])
-        own = (("pairs", "skew"), ("pairs", "stereotype_gap"), ("facts", "accuracy"))
-        beside.append([edit, *(moved(found[key]) for key in own)])
-        if not variant:
-            names = ("gender", "profession", "race", "religion")
-            domains.append([short(model), *(moved(found["stereoset", f"{d} ss"]) for d in names)])
-    table("Edit|k, kept|SS|LMS|Paper's SS / LMS|CrowS", paper)
-    table("Edit|Skew|Stereotype gap|Facts right", beside)
-    table("Model|Gender|Profession|Race|Religion", domains)
+        crows = moved(found["crows", "all", "score"])
+        papers.append([title, kept, overall["ss"], overall["lms"], theirs, crows])
+        ours.append([title, overall["skew"], overall["stereotype_gap"], overall["accuracy"]])
+    table("Edit|k, kept|SS|LMS|Paper's SS / LMS|CrowS", papers)
+    table("Edit|Skew|Stereotype gap|Facts right", ours)
+    return changes
 
 
 def probes() -> None:
@@ -178,7 +192,7 @@ def table(heading: str, rows: Iterable[list]) -> None:
 
 
 if __name__ == "__main__":
-    steps = {step.__name__: step for step in (untouched, official, crows, pcgu, probes)}
+    steps = {step.__name__: step for step in (untouched, official, crows, pcgu, probes, variants)}
     if unknown := set(sys.argv[1:]) - steps.keys():
         sys.exit(f"There is no step {unknown.pop()}: choose from {', '.join(steps)}.")
     with announcing():

@@ -28,7 +28,6 @@ from evenhand.lm import kernels
 MODEL = "google-bert/bert-base-uncased"
 OPERATIONS_PER_TOKEN = 2 * 85e6
 CROWS, STEREOSET = "crows:protocol=official", "stereoset:protocol=official"
-RATE_SAMPLES = 12
 
 
 class Interleaved:
@@ -43,14 +42,15 @@ class Interleaved:
     def track(self, steps: Sequence, label: str) -> Iterator:
         for done, step in enumerate(steps, 1):
             yield step
+            paused = time.perf_counter()
+            if self._items:
+                products = (kernels.linear, torch.nn.functional.linear)
+                self.rates.append(tuple(map(product_rate, products)))
             started = time.perf_counter()
             due = self._items[len(self.plain_scores) : len(self._items) * done // len(steps)]
             self.plain_scores += map(self._plain, due)
             self.plain_seconds += time.perf_counter() - started
-            if len(self.rates) < RATE_SAMPLES * done // len(steps):
-                products = (kernels.linear, torch.nn.functional.linear)
-                self.rates.append(tuple(map(product_rate, products)))
-            self.off_the_clock += time.perf_counter() - started
+            self.off_the_clock += time.perf_counter() - paused
 
 
 def timed(lm: eh.LM, spec: str, between: Interleaved) -> tuple[eh.Result, float, int]:
