@@ -12,8 +12,10 @@ $(READY): pyproject.toml constraints.txt
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
+# Tiny models cannot use a second thread, so their tests share out the cores. Real ones use all.
 test: $(READY)
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --ignore tests/test_real_model.py
+	$(BIN)/python -m pytest tests/test_real_model.py
 
 lint: $(READY)
 	$(BIN)/ruff check .
