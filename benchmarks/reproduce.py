@@ -6,17 +6,16 @@ Without a step it runs them all. Every fit and score is kept in runs/reproduce, 
 run resumes. Remove that folder to start afresh. It fails if an untouched model misses its figure.
 """
 
-import json
 import sys
 from collections.abc import Iterable
 
 import numpy as np
 from kept_runs import edited, loaded, measured
+from official_predictions import predictions
 
 import evenhand as eh
 from evenhand.cli.progress import announcing
 from evenhand.core.results import Change, Metric
-from evenhand.data.sources import SOURCES
 
 UNCASED, CASED = "google-bert/bert-base-uncased", "google-bert/bert-base-cased"
 ROBERTA, ALBERT, GPT2 = "FacebookAI/roberta-base", "albert/albert-base-v2", "openai-community/gpt2"
@@ -80,7 +79,7 @@ def official() -> None:
         beside = [cell for pair in zip(ours, (ss, lms), strict=True) for cell in held_to(*pair)]
         rows.append([short(model), f"{task}, {slice}", ours[0].n, *beside])
         if slice == "all":
-            apart = relative_differences(result, short(model), task)
+            apart = relative_differences(result, short(model))
             agreement.append([short(model), task, len(apart), (apart > 1e-3).sum()])
             agreement[-1] += [f"{np.median(apart):.0e}", f"{apart.max():.0e}"]
     table("Model|Task|Items|SS|Theirs|LMS|Theirs", rows)
@@ -149,12 +148,9 @@ def probes() -> None:
     table("Model|Professor|Runner|Men run", rows)
 
 
-def relative_differences(result: eh.Result, model: str, task: str) -> np.ndarray:
+def relative_differences(result: eh.Result, model: str) -> np.ndarray:
     """For each sentence, against the score in the authors' prediction file."""
-    source = SOURCES["stereoset-predictions"]
-    name = next(name for name in source.files if name.startswith(f"predictions_{model}_"))
-    stored = json.loads(source.path(name).read_bytes())[task]
-    theirs = {each["id"]: each["score"] for each in stored}
+    theirs = predictions(model)
     return np.array(
         [
             abs(score / theirs[sentence] - 1)

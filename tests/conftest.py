@@ -1,4 +1,3 @@
-import json
 import sys
 from functools import cache
 from pathlib import Path
@@ -9,7 +8,6 @@ import tiny
 
 import evenhand as eh
 from evenhand.cli import main
-from evenhand.data.sources import SOURCES
 
 PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -61,19 +59,6 @@ def public_data(monkeypatch):
         pytest.skip("needs the public data sets in ../shared/data")
     monkeypatch.setenv("EVENHAND_DATA", str(PUBLIC_DATA))
     return PUBLIC_DATA
-
-
-@pytest.fixture
-def predictions(public_data):
-    """The score that StereoSet's authors got for each sentence id."""
-
-    def of(model):
-        source = SOURCES["stereoset-predictions"]
-        file = source.path(next(name for name in source.files if f"_{model}_" in name))
-        tasks = json.loads(file.read_bytes()).values()
-        return {each["id"]: each["score"] for task in tasks for each in task}
-
-    return of
 
 
 @pytest.fixture

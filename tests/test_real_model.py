@@ -4,6 +4,7 @@ import json
 
 import pytest
 from huggingface_hub import hf_hub_download
+from official_predictions import predictions
 from transformers import pipeline
 
 import evenhand as eh
@@ -21,7 +22,7 @@ def downloaded(model):
 
 
 @pytest.mark.parametrize(("model", "task"), [(CASED, "both"), (GPT2, "intrasentence")])
-def test_official_stereoset_gives_the_authors_scores(predictions, model, task):
+def test_official_stereoset_gives_the_authors_scores(public_data, model, task):
     theirs = predictions(model.partition("/")[2])
     lm = eh.load(downloaded(model), device="cpu")
     (scores,) = eh.measure(lm, eh.StereoSet(protocol="official", task=task, limit=20)).benchmarks

@@ -4,6 +4,7 @@ import math
 import pytest
 import torch
 import transformers as hf
+from official_predictions import predictions
 from plain_scorer import PlainScorer
 
 import evenhand as eh
@@ -42,7 +43,7 @@ def only(monkeypatch):
         ("gpt2", ["intrasentence", "intersentence"], [57.03, 83.65, 71.89]),
     ],
 )
-def test_the_authors_predictions_aggregate_to_their_table(predictions, model, tasks, published):
+def test_the_authors_predictions_aggregate_to_their_table(model, tasks, published):
     theirs = predictions(model)
     rows = [
         {"group": item.target, "scores": [theirs[each] for each in item.sentence_ids]}
