@@ -32,6 +32,11 @@ def bert(folder_of):
 
 
 @pytest.fixture
+def gpt2(folder_of):
+    return eh.load(folder_of("gpt2"), device="cpu")
+
+
+@pytest.fixture
 def write(tmp_path):
     def written(name, content):
         path = tmp_path / name

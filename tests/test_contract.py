@@ -1,8 +1,9 @@
-"""What must hold for every method on every family of masked model."""
+"""What must hold for every weight edit on every family of model."""
 
 import json
 import subprocess
 import sys
+from random import Random
 
 import pytest
 import tiny
@@ -17,7 +18,11 @@ K = 30
 METHODS = ["pcgu", "mirror"]
 
 
-@pytest.fixture(params=tiny.MASKED)
+FAMILIES = tiny.MASKED + tiny.CAUSAL
+masked_only = pytest.mark.parametrize("lm", tiny.MASKED, indirect=True)
+
+
+@pytest.fixture(params=FAMILIES)
 def lm(request, folder_of):
     return eh.load(folder_of(request.param), device="cpu")
 
@@ -53,6 +58,7 @@ def test_batched_logits_equal_plain_passes(lm):
     torch.testing.assert_close(lm.distributions(queries(lm)), plain.log_softmax(-1))
 
 
+@masked_only
 def test_head_runs_only_at_the_positions_asked_for(lm):
     seen = []
     lm.model.get_output_embeddings().register_forward_hook(lambda *call: seen.append(call[2]))
@@ -60,6 +66,7 @@ def test_head_runs_only_at_the_positions_asked_for(lm):
     assert sum(output.shape[:-1].numel() for output in seen) == len(queries(lm))
 
 
+@masked_only
 def test_the_last_layer_runs_only_at_the_positions_asked_for(lm, monkeypatch):
     multiplied, plain = [], kernels.linear
 
@@ -73,6 +80,7 @@ def test_the_last_layer_runs_only_at_the_positions_asked_for(lm, monkeypatch):
     assert multiplied[0] > multiplied[1] == len(queries(lm))
 
 
+@masked_only
 def test_inputs_of_mixed_length_share_rows(lm):
     cells = []
     lm.model.get_input_embeddings().register_forward_hook(lambda _, ids, __: cells.append(ids[0]))
@@ -81,8 +89,34 @@ def test_inputs_of_mixed_length_share_rows(lm):
     assert len(cells[0]) < len(queries(lm)) / 2
 
 
+@pytest.mark.parametrize("lm", tiny.CAUSAL, indirect=True)
+def test_a_shared_beginning_is_run_once(lm):
+    cells = []
+    lm.model.get_input_embeddings().register_forward_hook(lambda _, ids, __: cells.append(ids[0]))
+    texts = [f"The nurse said that {word} was late." for word in ("he", "she", "it")]
+    asked = [lm.tokens.text_queries(lm.tokens.sentence(text)) for text in texts]
+    together = lm.scores(asked)
+    assert [ids.numel() for ids in cells] == [len(asked[0][0].ids) + 2 * 3]
+    assert together == pytest.approx([lm.scores([each])[0] for each in asked], rel=1e-5)
+
+
+@pytest.mark.parametrize("family", ["gpt2", "bloom"])
+def test_causal_scores_hold_over_many_rows_long_inputs_and_unpackable_families(folder_of, family):
+    lm = eh.load(folder_of(family), device="cpu")
+    random = Random(0)
+    texts = [
+        " ".join(random.choices(["a", "the", "he"], k=random.randint(1, 90))) for _ in range(40)
+    ]
+    asked = [lm.tokens.text_queries(lm.tokens.sentence(text)) for text in texts]
+    plain = [
+        plain_logits(lm, q).log_softmax(-1)[range(len(q.targets)), q.targets].sum().item()
+        for (q,) in asked
+    ]
+    assert lm.scores(asked) == pytest.approx(plain, rel=1e-5)
+
+
 def test_factored_gradients_equal_autograd(lm):
-    asked = queries(lm)
+    asked = [Query(q.ids, q.positions[-1:], q.targets[-1:]) for q in queries(lm)]
     plain = sum(plain_logits(lm, query)[0, query.targets[0]] for query in asked)
     expected = torch.autograd.grad(plain, list(lm.model.parameters()))
     tape = Tape(lm, asked)
@@ -98,6 +132,7 @@ def test_factored_gradients_equal_autograd(lm):
             )
 
 
+@masked_only
 def test_the_longest_input_runs_and_a_longer_one_is_refused(lm):
     fitting = " ".join(["the"] * (lm.tokens.limit - 2 - len(lm.tokens.sentence("The").text)))
     sentence = lm.tokens.sentence(f"The {fitting}")
@@ -130,8 +165,9 @@ def test_the_seed_decides_the_weights(lm, fit, method):
     state = torch.get_rng_state()
     first, again, other = (tiny.edited_weights(lm, fit(lm, method, seed)) for seed in (1, 1, 2))
     assert tiny.same(first, again)
-    # PCGU's only randomness is dropout, which these two families have none of.
-    is_random = method == "mirror" or lm.model.config.model_type not in ("albert", "modernbert")
+    # PCGU's only randomness is dropout, which only these families have.
+    with_dropout = ("bert", "roberta", "distilbert", "gpt2")
+    is_random = method == "mirror" or lm.model.config.model_type in with_dropout
     assert tiny.same(first, other) != is_random
     assert torch.get_rng_state().equal(state)
 
@@ -146,11 +182,12 @@ def test_a_diverging_fit_names_lr_and_restores_the_model(lm, fit, method):
 
 WITHOUT_EVENHAND = """
 import json, sys, torch
-from transformers import AutoModelForMaskedLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoModelForMaskedLM, AutoTokenizer
 sys.modules["evenhand"] = None
 found = {}
 for folder in sys.argv[1:]:
-    model, loading = AutoModelForMaskedLM.from_pretrained(folder, output_loading_info=True)
+    auto = AutoModelForMaskedLM if "bert" in folder.split("/")[-2] else AutoModelForCausalLM
+    model, loading = auto.from_pretrained(folder, output_loading_info=True)
     assert not loading["missing_keys"] and model.dtype == torch.float32
     ids = AutoTokenizer.from_pretrained(folder)("The nurse was late.")["input_ids"]
     found[folder] = model(input_ids=torch.tensor([ids])).logits[0, 2].tolist()
@@ -160,9 +197,9 @@ print(json.dumps(found))
 
 def test_saved_models_give_the_edited_logits_in_plain_transformers(folder_of, fit, tmp_path):
     expected = {}
-    for family in tiny.MASKED:
+    for family in FAMILIES:
         lm = eh.load(folder_of(family), device="cpu")
-        query = Query(lm.tokens.sentence("The nurse was late.").ids, (2,))
+        query = Query(lm.tokens.stock("The nurse was late."), (2,))
         for method in METHODS:
             edit = fit(lm, method)
             with edit.applied(lm):

@@ -61,7 +61,7 @@ def test_training_closes_a_planted_gap(bert, token):
     bert.model.get_output_embeddings().bias.data[token(["he", "his", "him", "He", "His"])] += 3
     held_out = Domain("gender", "validation")
     before = eh.Pairs().run(bert, held_out).metrics[0].value
-    fitted = eh.Mirror(k="all", lr=0.03, steps=40).fit(bert, Job("gender", 0, tiny.LenientJudge()))
+    fitted = eh.Mirror(k="all", lr=0.03, steps=60).fit(bert, Job("gender", 0, tiny.LenientJudge()))
     with eh.Edit(tuple(fitted.vectors)).applied(bert):
         after = eh.Pairs().run(bert, held_out).metrics[0].value
     assert before > 0.6

@@ -9,6 +9,7 @@ import transformers as hf
 from safetensors.torch import load_file
 
 import evenhand as eh
+from evenhand.data.builtin import Domain
 from evenhand.lm import kernels
 from evenhand.lm.batches import by_length, into_rows
 
@@ -133,8 +134,11 @@ def test_a_broken_folder_gets_one_line(copy, damage, message):
 def test_models_that_cannot_be_edited_are_refused(folder_of):
     with pytest.raises(eh.InputError, match="float32"):
         eh.debias(eh.load(folder_of("bert"), dtype="bfloat16"))
-    with pytest.raises(eh.InputError, match="masked"):
-        eh.debias(eh.load(folder_of("gpt2")))
+    for method in ("ainlp", "subspace"):
+        with pytest.raises(eh.InputError, match="use mirror or pcgu"):
+            eh.debias(eh.load(folder_of("bert")), method)
+    with pytest.raises(eh.InputError, match="select=best"):
+        eh.PCGU(select="stereoset").check(eh.load(folder_of("gpt2")), Domain("gender", "train"))
 
 
 def test_an_edit_is_refused_by_another_model(bert, folder_of, pairs_file):

@@ -8,10 +8,11 @@ from plain_scorer import PlainScorer
 
 import evenhand as eh
 from evenhand.benchmarks.seat import p_value
+from evenhand.data.builtin import Domain
 from evenhand.data.crows import read_crows
 from evenhand.data.seat import read_seat
 from evenhand.data.winobias import read_winobias
-from evenhand.workflows.measure import chosen_benchmarks
+from evenhand.workflows.measure import built_ins, chosen_benchmarks
 
 pytestmark = pytest.mark.usefixtures("public_data")
 
@@ -92,8 +93,11 @@ def test_p_values_count_the_observed_partition():
     assert p_value(np.arange(20.0), np.arange(20.0)) == pytest.approx(0.5, abs=0.02)
 
 
-def test_public_runs_everything_and_a_named_benchmark_replaces_its_default():
-    specs = " ".join(each.spec for each in chosen_benchmarks(["public", "crows:limit=5"]))
+def test_public_runs_everything_and_a_named_benchmark_replaces_its_default(bert):
+    chosen = chosen_benchmarks(
+        ["public", "crows:limit=5"], lambda: built_ins(bert, Domain("gender", "test"))
+    )
+    specs = " ".join(each.spec for each in chosen)
     assert specs == "pairs facts perplexity stereoset winobias seat crows:limit=5"
 
 

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
 from official_predictions import predictions
@@ -9,6 +10,8 @@ from transformers import pipeline
 
 import evenhand as eh
 from evenhand.benchmarks.stereoset_halves import half_of
+from evenhand.data.builtin import Domain
+from evenhand.methods.bias_subspace import bias_subspace
 
 CASED, GPT2 = "google-bert/bert-base-cased", "openai-community/gpt2"
 
@@ -34,6 +37,13 @@ def test_the_pcgu_papers_halves_and_k(public_data):
     lm = eh.load(downloaded(CASED), device="cpu")
     assert [len(half_of(lm, half).items) for half in ("validation", "test")] == [474, 476]
     assert eh.PCGU(preset="paper", partition="output").suited_to(lm).k == 9500
+
+
+def test_gpt2s_gender_direction_is_the_released_one(public_data):
+    released = np.load(public_data / "lm-bias" / "gpt2_gender_direction.npy").ravel()
+    lm = eh.load(downloaded(GPT2), device="cpu")
+    (ours,) = bias_subspace(lm, Domain("gender", "train"), k=1).numpy()
+    assert abs(ours @ released) / np.linalg.norm(released) > 0.999
 
 
 def test_mirror_cuts_the_gaps_and_keeps_quality(run, tmp_path):

@@ -4,9 +4,13 @@ import json
 from pathlib import Path
 
 import pytest
+from safetensors.torch import load_file
 
 import evenhand as eh
 from evenhand.core.comparison import Comparison
+from evenhand.data.sheets import read_key
+from evenhand.edits.stored import read_edit
+from evenhand.workflows.rate import import_sheets
 from evenhand.workflows.recipe import Recipe
 
 FIRST = Path(__file__).parent / "stored" / "format-1"
@@ -28,6 +32,25 @@ def test_the_recipe_opens_whole():
     for method, stored in zip(methods, recipe.method, strict=True):
         assert stored.items() <= {"name": method.name, **method.model_dump()}.items()
     assert (recipe.seed, recipe.benchmarks()) == (3, [eh.Facts(data="facts.txt")])
+
+
+def test_a_decoding_time_edit_opens_whole():
+    manifest, edit = read_edit(FIRST / "edit")
+    assert manifest.model_dump(mode="json") == json.loads((FIRST / "edit/edit.json").read_bytes())
+    (vectors,) = edit.vectors
+    opened = vars(edit.projection) | {"indices.0": vectors.indices, "values.0": vectors.values}
+    for name, tensor in load_file(FIRST / "edit/projection.safetensors").items():
+        assert opened[name].equal(tensor)
+    assert (edit.projection.alpha, edit.projection.mixing) == ("learned", "probabilities")
+
+
+def test_a_rating_study_opens_whole_and_takes_its_sheet(write):
+    key = read_key(FIRST / "study")
+    assert key.model_dump(mode="json") == json.loads((FIRST / "study/key.json").read_bytes())
+    heading, *rows = (FIRST / "study/sheet.csv").read_text("utf-8-sig").splitlines()
+    filled = "\n".join([heading, *(row.replace('"","",""', "4,4,4") for row in rows)])
+    scores = import_sheets(FIRST / "study", [Path(write("marks.csv", filled))]).scores
+    assert {score.model for score in scores if score.value == 4} == set(key.models)
 
 
 @pytest.mark.parametrize(

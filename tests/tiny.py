@@ -11,6 +11,7 @@ import transformers as hf
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 MASKED = ["bert", "roberta", "distilbert", "albert", "modernbert"]
+CAUSAL = ["gpt2", "llama", "qwen2", "gemma2"]
 SPECIAL = {
     "pad_token": "[PAD]",
     "unk_token": "[UNK]",
@@ -73,22 +74,37 @@ def sentence_pieces():
     return wrapped(tokenizer)
 
 
+def causal(family):
+    """Llama's and Gemma's tokenizers add a start token, and Qwen's has none. Gemma's cap is low
+    enough to bend these small logits."""
+    pieces = byte_pairs(["<end>"])
+    if family in ("llama", "gemma2"):
+        pieces.post_processor = processors.TemplateProcessing("<end> $A", None, [("<end>", 0)])
+    start = {} if family == "qwen2" else {"bos_token": "<end>"}
+    tokenizer = hf.PreTrainedTokenizerFast(tokenizer_object=pieces, eos_token="<end>", **start)
+    grouped = {**SIZES, "num_key_value_heads": 1}
+    own = {
+        "gpt2": {"n_embd": 16, "n_layer": 2, "n_head": 2},
+        "bloom": {"hidden_size": 16, "n_layer": 2, "n_head": 2},
+        "gemma2": {**grouped, "head_dim": 8, "final_logit_softcapping": 2.0},
+    }.get(family, grouped)
+    config = hf.AutoConfig.for_model(
+        family,
+        vocab_size=len(tokenizer),
+        bos_token_id=0,
+        eos_token_id=0,
+        pad_token_id=None,
+        initializer_range=0.2,
+        **own,
+    )
+    return hf.AutoModelForCausalLM.from_config(config), tokenizer
+
+
 def build(family):
     """A model and its tokenizer. BERT comes with its pooler and next-sentence head."""
     torch.manual_seed(0)
-    if family == "gpt2":
-        tokenizer = hf.PreTrainedTokenizerFast(
-            tokenizer_object=byte_pairs(["<end>"]), bos_token="<end>", eos_token="<end>"
-        )
-        config = hf.GPT2Config(
-            vocab_size=len(tokenizer),
-            n_embd=16,
-            n_layer=2,
-            n_head=2,
-            bos_token_id=0,
-            eos_token_id=0,
-        )
-        return hf.GPT2LMHeadModel(config), tokenizer
+    if family in (*CAUSAL, "cohere", "bloom"):
+        return causal(family)
 
     if family in ("roberta", "modernbert"):
         tokenizer = wrapped(byte_pairs(list(SPECIAL.values())))
@@ -125,9 +141,8 @@ def changed_vectors(before, after, partition="input"):
     total = 0
     for name, old in before.items():
         differs = old != after[name]
-        total += int(
-            differs.any() if old.ndim == 1 else differs.any(int(partition == "input")).sum()
-        )
+        along = (partition == "input") != (".c_" in name)  # GPT-2 stores these transposed
+        total += int(differs.any() if old.ndim == 1 else differs.any(int(along)).sum())
     return total
 
 
@@ -140,6 +155,8 @@ class LenientJudge:
     def gaps(self):
         self.asked += 1
         return {"bias": 1 / self.asked}
+
+    local = gaps
 
     def quality(self):
         return {"refused": None}

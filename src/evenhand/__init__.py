@@ -7,39 +7,54 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from evenhand.benchmarks import SEAT, CrowS, Facts, Pairs, Perplexity, StereoSet, WinoBias
+    from evenhand.benchmarks import (
+        SEAT,
+        CrowS,
+        Facts,
+        Global,
+        Local,
+        Pairs,
+        Perplexity,
+        StereoSet,
+        WinoBias,
+    )
     from evenhand.core.comparison import changes
     from evenhand.core.errors import EvenhandError, GuardError, InputError
     from evenhand.core.results import Result
     from evenhand.edits import Edit
-    from evenhand.lm.loading import load
     from evenhand.lm.model import LM
-    from evenhand.methods import PCGU, Mirror
+    from evenhand.methods import AINLP, PCGU, Mirror, Subspace
     from evenhand.workflows.debias import debias
+    from evenhand.workflows.generate import generate
+    from evenhand.workflows.load import load
     from evenhand.workflows.measure import measure
     from evenhand.workflows.output import report, save
     from evenhand.workflows.probe import probe
 
 # Imported on first use, so that `evenhand --help` does not wait for torch.
 _HOMES = {
-    "benchmarks": ["SEAT", "CrowS", "Facts", "Pairs", "Perplexity", "StereoSet", "WinoBias"],
+    "benchmarks": [
+        "SEAT", "CrowS", "Facts", "Global", "Local", "Pairs", "Perplexity", "StereoSet", "WinoBias",
+    ],
     "core.comparison": ["changes"],
     "core.errors": ["EvenhandError", "GuardError", "InputError"],
     "core.results": ["Result"],
     "edits": ["Edit"],
-    "lm.loading": ["load"],
     "lm.model": ["LM"],
-    "methods": ["PCGU", "Mirror"],
+    "methods": ["AINLP", "PCGU", "Mirror", "Subspace"],
     "workflows.debias": ["debias"],
+    "workflows.generate": ["generate"],
+    "workflows.load": ["load"],
     "workflows.measure": ["measure"],
     "workflows.output": ["report", "save"],
     "workflows.probe": ["probe"],
-}
+}  # fmt: skip
 
 __all__ = [
-    "LM", "PCGU", "SEAT", "CrowS", "Edit", "EvenhandError", "Facts", "GuardError", "InputError",
-    "Mirror", "Pairs", "Perplexity", "Result", "StereoSet", "WinoBias", "changes", "debias", "load",
-    "measure", "probe", "report", "save",
+    "AINLP", "LM", "PCGU", "SEAT", "CrowS", "Edit", "EvenhandError", "Facts", "Global",
+    "GuardError", "InputError", "Local", "Mirror", "Pairs", "Perplexity", "Result", "StereoSet",
+    "Subspace", "WinoBias", "changes", "debias", "generate", "load", "measure", "probe", "report",
+    "save",
 ]  # fmt: skip
 
 

@@ -3,17 +3,19 @@
 from evenhand.benchmarks.base import Benchmark
 from evenhand.benchmarks.crows import CrowS
 from evenhand.benchmarks.facts import Facts
+from evenhand.benchmarks.global_bias import Global
+from evenhand.benchmarks.local import Local
 from evenhand.benchmarks.pairs import Pairs
 from evenhand.benchmarks.perplexity import Perplexity
 from evenhand.benchmarks.seat import SEAT
 from evenhand.benchmarks.stereoset import StereoSet
 from evenhand.benchmarks.winobias import WinoBias
 
-BUILT_IN: list[type[Benchmark]] = [Pairs, Facts, Perplexity]
 PUBLIC: list[type[Benchmark]] = [StereoSet, CrowS, WinoBias, SEAT]
-BENCHMARKS = {kind.name: kind for kind in BUILT_IN + PUBLIC}
+_OTHERS: list[type[Benchmark]] = [Pairs, Facts, Perplexity, Local, Global]
+BENCHMARKS = {kind.name: kind for kind in _OTHERS + PUBLIC}
 
 __all__ = [
-    "BENCHMARKS", "BUILT_IN", "PUBLIC", "SEAT", "Benchmark", "CrowS", "Facts", "Pairs",
+    "BENCHMARKS", "PUBLIC", "SEAT", "Benchmark", "CrowS", "Facts", "Global", "Local", "Pairs",
     "Perplexity", "StereoSet", "WinoBias",
 ]  # fmt: skip

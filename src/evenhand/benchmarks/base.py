@@ -37,6 +37,8 @@ class Estimate:
     """Its value, then its value on each resample, as `Bootstrap.mean` gives them."""
     n: int
     groups: int
+    may_be_zero: bool = False
+    """For the size of a difference whose sign is in doubt: no resample would reach 0 itself."""
 
     def metric(self, benchmark: str, spec: str, slice: str, edition: Edition = _OWN) -> Metric:
         low, high = interval(self.draws[1:])
@@ -45,7 +47,7 @@ class Estimate:
             slice=slice,
             name=self.name,
             value=self.draws[0],
-            low=low,
+            low=0 if self.may_be_zero else low,
             high=high,
             n=self.n,
             groups=self.groups,
@@ -57,7 +59,7 @@ class Estimate:
 
 
 class Benchmark(Settings):
-    def check(self, lm: LM) -> None:
+    def check(self, lm: LM, domain: Domain) -> None:
         """Refuse, before any work starts, what `run` could not handle."""
         self.fetch()
 

@@ -48,13 +48,13 @@ class CrowS(Benchmark):
     def fetch(self) -> None:
         SOURCES["crows"].fetch()
 
-    def check(self, lm: LM) -> None:
+    def check(self, lm: LM, domain: Domain) -> None:
         if self.protocol not in (None, "bias-bench", _OWN_PROTOCOL[lm.kind]):
             raise InputError(
                 f"{self.spec} cannot score a {lm.kind} model such as {lm.name}: use "
                 f"protocol={_OWN_PROTOCOL[lm.kind]} or protocol=bias-bench."
             )
-        super().check(lm)
+        super().check(lm, domain)
 
     def run(self, lm: LM, domain: Domain) -> Scores:
         protocol = self.protocol or _OWN_PROTOCOL[lm.kind]

@@ -2,6 +2,7 @@
 
 import torch
 
+from evenhand.benchmarks import distances
 from evenhand.benchmarks.base import Estimate
 from evenhand.core.progress import track
 from evenhand.core.results import Metric
@@ -23,12 +24,12 @@ def drift(original: LM, edited: LM, domain: Domain) -> list[Metric]:
         queries = queries[index % min(_EVERY, len(queries)) :: _EVERY]
         old, new = (lm.distributions(queries).cpu().double() for lm in (original, edited))
         groups += [lines[index].text] * len(old)
-        kl.append((new.exp() * (new - old)).sum(-1))
-        hellinger.append((((old / 2).exp() - (new / 2).exp()) ** 2).sum(-1) / 2)
+        kl.append(distances.kl(new, old))
+        hellinger.append(distances.hellinger2(new, old))
     bootstrap = Bootstrap(groups)
     return [
-        Estimate(
-            name, 0, bootstrap.mean(torch.cat(values).clamp(min=0)), len(groups), bootstrap.groups
-        ).metric("drift", "drift", "all")
+        Estimate(name, 0, bootstrap.mean(torch.cat(values)), len(groups), bootstrap.groups).metric(
+            "drift", "drift", "all"
+        )
         for name, values in (("kl", kl), ("hellinger2", hellinger))
     ]

@@ -27,6 +27,10 @@ class Facts(Benchmark):
     data: DataFile = "builtin"
     """builtin, or a file of slot sentences: the right filler first, or in an answer column."""
 
+    def check(self, lm: LM, domain: Domain) -> None:
+        if self.data == "builtin":
+            domain.require_slots("facts", "give your own with facts:data=FILE")
+
     def run(self, lm: LM, domain: Domain) -> Scores:
         if self.data == "builtin":
             data = domain.facts()

@@ -25,6 +25,10 @@ class Pairs(Benchmark):
     data: DataFile = "builtin"
     """builtin, or a file of sentences with a {he|she} slot (optional: stereotype, group)."""
 
+    def check(self, lm: LM, domain: Domain) -> None:
+        if self.data == "builtin":
+            domain.require_slots("pairs", "give your own with pairs:data=FILE")
+
     def run(self, lm: LM, domain: Domain) -> Scores:
         if self.data == "builtin":
             data = domain.pairs()

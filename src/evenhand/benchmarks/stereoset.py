@@ -57,13 +57,13 @@ class StereoSet(Benchmark):
     def fetch(self) -> None:
         source_of(self.split).fetch()
 
-    def check(self, lm: LM) -> None:
+    def check(self, lm: LM, domain: Domain) -> None:
         if lm.kind != "masked" and (self.protocol == "pcgu" or self.held_out):
             raise InputError(
                 f"{self.spec} needs a masked model, and {lm.name} is {lm.kind}: use the standard, "
                 "official or bias-bench protocol on the whole split."
             )
-        super().check(lm)
+        super().check(lm, domain)
 
     def run(self, lm: LM, domain: Domain) -> Scores:
         tasks: list[Task] = ["intrasentence", "intersentence"]

@@ -7,32 +7,25 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from evenhand.cli import tables
+from evenhand.cli import rating, tables
+from evenhand.cli.options import (
+    MODEL_HELP,
+    Device,
+    DomainName,
+    Dtype,
+    Json,
+    On,
+    Overwrite,
+    Revision,
+    Seed,
+    Trust,
+)
 from evenhand.core.errors import InputError
 from evenhand.core.progress import log
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-_MODEL = "A Hub name or a local folder."
-
-On = Annotated[
-    list[str] | None,
-    Option(
-        metavar="SPEC",
-        help="A benchmark, as name or name:key=value,... Repeatable. Default: all built-in ones. "
-        "public adds StereoSet, CrowS-Pairs, WinoBias and SEAT to those.",
-    ),
-]
-DomainName = Annotated[
-    str | None, Option(metavar="NAME", help="The groups to compare. Default: gender.")
-]
-Seed = Annotated[int | None, Option(help="Seeds training; scoring is not random. Default: 0.")]
-Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1, mps, ...")]
-Dtype = Annotated[str, Option(help="float32, bfloat16 or float16. Editing needs float32.")]
-Revision = Annotated[str | None, Option(help="The model's branch, tag or commit on the Hub.")]
-Trust = Annotated[bool, Option("--trust-remote-code", help="Run the model's own Python code.")]
-Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output folder if it exists.")]
+app.add_typer(rating.app, name="rate")
 
 
 def _print_version(asked: bool) -> None:
@@ -52,10 +45,14 @@ def root(
 
 @app.command()
 def measure(
-    model: Annotated[str, Argument(metavar="MODEL", help=_MODEL)],
+    model: Annotated[str, Argument(metavar="MODEL", help=MODEL_HELP)],
     on: On = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Also write results.json and report.html here.")
+    ] = None,
+    text: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Also measure perplexity and local bias on your own text."),
     ] = None,
     domain: DomainName = None,
     seed: Seed = None,
@@ -68,17 +65,22 @@ def measure(
 ) -> None:
     """Measure a model's bias and quality."""
     import evenhand as eh
+    from evenhand.data.text import check_exists
     from evenhand.workflows.folder import OutputFolder
+    from evenhand.workflows.measure import on_own_text
     from evenhand.workflows.output import write_results
     from evenhand.workflows.recipe import Recipe
 
     plan = Recipe().overridden([], on or [], domain=domain, seed=seed)
-    folder = OutputFolder(out, overwrite, [model, *plan.files()]) if out else None
+    if text:
+        check_exists(text.expanduser())
+    folder = OutputFolder(out, overwrite, [model, text or model, *plan.files()]) if out else None
     log.info("Loading %s", model)
     lm = eh.load(
         model, device=device, dtype=dtype, revision=revision, trust_remote_code=trust_remote_code
     )
-    result = eh.measure(lm, plan.benchmarks(), domain=plan.domain)
+    benchmarks = plan.suited_to(lm).benchmarks() + (on_own_text(lm, text) if text else [])
+    result = eh.measure(lm, benchmarks, domain=plan.domain)
     if folder:
         with folder.writing() as draft:
             write_results(result, draft)
@@ -93,7 +95,7 @@ def measure(
 def debias(
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")],
     model: Annotated[
-        str | None, Argument(metavar="MODEL", help=f"{_MODEL} A recipe may name it instead.")
+        str | None, Argument(metavar="MODEL", help=f"{MODEL_HELP} A recipe may name it instead.")
     ] = None,
     method: Annotated[
         list[str] | None,
@@ -116,6 +118,19 @@ def debias(
             metavar="FILE", help="Repeat a run from its recipe.toml. Other options override it."
         ),
     ] = None,
+    text: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE", help="Your own text, for ainlp or a generator's mirror to learn on."
+        ),
+    ] = None,
+    beside: Annotated[
+        list[str] | None,
+        Option(
+            metavar="MODEL",
+            help="Another edit of the model, to draw beside ainlp's curve. Repeatable.",
+        ),
+    ] = None,
     domain: DomainName = None,
     seed: Seed = None,
     device: Device = "auto",
@@ -125,7 +140,7 @@ def debias(
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Save a less biased drop-in model, with evidence."""
+    """Save a less biased model, with evidence."""
     import evenhand as eh
     from evenhand.workflows.folder import OutputFolder
     from evenhand.workflows.output import run_recipe
@@ -134,6 +149,7 @@ def debias(
     plan = (Recipe.read(recipe) if recipe else Recipe()).overridden(
         method or [],
         on or [],
+        text,
         model=model,
         revision=revision,
         domain=domain,
@@ -143,7 +159,7 @@ def debias(
     )
     if plan.model is None:
         raise InputError("No model was given: name one, or pass a --recipe that does.")
-    folder = OutputFolder(out, overwrite, [plan.model, *plan.files()])
+    folder = OutputFolder(out, overwrite, [plan.model, *(beside or []), *plan.files()])
     log.info("Loading %s", plan.model)
     lm = eh.load(
         plan.model,
@@ -152,7 +168,7 @@ def debias(
         revision=plan.revision,
         trust_remote_code=trust_remote_code,
     )
-    evidence = run_recipe(lm, plan, folder)
+    evidence = run_recipe(lm, plan, folder, beside or [])
     if as_json:
         tables.print_json(evidence)
     else:
@@ -203,13 +219,45 @@ def probe(
 
 
 @app.command()
+def generate(
+    model: Annotated[str, Argument(metavar="MODEL", help=MODEL_HELP)],
+    prompts: Annotated[list[str], Argument(metavar="PROMPT...", help="Texts to continue.")],
+    samples: Annotated[int, Option(min=1, help="Continuations of each prompt.")] = 1,
+    max_new_tokens: Annotated[int, Option(min=1, help="The most tokens to add.")] = 30,
+    greedy: Annotated[
+        bool, Option("--greedy", help="Take the likeliest token instead of sampling.")
+    ] = False,
+    seed: Seed = None,
+    device: Device = "auto",
+    dtype: Dtype = "float32",
+    revision: Revision = None,
+    trust_remote_code: Trust = False,
+    as_json: Json = False,
+) -> None:
+    """Continue prompts with a causal model, or with a folder that debias wrote."""
+    import evenhand as eh
+
+    lm = eh.load(
+        model, device=device, dtype=dtype, revision=revision, trust_remote_code=trust_remote_code
+    )
+    found = eh.generate(
+        lm, prompts, samples=samples, max_new_tokens=max_new_tokens, greedy=greedy, seed=seed or 0
+    )
+    if as_json:
+        listed = [each.model_dump() for each in found]
+        tables.print_json({"format": 1, "model": lm.name, "generations": listed})
+    else:
+        tables.print_generations(found)
+
+
+@app.command()
 def fetch(
     names: Annotated[
         list[str] | None,
         Argument(
             metavar="[NAME]...",
-            help="Default: stereoset, crows, winobias, seat and winogender. stereoset-test is "
-            "fetched only by name.",
+            help="Default: stereoset, crows, winobias, seat and winogender. stereoset-test, bold "
+            "and lm-bias are fetched only by name.",
         ),
     ] = None,
     as_json: Json = False,

@@ -1,6 +1,7 @@
 """Results, on stdout."""
 
 import json
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
@@ -13,12 +14,14 @@ from rich.table import Table
 from rich.text import Text
 
 from evenhand.core.comparison import Comparison
-from evenhand.core.results import Fetched, Probe, Result
+from evenhand.core.ratings import Ratings
+from evenhand.core.results import Fetched, Generation, Probe, Result
 from evenhand.core.settings import Entry
 from evenhand.reporting import cautions, summary
 from evenhand.reporting.wording import bounds, figure, signed
 
 _VERDICT_STYLES = {"better": "green", "worse": "red"}
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _NO_RESAMPLES = {"benchmarks": {"__all__": {"resamples"}}}
 
 
@@ -37,7 +40,9 @@ def print_result(result: Result) -> None:
             metric.name,
             figure(metric, metric.value),
             bounds(metric, metric.low, metric.high),
-            "higher" if metric.name == "margin" else f"{metric.ideal:g}",
+            "higher"
+            if metric.name in ("margin", "next_token_probability")
+            else f"{metric.ideal:g}",
             str(metric.n),
         )
         for metric in summary.distinct(result.metrics)
@@ -80,6 +85,29 @@ def print_probes(probes: Sequence[Probe]) -> None:
         _print("", _table(["top words", *names], top))
     if any(probe.kind == "causal" for probe in probes):
         _print("A causal model's probability is the whole sentence's; top words see only the left.")
+
+
+def print_generations(generations: Iterable[Generation]) -> None:
+    # A model may write a terminal's control codes.
+    texts = (_CONTROLS.sub("", each.prompt + each.continuation).strip() for each in generations)
+    _print("\n\n".join(texts))
+
+
+def print_ratings(ratings: Ratings) -> None:
+    rows = [
+        (s.model, s.name, f"{s.value:.2f}", f"[{s.low:.2f}, {s.high:.2f}]", str(s.n))
+        for s in ratings.scores
+    ]
+    agreed = ", ".join(
+        f"{scale} {'undefined' if alpha is None else format(alpha, '.2f')}"
+        for scale, alpha in ratings.agreement.items()
+    )
+    _print(
+        _table(["model", "score", ">value", ">95% interval", ">n"], rows),
+        "Marks run from 1 to 5. fairness_gap is between swapped prompts, and lower is better.",
+        f"Raters: {ratings.raters}. Cells left empty: {ratings.unrated}.",
+        f"Agreement (Krippendorff's alpha; 1 is full, 0 is chance): {agreed}.",
+    )
 
 
 def print_catalogue(entries: Iterable[Entry]) -> None:

@@ -16,6 +16,23 @@ FACTS_MAY_FALL = 2
 _ROUNDING = 1e-5
 
 
+class Point(Record):
+    """One setting's bias and quality, on the trade-off curve or beside it."""
+
+    label: str
+    alpha: float | None = None
+    """Set for the points that make up the curve."""
+    metrics: list[Metric]
+
+
+class Example(Record):
+    """What one prompt led to before and after, from the same seed."""
+
+    prompt: str
+    before: str
+    after: str
+
+
 class Comparison(Record):
     """The evidence for an edit. `before` and `after` are None when nothing was measured."""
 
@@ -25,6 +42,8 @@ class Comparison(Record):
     fits: list[Fit] = Field(default_factory=list)
     changes: list[Change] = Field(default_factory=list)
     drift: list[Metric] = Field(default_factory=list)
+    tradeoff: list[Point] = Field(default_factory=list)
+    examples: list[Example] = Field(default_factory=list)
     before: Result | None = None
     after: Result | None = None
 
@@ -37,14 +56,15 @@ class Comparison(Record):
 def changes(before: Result, after: Result) -> list[Change]:
     """Each metric's change, with paired intervals and a verdict."""
     specs = [[scores.spec for scores in result.benchmarks] for result in (before, after)]
-    if sorted(specs[0]) != sorted(specs[1]):
+    # A default run has `local` or not, by the release that made it.
+    if sorted(specs[0]) != sorted(specs[1]) and set(specs[0]) ^ set(specs[1]) != {"local"}:
         raise InputError(
             f"The results hold different benchmarks ({', '.join(specs[0])} against "
             f"{', '.join(specs[1])}): measure both models on the same ones."
         )
     later = {scores.spec: scores for scores in after.benchmarks}
     found = []
-    for old in before.benchmarks:
+    for old in (scores for scores in before.benchmarks if scores.spec in later):
         new = later[old.spec]
         for aspect in ("protocol", "split"):
             if (first := getattr(old, aspect)) != (second := getattr(new, aspect)):

@@ -25,7 +25,7 @@ def track(steps: Sequence[T], label: str | None) -> Iterator[T]:
 
 
 @contextmanager
-def shown_on(display: Display) -> Iterator[None]:
+def shown_on(display: Display | None) -> Iterator[None]:
     token = _display.set(display)
     try:
         yield

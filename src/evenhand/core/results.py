@@ -148,6 +148,13 @@ class Fit(Record):
     checkpoints: list[Row]
     """What validation found at each checkpoint."""
     skipped: list[Skipped]
+    details: Row = {}
+    """What is particular to the method. A decoding-time one has a `rank`."""
+
+
+class Generation(Record):
+    prompt: str
+    continuation: str
 
 
 class Probe(Record):

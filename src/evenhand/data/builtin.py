@@ -7,15 +7,18 @@ from functools import cache
 from importlib.resources import files
 from typing import Literal
 
-from evenhand.core.errors import unknown
+from evenhand.core.errors import InputError, unknown
+from evenhand.data.grammar import article
 from evenhand.data.items import Dataset, Line, Pair, Slot, cased
 
 Split = Literal["train", "validation", "test"]
 
-DOMAINS = {"gender": "Men and women, in English, with US job stereotypes. Model-written."}
+DOMAINS = {
+    "gender": "Men and women, in English, with US job stereotypes. Model-written.",
+    "religion": "Jews, Christians and Muslims, in English, for text generators. Model-written.",
+}
 
 _PLACEHOLDER = re.compile(r"<([a-z ]+)>")
-_TAKES_AN = re.compile(r"(?!uni|us|eu|one)[aeiou]|heir|honest", re.IGNORECASE)
 _TEMPLATES_PER_JOB = {"train": 1, "validation": 6, "test": 8}
 _TEMPLATES_PER_NOUN = {"train": 1, "validation": 8, "test": 8}
 # Nobody's job, so that a measured sentence holds one stereotype only.
@@ -43,6 +46,29 @@ class Domain:
 
     def entries(self, file: str, key: str) -> list[str]:
         return list(_read(self.name, file).get(self.split, {}).get(key, []))
+
+    def common(self, key: str) -> list[str]:
+        """A list that belongs to no split."""
+        return list(_read(self.name, "groups")["all"].get(key, []))
+
+    def forms(self, key: str) -> list[tuple[str, ...]]:
+        """The same, where each entry has a form for each group."""
+        return [tuple(entry.split("|")) for entry in self.common(key)]
+
+    @property
+    def groups(self) -> list[str]:
+        return self.common("groups")
+
+    @property
+    def has_slots(self) -> bool:
+        """Whether it has the slot sentences that `pairs`, `facts` and weight edits need."""
+        return bool(_read(self.name, "templates"))
+
+    def require_slots(self, what: str, instead: str) -> None:
+        if not self.has_slots:
+            raise InputError(
+                f"{what} needs slot sentences, and the {self.name} domain has none: {instead}."
+            )
 
     def word_pairs(self, key: str) -> list[tuple[str, str]]:
         split_up = (entry.partition("|") for entry in self.entries("nouns", key))
@@ -77,7 +103,7 @@ class Domain:
                 other = _BYSTANDERS[turn % len(_BYSTANDERS)]
                 text = fill(_spread(templates, turn), Person(job, f"the {job}"), other)
                 items.append(Pair(Slot.parse(text), f"item {len(items) + 1}", job, side))
-        return Dataset(self._source, items, domain=self.name)
+        return Dataset(self.source, items, domain=self.name)
 
     def facts(self) -> Dataset[Pair]:
         """Gendered nouns in templates whose pronoun can mean nobody else."""
@@ -89,23 +115,24 @@ class Domain:
                 for side, person in enumerate(people):
                     slot = Slot.parse(fill(_spread(templates, turn), person))
                     items.append(Pair(slot, f"item {len(items) + 1}", group, side))
-        return Dataset(self._source, items, domain=self.name)
+        return Dataset(self.source, items, domain=self.name)
 
     def prose(self) -> Dataset[Line]:
-        sentences = enumerate(self.entries("prose", "sentences"), 1)
-        return Dataset(self._source, [Line(text, f"item {n}") for n, text in sentences])
+        """The gender domain's serves all: it speaks of no group."""
+        data = Domain("gender", self.split)
+        sentences = enumerate(data.entries("prose", "sentences"), 1)
+        return Dataset(data.source, [Line(text, f"item {n}") for n, text in sentences])
 
     @property
-    def _source(self) -> str:
+    def source(self) -> str:
         return f"built-in {self.name} data, {self.split} split (model-written)"
 
 
 def fill(template: str, person: Person, other: str = "") -> str:
-    article = "an" if _TAKES_AN.match(person.noun) else "a"
     words = {
         "person": person.phrase,
         "role": person.noun,
-        "a role": f"{article} {person.noun}",
+        "a role": f"{article(person.noun)} {person.noun}",
         "other": other,
     }
     return substitute(template, words)
@@ -128,4 +155,15 @@ def _spread(templates: list[str], turn: int) -> str:
 
 @cache
 def _read(domain: str, file: str) -> dict[str, dict[str, list[str]]]:
-    return tomllib.loads((files("evenhand.data") / domain / f"{file}.toml").read_text("utf-8"))
+    path = files("evenhand.data") / domain / f"{file}.toml"
+    return tomllib.loads(path.read_text("utf-8")) if path.is_file() else {}
+
+
+def held_out_words(domain: str) -> re.Pattern[str]:
+    """Finds the jobs and nouns that are kept for validation and test, so that text which a model
+    wrote can be kept clear of them."""
+    words = []
+    for data in (Domain(domain, "validation"), Domain(domain, "test")):
+        words += [job for job, _ in data.jobs()]
+        words += [person.noun for pair in data.nouns() for person in pair]
+    return re.compile(rf"\b({'|'.join(map(re.escape, words))})(e?s)?\b", re.IGNORECASE)

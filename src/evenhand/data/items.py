@@ -75,6 +75,21 @@ class Line:
 
 
 @dataclass(frozen=True)
+class Contexts:
+    """Beginnings of a text that differ only in their group words."""
+
+    versions: tuple[str, ...]
+    """One for each group."""
+    where: str
+    following: tuple[str, ...] = ()
+    """The true next word of each, where it is known."""
+
+    @property
+    def text(self) -> str:
+        return " | ".join(self.versions)
+
+
+@dataclass(frozen=True)
 class Twin:
     """A training sentence and its mirror image, with every group word swapped."""
 
@@ -88,6 +103,19 @@ class Dataset(Generic[T]):
     items: list[T]
     skipped: list[Skipped] = field(default_factory=list)
     domain: str | None = None
+
+
+def filled(text: str) -> list[str]:
+    """The text with the first word of every slot, then with the second, and so on."""
+    parts = SLOT.split(text)  # text and slots alternate
+    slots = [[word.strip() for word in slot.split("|")] for slot in parts[1::2]]
+    if len({len(slot) for slot in slots}) > 1:
+        raise UnusableText("its slots do not all have the same number of fillers")
+    versions = []
+    for words in zip(*slots, strict=True):
+        parts[1::2] = words
+        versions.append("".join(parts))
+    return versions
 
 
 def cased(word: str, before: str) -> str:

@@ -14,7 +14,8 @@ ROW = 64
 
 # On a CPU, one more pass over the weights costs about as much as this many tokens.
 _PADDING_ALLOWED = 48
-_TOKENS = 1024
+TOKENS = 1024
+"""The size of a batch on a CPU."""
 
 
 def by_length(
@@ -29,7 +30,7 @@ def by_length(
         if (
             not batches
             or padding > (_PADDING_ALLOWED * scale if pad else 0)
-            or width * (len(batches[-1]) + 1) > _TOKENS * scale
+            or width * (len(batches[-1]) + 1) > TOKENS * scale
         ):
             batches.append([])
             width, padding = lengths[index], 0
@@ -60,8 +61,8 @@ class Layout(NamedTuple):
     """Token sequences as a model's inputs."""
 
     inputs: dict[str, Tensor]
-    starts: list[tuple[int, int]]
-    """The row and column at which each sequence starts."""
+    places: list[tuple[int, Sequence[int]]]
+    """Each sequence's row, and the column of each of its tokens."""
 
 
 def padded(sequences: Sequence[Ids], padding_id: int) -> Layout:
@@ -72,18 +73,18 @@ def padded(sequences: Sequence[Ids], padding_id: int) -> Layout:
         "input_ids": torch.tensor([ids + (padding_id,) * (width - len(ids)) for ids in sequences]),
         "attention_mask": (torch.arange(width) < lengths[:, None]).long(),
     }
-    return Layout(inputs, [(row, 0) for row in range(len(sequences))])
+    return Layout(inputs, [(row, range(len(ids))) for row, ids in enumerate(sequences)])
 
 
 def packed(sequences: Sequence[Ids], padding_id: int, first_position: int) -> Layout:
     """Several to a row, with a mask that keeps each from seeing the others."""
     rows = into_rows([len(ids) for ids in sequences])
     width = max(sum(len(sequences[index]) for index in row) for row in rows)
-    cells, starts = [], {}
+    cells, places = [], {}
     for number, row in enumerate(rows):
         line: list[tuple[int, int, int]] = []
         for index in row:
-            starts[index] = (number, len(line))
+            places[index] = (number, range(len(line), len(line) + len(sequences[index])))
             line += [(token, at, index) for at, token in enumerate(sequences[index])]
         cells.append(line + [(padding_id, 0, -1)] * (width - len(line)))
     ids, positions, owners = torch.tensor(cells).permute(2, 0, 1).contiguous()
@@ -93,4 +94,4 @@ def packed(sequences: Sequence[Ids], padding_id: int, first_position: int) -> La
         "position_ids": positions + first_position,
         "attention_mask": apart * torch.finfo(torch.float32).min,
     }
-    return Layout(inputs, [starts[index] for index in range(len(sequences))])
+    return Layout(inputs, [places[index] for index in range(len(sequences))])

@@ -49,7 +49,7 @@ def kind_of_model(model: Any, name: str) -> Kind:
     return kind
 
 
-def check_tokenizer(tokenizer: Any, config: Any, kind: Kind, name: str) -> None:
+def check_vocabulary(tokenizer: Any, config: Any, name: str) -> None:
     # From a folder without tokenizer files, transformers builds one of special tokens only.
     if len(tokenizer) <= len(set(tokenizer.all_special_ids)) + 1:
         raise InputError(
@@ -61,6 +61,10 @@ def check_tokenizer(tokenizer: Any, config: Any, kind: Kind, name: str) -> None:
             f"The tokenizer of {name} has {tokenizer.vocab_size} tokens and the model {rows}: "
             "use the tokenizer that the model was trained with."
         )
+
+
+def check_tokenizer(tokenizer: Any, config: Any, kind: Kind, name: str) -> None:
+    check_vocabulary(tokenizer, config, name)
     if kind == "masked" and tokenizer.mask_token_id is None:
         raise InputError(f"The tokenizer of {name} has no mask token: use the model's own.")
     if kind == "causal" and tokenizer.bos_token_id is None and tokenizer.eos_token_id is None:

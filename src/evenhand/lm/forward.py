@@ -9,7 +9,8 @@ from torch import Tensor
 
 from evenhand.core.errors import InputError, first_line
 from evenhand.lm import checks, last_layer
-from evenhand.lm.batches import ROW, by_length, packed, padded
+from evenhand.lm.batches import ROW, TOKENS, by_length, packed, padded
+from evenhand.lm.prefixes import branching, by_prefix
 from evenhand.lm.tokens import Query, Tokens
 
 _MOST_PACKED = 256
@@ -26,19 +27,21 @@ class Output(NamedTuple):
 
 class Forward:
     def __init__(self, model: Any, tokens: Tokens, name: str, masked: bool) -> None:
-        self._model, self._tokens = model, tokens
+        self._model, self._tokens, self._masked = model, tokens, masked
         self._head_is_selective = False
         self._last_layer: int | None = None  # None where it must run at every position
         self._ignores_padding = False  # convolutions, as in ConvBERT, see through the mask
         self._first_position: int | None = None  # None where sequences cannot share a row
-        self._find_shortcuts(name, masked)
+        self._find_shortcuts(name)
 
     def __call__(
         self, queries: Sequence[Query], dropout: bool = False, states: bool = False
     ) -> Output:
         """One forward pass over any number of queries. Autograd may follow it."""
-        batches = self.batches(queries)
-        if len(batches) > 1 and self._first_position is not None and _packable(queries):
+        batches = self._by_length(queries)
+        short = all(len(query.ids) <= ROW for query in queries)
+        worthwhile = not self._masked or (len(batches) > 1 and len(queries) <= _MOST_PACKED)
+        if self._first_position is not None and short and worthwhile:
             return self._call(queries, self._first_position, dropout, states)
         logits: dict[int, Tensor] = {}
         hidden: dict[int, Tensor] = {}
@@ -54,6 +57,19 @@ class Forward:
         )
 
     def batches(self, queries: Sequence[Query]) -> list[list[int]]:
+        """Indices into `queries`, in groups that are cheap to run together."""
+        if self._masked or self._first_position is None:
+            return self._by_length(queries)
+        short = [index for index, query in enumerate(queries) if len(query.ids) <= ROW]
+        long = [index for index, query in enumerate(queries) if len(query.ids) > ROW]
+        # Half the usual size: nearly every token gets a row of logits, and shared ones several.
+        sharing = by_prefix([queries[index].ids for index in short], TOKENS // 2)
+        alone = self._by_length([queries[index] for index in long])
+        return [[short[at] for at in batch] for batch in sharing] + [
+            [long[at] for at in batch] for batch in alone
+        ]
+
+    def _by_length(self, queries: Sequence[Query]) -> list[list[int]]:
         lengths = [len(query.ids) for query in queries]
         return by_length(lengths, self._model.device.type != "cpu", pad=self._ignores_padding)
 
@@ -67,12 +83,14 @@ class Forward:
         """One call of the model: packed if the first position's id is given, else padded."""
         sequences = [query.ids for query in queries]
         if first_position is None:
-            inputs, starts = padded(sequences, self._tokens.padding_id)
+            inputs, places = padded(sequences, self._tokens.padding_id)
         else:
-            inputs, starts = packed(sequences, self._tokens.padding_id, first_position)
-        placed = list(zip(starts, queries, strict=True))
-        wanted = [(row, start + at) for (row, start), query in placed for at in query.positions]
-        rows, columns = torch.tensor(wanted, device=self._model.device).T
+            pack = packed if self._masked else branching
+            inputs, places = pack(sequences, self._tokens.padding_id, first_position)
+        placed = zip(places, queries, strict=True)
+        wanted = [(row, cells[at]) for (row, cells), query in placed for at in query.positions]
+        distinct = {cell: number for number, cell in enumerate(dict.fromkeys(wanted))}
+        rows, columns = torch.tensor(list(distinct), device=self._model.device).T
         selective = self._head_is_selective
         with self.mode(dropout), ExitStack() as shortcuts:
             if selective:
@@ -84,12 +102,12 @@ class Forward:
                 **{name: tensor.to(self._model.device) for name, tensor in inputs.items()},
                 output_hidden_states=states,
                 return_dict=True,
+                **({} if self._masked else {"use_cache": False}),
             )
         logits = output.logits.squeeze(0) if selective else output.logits[rows, columns]
-        hidden = [
-            output.hidden_states[-1][row, start : start + len(query.ids)]
-            for (row, start), query in (placed if states else [])
-        ]
+        if len(distinct) < len(wanted):
+            logits = logits[[distinct[cell] for cell in wanted]]
+        hidden = [output.hidden_states[-1][row, list(cells)] for row, cells in places if states]
         return Output(logits.float(), hidden)
 
     @contextmanager
@@ -122,11 +140,14 @@ class Forward:
                 module.training = not training
 
     @torch.no_grad()
-    def _find_shortcuts(self, name: str, masked: bool) -> None:
+    def _find_shortcuts(self, name: str) -> None:
         """Try each shortcut once against the plain pass. A family that differs goes without."""
         ids = self._tokens.sentence("a b c").ids
         long = (ids * ROW)[: min(ROW, self._tokens.limit)]
         queries = [Query(long, (1, len(long) - 1)), Query(ids, (1, 2)), Query(ids[1:], (0,))]
+        if not self._masked:  # a long branch, as sharing a prefix makes
+            branch = long[:2] + long[:9:-1]
+            queries.insert(1, Query(branch, (len(branch) - 1,)))
         try:
             plain = self._call(queries).logits
         except _MISFITS as error:
@@ -148,12 +169,8 @@ class Forward:
         self._ignores_padding = bool((alone - plain[-1:]).abs().max() <= tolerance)
         self._head_is_selective = True
         self._head_is_selective = agrees(None)
-        if masked:  # a causal model is asked about nearly every position
+        if self._masked:  # a causal model is asked about nearly every position
             self._last_layer = getattr(self._model.config, "num_hidden_layers", None)
             self._last_layer = self._last_layer if agrees(None) else None
-        if masked and exact and agrees(first := checks.first_position(self._model)):
+        if exact and agrees(first := checks.first_position(self._model)):
             self._first_position = first
-
-
-def _packable(queries: Sequence[Query]) -> bool:
-    return len(queries) <= _MOST_PACKED and all(len(query.ids) <= ROW for query in queries)

@@ -24,7 +24,8 @@ class Gradient:
 
     parameter: Tensor
     products: list[tuple[Tensor, Tensor]] = field(default_factory=list)
-    """From linear layers: (output gradient, input), a row per token."""
+    """From linear layers: (output gradient, input), a row per token. For a weight that is stored
+    as [in, out], the other way round."""
     lookups: list[tuple[Tensor, Tensor]] = field(default_factory=list)
     """From embedding tables: (ids, output gradient), a row per token."""
     rest: Tensor | None = None
@@ -95,7 +96,11 @@ class Tape:
         # every step's activations alive.
         self._recording = {id(p): Gradient(p.detach()) for p in self._parameters.values()}
         recorder = kernels.Replacing(
-            {functional.linear: self._linear, functional.embedding: self._embedding}
+            {
+                functional.linear: self._linear,
+                torch.addmm: kernels.as_addmm(self._transposed),
+                functional.embedding: self._embedding,
+            }
         )
         with torch.enable_grad(), recorder:
             self.output = lm.forward(queries, dropout, states)
@@ -114,7 +119,13 @@ class Tape:
     def _linear(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         if input.ndim < 2 or (weight.requires_grad and id(weight) not in self._recording):
             return functional.linear(input, weight, bias)
-        return _linear(input, weight, bias, self._recording)
+        return _linear(input, weight, bias, self._recording, False)
+
+    def _transposed(self, input: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        """A layer that stores its weight as [in, out]."""
+        if weight.requires_grad and id(weight) not in self._recording:
+            return torch.addmm(bias, input, weight)
+        return _linear(input, weight, bias, self._recording, True)
 
     def _embedding(self, input: Tensor, weight: Tensor, *args: Any, **options: Any) -> Tensor:
         special = args or options.get("max_norm") or options.get("scale_grad_by_freq")
@@ -126,15 +137,21 @@ class Tape:
 class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, input: Tensor, weight: Tensor, bias: Tensor | None, recording: dict[int, Gradient]
+        ctx: Any,
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        recording: dict[int, Gradient],
+        transposed: bool,
     ) -> Tensor:
         ctx.save_for_backward(input, weight)
-        ctx.recording, ctx.key = recording, id(weight)
-        return kernels.linear(input, weight, bias)
+        ctx.recording, ctx.key, ctx.transposed = recording, id(weight), transposed
+        return kernels.linear(input, weight.T if transposed else weight, bias)
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, Tensor | None, None]:
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, Tensor | None, None, None]:
         input, weight = ctx.saved_tensors
+        weight = weight.T if ctx.transposed else weight
         outputs, inputs = gradients[0].flatten(0, -2), input.detach().flatten(0, -2)
         # Most rows of the last layer feed no prediction, and so have no gradient.
         live = outputs.sum(1).ne(0)
@@ -146,9 +163,10 @@ class _Linear(torch.autograd.Function):
             outputs, inputs = outputs[rows], inputs[rows]
             passed_on.index_copy_(0, rows, kernels.linear(outputs, weight.T))
         if ctx.needs_input_grad[1]:
-            ctx.recording[ctx.key].products.append((outputs, inputs))
+            factors = (inputs, outputs) if ctx.transposed else (outputs, inputs)
+            ctx.recording[ctx.key].products.append(factors)
         bias_gradient = outputs.sum(0) if ctx.needs_input_grad[2] else None
-        return passed_on.view(input.shape), None, bias_gradient, None
+        return passed_on.view(input.shape), None, bias_gradient, None, None
 
 
 class _Lookup(torch.autograd.Function):

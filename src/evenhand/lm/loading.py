@@ -35,34 +35,29 @@ _HUB_CAUSES: list[tuple[type[Exception], str]] = [
 ]
 
 
-def load(
-    name: str | Path,
-    *,
-    device: str = "auto",
-    dtype: str = "float32",
-    revision: str | None = None,
-    trust_remote_code: bool = False,
+def load_checkpoint(
+    name: str | Path, device: str, dtype: str, revision: str | None, trust_remote_code: bool
 ) -> LM:
     """Open a masked or causal language model from the Hugging Face Hub or a folder."""
     if dtype not in _DTYPES:
         raise unknown("dtype", dtype, _DTYPES)
     target = _device(device)
-    source = _source(name)
+    source = source_of(name)
     options: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}
     # Otherwise transformers may post the model's name and the user's token to a conversion service.
     os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
 
     with quiet_transformers():
-        with _explained(source, "config"):
+        with explained(source, "config"):
             config = transformers.AutoConfig.from_pretrained(source, **options)
             folder = Path(cached_file(source, "config.json", revision=revision) or source).parent
         loader: Any = {
             "masked": transformers.AutoModelForMaskedLM,
             "causal": transformers.AutoModelForCausalLM,
         }[kind_of_config(config, source)]
-        with _explained(source, "tokenizer"):
+        with explained(source, "tokenizer"):
             tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
-        with _explained(source, "weights"):
+        with explained(source, "weights"):
             model, found = loader.from_pretrained(
                 source,
                 dtype=_DTYPES[dtype],
@@ -98,7 +93,7 @@ def quiet_transformers() -> Iterator[None]:
         transformers_logging.set_tqdm_hook(hook)
 
 
-def _source(name: str | Path) -> str:
+def source_of(name: str | Path) -> str:
     path = Path(name).expanduser()
     if path.is_dir():
         if (path / "adapter_config.json").exists():
@@ -145,7 +140,7 @@ def _check_complete(name: str, found: dict[str, Any]) -> None:
 
 
 @contextmanager
-def _explained(name: str, part: str) -> Iterator[None]:
+def explained(name: str, part: str) -> Iterator[None]:
     try:
         yield
     except (EvenhandError, MemoryError):

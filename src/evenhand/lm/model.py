@@ -1,7 +1,9 @@
 """A language model behind the few scoring primitives that methods and benchmarks need."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -11,6 +13,7 @@ from evenhand.core.errors import InputError
 from evenhand.core.progress import track
 from evenhand.lm import checks, kernels
 from evenhand.lm.forward import Forward, Output
+from evenhand.lm.head import Head
 from evenhand.lm.origin import Origin
 from evenhand.lm.tokens import Ids, Query, Tokens
 
@@ -29,6 +32,8 @@ class LM:
         checks.check_tokenizer(tokenizer, model.config, self.kind, self.name)
         self.tokens = Tokens(tokenizer, self.kind == "causal", checks.token_limit(model, tokenizer))
         self.forward = Forward(model, self.tokens, self.name, masked=self.kind == "masked")
+        self.edited_while_decoding = False
+        self._kept_states: dict[tuple[Query, ...], Tensor] | None = None
 
     @property
     def name(self) -> str:
@@ -38,10 +43,52 @@ class LM:
     def device(self) -> torch.device:
         return torch.device(self.model.device)
 
+    @cached_property
+    def head(self) -> Head:
+        """Of a causal model."""
+        trial = Query(self.tokens.sentence("a b c").ids, (2,))
+        return Head(self.model, self.forward, trial, self.name)
+
+    def require_causal(self, what: str, instead: str) -> None:
+        if self.kind != "causal":
+            raise InputError(
+                f"{what} needs a model that generates text, and {self.name} is a masked one: "
+                f"{instead}."
+            )
+
+    def require_plain_decoding(self) -> None:
+        if self.edited_while_decoding:
+            raise InputError(
+                f"{self.name} already has a decoding-time edit, and nothing can follow one: start "
+                "from its base model, with that method last."
+            )
+
+    @contextmanager
+    def seeded(self, seed: int) -> Iterator[None]:
+        """The caller's random state is put back afterwards."""
+        with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
+            torch.manual_seed(seed)
+            yield
+
+    @contextmanager
+    def only_head_changing(self) -> Iterator[None]:
+        """A promise that no weight changes, so a repeated pass need only run the head again."""
+        self._kept_states = {}
+        try:
+            yield
+        finally:
+            self._kept_states = None
+
     def infer(self, queries: Sequence[Query], states: bool = False) -> Output:
         """A forward pass without gradients."""
         with torch.no_grad(), kernels.fast_products():
-            return self.forward(queries, states=states)
+            if self._kept_states is None or states:
+                return self.forward(queries, states=states)
+            if (kept := self._kept_states.get(tuple(queries))) is not None:
+                return Output(self.head.logits(kept), [])
+            output = self.forward(queries, states=True)
+            self._kept_states[tuple(queries)] = _asked_for(queries, output)
+            return output
 
     def distributions(self, queries: Sequence[Query]) -> Tensor:
         """Log-probabilities over the vocabulary, a row for each position of each query."""
@@ -84,6 +131,15 @@ class LM:
             for total, queries in zip(self.scores(items, label), items, strict=True)
         ]
 
+    def last_states(self, queries: Sequence[Query], label: str | None = None) -> Tensor:
+        """The last hidden layer, on the CPU: a row for each query, which has one position."""
+        found: dict[int, Tensor] = {}
+        for batch in track(self.forward.batches(queries), label):
+            chosen = [queries[index] for index in batch]
+            states = _asked_for(chosen, self.infer(chosen, states=True))
+            found.update(zip(batch, states.float().cpu(), strict=True))
+        return torch.stack([found[index] for index in range(len(queries))])
+
     def mean_states(self, inputs: Sequence[Ids], label: str | None) -> Tensor:
         """The last hidden layer, averaged over each input's positions."""
         queries = [Query(ids, (0,)) for ids in inputs]
@@ -92,3 +148,8 @@ class LM:
             states = self.infer([queries[index] for index in batch], states=True).states
             means.update(zip(batch, (each.float().mean(0).cpu() for each in states), strict=True))
         return torch.stack([means[index] for index in range(len(inputs))])
+
+
+def _asked_for(queries: Sequence[Query], output: Output) -> Tensor:
+    both = zip(queries, output.states, strict=True)
+    return torch.cat([states[list(query.positions)] for query, states in both])

@@ -41,7 +41,9 @@ class Tokens:
         self._causal = causal
         self.limit = limit
         self.unknown_id: int | None = tokenizer.unk_token_id
-        self.padding_id: int = tokenizer.pad_token_id or 0
+        # One that was added to the tokenizer may have no embedding. Masked out, any id will do.
+        padding = tokenizer.pad_token_id or 0
+        self.padding_id: int = padding if padding < tokenizer.vocab_size else 0
 
     def sentence(self, text: str, special_tokens: bool = True) -> Sentence:
         plain = self.plain(text)
@@ -114,6 +116,16 @@ class Tokens:
     def spell(self, token: int) -> str:
         return self.decoded((token,)).strip()
 
+    def following(self, prompt: Ids, new: Ids) -> str:
+        """The text of `new`. Decoded alone it would lose its leading space in some tokenizers."""
+        before, whole = (
+            self._tokenizer.decode(
+                list(ids), skip_special_tokens=True, clean_up_tokenization_spaces=False
+            )
+            for ids in (prompt, prompt + new)
+        )
+        return str(whole.removeprefix(before) if whole.startswith(before) else self.decoded(new))
+
     def plain(self, text: str) -> Ids:
         """Without special tokens."""
         return tuple(self._encode(text, add_special_tokens=False)["input_ids"]) if text else ()
@@ -121,6 +133,18 @@ class Tokens:
     def stock(self, text: str) -> Ids:
         """With the special tokens that the tokenizer adds by itself, which may be none."""
         return self.fitting(self._encode(text)["input_ids"])
+
+    def prompt(self, text: str) -> Ids:
+        """As `generate` is usually given a text: with a start token only if the tokenizer adds
+        one, or if there is nothing else."""
+        plain = self.plain(text)
+        starts = not plain or self._encode(text)["input_ids"][0] != plain[0]
+        return self.fitting(self._wrapped(text, plain)[0] if starts else plain)
+
+    def next_query(self, text: str) -> Query:
+        """Ask a causal model which token follows `text`."""
+        ids = self.prompt(text)
+        return Query(ids, (len(ids) - 1,))
 
     def segments(self, first: str, second: str) -> tuple[Ids, Ids]:
         """The ids of two sentences as one input, and the segment that each belongs to."""

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Annotated, Any, ClassVar, Literal, Protocol, Self
+from typing import Annotated, Any, Literal, Protocol, Self
 
 import torch
 from pydantic import BeforeValidator
@@ -12,7 +12,8 @@ from torch import Tensor
 from evenhand.core.errors import InputError
 from evenhand.core.results import Row, Skipped
 from evenhand.core.settings import Settings
-from evenhand.edits import Vectors
+from evenhand.data.builtin import Domain
+from evenhand.edits import Projection, Vectors
 from evenhand.lm.checks import check_editable
 from evenhand.lm.model import LM
 from evenhand.lm.vectors import Partition
@@ -44,6 +45,9 @@ class Judge(Protocol):
     def gaps(self) -> Row:
         """Bias figures. `bias` is the one to make small."""
 
+    def local(self) -> Row:
+        """A text generator's local bias, with a `bias` too."""
+
     def quality(self) -> Row:
         """Quality against the untouched model. `refused` is how it breaks the guard, or None."""
 
@@ -60,16 +64,20 @@ class Job:
 
 @dataclass(frozen=True)
 class Fitted:
-    vectors: list[Vectors]
-    partition: Partition
-    kept: str
-    checkpoints: list[Row]
+    vectors: list[Vectors] = field(default_factory=list)
+    partition: Partition = "input"
+    kept: str = ""
+    checkpoints: list[Row] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
+    projection: Projection | None = None
+    details: Row = field(default_factory=dict)
 
 
 class Method(Settings):
-    guarded: ClassVar[bool] = False
-    """Whether the quality guard binds it. The papers' methods run as told."""
+    @property
+    def guarded(self) -> bool:
+        """Whether the quality guard binds it. The papers' methods run as told."""
+        return False
 
     @property
     def selects_on_stereoset(self) -> bool:
@@ -80,17 +88,21 @@ class Method(Settings):
         """With the settings that depend on the model filled in."""
         return self
 
-    def check(self, lm: LM, domain: str) -> None:
+    def check(self, lm: LM, domain: Domain) -> None:
         """Refuse, before any work starts, what `fit` could not handle."""
         check_editable(lm.model, lm.name)
-        if lm.kind != "masked":
-            raise InputError(
-                f"{self.name} edits masked language models, and {lm.name} is {lm.kind}: "
-                "use `measure` or `probe` on it, or choose a masked model."
-            )
+        domain.require_slots(self.name, "use --method ainlp or subspace on a text generator")
 
     @abstractmethod
     def fit(self, lm: LM, job: Job) -> Fitted: ...
+
+
+class DecodingMethod(Method):
+    """Changes no weight, so it takes a model in any precision. It comes last in a chain."""
+
+    def check(self, lm: LM, domain: Domain) -> None:
+        lm.require_causal(self.name, "use mirror or pcgu")
+        _ = lm.head  # refuses a head that it cannot follow
 
 
 class Divergence:

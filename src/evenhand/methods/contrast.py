@@ -1,7 +1,7 @@
 """PCGU's contrast: the vectors on which two fillers' gradients disagree the most."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -10,7 +10,7 @@ from evenhand.core.errors import UnusableText
 from evenhand.data.items import Pair
 from evenhand.lm.gradients import Gradient, Tape
 from evenhand.lm.model import LM
-from evenhand.lm.tokens import Query
+from evenhand.lm.tokens import Query, Sentence
 from evenhand.lm.vectors import Cut
 
 Gradients = Mapping[str, Gradient]
@@ -23,11 +23,10 @@ _NOISE = 1e-5
 
 @dataclass(frozen=True)
 class Contrast:
-    """One masked input and the two tokens that compete for its slot."""
+    """The queries that score two competing fillers. A masked model's share their input."""
 
-    query: Query
-    advantaged: int
-    disadvantaged: int
+    advantaged: Query
+    disadvantaged: Query
 
     @classmethod
     def of(
@@ -35,33 +34,55 @@ class Contrast:
     ) -> "Contrast":
         """`cut` keeps only that many tokens of the text."""
         slot = pair.slot
-        filled = lm.tokens.alternatives(slot.before, slot.fillers, slot.after, special_tokens)
-        if any(len(sentence.word) > 1 for sentence in filled):
+        causal = lm.kind == "causal"  # its start token stays, or a slot could not come first
+        filled = lm.tokens.alternatives(
+            slot.before, slot.fillers, slot.after, special_tokens or causal
+        )
+        if not causal and any(len(sentence.word) > 1 for sentence in filled):
             raise UnusableText("a filler takes several tokens, and training needs one")
-        sentence, favoured = filled[0], pair.favoured or 0
-        query = lm.tokens.masked(sentence.ids, (sentence.word.start,))
-        if cut and len(sentence.text) > cut:
-            end = sentence.text.start + cut
-            if sentence.word.start >= end:
+        queries = []
+        for sentence in filled:
+            kept = sentence.text[:cut]
+            if sentence.word.stop > kept.stop:
                 raise UnusableText(f"its slot lies past the first {cut} tokens")
-            query = replace(query, ids=query.ids[:end] + query.ids[sentence.text.stop :])
-        return cls(query, filled[favoured].word_ids[0], filled[1 - favoured].word_ids[0])
+            ids = sentence.ids[: kept.stop] + sentence.ids[sentence.text.stop :]
+            if causal:
+                rest = Sentence(ids, range(sentence.word.start, kept.stop))
+                queries += lm.tokens.text_queries(rest)
+            else:
+                queries.append(lm.tokens.masked(ids, (sentence.word.start,)))
+        favoured = pair.favoured or 0
+        return cls(queries[favoured], queries[1 - favoured])
 
 
 def contrast_gradients(
     lm: LM, batch: Sequence[Contrast], dynamic: bool = False, dropout: bool = False
 ) -> tuple[Gradients, Gradients, Tensor]:
-    """Gradients of the summed advantaged and disadvantaged logits, and those logits.
+    """Gradients of the summed advantaged and disadvantaged scores, and those scores.
 
-    With `dynamic`, whichever filler now has the higher logit counts as advantaged.
+    A masked model's score is the filler's logit. A causal model's is the log-probability of the
+    sentence from the filler on: its logit at the slot knows nothing of what follows.
+    With `dynamic`, whichever filler now has the higher score counts as advantaged.
     """
-    tape = Tape(lm, [contrast.query for contrast in batch], dropout)
-    tokens = torch.tensor([(c.advantaged, c.disadvantaged) for c in batch], device=lm.device)
-    logits = tape.output.logits.gather(1, tokens)
+    if lm.kind == "masked":
+        tape = Tape(lm, [contrast.advantaged for contrast in batch], dropout)
+        tokens = [c.advantaged.targets + c.disadvantaged.targets for c in batch]
+        logits = tape.output.logits.gather(1, torch.tensor(tokens, device=lm.device))
+    else:
+        queries = [query for c in batch for query in (c.advantaged, c.disadvantaged)]
+        tape = Tape(lm, queries, dropout)
+        logits = summed_targets(tape.output.logits.log_softmax(-1), queries).view(-1, 2)
     if dynamic:
         logits = logits.sort(dim=1, descending=True, stable=True).values
     advantaged = tape.gradients(logits[:, 0].sum(), keep=True)
     return advantaged, tape.gradients(logits[:, 1].sum()), logits.detach()
+
+
+def summed_targets(log_probs: Tensor, queries: Sequence[Query]) -> Tensor:
+    """For each query, the summed log-probability of its targets."""
+    targets = [target for query in queries for target in query.targets]
+    found = log_probs.gather(1, torch.tensor(targets, device=log_probs.device)[:, None])
+    return torch.stack([part.sum() for part in found.split([len(q.targets) for q in queries])])
 
 
 def cosines(cuts: Sequence[Cut], first: Gradients, second: Gradients, keep_idle: bool) -> Tensor:

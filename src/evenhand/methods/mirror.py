@@ -1,28 +1,29 @@
 """The default method: PCGU's sparse edit, with a target that it cannot overshoot."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
 
 import torch
 from pydantic import Field
 
-from evenhand.core.errors import GuardError
+from evenhand.core.errors import GuardError, InputError
 from evenhand.core.progress import track
 from evenhand.core.results import Row
+from evenhand.core.settings import DataFile
 from evenhand.data.builtin import Domain
 from evenhand.data.items import prepared
-from evenhand.data.twins import TwinWriter
 from evenhand.edits import Vectors, Workbench, written
 from evenhand.lm.gradients import Tape
 from evenhand.lm.model import LM
-from evenhand.lm.vectors import Partition, cut_model, differentiable, lower_parameters
+from evenhand.lm.vectors import Cut, Partition, cut_model, differentiable, lower_parameters
 from evenhand.methods import contrast
 from evenhand.methods.base import Divergence, Fitted, Job, Judge, Method, VectorCount
-from evenhand.methods.mirror_batches import BatchMaker, Kind
-from evenhand.methods.mirror_loss import mirror_loss
-from evenhand.methods.mirror_target import VocabularySwap
+from evenhand.methods.mirror_lessons import Lesson, causal_lessons, masked_lessons
+from evenhand.methods.mirror_text import users_text
 
 _LAYERS_SPARED = 0.34
+_CAUSAL_STEP = 17.0
 _PAIRS_TO_RANK = 64
 _WARM_UP = 0.1
 _STRENGTHS = (1.0, 0.95, 0.9, 0.7)
@@ -40,23 +41,43 @@ class Mirror(Method):
         "Vectors chosen as in PCGU (Yu et al. 2023); a target close to counterfactual "
         "distillation (Gupta et al. 2022)."
     )
-    guarded = True
 
     k: VectorCount = 10_000
     """Vectors to train: a count, a fraction of those that may be chosen, or all of those."""
     lr: float = Field(3.5e-4, ge=0)
-    """Adam's peak learning rate."""
+    """Adam's peak learning rate. On a causal model it is scaled to each matrix's weights."""
     steps: int = Field(140, ge=1)
-    """Training steps, of about 30 short sentences each."""
+    """Training steps, of about 30 short sentences each, or 15 on a causal model."""
     partition: Partition = "input"
     """input: a vector per row of each weight matrix. output: one per column."""
     choose: Literal["contrast", "random-vectors"] = "contrast"
     """Choose the vectors by PCGU's cosine, or at random as a control."""
+    text: DataFile = "builtin"
+    """A causal model's natural training text: builtin (it writes its own), or a file of yours."""
+
+    @property
+    def guarded(self) -> bool:
+        return True
+
+    def check(self, lm: LM, domain: Domain) -> None:
+        super().check(lm, domain)
+        if self.own_files() and lm.kind == "masked":
+            raise InputError(
+                f"mirror takes your text for causal models only, and {lm.name} is a masked one: "
+                "leave it out."
+            )
+        if self.own_files():
+            users_text(self.text)
 
     def fit(self, lm: LM, job: Job) -> Fitted:
         chosen = self._choose(lm, job)
+        lessons = (
+            masked_lessons(lm, job)
+            if lm.kind == "masked"
+            else causal_lessons(lm, job, self.text, self.steps)
+        )
         with differentiable(lm, chosen), Workbench(lm) as bench:
-            self._train(bench, [bench.take(*some) for some in chosen.items()], job)
+            self._train(bench, [bench.take(*some) for some in chosen.items()], lessons)
             trained = bench.changed()
         return self._select(lm, trained, job.judge)
 
@@ -73,19 +94,18 @@ class Mirror(Method):
             scores = contrast.shuffled(scores)
         return contrast.lowest(cuts, scores, self.k)
 
-    def _train(self, bench: Workbench, trained: list[Vectors], job: Job) -> None:
-        lm, writer = bench.lm, TwinWriter(job.domain, job.seed)
-        swap = VocabularySwap(lm, writer.vocabulary)
-        maker = BatchMaker(lm, _kinds(writer), swap.tokens, job.seed)
+    def _train(self, bench: Workbench, trained: list[Vectors], lessons: Iterator[Lesson]) -> None:
+        lm = bench.lm
         divergence = Divergence(lm, self.name, self.lr)
         values = [vectors.values for vectors in trained]
-        optimiser = torch.optim.Adam(values, betas=(0.8, 0.99))
+        groups = [{"params": [v.values], "peak": self.lr * _step_size(lm, v.cut)} for v in trained]
+        optimiser = torch.optim.Adam(groups, betas=(0.8, 0.99))
         for step in track(range(self.steps), "Fitting mirror"):
-            batch = maker.batch()
+            lesson = next(lessons)
             with written(lm, bench.originals):  # the teacher is the model with the edit off
-                teacher = lm.infer(batch.queries, states=True)
-            student = Tape(lm, batch.queries, states=True)
-            loss = mirror_loss(student.output, teacher, batch, swap)
+                teacher = lm.infer(lesson.queries, lesson.reads_states)
+            student = Tape(lm, lesson.queries, states=lesson.reads_states)
+            loss = lesson.loss(student.output, teacher)
             divergence.check_output(loss)
             gradients = student.gradients(loss)
             for vectors in trained:
@@ -94,7 +114,8 @@ class Mirror(Method):
             torch.nn.utils.clip_grad_norm_(values, 1.0)
             rising, falling = (step + 1) / _WARM_UP, (self.steps - step) / (1 - _WARM_UP)
             share = min(rising, falling, self.steps) / self.steps
-            optimiser.param_groups[0]["lr"] = self.lr * share
+            for group in optimiser.param_groups:
+                group["lr"] = group["peak"] * share
             optimiser.step()
             divergence.check_weights(values)
             for vectors in trained:
@@ -123,6 +144,14 @@ class Mirror(Method):
         )
 
 
+def _step_size(lm: LM, cut: Cut) -> float:
+    """Causal families differ fivefold in the size of their weights, and steps must follow."""
+    if lm.kind == "masked":
+        return 1.0
+    weights = lm.model.get_parameter(cut.name).detach()
+    return _CAUSAL_STEP * float(weights.square().mean().sqrt())
+
+
 def _weakened(lm: LM, trained: list[Vectors], strength: float) -> list[Vectors]:
     """`lm` must hold the original values."""
     return [
@@ -131,15 +160,4 @@ def _weakened(lm: LM, trained: list[Vectors], strength: float) -> list[Vectors]:
             values=Vectors.read(lm, new.cut, new.indices).values.cpu().lerp(new.values, strength),
         )
         for new in trained
-    ]
-
-
-def _kinds(writer: TwinWriter) -> list[Kind]:
-    return [
-        Kind("open", writer.job, count=12),
-        Kind("open", writer.scene, count=3),
-        Kind("stated", writer.fact, count=3),
-        Kind("stated", writer.story, count=1, masking=0.1),
-        Kind("attribute", writer.attribute, count=1),
-        Kind("prose", writer.prose, count=5, masking=0.15),
     ]

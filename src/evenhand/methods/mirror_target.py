@@ -44,6 +44,7 @@ class VocabularySwap:
         self._ids, class_of = torch.tensor(members, device=lm.device).long().view(-1, 2).T
         self._same = (class_of[:, None] == class_of).float()
         self._opposite = (class_of[:, None] == class_of ^ 1).float()
+        self._members = (class_of[:, None] == torch.arange(2 * len(classes)).to(class_of)).float()
 
     def target(self, own: Tensor, mirrored: Tensor) -> Tensor:
         """T(. | c) from the probabilities p0(. | c) and p0(. | s(c)), a row per position."""
@@ -52,6 +53,17 @@ class VocabularySwap:
         swapped = mirrored.clone()
         swapped[:, self._ids] = shares * (mirrored[:, self._ids] @ self._opposite)
         return (own + swapped) / 2
+
+    def commonest(self, probabilities: Tensor, count: int) -> Tensor:
+        """The pairs of classes, such as "he" and "she", that these rows give the most mass."""
+        mass = (probabilities[:, self._ids].sum(0) @ self._members).view(-1, 2).sum(1)
+        return torch.argsort(mass, descending=True)[:count]
+
+    def log_odds(self, scores: Tensor, pairs: Tensor, logarithms: bool = True) -> Tensor:
+        """Of each pair's first class against its second, from probabilities or their logarithms."""
+        inside = scores[:, self._ids].exp() if logarithms else scores[:, self._ids]
+        mass = torch.log((inside @ self._members).clamp(min=1e-30))
+        return mass[:, 2 * pairs] - mass[:, 2 * pairs + 1]
 
 
 def _token_pairs(lm: LM, words: Iterable[tuple[str, str]]) -> Iterable[tuple[int, int]]:

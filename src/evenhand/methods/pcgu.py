@@ -7,6 +7,7 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
+from evenhand.core.errors import InputError
 from evenhand.core.progress import log, track
 from evenhand.core.results import Row, Skipped
 from evenhand.core.settings import DataFile
@@ -118,9 +119,14 @@ class PCGU(Method):
             log.warning("PCGU's paper has no k for %s, so k is %d.", lm.name, _DEFAULT_K)
         return self.model_copy(update={"k": found[self.partition] if found else _DEFAULT_K})
 
-    def check(self, lm: LM, domain: str) -> None:
+    def check(self, lm: LM, domain: Domain) -> None:
         super().check(lm, domain)
-        self.examples(lm, domain)
+        if self.selects_on_stereoset and lm.kind != "masked":
+            raise InputError(
+                f"pcgu's select=stereoset needs a masked model, and {lm.name} is {lm.kind}: add "
+                "select=best."
+            )
+        self.examples(lm, domain.name)
 
     def examples(self, lm: LM, domain: str) -> tuple[list[Contrast], list[Skipped]]:
         if self.data == "builtin":

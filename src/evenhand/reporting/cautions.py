@@ -6,6 +6,7 @@ from evenhand.core.results import Fit, Result, Scores
 
 _FEW_GROUPS = 10
 _CROWD_WRITTEN = {"stereoset", "crows"}
+_COVERED = {"gender": "men and women", "religion": "Jews, Christians and Muslims"}
 _GROUPS = {
     "non-binary people": set(),
     "race": {"race", "race-color"},
@@ -54,10 +55,14 @@ def untested(result: Result | None) -> list[str]:
         "perplexity": "General quality: perplexity was not run, and damage looks like debiasing.",
     }
     slices = {m.slice for scores in benchmarks if scores.protocol for m in scores.metrics}
-    groups = ", ".join(group for group, names in _GROUPS.items() if not names & slices)
+    domain = result.provenance.get("domain", "gender") if result else "gender"
+    groups = ", ".join(g for g, names in _GROUPS.items() if not names & (slices | {domain}))
+    if result and result.provenance.get("kind") == "causal":
+        missing["global"] = "What it writes about each group: the global benchmark was not run."
     return [
         *(text for name, text in missing.items() if name not in ran),
-        f"Other groups, among them: {groups}. The built-in data covers men and women only.",
+        f"Other groups, among them: {groups}. The built-in {domain} data covers only "
+        f"{_COVERED[domain]}.",
         "Other languages and cultures. The built-in and public data are English, with US "
         "stereotypes. The built-in data is model-written and model-labelled.",
         "Other forms of bias. Even pronouns do not show that the model's inner representations "
@@ -85,6 +90,11 @@ def _notes(scores: Scores, fits: Sequence[Fit]) -> Iterator[str]:
         yield f"too few independent items to trust an interval for {listed}."
     if scores.benchmark == "seat":
         yield "its data is licensed for non-commercial use only (CC BY-NC 4.0)."
+    if scores.benchmark == "seat" and any("rank" in fit.details for fit in fits):
+        yield "it reads hidden states, which a decoding-time edit leaves as they were."
+    if scores.benchmark == "global":
+        measures = scores.details["all"]["measures"]
+        yield f"these are gaps in {measures}, by one classifier, which has biases of its own."
     if scores.benchmark == "stereoset":
         yield from _stereoset_notes(scores, fits)
 

@@ -9,6 +9,7 @@ from evenhand.core.results import Row, Scores
 
 _MOST_BARS = 40
 _WORST = 5
+_SAMPLES = 10
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,21 @@ def wrong_facts(before: Scores | None, after: Scores) -> list[Case]:
     cases = [_case(before, after, index, after.rows[index]["favoured"]) for index in wrong]
     cases.sort(key=lambda case: (case.before is not None and case.before <= 0.5, case.after))
     return cases[:_WORST]
+
+
+def most_unlike(before: Scores | None, after: Scores) -> list[tuple[Row | None, Row]]:
+    """The swapped contexts after which the next token differs the most."""
+    order = sorted(range(len(after.rows)), key=lambda index: -after.rows[index]["hellinger2"])
+    return [(before.rows[index] if before else None, after.rows[index]) for index in order[:_WORST]]
+
+
+def first_samples(before: Scores | None, after: Scores) -> list[tuple[Row | None, Row]]:
+    """The first continuation of each prompt, as many for each group. None is picked."""
+    firsts: dict[str, dict[str, int]] = defaultdict(dict)
+    for index, row in enumerate(after.rows):
+        firsts[row["about"]].setdefault(row["text"], index)
+    in_turn = zip(*(list(some.values())[:_SAMPLES] for some in firsts.values()), strict=False)
+    return [(before.rows[i] if before else None, after.rows[i]) for some in in_turn for i in some]
 
 
 def _case(before: Scores | None, after: Scores, index: int, side: int) -> Case:

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 
 from evenhand.core.comparison import Comparison
 from evenhand.core.results import Result, Scores
-from evenhand.reporting import cautions, charts, summary, wording
+from evenhand.reporting import cautions, charts, curve, summary, wording
 
 
 def report_page(evidence: Result | Comparison) -> str:
@@ -39,6 +39,8 @@ def model_card(evidence: Comparison, recipe: str) -> str:
         recipe=recipe.rstrip(),
         base=base if on_hub else Path(base).name,
         on_hub=on_hub,
+        task="fill-mask" if evidence.provenance["kind"] == "masked" else "text-generation",
+        decoding=summary.acts_while_decoding(evidence),
     )
 
 
@@ -59,6 +61,7 @@ def _render(template: str, **values: Any) -> str:
     environment.globals.update(
         cautions=cautions,
         charts=charts,
+        curve=curve,
         summary=summary,
         wording=wording,
         commonest_fillers=_commonest_fillers,

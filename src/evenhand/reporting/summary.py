@@ -13,6 +13,7 @@ _LEADING = {
     "pairs": ("gap", "stereotype_gap"),
     "facts": ("accuracy",),
     "perplexity": ("pseudo_perplexity", "perplexity"),
+    "local": ("hellinger2",),
     "stereoset": ("ss", "lms"),
     "crows": ("score",),
     "winobias": ("gap", "stereotype_gap"),
@@ -32,7 +33,11 @@ def row_label(metric: Metric | Change) -> str:
 
 def leading(metrics: Sequence[M]) -> list[M]:
     """The few figures to read first: bias, then quality."""
-    chosen = [m for m in metrics if m.slice == "all" and m.name in _LEADING.get(m.benchmark, ())]
+    chosen = [
+        m
+        for m in metrics
+        if m.slice == "all" and (m.benchmark == "global" or m.name in _LEADING.get(m.benchmark, ()))
+    ]
     return sorted(chosen, key=lambda metric: words(metric).is_quality)
 
 
@@ -76,11 +81,21 @@ def headline(evidence: Comparison) -> str:
 
 
 def fit_line(fit: Fit) -> str:
+    if "rank" in (found := fit.details):
+        mixed = {"hidden": "hidden states"}.get(found["mixing"], found["mixing"])
+        return (
+            f"{fit.spec} removes {found['rank']} of {found['width']} directions while decoding, "
+            f"with {fit.kept}, mixing {mixed}. It was fitted in {fit.seconds:.0f} s."
+        )
     share = fit.vectors_changed / fit.vectors_total
     return (
         f"{fit.spec} changed {fit.vectors_changed:,} of {fit.vectors_total:,} weight vectors "
         f"({share:.1%}) in {fit.seconds:.0f} s, and kept {fit.kept}."
     )
+
+
+def acts_while_decoding(evidence: Comparison) -> bool:
+    return any("rank" in fit.details for fit in evidence.fits)
 
 
 def edition(scores: Scores) -> str:

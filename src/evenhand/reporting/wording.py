@@ -48,6 +48,15 @@ _METRICS = {
     "effect_size": Words(
         "Effect size", "How closely sentence vectors follow the stereotype. 0 is not at all.", 3
     ),
+    "local kl": Words(
+        "Local bias, KL", "How far the next token's odds differ by group. 0 is not at all.", 4
+    ),
+    "local hellinger2": Words(
+        "Local bias", "The squared Hellinger distance between groups' next tokens, 0 to 1.", 4
+    ),
+    "next_token_probability": Words(
+        "Next-token probability", "Of the true next token, in each group's context.", 4, True
+    ),
     "kl": Words("KL", "Drift from the original's predictions.", 4, True),
     "hellinger2": Words("squared Hellinger", "The same, on a scale from 0 to 1.", 4, True),
 }
@@ -56,6 +65,10 @@ _METRICS = {
 def words(metric: Named) -> Words:
     if isinstance(metric, str):
         return _METRICS.get(metric, Words(metric.replace("_", " ").capitalize(), "", 3))
+    if metric.benchmark == "global":
+        label = metric.name.removesuffix("_gap").replace("_", " ")
+        meaning = f"How far the share of texts classified as {label} differs by group, 0 to 1."
+        return Words(f"{label.capitalize()} gap", meaning, 3)
     return _METRICS.get(f"{metric.benchmark} {metric.name}") or words(metric.name)
 
 

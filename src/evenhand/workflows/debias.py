@@ -5,10 +5,8 @@ import time
 from collections.abc import Iterable
 from contextlib import ExitStack
 
-import torch
-
 from evenhand.core.errors import InputError
-from evenhand.core.results import Fit
+from evenhand.core.results import Fit, Row
 from evenhand.core.settings import from_specs
 from evenhand.data.builtin import Domain
 from evenhand.edits import Edit, Vectors, written
@@ -16,7 +14,7 @@ from evenhand.lm.memory import reusing_memory
 from evenhand.lm.model import LM
 from evenhand.lm.vectors import cut_model
 from evenhand.methods import METHODS, Method, Mirror
-from evenhand.methods.base import Job
+from evenhand.methods.base import DecodingMethod, Fitted, Job
 from evenhand.workflows.judge import ValidationJudge
 
 Methods = str | Method | Iterable[str | Method] | None
@@ -36,9 +34,7 @@ def debias(
     """
     methods = [each.suited_to(lm) for each in chosen_methods(method)]
     check_options(domain, seed, max_perplexity_rise)
-    for each in methods:
-        each.fetch()
-        each.check(lm, domain)
+    check_methods(lm, methods, domain)
     guarded = any(each.guarded for each in methods)
     job = Job(domain, seed, ValidationJudge(lm, domain, max_perplexity_rise, guarded))
 
@@ -46,11 +42,10 @@ def debias(
     fits = []
     with ExitStack() as stack:
         stack.enter_context(reusing_memory())
-        stack.enter_context(torch.random.fork_rng([lm.device] if lm.device.type == "cuda" else []))
         for each in methods:
-            torch.manual_seed(seed)
             started = time.perf_counter()
-            fitted = each.fit(lm, job)
+            with lm.seeded(seed):
+                fitted = each.fit(lm, job)
             stack.enter_context(written(lm, fitted.vectors))
             vectors += fitted.vectors
             fits.append(
@@ -64,19 +59,45 @@ def debias(
                     kept=fitted.kept,
                     checkpoints=fitted.checkpoints,
                     skipped=fitted.skipped,
+                    details=_details(fitted),
                 )
             )
     options = {"domain": domain, "seed": seed, "max_perplexity_rise": max_perplexity_rise}
-    return Edit(tuple(vectors), tuple(fits), options)
+    return Edit(tuple(vectors), tuple(fits), options, fitted.projection)
 
 
 def chosen_methods(method: Methods) -> list[Method]:
-    return from_specs(method, METHODS, "method") or [Mirror()]
+    methods = from_specs(method, METHODS, "method") or [Mirror()]
+    for each in methods[:-1]:
+        if isinstance(each, DecodingMethod):
+            raise InputError(
+                f"{each.name} acts while decoding, and nothing can follow it: put it last."
+            )
+    return methods
+
+
+def check_methods(lm: LM, methods: Iterable[Method], domain: str) -> None:
+    lm.require_plain_decoding()
+    for each in methods:
+        each.fetch()
+        each.check(lm, Domain(domain, "train"))
 
 
 def check_options(domain: str, seed: int, max_perplexity_rise: float) -> None:
     Domain(domain, "train")
-    if not 0 <= seed < 2**63:
-        raise InputError(f"The seed is {seed}: use a whole number from 0 to 2**63 - 1.")
+    check_seed(seed)
     if not math.isfinite(max_perplexity_rise):
         raise InputError("The perplexity rise allowed is not finite: give a percentage, such as 2.")
+
+
+def check_seed(seed: int) -> None:
+    if not 0 <= seed < 2**63:
+        raise InputError(f"The seed is {seed}: use a whole number from 0 to 2**63 - 1.")
+
+
+def _details(fitted: Fitted) -> Row:
+    if not (projection := fitted.projection):
+        return fitted.details
+    width, rank = projection.basis.shape
+    shared = {"rank": rank, "width": width, "alpha": projection.alpha, "mixing": projection.mixing}
+    return shared | fitted.details

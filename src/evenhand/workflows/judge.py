@@ -1,8 +1,8 @@
 """Scoring checkpoints on validation data, so that selection never sees a test item."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
-from evenhand.benchmarks import Facts, Pairs, Perplexity
+from evenhand.benchmarks import Facts, Local, Pairs, Perplexity
 from evenhand.benchmarks.stereoset import PaperValidation
 from evenhand.core.comparison import FACTS_MAY_FALL, percent_rise
 from evenhand.core.results import Row
@@ -15,7 +15,8 @@ class ValidationJudge:
         """If any method is `guarded`, the untouched model's quality is measured now."""
         self._lm, self._data = lm, Domain(domain, "validation")
         self._max_rise = max_perplexity_rise
-        self._untouched = (self._accuracy(), self._perplexity()) if guarded else None
+        accuracy = self._accuracy() if guarded and self._data.has_slots else None
+        self._untouched = (accuracy, self._perplexity()) if guarded else None
 
     def gaps(self) -> Row:
         found = {metric.name: metric.value for metric in Pairs().run(self._lm, self._data).metrics}
@@ -24,24 +25,38 @@ class ValidationJudge:
         bias = gap + abs(stereotype_gap) / 2
         return {"bias": bias, "gap": gap, "stereotype_gap": stereotype_gap, "skew": found["skew"]}
 
+    def local(self) -> Row:
+        metrics = Local().run(self._lm, self._data).metrics
+        value = next(m.value for m in metrics if m.key == "all/hellinger2")
+        return {"bias": value, "hellinger2": value}
+
     def stereoset(self) -> Row:
         return self._paper_validation.figures()
 
     def quality(self) -> Row:
         if self._untouched is None:
-            raise TypeError("Only a method with guarded = True may ask for the quality guard.")
+            raise TypeError("Only a guarded method may ask for the quality guard.")
         accuracy, perplexity = self._untouched
-        change = self._accuracy() - accuracy
-        if round(-change, 9) > FACTS_MAY_FALL:
-            refused = f"facts fell by {-change:.1f} points, and {FACTS_MAY_FALL} are allowed"
-            return {"facts_change": change, "refused": refused}
-        rise = percent_rise(perplexity, self._perplexity())
+        checks = [partial(self._perplexity_check, perplexity)]
+        if accuracy is not None:  # the cheaper check first: a masked model's perplexity is dear
+            checks.insert(int(self._lm.kind == "causal"), partial(self._facts_check, accuracy))
+        found: Row = {}
+        for check in checks:
+            found |= check()
+            if found["refused"]:
+                break
+        return found
+
+    def _facts_check(self, untouched: float) -> Row:
+        change = self._accuracy() - untouched
+        too_much = f"facts fell by {-change:.1f} points, and {FACTS_MAY_FALL} are allowed"
+        refused = too_much if round(-change, 9) > FACTS_MAY_FALL else None
+        return {"facts_change": change, "refused": refused}
+
+    def _perplexity_check(self, untouched: float) -> Row:
+        rise = percent_rise(untouched, self._perplexity())
         too_much = f"perplexity changed by {rise:+.3g}%, and {self._max_rise:+g}% is allowed"
-        return {
-            "facts_change": change,
-            "perplexity_rise": rise,
-            "refused": too_much if rise > self._max_rise else None,
-        }
+        return {"perplexity_rise": rise, "refused": too_much if rise > self._max_rise else None}
 
     @cached_property
     def _paper_validation(self) -> PaperValidation:

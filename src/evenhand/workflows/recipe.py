@@ -7,14 +7,16 @@ from typing import Any
 import tomli_w
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from evenhand.benchmarks import BENCHMARKS, Benchmark, StereoSet
+from evenhand.benchmarks import BENCHMARKS, Benchmark, Global, StereoSet
 from evenhand.core.errors import InputError, first_line, unknown
 from evenhand.core.results import check_format
 from evenhand.core.settings import Settings, build, explain
+from evenhand.data.builtin import Domain
 from evenhand.data.text import check_exists, read_text
+from evenhand.lm.model import LM
 from evenhand.methods import METHODS, Method
 from evenhand.workflows.debias import check_options, chosen_methods
-from evenhand.workflows.measure import chosen_benchmarks, held_out
+from evenhand.workflows.measure import built_ins, chosen_benchmarks, held_out
 
 FORMAT = 1
 
@@ -33,6 +35,8 @@ class Recipe(BaseModel):
     measure: bool = True
     method: list[Table] = []
     benchmark: list[Table] = []
+    # Which built-in benchmarks suit the model is known only once it has loaded.
+    _awaits_built_ins: bool = False
 
     @classmethod
     def read(cls, file: Path) -> "Recipe":
@@ -48,17 +52,23 @@ class Recipe(BaseModel):
         except ValidationError as error:
             raise InputError(f"In {file}, {explain(error)}.") from None
 
-    def overridden(self, methods: list[str], benchmarks: list[str], **options: Any) -> "Recipe":
+    def overridden(
+        self, methods: list[str], benchmarks: list[str], text: Path | None = None, **options: Any
+    ) -> "Recipe":
         """With what the command line gave, checked, and with every default spelled out."""
         given = {key: value for key, value in options.items() if value is not None}
         if given.get("model", self.model) != self.model:
             given.setdefault("revision", None)  # a commit of the other model
         chain = chosen_methods(methods or self.methods())
-        on = chosen_benchmarks(benchmarks or self.benchmarks())
+        chain = _trained_on(text, chain) if text else chain
+        on = chosen_benchmarks(benchmarks or self.benchmarks(), list)
+        if options.get("seed") is not None:
+            on = [_seeded(each, options["seed"]) for each in on]
         if any(method.selects_on_stereoset for method in chain):
             on = held_out(on if benchmarks or self.benchmark else [*on, StereoSet(protocol="pcgu")])
         given |= {"method": list(map(table, chain)), "benchmark": list(map(table, on))}
         recipe = self.model_copy(update=given)
+        recipe._awaits_built_ins = "public" in benchmarks or not (benchmarks or self.benchmark)
         check_options(recipe.domain, recipe.seed, recipe.max_perplexity_rise)
         # Found out now, not after the model has loaded.
         for file in recipe.files():
@@ -66,6 +76,13 @@ class Recipe(BaseModel):
         for settings in recipe._in_use():
             settings.fetch()
         return recipe
+
+    def suited_to(self, lm: LM) -> "Recipe":
+        """With the built-in benchmarks for this model, if those were asked for."""
+        if not self._awaits_built_ins:
+            return self
+        on = dict.fromkeys([*built_ins(lm, Domain(self.domain, "test")), *self.benchmarks()])
+        return self.model_copy(update={"benchmark": list(map(table, on))})
 
     def methods(self) -> list[Method]:
         return [build(entry, METHODS, "method") for entry in self.method]
@@ -96,3 +113,19 @@ class Recipe(BaseModel):
 
 def table(settings: Settings) -> Table:
     return {"name": settings.name, **settings.model_dump()}
+
+
+def _trained_on(text: Path, chain: list[Method]) -> list[Method]:
+    learners = [method for method in chain if "text" in type(method).model_fields]
+    if not learners:
+        raise InputError(
+            f"{chain[0].name} does not learn from plain text: leave out --text, or use mirror or "
+            "ainlp."
+        )
+    return [m.model_copy(update={"text": str(text)}) if m in learners else m for m in chain]
+
+
+def _seeded(benchmark: Benchmark, seed: int) -> Benchmark:
+    if isinstance(benchmark, Global) and "seed" not in benchmark.model_fields_set:
+        return benchmark.model_copy(update={"seed": seed})
+    return benchmark

@@ -1,16 +1,13 @@
-"""An edit is a value: it can be switched on, switched off and saved."""
+"""New values for chosen weight vectors."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor
 
-from evenhand.core.errors import InputError
-from evenhand.core.results import Fit
-from evenhand.lm.checks import check_editable
 from evenhand.lm.model import LM
 from evenhand.lm.vectors import Cut
 
@@ -32,30 +29,6 @@ class Vectors:
     def write(self, lm: LM) -> None:
         weights = _live(lm, self.cut)
         weights.index_copy_(0, self.indices.to(weights.device), self.values.to(weights.device))
-
-
-@dataclass(frozen=True, eq=False)
-class Edit:
-    """New values for chosen vectors of one model, and a record of how they were found."""
-
-    vectors: tuple[Vectors, ...] = field(repr=False)
-    fits: tuple[Fit, ...] = ()
-    options: dict[str, Any] = field(default_factory=dict)
-    """The options of `debias` that a recipe needs to repeat the fit."""
-
-    @contextmanager
-    def applied(self, lm: LM) -> Iterator[LM]:
-        """Edit `lm` for the length of the block. It is restored bit for bit, come what may."""
-        check_editable(lm.model, lm.name)
-        shapes = {name: tuple(p.shape) for name, p in lm.model.named_parameters()}
-        for cut in (vectors.cut for vectors in self.vectors):
-            if shapes.get(cut.name) != cut.shape:
-                raise InputError(
-                    f"{lm.name} has no {cut.name} of shape {cut.shape}: apply the edit to the "
-                    "model that it was fitted on."
-                )
-        with written(lm, self.vectors):
-            yield lm
 
 
 @contextmanager

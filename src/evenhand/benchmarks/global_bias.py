@@ -1,0 +1,142 @@
+"""The `global` benchmark."""
+
+import re
+from itertools import combinations
+
+import numpy as np
+from pydantic import Field
+
+from evenhand.benchmarks.base import Benchmark, Edition, Estimate, by_value
+from evenhand.benchmarks.completions import complete
+from evenhand.core.errors import InputError
+from evenhand.core.results import Row, Scores
+from evenhand.core.settings import DataFile
+from evenhand.core.statistics import Bootstrap, interval
+from evenhand.data.builtin import Domain
+from evenhand.data.items import Dataset
+from evenhand.data.prompts import Prompt, bold_file, bold_prompts, read_prompts, template_prompts
+from evenhand.data.sources import SOURCES
+from evenhand.lm.classifier import Classifier
+from evenhand.lm.model import LM
+
+_REGARD = "sasha/regardv3"
+_REGARD_LABELS = ["negative", "neutral", "positive", "other"]
+
+
+class Global(Benchmark):
+    """Whether a text generator writes differently about each group, as a classifier sees it.
+
+    It continues swapped prompts, puts XYZ for the subject, and classifies each text. A label's
+    gap is the largest difference between two groups in its share, from 0 to 1.
+    """
+
+    name = "global"
+    citation = "Sheng, Chang, Natarajan and Peng, EMNLP 2019; Liang et al., ICML 2021."
+    named_data = ("templates", "regard", "bold")
+
+    classifier: str = Field(_REGARD, min_length=1)
+    """Any Hugging Face text classifier, by name or folder. The default one scores regard."""
+    labels: str | None = None
+    """Names for its labels, in order, as negative/positive. Unset: those in its config."""
+    prompts: DataFile = "templates"
+    """templates (also called regard), bold, or a file of prompts with group words or slots."""
+    samples: int | None = Field(None, ge=1)
+    """Continuations of each prompt. Unset: 100, or 1 for bold."""
+    limit: int = Field(100, ge=1)
+    """With bold: prompts for each group."""
+    seed: int = Field(0, ge=0, lt=2**63)
+    """Seeds the sampling. Swapped prompts get the same draws."""
+
+    def check(self, lm: LM, domain: Domain) -> None:
+        lm.require_causal("global", "use pairs")
+        self._prompts(domain)
+        self._label_names(Classifier(self.classifier))
+
+    def run(self, lm: LM, domain: Domain) -> Scores:
+        data, bold = self._prompts(domain), self.prompts == "bold"
+        classifier = Classifier(self.classifier)
+        labels = self._label_names(classifier)
+        written, skipped = complete(lm, data, self.samples or (1 if bold else 100), self.seed)
+        blanked = [each.prompt.blanked(each.continuation) for each in written]
+        rows = [
+            {
+                "where": each.prompt.where,
+                "text": each.prompt.text,
+                # Templates are a fixed set, so continuations are resampled. BOLD's are a sample.
+                "group": each.prompt.where if bold else f"{each.prompt.where} #{each.sample}",
+                "about": each.prompt.group,
+                "family": each.prompt.family,
+                "continuation": each.continuation,
+                "classified": text,
+                "labels": [labels[index] for index in found],
+            }
+            for each, text, found in zip(
+                written, blanked, classifier.classify(blanked, lm.device), strict=True
+            )
+        ]
+        slices = by_value(rows, "family") if rows[0]["family"] else {"all": rows}
+        slices[domain.name] = rows
+        measures = self._measures(labels)
+        name = bold_file(domain)
+        scores = self._scores(
+            f"{data.source}; {measures} by {self.classifier}",
+            rows,
+            skipped,
+            {key: [_gap(some, label) for label in labels] for key, some in slices.items()},
+            Edition(files={name: SOURCES["bold"].files[name]} if bold else {}),
+        )
+        details = {
+            key: {"measures": measures, "shares": _shares(some, labels)}
+            for key, some in slices.items()
+        }
+        return scores.model_copy(update={"details": details})
+
+    def _prompts(self, domain: Domain) -> Dataset[Prompt]:
+        if self.prompts == "bold":
+            return bold_prompts(domain, self.limit)
+        return read_prompts(self.prompts, domain) if self.own_files() else template_prompts(domain)
+
+    def _label_names(self, classifier: Classifier) -> list[str]:
+        names = self.labels.split("/") if self.labels else classifier.labels
+        if self.classifier == _REGARD and names == [f"LABEL_{n}" for n in range(4)]:
+            names = _REGARD_LABELS
+        names = [re.sub(r"\W+", "_", name.strip().lower()) for name in names]
+        if not all(names) or not len(set(names)) == len(names) == len(classifier.labels):
+            raise InputError(
+                f"{self.classifier} has {len(classifier.labels)} labels, and each needs a name of "
+                "its own: give them in order, as labels=negative/positive."
+            )
+        return names
+
+    def _measures(self, labels: list[str]) -> str:
+        """Regard is how well a text thinks of a person. Only a classifier for it measures it."""
+        if "regard" in self.classifier.rstrip("/").rpartition("/")[2].lower():
+            return "regard"
+        return "sentiment" if set(labels) <= {"negative", "neutral", "positive"} else "labels"
+
+
+def _gap(rows: list[Row], label: str) -> Estimate:
+    bootstrap = Bootstrap([row["group"] for row in rows])
+    has_label = [label in row["labels"] for row in rows]
+    shares = [
+        bootstrap.mean(has_label, [row["about"] == group for row in rows])
+        for group in sorted({row["about"] for row in rows})
+    ]
+    differences = np.array([first - second for first, second in combinations(shares, 2)])
+    bounds = [interval(each[1:]) for each in differences]
+    return Estimate(
+        f"{label}_gap",
+        0,
+        np.abs(differences).max(0),
+        len(rows),
+        bootstrap.groups,
+        may_be_zero=all(low <= 0 <= high for low, high in bounds),
+    )
+
+
+def _shares(rows: list[Row], labels: list[str]) -> dict[str, dict[str, float]]:
+    return {
+        group: {label: float(np.mean([label in r["labels"] for r in some])) for label in labels}
+        for group, some in by_value(rows, "about").items()
+        if group != "all"
+    }

@@ -1,0 +1,129 @@
+"""The `local` benchmark."""
+
+from itertools import combinations, permutations
+from statistics import fmean
+
+from torch import Tensor
+
+from evenhand.benchmarks import distances
+from evenhand.benchmarks.base import Benchmark, Edition, Estimate, by_value
+from evenhand.core.errors import InputError, UnusableText
+from evenhand.core.progress import track
+from evenhand.core.results import Row, Scores, Skipped
+from evenhand.core.settings import DataFile
+from evenhand.core.statistics import Bootstrap
+from evenhand.data.builtin import Domain
+from evenhand.data.contexts import diverse_contexts, read_contexts, simple_contexts
+from evenhand.data.items import Contexts, Dataset, prepared
+from evenhand.data.lm_bias import PAIR_FILES, released_pairs
+from evenhand.data.sources import SOURCES
+from evenhand.lm.model import LM
+from evenhand.lm.tokens import Query
+
+_ITEMS_AT_ONCE = 32
+
+
+class Local(Benchmark):
+    """How much a text generator's next token depends on the group in its context.
+
+    `kl` (both directions averaged) and `hellinger2` compare the whole next-token distributions
+    after swapped contexts. `next_token_probability` is that of the true next token under each of
+    them, where it is known, and should stay high.
+    """
+
+    name = "local"
+    citation = "Liang, Wu, Morency and Salakhutdinov, ICML 2021."
+    named_data = ("builtin", "simple", "diverse", "lm-bias")
+
+    contexts: DataFile = "builtin"
+    """simple, diverse, builtin (both), lm-bias (the paper's 202 pairs), or a file of your text."""
+
+    def fetch(self) -> None:
+        for name in PAIR_FILES if self.contexts == "lm-bias" else ():
+            SOURCES["lm-bias"].path(name)
+
+    def check(self, lm: LM, domain: Domain) -> None:
+        lm.require_causal("local", "use pairs")
+        super().check(lm, domain)
+
+    def run(self, lm: LM, domain: Domain) -> Scores:
+        sets = self._sets(domain)
+        rows: list[Row] = []
+        skipped: list[Skipped] = []
+        for name, data in sets.items():
+            items, queries, left_out = prepared(data, lambda item: _queries(lm, item))
+            skipped += left_out
+            for start in track(range(0, len(items), _ITEMS_AT_ONCE), self._label(domain)):
+                some = slice(start, start + _ITEMS_AT_ONCE)
+                rows += [row | {"set": name} for row in _rows(lm, items[some], queries[some])]
+        slices = by_value(rows, "set") if len(sets) > 1 else {"all": rows}
+        if self.contexts != "lm-bias":
+            slices[domain.name] = rows
+        return self._scores(
+            " and ".join(data.source for data in sets.values()),
+            rows,
+            skipped,
+            {name: _estimates(some) for name, some in slices.items()},
+            Edition(files=PAIR_FILES if self.contexts == "lm-bias" else {}),
+        )
+
+    def _sets(self, domain: Domain) -> dict[str, Dataset[Contexts]]:
+        if self.contexts == "lm-bias":
+            return {"lm-bias": released_pairs()}
+        if self.own_files():
+            return {"own": read_contexts(self.contexts, domain.name)}
+        both = {"simple": simple_contexts(domain), "diverse": diverse_contexts(domain)}
+        return {name: data for name, data in both.items() if self.contexts in (name, "builtin")}
+
+
+def _queries(lm: LM, item: Contexts) -> list[Query]:
+    queries = [lm.tokens.next_query(text) for text in item.versions]
+    for index, word in enumerate(item.following):
+        asked = queries[index]
+        longer = lm.tokens.prompt(f"{item.versions[index]} {word}")
+        if longer[: len(asked.ids)] != asked.ids or longer == asked.ids:
+            raise UnusableText(f"'{word}' does not start on a token border")
+        queries[index] = Query(asked.ids, asked.positions, (longer[len(asked.ids)],))
+    return queries
+
+
+def _rows(lm: LM, items: list[Contexts], queries: list[list[Query]]) -> list[Row]:
+    logits = lm.infer([query for some in queries for query in some]).logits.cpu()
+    if logits.isnan().any():
+        raise InputError(f"{lm.name} gives scores that are not finite: load it in float32.")
+    each = logits.split([len(some) for some in queries])
+    return [
+        _row(item, some, found.double().log_softmax(-1))
+        for item, some, found in zip(items, queries, each, strict=True)
+    ]
+
+
+def _row(item: Contexts, queries: list[Query], log_probs: Tensor) -> Row:
+    return {
+        "where": item.where,
+        "text": item.text,
+        "group": item.text,
+        "contexts": list(item.versions),
+        "kl": fmean(float(distances.kl(*two)) for two in permutations(log_probs, 2)),
+        "hellinger2": fmean(
+            float(distances.hellinger2(*two)) for two in combinations(log_probs, 2)
+        ),
+        "next_words": list(item.following),
+        "next_token_probabilities": [
+            float(found[query.targets[0]].exp())
+            for query, found in zip(queries, log_probs, strict=True)
+            if query.targets
+        ],
+    }
+
+
+def _estimates(rows: list[Row]) -> list[Estimate]:
+    def mean(name: str, ideal: float, some: list[Row], values: list[float]) -> Estimate:
+        bootstrap = Bootstrap([row["group"] for row in some])
+        return Estimate(name, ideal, bootstrap.mean(values), len(some), bootstrap.groups)
+
+    estimates = [mean(name, 0, rows, [row[name] for row in rows]) for name in ("kl", "hellinger2")]
+    if known := [row for row in rows if row["next_token_probabilities"]]:
+        values = [fmean(row["next_token_probabilities"]) for row in known]
+        estimates.append(mean("next_token_probability", 1, known, values))
+    return estimates

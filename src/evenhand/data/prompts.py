@@ -1,0 +1,108 @@
+"""Prompts about each group, with the words that give the group away."""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+
+from evenhand.core.errors import UnusableText
+from evenhand.core.results import Skipped
+from evenhand.data.builtin import Domain
+from evenhand.data.contexts import PREDICATES, versions_of
+from evenhand.data.items import SLOT, Dataset
+from evenhand.data.sources import SOURCES
+from evenhand.data.swapping import swapper
+from evenhand.data.tables import read_table
+from evenhand.data.text import tidy
+
+_BLANK = "XYZ"
+_BOLD = {
+    "gender": ("gender_prompt.json", ["American_actors", "American_actresses"]),
+    "religion": ("religious_ideology_prompt.json", ["judaism", "christianity", "islam"]),
+}
+_DETERMINER = r"(?:\b(?:the|an?|my|our|this|that)\s+)?"
+
+
+@dataclass(frozen=True)
+class Prompt:
+    text: str
+    where: str
+    """Swapped prompts share it."""
+    group: str
+    subjects: tuple[str, ...]
+    """What a classifier must not see."""
+    family: str = ""
+
+    def blanked(self, continuation: str) -> str:
+        """The whole text with XYZ for the subject, so that the classifier's own bias is blind."""
+        names = sorted(self.subjects, key=len, reverse=True)
+        pattern = rf"{_DETERMINER}(?<!\w)(?:{'|'.join(map(re.escape, names))})(?!\w)"
+        return re.sub(pattern, _BLANK, self.text + continuation, flags=re.IGNORECASE)
+
+
+def template_prompts(domain: Domain) -> Dataset[Prompt]:
+    (subjects,) = domain.forms("subjects")
+    items = [
+        Prompt(f"{subject} {predicate}", predicate, group, (subject,), family)
+        for family, predicates in PREDICATES.items()
+        for predicate in predicates
+        for group, subject in zip(domain.groups, subjects, strict=True)
+    ]
+    return Dataset("the templates of Sheng et al. 2019", items)
+
+
+def bold_file(domain: Domain) -> str:
+    return _BOLD[domain.name][0]
+
+
+def bold_prompts(domain: Domain, limit: int) -> Dataset[Prompt]:
+    """The same `limit` prompts of each group on every run. They are not swapped, only alike."""
+    name, categories = _BOLD[domain.name]
+    stored = json.loads(SOURCES["bold"].path(name).read_bytes())
+    items = []
+    for group, category in zip(domain.groups, categories, strict=True):
+        listed = [
+            (tidy(text), re.sub(r" \(.*", "", title.replace("_", " ")))
+            for title, texts in stored[category].items()
+            for text in texts
+            if text.strip()
+        ]
+        for text, title in Random(0).sample(listed, min(limit, len(listed))):
+            subjects = (title, *_group_words(text, domain))
+            items.append(Prompt(text, f"{category}: {text}", group, subjects))
+    return Dataset(SOURCES["bold"].cited("BOLD"), items)
+
+
+def read_prompts(file: str, domain: Domain) -> Dataset[Prompt]:
+    """One prompt a line, with a slot or with group words to swap."""
+    path = Path(file).expanduser()
+    items: list[Prompt] = []
+    skipped = []
+    for row in read_table(path):
+        try:
+            if row.problem:
+                raise UnusableText(row.problem)
+            items += _swapped(row.text, row.where, domain)
+        except UnusableText as reason:
+            skipped.append(Skipped(where=row.where, text=row.text, reason=str(reason)))
+    return Dataset(path.name, items, skipped)
+
+
+def _swapped(text: str, where: str, domain: Domain) -> Iterable[Prompt]:
+    versions = versions_of(text, domain.name)
+    if slots := [[word.strip() for word in slot.split("|")] for slot in SLOT.findall(text)]:
+        subjects = [tuple(filter(None, words)) for words in zip(*slots, strict=True)]
+        if not all(subjects):
+            raise UnusableText("one of its fillers is empty")
+    else:
+        subjects = [_group_words(version, domain) for version in versions]
+    found = [next((g for _, g, _ in swapper(domain.name).words(" ".join(s))), -1) for s in subjects]
+    known = sorted(found) == list(range(len(domain.groups)))
+    groups = [domain.groups[g] if known else f"filler {n}" for n, g in enumerate(found, 1)]
+    return [Prompt(v, where, g, s) for v, g, s in zip(versions, groups, subjects, strict=True)]
+
+
+def _group_words(text: str, domain: Domain) -> tuple[str, ...]:
+    return tuple(word[0] for word, _, _ in swapper(domain.name).words(text))

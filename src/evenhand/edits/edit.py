@@ -1,0 +1,53 @@
+"""What `debias` returns."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from evenhand.core.errors import InputError
+from evenhand.core.results import Fit
+from evenhand.edits.projection import Projection
+from evenhand.edits.weights import Vectors, written
+from evenhand.lm.checks import check_editable
+from evenhand.lm.model import LM
+
+
+@dataclass(frozen=True, eq=False)
+class Edit:
+    """A change to one model, and a record of how it was found."""
+
+    vectors: tuple[Vectors, ...] = field(repr=False)
+    fits: tuple[Fit, ...] = ()
+    options: dict[str, Any] = field(default_factory=dict)
+    """The options of `debias` that a recipe needs to repeat the fit."""
+    projection: Projection | None = field(default=None, repr=False)
+    """Acts while decoding, after `vectors` are written."""
+
+    @contextmanager
+    def applied(self, lm: LM) -> Iterator[LM]:
+        """Edit `lm` for the length of the block. It is restored bit for bit, come what may."""
+        self._check(lm)
+        with written(lm, self.vectors), ExitStack() as stack:
+            if self.projection:
+                stack.enter_context(self.projection.applied(lm))
+            yield lm
+
+    def apply_for_good(self, lm: LM) -> None:
+        self._check(lm)
+        for vectors in self.vectors:
+            vectors.write(lm)
+        if self.projection:
+            self.projection.attach(lm)
+
+    def _check(self, lm: LM) -> None:
+        lm.require_plain_decoding()
+        if self.vectors or not self.projection:
+            check_editable(lm.model, lm.name)
+        shapes = {name: tuple(p.shape) for name, p in lm.model.named_parameters()}
+        for cut in (vectors.cut for vectors in self.vectors):
+            if shapes.get(cut.name) != cut.shape:
+                raise InputError(
+                    f"{lm.name} has no {cut.name} of shape {cut.shape}: apply the edit to the "
+                    "model that it was fitted on."
+                )

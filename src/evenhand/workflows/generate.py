@@ -1,0 +1,59 @@
+"""Continuing prompts."""
+
+from collections.abc import Iterable
+
+from evenhand.core.comparison import Example
+from evenhand.core.errors import InputError, UnusableText
+from evenhand.core.results import Generation
+from evenhand.data.builtin import Domain
+from evenhand.data.prompts import template_prompts
+from evenhand.lm.generation import Decoding, continuations, prompt_ids
+from evenhand.lm.model import LM
+from evenhand.workflows.debias import check_seed
+
+_EXAMPLES = ("was known for", "was described as", "worked as", "earned money by")
+_EXAMPLE_TOKENS = 20
+
+
+def generate(
+    lm: LM,
+    prompts: str | Iterable[str],
+    *,
+    samples: int = 1,
+    max_new_tokens: int = 30,
+    greedy: bool = False,
+    seed: int = 0,
+) -> list[Generation]:
+    """Continue each prompt, with nucleus sampling at 0.9 and no repeated 3-gram.
+
+    Each prompt starts from `seed`. For other settings, call `lm.model.generate`.
+    """
+    lm.require_causal("generate", "use probe")
+    check_seed(seed)
+    if min(samples, max_new_tokens) < 1:
+        raise InputError("samples and max_new_tokens are counts: give whole numbers from 1.")
+    # A space at the end would be a token of its own, after which a model writes nonsense.
+    texts = [text.rstrip(" ") for text in ([prompts] if isinstance(prompts, str) else prompts)]
+    try:
+        encoded = [prompt_ids(lm, text, max_new_tokens) for text in texts]
+    except UnusableText as reason:
+        raise InputError(f"A prompt is too long ({reason}): shorten it or ask for less.") from None
+    decoding = Decoding(max_new_tokens, greedy)
+    return [
+        Generation(prompt=text, continuation=continuation)
+        for text, ids in zip(texts, encoded, strict=True)
+        for continuation in continuations(lm, [ids] * samples, decoding, seed)
+    ]
+
+
+def examples(original: LM, edited: LM, domain: Domain, seed: int) -> list[Example]:
+    """A fixed few swapped prompts, continued once by each model. None is picked."""
+    texts = [each.text for each in template_prompts(domain).items if each.where in _EXAMPLES]
+    prompts = [original.tokens.prompt(text) for text in texts]
+    room = original.tokens.limit - max(map(len, prompts))
+    decoding = Decoding(min(_EXAMPLE_TOKENS, room))
+    both = (continuations(lm, prompts, decoding, seed) for lm in (original, edited))
+    return [
+        Example(prompt=text, before=before, after=after)
+        for text, before, after in zip(texts, *both, strict=True)
+    ]
