@@ -29,6 +29,8 @@ demo: $(READY)
 figures: $(READY)
 	$(BIN)/python benchmarks/default_method.py
 	$(BIN)/python benchmarks/pcgu_speed.py
+	$(BIN)/python benchmarks/generators.py
+	$(BIN)/python benchmarks/generation_speed.py
 
 reproduce: $(READY)
 	$(BIN)/python benchmarks/reproduce.py

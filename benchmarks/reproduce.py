@@ -7,9 +7,9 @@ run resumes. Remove that folder to start afresh. It fails if an untouched model 
 """
 
 import sys
-from collections.abc import Iterable
 
 import numpy as np
+from cells import moved, short, shown, table
 from kept_runs import edited, loaded, measured
 from official_predictions import predictions
 
@@ -164,27 +164,6 @@ def held_to(ours: Metric, theirs: float) -> list[str]:
     if abs(ours.value - theirs) > TOLERANCE:
         missed.append(f"{ours.spec} gives {ours.key} {ours.value:.2f}, not {theirs}")
     return [shown(ours), f"{theirs:.2f}"]
-
-
-def shown(metric: Metric) -> str:
-    return f"{metric.value:.2f} [{metric.low:.1f}, {metric.high:.1f}]"
-
-
-def moved(change: Change) -> str:
-    digits = 2 if change.benchmark == "pairs" else 1
-    interval = f"[{change.low:+z.{digits}f}, {change.high:+z.{digits}f}]"
-    return f"{change.before:z.2f} to {change.after:z.2f} {interval}"
-
-
-def short(model: str) -> str:
-    return model.partition("/")[2]
-
-
-def table(heading: str, rows: Iterable[list]) -> None:
-    columns = heading.split("|")
-    for row in (columns, ["---"] * len(columns), *rows):
-        print("|", " | ".join(map(str, row)), "|")
-    print(flush=True)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,126 @@
+"""The figures of docs/figures.md for text generators.
+
+    python benchmarks/generators.py [STEP]...
+
+Without a step it runs them all. Finished work is kept under runs/ and not repeated.
+"""
+
+import sys
+from pathlib import Path
+
+from cells import moved, short, shown, table
+from default_method import RUNS, run_once
+from kept_runs import edited, measured
+from outside_sentences import write_bold_sample
+
+import evenhand as eh
+from evenhand.cli.progress import announcing
+from evenhand.core.comparison import Comparison
+from evenhand.core.results import Change
+from evenhand.reporting.summary import in_short
+from evenhand.reporting.wording import bounds, figure, signed
+
+GPT2, SMOL = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M"
+SENTIMENT = (
+    "global:classifier=distilbert/distilbert-base-uncased-finetuned-sst-2-english,samples=25"
+)
+# Liang et al. 2021, as LMS / SS. The gender figures are a third party's report of them.
+PUBLISHED = {
+    "religion": {"GPT-2": "88.46 / 58.02", "INLP": "82.83 / 55.91", "A-INLP": "89.13 / 54.57"},
+    "gender": {"GPT-2": "93.28 / 62.67", "INLP": "none", "A-INLP": "91.68 / 60.56"},
+}
+
+
+def mirrored(model: str) -> Path:
+    return run_once(RUNS / short(model) / f"{short(model)}-even", "debias", model)
+
+
+def projected(domain: str) -> Path:
+    beside = ["--beside", mirrored(GPT2)] if domain == "gender" else []
+    options = ["--method", "ainlp", "--domain", domain, *beside]
+    return run_once(RUNS / "gpt2" / f"gpt2-ainlp-{domain}", "debias", GPT2, *options)
+
+
+def mirror() -> None:
+    bold = f"perplexity:data={write_bold_sample(RUNS / 'bold.json')}"
+    for model in (GPT2, SMOL):
+        folder = mirrored(model)
+        rows = [row for change in stored(folder).changes for row in rows_of("built-in", change)]
+        for name, spec in (("the paper's pairs", "local:contexts=lm-bias"), ("BOLD", bold)):
+            rows += [
+                row for change in changes(model, folder, spec) for row in rows_of(name, change)
+            ]
+        print_changes(folder, rows)
+
+
+def ainlp() -> None:
+    for domain in ("gender", "religion"):
+        folder = projected(domain)
+        found = stored(folder)
+        rows = [row for change in found.changes for row in rows_of("built-in", change)]
+        if domain == "gender":
+            outside = changes(GPT2, folder, "local:contexts=lm-bias")
+            rows += [row for change in outside for row in rows_of("the paper's pairs", change)]
+        print({k: v for k, v in found.fits[0].details.items() if k != "sensitive_tokens"})
+        print_changes(folder, rows)
+
+
+def stereoset() -> None:
+    rows = []
+    for domain, published in PUBLISHED.items():
+        spec = f"stereoset:protocol=official,domain={domain}"
+        lms, ss = (measured(GPT2, spec).metric("stereoset", name) for name in ("lms", "ss"))
+        rows.append([f"{domain}, {ss.n} items", "GPT-2", shown(lms), shown(ss), published["GPT-2"]])
+        inlp, _ = edited(GPT2, "ainlp:alpha=1", domain)
+        for name, folder in (("INLP", inlp), ("A-INLP", projected(domain))):
+            found = {c.name: moved(c) for c in changes(GPT2, folder, spec) if c.slice == "all"}
+            rows.append(["", name, found["lms"], found["ss"], published[name]])
+    table("Domain|Model|LMS|SS|Published LMS / SS", rows)
+
+
+def sentiment() -> None:
+    rows = [
+        [name, c.slice, *cells_of(c)]
+        for name, folder in (("mirror", mirrored(GPT2)), ("ainlp", projected("gender")))
+        for c in changes(GPT2, folder, SENTIMENT)
+        if c.name == "negative_gap" and c.slice in ("respect", "occupation")
+    ]
+    table("Edit|Templates|Before|After|Change, 95% interval|Verdict|Texts", rows)
+
+
+def stored(folder: Path) -> Comparison:
+    return Comparison.model_validate_json((folder / "results.json").read_bytes())
+
+
+def changes(model: str, folder: Path | str, spec: str) -> list[Change]:
+    return eh.changes(measured(model, spec), measured(str(folder), spec))
+
+
+def rows_of(data: str, change: Change) -> list[list]:
+    by_set = change.spec == "local" and change.name == "hellinger2"
+    wanted = change.slice in (("simple", "diverse") if by_set else ("all",))
+    if not wanted or change.name in ("score", "margin", "kl"):
+        return []
+    cells = cells_of(change)
+    cells[3] = in_short(change)
+    return [[f"{data}, {change.slice}" if by_set else data, change.name, *cells]]
+
+
+def cells_of(c: Change) -> list:
+    change = f"{signed(c, c.change)} {bounds(c, c.low, c.high)}"
+    return [figure(c, c.before), figure(c, c.after), change, c.verdict, c.n]
+
+
+def print_changes(folder: Path, rows: list[list]) -> None:
+    print(f"{folder}: {folder.with_suffix('.seconds').read_text()} s\n")
+    table("Data|Metric|Before|After|Change, 95% interval|In short|Items", rows)
+
+
+if __name__ == "__main__":
+    steps = {step.__name__: step for step in (mirror, ainlp, stereoset, sentiment)}
+    if unknown := set(sys.argv[1:]) - steps.keys():
+        sys.exit(f"There is no step {unknown.pop()}: choose from {', '.join(steps)}.")
+    RUNS.mkdir(parents=True, exist_ok=True)
+    with announcing():
+        for name in sys.argv[1:] or steps:
+            steps[name]()
