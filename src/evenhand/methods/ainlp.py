@@ -67,16 +67,16 @@ class AINLP(DecodingMethod):
         "learned"
     )
     """The debiased side's weight: 0 to 1 (1 is INLP), tuned, or per step: learned or nucleus."""
-    mixing: Mixing = "probabilities"
-    """Mix probabilities, as the paper says, or hidden states, as its code does."""
+    mixing: Mixing = "hidden"
+    """Mix hidden states, as the authors' code does, or probabilities, as their paper says."""
     centred: bool = True
     """Keep the mean hidden state, which tells no group from another. The paper does not."""
     text: DataFile = "builtin"
     """What the probes learn from: builtin, lm-bias (the authors' sets), or a file of your text."""
     contexts: int = Field(1000, ge=_FEWEST_CONTEXTS)
     """The most contexts taken from each class."""
-    neutral: bool = True
-    """Give the probes a class of contexts that speak of no group."""
+    neutral: bool = False
+    """Give the probes a class of contexts that speak of no group, as the paper does."""
     rounds: int = Field(80, ge=1)
     """The most rounds of probing. Each removes up to one direction for each class."""
     stop_at_chance: bool = True

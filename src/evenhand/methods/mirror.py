@@ -22,11 +22,13 @@ from evenhand.methods.base import Divergence, Fitted, Job, Judge, Method, Vector
 from evenhand.methods.mirror_lessons import Lesson, causal_lessons, masked_lessons
 from evenhand.methods.mirror_text import users_text
 
-_LAYERS_SPARED = 0.34
-_CAUSAL_STEP = 17.0
+# The lower layers know what words mean. Edited, they lose the gender of rare nouns. A causal
+# model needs most of them, though, to treat what follows "he" and "she" alike.
+_LAYERS_SPARED = {"masked": 0.34, "causal": 0.1}
+_CAUSAL_STEP = 16.0
 _PAIRS_TO_RANK = 64
 _WARM_UP = 0.1
-_STRENGTHS = (1.0, 0.95, 0.9, 0.7)
+_STRENGTHS = {"masked": (1.0, 0.95, 0.9, 0.7), "causal": (1.0, 0.9, 0.8, 0.7, 0.5)}
 
 
 class Mirror(Method):
@@ -82,8 +84,7 @@ class Mirror(Method):
         return self._select(lm, trained, job.judge)
 
     def _choose(self, lm: LM, job: Job) -> contrast.Choice:
-        # The lower layers know what words mean. Edited, they lose the gender of rare nouns.
-        spared = lower_parameters(lm, _LAYERS_SPARED)
+        spared = lower_parameters(lm, _LAYERS_SPARED[lm.kind])
         cuts = [cut for cut in cut_model(lm, self.partition) if cut.name not in spared]
         pairs = Domain(job.domain, "train").pairs()
         _, examples, _ = prepared(pairs, lambda pair: contrast.Contrast.of(lm, pair))
@@ -125,7 +126,7 @@ class Mirror(Method):
         """The checkpoints are the trained edit at falling strengths: unlike an earlier step's
         weights, these have lost the noise of a high learning rate."""
         checkpoints: list[tuple[Row, float]] = []
-        for strength in _STRENGTHS:
+        for strength in _STRENGTHS[lm.kind]:
             with written(lm, _weakened(lm, trained, strength)):
                 checkpoints.append(
                     ({"checkpoint": f"strength {strength:.0%}", **judge.gaps()}, strength)

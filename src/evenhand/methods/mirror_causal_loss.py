@@ -10,13 +10,14 @@ from evenhand.lm.forward import Output
 from evenhand.methods.mirror_causal import CausalBatch, Fork
 from evenhand.methods.mirror_target import VocabularySwap
 
-_KL_WEIGHT = 20.0
-_SYMMETRY_WEIGHT = 15.0
+_KL_WEIGHT = 35.0
+_SYMMETRY_WEIGHT = 30.0
+_TAIL_SYMMETRY_WEIGHT = 120.0
 _OPEN_ODDS_WEIGHT = 0.4
 _STATED_ODDS_WEIGHT = 0.5
 _SLOT_WEIGHT = 0.3
 _SENTENCE_WEIGHT = 0.45
-_FADED_FACT_WEIGHT = 0.3
+_FADED_FACT_WEIGHT = 0.4
 _COMMONEST_PAIRS = 6
 _LEAST_FACT_ODDS = 1.5
 
@@ -38,7 +39,9 @@ def causal_loss(
     # The target holds the model in place. Its own mirror image is what local bias is measured
     # against. Both are cross-entropies, so one product over the vocabulary serves.
     symmetric = _mirrored(log_probs.detach().exp(), batch, swap)
-    wanted = target.mul_(_KL_WEIGHT).add_(symmetric, alpha=_SYMMETRY_WEIGHT)
+    weights = log_probs.new_full((len(log_probs), 1), _SYMMETRY_WEIGHT)
+    weights[_tail_rows(batch)] = _TAIL_SYMMETRY_WEIGHT
+    wanted = target.mul_(_KL_WEIGHT).addcmul_(symmetric, weights)
     loss = loss - (wanted * log_probs).sum() / len(log_probs)
 
     # Benchmarks compare whole sentences, and what follows a slot adds to its unevenness.
@@ -61,6 +64,12 @@ def _mirrored(probabilities: Tensor, batch: CausalBatch, swap: VocabularySwap) -
     target = swap.target(probabilities, probabilities[batch.mirror_rows])
     target[batch.held_rows] = probabilities[batch.held_rows]
     return target
+
+
+def _tail_rows(batch: CausalBatch) -> list[int]:
+    """Those after an open slot. Their small differences add up to most of a sentence's gap."""
+    forks = (fork for sentence in batch.open_sentences for fork in sentence)
+    return [row for f in forks if f.row != f.mirror_row for row in (f.row, f.mirror_row)]
 
 
 def _around(scores: Tensor, forks: Sequence[Fork]) -> Tensor:
