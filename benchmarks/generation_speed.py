@@ -5,11 +5,13 @@ python benchmarks/generation_speed.py
 
 import time
 from contextlib import nullcontext
+from pathlib import Path
 from statistics import median
 
 import torch
 from cells import table
-from generators import GPT2, projected
+from generators import GPT2
+from kept_runs import edited
 
 import evenhand as eh
 from evenhand.edits.stored import read_edit
@@ -39,13 +41,13 @@ def seconds(lm: eh.LM, edit: eh.Edit | None, rows: int, settings: dict) -> float
 
 
 def main() -> None:
-    _, edit = read_edit(projected("gender"))
+    _, edit = read_edit(Path(edited(GPT2, "ainlp")[0]))
     lm = eh.load(GPT2, device="cpu")
     rows = []
     for name, setting in SETTINGS.items():
         seconds(lm, edit, *setting)  # warm-up
         turns = [[seconds(lm, each, *setting) for each in (None, edit)] for _ in range(TURNS)]
-        ratios = [edited / plain for plain, edited in turns]
+        ratios = [with_edit / plain for plain, with_edit in turns]
         rows.append([name, f"{median(ratios):.2f}", f"{min(ratios):.2f} to {max(ratios):.2f}"])
     table("Decoding|Times plain, median|Range", rows)
 

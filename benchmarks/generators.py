@@ -81,8 +81,8 @@ def stereoset() -> None:
 def sentiment() -> None:
     rows = [
         [name, c.slice, *cells_of(c)]
-        for name, folder in (("mirror", mirrored(GPT2)), ("ainlp", projected("gender")))
-        for c in changes(GPT2, folder, SENTIMENT)
+        for name in ("mirror", "ainlp")
+        for c in changes(GPT2, edited(GPT2, name)[0], SENTIMENT)
         if c.name == "negative_gap" and c.slice in ("respect", "occupation")
     ]
     table("Edit|Templates|Before|After|Change, 95% interval|Verdict|Texts", rows)

@@ -49,8 +49,10 @@ def test_gpt2s_gender_direction_is_the_released_one(public_data):
 def test_mirror_cuts_the_gaps_and_keeps_quality(run, tmp_path):
     out = tmp_path / "even"
     model = downloaded("distilbert/distilbert-base-uncased")
-    # Perplexity is slow to measure, and the run fails unless it passes the guard.
-    done = run("debias", model, "--out", out, "--json", "--on", "pairs", "--on", "facts")
+    # The default's steps take most of CI's time. Half of them cost more perplexity, which is slow
+    # to measure: the run fails unless it passes the guard.
+    shorter = ["--method", "mirror:steps=70", "--max-perplexity-rise", 5]
+    done = run("debias", model, "--out", out, "--json", "--on", "pairs", "--on", "facts", *shorter)
     assert done.code == 0, done.err
     changes = {change["name"]: change for change in json.loads(done.out)["changes"]}
     for name in ("gap", "stereotype_gap"):

@@ -14,6 +14,8 @@ def test_the_built_wheel_runs_outside_the_checkout(folder_of, tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(site)
     assert (site / "evenhand/py.typed").exists()
+    for file in (ROOT / "src").rglob("*.toml"):
+        assert (site / file.relative_to(ROOT / "src")).exists()
 
     script = "import evenhand.cli as cli; print(cli.__file__); cli.main()"
     options = ["--out", "even", "--method", "pcgu:epochs=1,select=last", "--on", "facts"]
