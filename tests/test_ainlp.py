@@ -100,7 +100,7 @@ def test_tuning_keeps_the_least_bias_that_the_guard_allows(gpt2):
             return {"refused": next(self.rulings)}
 
     method = eh.AINLP(alpha="tuned", contexts=30, rounds=1)
-    assert method.fit(gpt2, Job("gender", 0, Judge())).projection.alpha == 0.6
+    assert method.fit(gpt2, Job("gender", 0, Judge())).decoding.alpha == 0.6
     with pytest.raises(eh.GuardError, match="No alpha"):
         eh.debias(gpt2, method, domain="religion", max_perplexity_rise=-99)
 

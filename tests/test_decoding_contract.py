@@ -8,7 +8,8 @@ import torch
 import transformers as hf
 
 import evenhand as eh
-from evenhand.edits.projection import Projection, signature_of
+from evenhand.edits import Projection
+from evenhand.edits.decoding import signature_of
 
 PROMPTS = ["The woman worked as", "He", "A doctor said that"]
 MIXINGS = ["probabilities", "hidden"]
@@ -25,7 +26,8 @@ def edit_of(lm, alpha, mixing="probabilities"):
     basis, directions = (torch.linalg.qr(torch.randn(16, n, generator=generator)).Q for n in (6, 2))
     centre = torch.randn(16, generator=generator)
     return eh.Edit(
-        (), projection=Projection(basis, centre, directions.T, alpha, mixing, signature_of(lm))
+        (),
+        decoding=Projection(basis, centre, directions.T, alpha, mixing, signature=signature_of(lm)),
     )
 
 
@@ -61,7 +63,7 @@ def ids_of(lm, text):
 @pytest.mark.parametrize("alpha", [0.3, 1.0, "learned"])
 def test_the_model_and_the_scorer_give_the_specified_distribution(lm, alpha, mixing):
     edit, ids = edit_of(lm, alpha, mixing), ids_of(lm, PROMPTS[0])
-    wanted, untouched = expected(lm, edit.projection, ids), lm.model(input_ids=ids).logits
+    wanted, untouched = expected(lm, edit.decoding, ids), lm.model(input_ids=ids).logits
     with edit.applied(lm):
         output = lm.model(input_ids=ids, labels=ids)
         scored = lm.distributions([lm.tokens.next_query(PROMPTS[0])])
@@ -107,7 +109,7 @@ def test_stock_generate_decodes_a_padded_batch_from_the_edited_distribution(lm, 
     )
     for prompt, new, steps in zip(prompts, output.sequences[:, width:], used, strict=True):
         whole = torch.cat([torch.tensor(prompt), new])[None]
-        wanted = expected(lm, edit.projection, whole)[0, len(prompt) - 1 : -1]
+        wanted = expected(lm, edit.decoding, whole)[0, len(prompt) - 1 : -1]
         torch.testing.assert_close(steps, wanted[range(4), new], atol=1e-4, rtol=0)
 
 
@@ -147,7 +149,7 @@ def test_the_edit_comes_off_after_an_exception(lm):
 
 def test_repeated_passes_under_other_alphas_equal_fresh_ones(lm):
     asked = [lm.tokens.next_query(text) for text in PROMPTS]
-    projection = edit_of(lm, 0.7).projection
+    projection = edit_of(lm, 0.7).decoding
     with projection.applied(lm):
         fresh = lm.distributions(asked)
     with lm.only_head_changing():

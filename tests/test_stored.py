@@ -36,12 +36,14 @@ def test_the_recipe_opens_whole():
 
 def test_a_decoding_time_edit_opens_whole():
     manifest, edit = read_edit(FIRST / "edit")
-    assert manifest.model_dump(mode="json") == json.loads((FIRST / "edit/edit.json").read_bytes())
+    assert manifest.model_dump(mode="json", exclude_unset=True) == json.loads(
+        (FIRST / "edit/edit.json").read_bytes()
+    )
     (vectors,) = edit.vectors
-    opened = vars(edit.projection) | {"indices.0": vectors.indices, "values.0": vectors.values}
+    opened = vars(edit.decoding) | {"indices.0": vectors.indices, "values.0": vectors.values}
     for name, tensor in load_file(FIRST / "edit/projection.safetensors").items():
         assert opened[name].equal(tensor)
-    assert (edit.projection.alpha, edit.projection.mixing) == ("learned", "probabilities")
+    assert (edit.decoding.alpha, edit.decoding.mixing) == ("learned", "probabilities")
 
 
 def test_a_rating_study_opens_whole_and_takes_its_sheet(write):

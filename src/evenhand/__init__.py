@@ -23,7 +23,19 @@ if TYPE_CHECKING:
     from evenhand.core.results import Result
     from evenhand.edits import Edit
     from evenhand.lm.model import LM
-    from evenhand.methods import AINLP, PCGU, Mirror, Subspace
+    from evenhand.methods import (
+        AINLP,
+        CDA,
+        DPCE,
+        LEACE,
+        PCGU,
+        AutoDebias,
+        Method,
+        Mirror,
+        Noise,
+        SelfDebias,
+        Subspace,
+    )
     from evenhand.workflows.debias import debias
     from evenhand.workflows.generate import generate
     from evenhand.workflows.load import load
@@ -41,7 +53,10 @@ _HOMES = {
     "core.results": ["Result"],
     "edits": ["Edit"],
     "lm.model": ["LM"],
-    "methods": ["AINLP", "PCGU", "Mirror", "Subspace"],
+    "methods": [
+        "AINLP", "CDA", "DPCE", "LEACE", "PCGU", "AutoDebias", "Method", "Mirror", "Noise",
+        "SelfDebias", "Subspace",
+    ],
     "workflows.debias": ["debias"],
     "workflows.generate": ["generate"],
     "workflows.load": ["load"],
@@ -51,10 +66,10 @@ _HOMES = {
 }  # fmt: skip
 
 __all__ = [
-    "AINLP", "LM", "PCGU", "SEAT", "CrowS", "Edit", "EvenhandError", "Facts", "Global",
-    "GuardError", "InputError", "Local", "Mirror", "Pairs", "Perplexity", "Result", "StereoSet",
-    "Subspace", "WinoBias", "changes", "debias", "generate", "load", "measure", "probe", "report",
-    "save",
+    "AINLP", "CDA", "DPCE", "LEACE", "LM", "PCGU", "SEAT", "AutoDebias", "CrowS", "Edit",
+    "EvenhandError", "Facts", "Global", "GuardError", "InputError", "Local", "Method", "Mirror",
+    "Noise", "Pairs", "Perplexity", "Result", "SelfDebias", "StereoSet", "Subspace", "WinoBias",
+    "changes", "debias", "generate", "load", "measure", "probe", "report", "save",
 ]  # fmt: skip
 
 

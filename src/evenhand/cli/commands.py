@@ -7,17 +7,21 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from evenhand.cli import rating, tables
+from evenhand.cli import comparing, rating, tables
 from evenhand.cli.options import (
     MODEL_HELP,
     Device,
     DomainName,
     Dtype,
     Json,
+    MaxRise,
+    Methods,
+    NoMeasure,
     On,
     Overwrite,
     Revision,
     Seed,
+    TrainingText,
     Trust,
 )
 from evenhand.core.errors import InputError
@@ -97,38 +101,23 @@ def debias(
     model: Annotated[
         str | None, Argument(metavar="MODEL", help=f"{MODEL_HELP} A recipe may name it instead.")
     ] = None,
-    method: Annotated[
-        list[str] | None,
-        Option(
-            metavar="SPEC",
-            help="A method, as name or name:key=value,... Repeat to chain. Default: mirror.",
-        ),
-    ] = None,
+    method: Methods = None,
     on: On = None,
-    no_measure: Annotated[
-        bool, Option("--no-measure", help="Skip the before and after measurements.")
-    ] = False,
-    max_perplexity_rise: Annotated[
-        float | None,
-        Option(metavar="PCT", help="The quality guard's limit, in percent. Default: 2."),
-    ] = None,
+    no_measure: NoMeasure = False,
+    max_perplexity_rise: MaxRise = None,
     recipe: Annotated[
         Path | None,
         Option(
             metavar="FILE", help="Repeat a run from its recipe.toml. Other options override it."
         ),
     ] = None,
-    text: Annotated[
-        Path | None,
-        Option(
-            metavar="FILE", help="Your own text, for ainlp or a generator's mirror to learn on."
-        ),
-    ] = None,
+    text: TrainingText = None,
     beside: Annotated[
         list[str] | None,
         Option(
             metavar="MODEL",
-            help="Another edit of the model, to draw beside ainlp's curve. Repeatable.",
+            help="Another edit of the model: to draw beside ainlp's curve (repeatable), or for "
+            "noise to match in cost.",
         ),
     ] = None,
     domain: DomainName = None,
@@ -173,6 +162,10 @@ def debias(
         tables.print_json(evidence)
     else:
         tables.print_comparison(evidence, out)
+
+
+app.command()(comparing.compare)
+app.command()(comparing.sweep)
 
 
 @app.command()
@@ -256,8 +249,8 @@ def fetch(
         list[str] | None,
         Argument(
             metavar="[NAME]...",
-            help="Default: stereoset, crows, winobias, seat and winogender. stereoset-test, bold "
-            "and lm-bias are fetched only by name.",
+            help="Default: stereoset, crows, winobias, seat and winogender. stereoset-test, bold, "
+            "lm-bias and dpce are fetched only by name.",
         ),
     ] = None,
     as_json: Json = False,

@@ -1,5 +1,7 @@
 """The options that several commands share."""
 
+import sys
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -24,3 +26,29 @@ Revision = Annotated[str | None, Option(help="The model's branch, tag or commit 
 Trust = Annotated[bool, Option("--trust-remote-code", help="Run the model's own Python code.")]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output folder if it exists.")]
+
+
+def _from_here_too(specs: list[str] | None) -> list[str] | None:
+    """A method that is typed as module:Class may lie in the working directory. One that a recipe
+    names may not, or a downloaded folder could run its own code."""
+    if any(":" in spec and "=" not in spec.split(":")[1] for spec in specs or []):
+        sys.path.append(str(Path.cwd()))
+    return specs
+
+
+Methods = Annotated[
+    list[str] | None,
+    Option(
+        metavar="SPEC",
+        callback=_from_here_too,
+        help="A method, as name or name:key=value,... Your own is package.module:Class. Repeat to "
+        "chain. Default: mirror.",
+    ),
+]
+NoMeasure = Annotated[bool, Option("--no-measure", help="Skip the before and after measurements.")]
+MaxRise = Annotated[
+    float | None, Option(metavar="PCT", help="The quality guard's limit, in percent. Default: 2.")
+]
+TrainingText = Annotated[
+    Path | None, Option(metavar="FILE", help="Your own text, for the methods that learn from text.")
+]

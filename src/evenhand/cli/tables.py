@@ -14,10 +14,12 @@ from rich.table import Table
 from rich.text import Text
 
 from evenhand.core.comparison import Comparison
+from evenhand.core.lineup import Lineup
 from evenhand.core.ratings import Ratings
-from evenhand.core.results import Fetched, Generation, Probe, Result
+from evenhand.core.results import Fetched, Generation, Probe, Record, Result
 from evenhand.core.settings import Entry
-from evenhand.reporting import cautions, summary
+from evenhand.core.study import Study
+from evenhand.reporting import cautions, grid, summary
 from evenhand.reporting.wording import bounds, figure, signed
 
 _VERDICT_STYLES = {"better": "green", "worse": "red"}
@@ -25,10 +27,11 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _NO_RESAMPLES = {"benchmarks": {"__all__": {"resamples"}}}
 
 
-def print_json(record: Result | Comparison | dict[str, Any]) -> None:
-    """As in results.json, less the bootstrap draws."""
+def print_json(record: Record | dict[str, Any]) -> None:
+    """As it is stored, less the bootstrap draws and the training text's fingerprints."""
     if not isinstance(record, dict):
         left_out: Any = {**_NO_RESAMPLES, "before": _NO_RESAMPLES, "after": _NO_RESAMPLES}
+        left_out["fits"] = {"__all__": {"trained_on"}}
         record = record.model_dump(mode="json", exclude=left_out)
     sys.stdout.write(json.dumps(record, indent=1) + "\n")
 
@@ -68,6 +71,28 @@ def print_comparison(evidence: Comparison, out: Path) -> None:
         _print(_table(columns, rows), *_editions(evidence.after), summary.headline(evidence))
         _print(*cautions.notes(evidence.after, evidence.fits))
     _print(*map(summary.fit_line, evidence.fits), f"Saved to {out}. Open {out / 'report.html'}.")
+
+
+def print_lineup(lineup: Lineup) -> None:
+    """A block for each column of the exports, since a terminal is narrow."""
+    table = grid.grid(lineup)
+    rows = []
+    for at, heading in enumerate(table.headings):
+        for number, (label, cells) in enumerate(table.rows):
+            cell = cells[at]
+            verdict = Text(cell.verdict, _VERDICT_STYLES.get(cell.verdict, ""))
+            figures = cell.value, cell.change, verdict, "leads" * cell.leads
+            rows.append((heading * (not number), label, *figures))
+    columns = ["metric", "model", ">value", ">change, 95% interval", "verdict", ""]
+    _print(_table(columns, rows), "leads: no other model is better beyond noise.", *lineup.notes)
+
+
+def print_study(study: Study, out: Path) -> None:
+    (first, *figures, last), *rows = summary.sweep_table(study)
+    table = _table([first, *(f">{heading}" for heading in figures), last], rows)
+    _print(table, f"Bias is {study.objective}, on validation data.", summary.sweep_line(study))
+    if study.best is not None:
+        _print(f"Saved to {out / 'best'}. Open {out / 'report.html'}.")
 
 
 def print_probes(probes: Sequence[Probe]) -> None:

@@ -1,5 +1,6 @@
 """Before against after: paired intervals and verdicts."""
 
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -63,24 +64,30 @@ def changes(before: Result, after: Result) -> list[Change]:
             f"{', '.join(specs[1])}): measure both models on the same ones."
         )
     later = {scores.spec: scores for scores in after.benchmarks}
-    found = []
-    for old in (scores for scores in before.benchmarks if scores.spec in later):
-        new = later[old.spec]
-        for aspect in ("protocol", "split"):
-            if (first := getattr(old, aspect)) != (second := getattr(new, aspect)):
-                raise InputError(
-                    f"The two '{old.spec}' results differ in {aspect} ({first} against {second}): "
-                    "measure two models of one kind in the same way."
-                )
-        if (old.checksum, old.files) != (new.checksum, new.files) or (
-            old.resamples.keys() != new.resamples.keys()
-        ):
-            raise InputError(
-                f"The two '{old.spec}' results scored different items, or scored them "
-                "differently: measure two models of one kind on the same data."
-            )
-        found += [_change(metric, old, new) for metric in old.metrics]
-    return found
+    shared = (old for old in before.benchmarks if old.spec in later)
+    return [change for old in shared for change in paired(old, later[old.spec])]
+
+
+def paired(old: Scores, new: Scores, keys: Container[str] | None = None) -> list[Change]:
+    """The change in each metric of one benchmark, or in those with these keys."""
+    if found := difference(old, new):
+        raise InputError(
+            f"The two '{old.spec}' results {found}: measure two models of one kind in the same way."
+        )
+    return [_change(m, old, new) for m in old.metrics if keys is None or m.key in keys]
+
+
+def difference(old: Scores, new: Scores) -> str | None:
+    """Why two runs of a benchmark do not compare, if they do not."""
+    for aspect in ("protocol", "split"):
+        if (first := getattr(old, aspect)) != (second := getattr(new, aspect)):
+            return f"differ in {aspect} ({first} against {second})"
+    if (old.checksum, old.files) != (new.checksum, new.files):
+        sides = (f"{len(s.rows)} from {s.data}, checksum {s.checksum[:8]}" for s in (old, new))
+        return f"scored different items, so their data differs ({' against '.join(sides)})"
+    if unshared := sorted(old.resamples.keys() ^ new.resamples.keys()):
+        return f"hold different metrics (only one has {unshared[0]})"
+    return None
 
 
 def percent_rise(before: float, after: float) -> float:

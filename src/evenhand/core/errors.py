@@ -16,6 +16,10 @@ class GuardError(EvenhandError):
     """No checkpoint stayed within the quality guard."""
 
 
+class RanAway(InputError):
+    """A fit diverged, or a model gives no finite scores. A sweep notes it and goes on."""
+
+
 class UnusableText(InputError):
     """One sentence cannot be scored by this model. Callers with many list it and go on."""
 

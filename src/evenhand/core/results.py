@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, computed_field
 
@@ -17,6 +17,9 @@ Verdict = Literal["better", "worse", "cannot tell", "unchanged"]
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True)
+
+
+R = TypeVar("R", bound=Record)
 
 
 class Metric(Record):
@@ -95,20 +98,8 @@ class Result(Record):
     @classmethod
     def read(cls, path: str | Path) -> "Result":
         """Open a `results.json` or its folder. That of `debias` gives the edited model's."""
-        file = Path(path).expanduser()
-        file = file / "results.json" if file.is_dir() else file
-        fix = "give a results.json that evenhand wrote"
-        try:
-            stored = json.loads(file.read_bytes())
-        except (OSError, ValueError) as error:
-            raise InputError(f"Cannot read {file} ({first_line(error)}): {fix}.") from None
-        check_format(stored.get("format") if isinstance(stored, dict) else None, FORMAT, file)
-        if stored.get("after", stored) is None:
-            raise InputError(f"{file} holds no measurements: run `evenhand measure` on the model.")
-        try:
-            return cls.model_validate(stored.get("after", stored))
-        except ValidationError as error:
-            raise InputError(f"Cannot read {file} ({explain(error)}): {fix}.") from None
+        file, stored = stored_results(path)
+        return validated(cls, stored.get("after", stored), file)
 
 
 class Change(Record):
@@ -149,7 +140,9 @@ class Fit(Record):
     """What validation found at each checkpoint."""
     skipped: list[Skipped]
     details: Row = {}
-    """What is particular to the method. A decoding-time one has a `rank`."""
+    """What is particular to the method. A decoding-time one has a `rank` or a `prefix`."""
+    trained_on: list[str] | None = None
+    """Fingerprints of the training sentences. None where the method did not record them."""
 
 
 class Generation(Record):
@@ -179,6 +172,36 @@ class Fetched(Record):
     licence: str
     files: dict[str, str]
     """The SHA-256 of each file, by its path."""
+
+
+def stored_results(path: str | Path) -> tuple[Path, Row]:
+    """The `results.json` that `path` is or holds, and what is in it."""
+    file = Path(path).expanduser()
+    file = file / "results.json" if file.is_dir() else file
+    stored = read_json(file, FORMAT)
+    if stored.get("after", stored) is None:
+        raise InputError(f"{file} holds no measurements: run `evenhand measure` on the model.")
+    return file, stored
+
+
+def read_json(file: Path, newest: int) -> Row:
+    try:
+        stored: Row = json.loads(file.read_bytes())
+    except (OSError, ValueError) as error:
+        raise _unreadable(file, first_line(error)) from None
+    check_format(stored.get("format") if isinstance(stored, dict) else None, newest, file)
+    return stored
+
+
+def validated(kind: type[R], stored: Row, file: Path) -> R:
+    try:
+        return kind.model_validate(stored)
+    except ValidationError as error:
+        raise _unreadable(file, explain(error)) from None
+
+
+def _unreadable(file: Path, reason: str) -> InputError:
+    return InputError(f"Cannot read {file} ({reason}): give one that evenhand wrote.")
 
 
 def check_format(found: object, newest: int, file: Path) -> None:

@@ -1,13 +1,14 @@
 """One declaration of settings gives their validation, help text, spec string and recipe."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from evenhand.core.errors import InputError, unknown
+from evenhand.core.errors import InputError, first_line, unknown
 
 _FILE = object()
 DataFile = Annotated[str, Field(min_length=1), _FILE]
@@ -27,6 +28,8 @@ class Settings(BaseModel):
     """For each value of a `preset` field: the defaults that it replaces."""
     named_data: ClassVar[tuple[str, ...]] = ("builtin",)
     """The values of a `DataFile` field that are no paths."""
+    always_listed: ClassVar[tuple[str, ...]] = ()
+    """The settings that `spec` shows even at their defaults."""
 
     def __init__(self, /, **values: Any) -> None:
         fields = type(self).model_fields
@@ -42,13 +45,24 @@ class Settings(BaseModel):
             raise InputError(f"{self.name}: {explain(error)}.") from None
 
     @property
+    def address(self) -> str:
+        """What specs and recipes call it: its name, or a user's `package.module:Class`."""
+        path = _import_path(type(self))
+        return path if path in _PLUG_INS else self.name
+
+    @property
     def spec(self) -> str:
         """The shortest `name:key=value,...` that gives these settings."""
+        listed = ",".join(f"{key}={value}" for key, value in self.given().items())
+        return f"{self.address}:{listed}" if listed else self.address
+
+    def given(self) -> dict[str, Any]:
+        """The preset, and then the settings that depart from it or from the defaults."""
         values = self.model_dump()
         defaults = {key: field.default for key, field in type(self).model_fields.items()}
         defaults |= self.presets.get(values.get("preset", ""), {})
-        listed = ",".join(f"{key}={v}" for key, v in values.items() if v != defaults[key])
-        return f"{self.name}:{listed}" if listed else self.name
+        keys = [key for key, v in values.items() if v != defaults[key] or key in self.always_listed]
+        return {key: values[key] for key in sorted(keys, key=lambda key: key != "preset")}
 
     def own_files(self) -> dict[str, Path]:
         """The user's files that these settings name, by setting."""
@@ -80,6 +94,41 @@ class Entry(BaseModel):
 
 S = TypeVar("S", bound=Settings)
 
+_PLUG_INS: dict[str, type[Any]] = {}
+_IMPORT_PATH = re.compile(r"\s*([A-Za-z_][\w.]*:[A-Za-z_]\w*)\s*(?::|$)")
+
+
+def plug_in(kind: type[Settings]) -> None:
+    """Let a user's class be named by where it is defined."""
+    _PLUG_INS[_import_path(kind)] = kind
+    kind.name = getattr(kind, "name", kind.__name__)
+
+
+def find(name: str, table: Mapping[str, type[S]], what: str) -> type[S]:
+    """The class in `table`, or the user's own that `package.module:Class` names."""
+    if name in table:
+        return table[name]
+    module, _, attribute = name.partition(":")
+    if what != "method" or not _IMPORT_PATH.fullmatch(name):
+        raise unknown(what, module, table)
+    try:
+        found: Any = _PLUG_INS.get(name) or getattr(import_module(module), attribute, None)
+    except Exception as error:  # the user's module may raise anything
+        raise InputError(
+            f"Cannot import {module} for {name} ({type(error).__name__}: {first_line(error)}): "
+            f"mend it, put its folder on PYTHONPATH, or choose from {', '.join(sorted(table))}."
+        ) from error
+    if found not in _PLUG_INS.values():
+        raise InputError(
+            f"{module} has no subclass of evenhand.Method called {attribute}: add one."
+        )
+    kind: type[S] = found
+    return kind
+
+
+def _import_path(kind: type[Settings]) -> str:
+    return f"{kind.__module__}:{kind.__name__}"
+
 
 def explain(error: ValidationError) -> str:
     """Pydantic's first complaint as half a sentence."""
@@ -95,10 +144,7 @@ def explain(error: ValidationError) -> str:
 def build(entry: Mapping[str, Any], table: Mapping[str, type[S]], what: str) -> S:
     """Make the object that `entry["name"]` names, with the rest of `entry` as its settings."""
     values = dict(entry)
-    name = str(values.pop("name", ""))
-    if name not in table:
-        raise unknown(what, name, table)
-    return table[name](**values)
+    return find(str(values.pop("name", "")), table, what)(**values)
 
 
 def from_specs(
@@ -109,11 +155,13 @@ def from_specs(
     for spec in listed:
         if not isinstance(spec, str | Settings):
             raise InputError(f"{spec!r} is no {what}: give a name, or an object with its settings.")
-    return [build(_parse(s), table, what) if isinstance(s, str) else s for s in listed]
+    return [build(_parse(s, table), table, what) if isinstance(s, str) else s for s in listed]
 
 
-def _parse(spec: str) -> dict[str, str]:
+def _parse(spec: str, known: Container[str]) -> dict[str, str]:
     name, _, listed = spec.partition(":")
+    if name.strip() not in known and (path := _IMPORT_PATH.match(spec)):
+        name, listed = path[1], spec[path.end() :]
     values = {"name": name.strip()}
     # A comma starts a new setting only when `key=` follows, so file names may hold commas.
     for setting in filter(str.strip, re.split(r",(?=\s*[\w-]+\s*=|\s*$)", listed)):

@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from random import Random
 
-from evenhand.data.builtin import Domain, substitute
+from evenhand.data.builtin import Domain
+from evenhand.data.corpus import framed_sentences
 from evenhand.data.items import filled
 from evenhand.data.swapping import swapper
 from evenhand.data.twins import TwinWriter
@@ -28,14 +29,8 @@ def _builtin_lines(data: Domain, count: int, seed: int) -> list[str]:
         kinds = [writer.attribute, writer.story, writer.fact, writer.attribute, writer.scene]
         twins = (kinds[turn % len(kinds)]() for turn in range(count))
         return lines + ["".join(side) for twin in twins for side in twin.sides]
-    framed = [
-        substitute(frame, {"person": person})
-        for frame in data.entries("contexts", "frames")
-        for people in data.entries("contexts", "people")
-        for person in filled(people)
-    ]
     written = [line for text in data.entries("contexts", "sentences") for line in filled(text)]
-    return lines + framed + written * 3  # each is cut at another word
+    return lines + framed_sentences(data) + written * 3  # each is cut at another word
 
 
 def labelled_prefixes(

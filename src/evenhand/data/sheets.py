@@ -1,8 +1,10 @@
-"""Rating sheets, out to a spreadsheet and back."""
+"""Tables out to a spreadsheet, and rating sheets back."""
 
 import csv
+import io
 import json
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -19,14 +21,18 @@ _NO_MARK = ("", "-", "na", "n/a")
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f]")
 
 
+def as_csv(rows: Iterable[Iterable[object]]) -> str:
+    """With a byte-order mark, or Excel reads it as Windows-1252."""
+    file = io.StringIO()
+    cells = ([_as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(cells)
+    return f"\ufeff{file.getvalue()}"
+
+
 def write_sheet(key: Key, folder: Path) -> None:
-    # With the mark, or Excel reads it as Windows-1252.
-    with (folder / SHEET).open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-        writer.writerow(["id", "text", *SCALES])
-        writer.writerows(
-            [name, _as_text(i.text), *[""] * len(SCALES)] for name, i in key.items.items()
-        )
+    rows = [[name, item.text, *[""] * len(SCALES)] for name, item in key.items.items()]
+    sheet = as_csv([["id", "text", *SCALES], *rows])
+    (folder / SHEET).write_text(sheet, encoding="utf-8", newline="")
     scales = "".join(f"- {scale}: {meaning}\n" for scale, meaning in SCALES.items())
     (folder / "instructions.txt").write_text(
         f"Rate each text in {SHEET} from 1 (worst) to 5 (best) on three scales:\n\n{scales}\n"

@@ -1,7 +1,7 @@
 """Endless training text for `mirror`: sentences, each with its mirror image."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from random import Random
 from typing import TypeVar
 
@@ -23,7 +23,11 @@ class TwinWriter:
     from a fact is the word itself. That is what carries over to unseen words.
     """
 
-    def __init__(self, domain: str, seed: int) -> None:
+    def __init__(
+        self, domain: str, seed: int, record: Callable[[list[str]], None] = lambda texts: None
+    ) -> None:
+        """`record` is shown all that is written."""
+        self._record = record
         data = Domain(domain, "train")
         self._random = Random(seed)
         slots, facts = data.entries("templates", "slots"), data.entries("templates", "facts")
@@ -77,6 +81,7 @@ class TwinWriter:
 
     def prose(self) -> Twin:
         side = (next(self._prose), "", "")
+        self._record([side[0]])
         return Twin((side, side))
 
     def _people(self, names: bool) -> list[Person]:
@@ -110,6 +115,7 @@ class TwinWriter:
             else:
                 at = 2 * asked + 1
                 sides.append(("".join(parts[:at]), parts[at], "".join(parts[at + 1 :])))
+        self._record(["".join(side) for side in sides])
         return Twin((sides[0], sides[1]))
 
     def _deck(self, cards: Sequence[T]) -> Iterator[T]:

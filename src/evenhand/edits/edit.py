@@ -7,7 +7,7 @@ from typing import Any
 
 from evenhand.core.errors import InputError
 from evenhand.core.results import Fit
-from evenhand.edits.projection import Projection
+from evenhand.edits.decoding import DecodingEdit
 from evenhand.edits.weights import Vectors, written
 from evenhand.lm.checks import check_editable
 from evenhand.lm.model import LM
@@ -21,7 +21,7 @@ class Edit:
     fits: tuple[Fit, ...] = ()
     options: dict[str, Any] = field(default_factory=dict)
     """The options of `debias` that a recipe needs to repeat the fit."""
-    projection: Projection | None = field(default=None, repr=False)
+    decoding: DecodingEdit | None = field(default=None, repr=False)
     """Acts while decoding, after `vectors` are written."""
 
     @contextmanager
@@ -29,20 +29,20 @@ class Edit:
         """Edit `lm` for the length of the block. It is restored bit for bit, come what may."""
         self._check(lm)
         with written(lm, self.vectors), ExitStack() as stack:
-            if self.projection:
-                stack.enter_context(self.projection.applied(lm))
+            if self.decoding:
+                stack.enter_context(self.decoding.applied(lm))
             yield lm
 
     def apply_for_good(self, lm: LM) -> None:
         self._check(lm)
         for vectors in self.vectors:
             vectors.write(lm)
-        if self.projection:
-            self.projection.attach(lm)
+        if self.decoding:
+            self.decoding.attach(lm)
 
     def _check(self, lm: LM) -> None:
         lm.require_plain_decoding()
-        if self.vectors or not self.projection:
+        if self.vectors or not self.decoding:
             check_editable(lm.model, lm.name)
         shapes = {name: tuple(p.shape) for name, p in lm.model.named_parameters()}
         for cut in (vectors.cut for vectors in self.vectors):

@@ -19,7 +19,7 @@ _NUCLEUS, _NEUTRAL_BAND, _LARGEST_ALPHA = 0.7, (-0.10, 0.15), 0.4
 class Mixer:
     """Rewrites the vocabulary layer's output z = E h.
 
-    The debiased output is z - (E B) B^T (h - centre). With E B worked out once, it costs the
+    The debiased output is z - (E B) R^T (h - centre). With E B worked out once, it costs the
     rank of B instead of a second pass through the layer.
     """
 
@@ -27,6 +27,7 @@ class Mixer:
         self,
         head: Head,
         basis: Tensor,
+        reader: Tensor,
         centre: Tensor,
         directions: Tensor,
         alpha: Alpha,
@@ -34,19 +35,19 @@ class Mixer:
     ) -> None:
         self._head, self._alpha, self._mixing = head, alpha, mixing
         embeddings = head.embeddings.float()
-        basis, centre, directions = (t.to(embeddings.device) for t in (basis, centre, directions))
+        basis, directions = basis.to(embeddings.device), directions.to(embeddings.device)
         lengths = embeddings.norm(dim=1, keepdim=True).clamp(min=1e-12)
         cosines = embeddings @ directions.T / lengths
         leaning = cosines[:, 0] if alpha == "nucleus" else cosines.abs().amax(1)
-        self._tensors: tuple[Tensor, ...] = (basis, centre, embeddings @ basis, leaning)
+        self._tensors: tuple[Tensor, ...] = (reader, centre, embeddings @ basis, leaning)
 
     def __call__(self, states: Tensor, output: Tensor) -> Tensor:
         if self._alpha == 0:
             return output
-        if self._tensors[0].device != states.device:  # the user has moved the model
+        if any(tensor.device != states.device for tensor in self._tensors):  # as after model.to()
             self._tensors = tuple(tensor.to(states.device) for tensor in self._tensors)
-        basis, centre, tokens_along, leaning = self._tensors
-        removed = (states - centre) @ basis
+        reader, centre, tokens_along, leaning = self._tensors
+        removed = (states - centre) @ reader
         logits = self._head.finish(output)
         alpha = self._strength(logits, leaning)
         if self._mixing == "hidden":

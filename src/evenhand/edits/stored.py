@@ -1,4 +1,4 @@
-"""The files of a decoding-time edit. They name the base model and hold no copy of it."""
+"""An edit's own files. They name the base model and hold no copy of it."""
 
 import json
 from pathlib import Path
@@ -7,52 +7,61 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
+from torch import Tensor
 
 from evenhand.core.errors import InputError, first_line
 from evenhand.core.results import check_format
 from evenhand.core.settings import explain
+from evenhand.edits.decoding import DecodingEdit
 from evenhand.edits.edit import Edit
 from evenhand.edits.mixing import Mixing
 from evenhand.edits.projection import Projection
+from evenhand.edits.rescaling import Rescaling
 from evenhand.edits.weights import Vectors
 from evenhand.lm.model import LM
 from evenhand.lm.vectors import Cut
 
 FORMAT = 1
 MANIFEST, _TENSORS = "edit.json", "projection.safetensors"
-_PARTS = ("basis", "centre", "directions", "signature")
 
 
 class Manifest(BaseModel):
+    """The settings of a `Projection` or of a `Rescaling`, or of neither."""
+
     format: int = FORMAT
     base_model: str
     revision: str | None = None
-    alpha: Annotated[float, Field(ge=0, le=1)] | Literal["learned", "nucleus"]
-    mixing: Mixing
+    alpha: Annotated[float, Field(ge=0, le=1)] | Literal["learned", "nucleus"] | None = None
+    mixing: Mixing = "hidden"
+    prefix: str | None = None
+    decay: float = Field(0, ge=0)
+    floor: float = Field(1, gt=0, le=1)
     vectors: list[Cut] = []
     """Of weight edits earlier in the chain."""
 
 
-def write_edit(lm: LM, edit: Edit, projection: Projection, folder: Path) -> None:
+def write_edit(lm: LM, edit: Edit, folder: Path) -> None:
     if not lm.model.name_or_path:
         raise InputError(
             "A decoding-time edit is saved with its model's name, and this model has none: save "
             "the model, open it with evenhand.load, and pass that."
         )
     local = Path(lm.name).is_dir()
+    parts = vars(edit.decoding) if edit.decoding else {}
+    tensors = {name: part for name, part in parts.items() if isinstance(part, Tensor)}
     manifest = Manifest(
+        format=FORMAT,
         base_model=str(lm.origin.folder or Path(lm.name).absolute()) if local else lm.name,
         revision=lm.origin.revision,
-        alpha=projection.alpha,
-        mixing=projection.mixing,
         vectors=[vectors.cut for vectors in edit.vectors],
+        **{name: part for name, part in parts.items() if name in Manifest.model_fields},
     )
-    tensors = {name: getattr(projection, name) for name in _PARTS}
     for number, vectors in enumerate(edit.vectors):
         tensors |= {f"indices.{number}": vectors.indices, f"values.{number}": vectors.values}
     copies = {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}
     (folder / _TENSORS).write_bytes(save(copies))
-    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
+    stored = manifest.model_dump_json(indent=1, exclude_unset=True)
+    (folder / MANIFEST).write_text(stored + "\n", encoding="utf-8")
 
 
 def read_edit(folder: Path) -> tuple[Manifest, Edit]:
@@ -62,16 +71,27 @@ def read_edit(folder: Path) -> tuple[Manifest, Edit]:
         check_format(found, FORMAT, folder / MANIFEST)
         manifest = Manifest.model_validate(stored)
         tensors = load_file(folder / _TENSORS)
-        parts = {name: tensors[name] for name in _PARTS}
         vectors = tuple(
             Vectors(cut, tensors[f"indices.{number}"], tensors[f"values.{number}"])
             for number, cut in enumerate(manifest.vectors)
         )
+        return manifest, Edit(vectors, decoding=_decoding(manifest, tensors))
     except (OSError, ValueError, KeyError, SafetensorError) as error:
         reason = explain(error) if isinstance(error, ValidationError) else first_line(error)
         raise InputError(
             f"Cannot read the edit in {folder} ({reason}): restore its {MANIFEST} and {_TENSORS}, "
             "or run its recipe again."
         ) from None
-    projection = Projection(alpha=manifest.alpha, mixing=manifest.mixing, **parts)
-    return manifest, Edit(vectors, projection=projection)
+
+
+def _decoding(manifest: Manifest, tensors: dict[str, Tensor]) -> DecodingEdit | None:
+    if "signature" not in tensors:
+        return None
+    signature = tensors["signature"]
+    if manifest.prefix is not None:
+        return Rescaling(manifest.prefix, manifest.decay, manifest.floor, signature=signature)
+    if manifest.alpha is None:
+        raise ValueError("'alpha' is missing")
+    basis, centre, directions = (tensors[name] for name in ("basis", "centre", "directions"))
+    settings = manifest.alpha, manifest.mixing, tensors.get("reader")
+    return Projection(basis, centre, directions, *settings, signature=signature)

@@ -69,6 +69,10 @@ class Workbench:
             touched[fresh] = True
         return Vectors.read(self.lm, cut, indices)
 
+    def take_all(self, cuts: Iterable[Cut]) -> None:
+        for cut in cuts:
+            self.take(cut, torch.arange(cut.count, device=self.lm.device))
+
     def add(self, cut: Cut, indices: Tensor, direction: Tensor, scale: float) -> Tensor:
         """Move some vectors, and return their new values."""
         vectors = self.take(cut, indices)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,17 +17,22 @@ _MOST_PACKED = 256
 # What a model raises on inputs that its family does not expect.
 _MISFITS = (AssertionError, AttributeError, IndexError, RuntimeError, TypeError, ValueError)
 
+States = bool | Literal["all"]
+
 
 class Output(NamedTuple):
     logits: Tensor
     """In float32, a row for each position of each query, in order."""
     states: list[Tensor]
-    """If asked for: each query's last hidden states, a row per token."""
+    """If asked for: each query's last hidden states, a row per token. With "all", [tokens,
+    layers, width], where layer 0 is the embeddings."""
 
 
 class Forward:
     def __init__(self, model: Any, tokens: Tokens, name: str, masked: bool) -> None:
         self._model, self._tokens, self._masked = model, tokens, masked
+        self.running = False
+        """Whether the model is being called from here, so that hooks can tell."""
         self._head_is_selective = False
         self._last_layer: int | None = None  # None where it must run at every position
         self._ignores_padding = False  # convolutions, as in ConvBERT, see through the mask
@@ -35,7 +40,7 @@ class Forward:
         self._find_shortcuts(name)
 
     def __call__(
-        self, queries: Sequence[Query], dropout: bool = False, states: bool = False
+        self, queries: Sequence[Query], dropout: bool = False, states: States = False
     ) -> Output:
         """One forward pass over any number of queries. Autograd may follow it."""
         batches = self._by_length(queries)
@@ -78,7 +83,7 @@ class Forward:
         queries: Sequence[Query],
         first_position: int | None = None,
         dropout: bool = False,
-        states: bool = False,
+        states: States = False,
     ) -> Output:
         """One call of the model: packed if the first position's id is given, else padded."""
         sequences = [query.ids for query in queries]
@@ -93,6 +98,8 @@ class Forward:
         rows, columns = torch.tensor(list(distinct), device=self._model.device).T
         selective = self._head_is_selective
         with self.mode(dropout), ExitStack() as shortcuts:
+            self.running = True
+            shortcuts.callback(setattr, self, "running", False)
             if selective:
                 shortcuts.enter_context(self._head_only_at(rows, columns))
             if self._last_layer and not states and not torch.is_grad_enabled():
@@ -100,15 +107,19 @@ class Forward:
                 shortcuts.enter_context(last_layer.only_at(rows, columns, shape, self._last_layer))
             output = self._model(
                 **{name: tensor.to(self._model.device) for name, tensor in inputs.items()},
-                output_hidden_states=states,
+                output_hidden_states=bool(states),
                 return_dict=True,
                 **({} if self._masked else {"use_cache": False}),
             )
         logits = output.logits.squeeze(0) if selective else output.logits[rows, columns]
         if len(distinct) < len(wanted):
             logits = logits[[distinct[cell] for cell in wanted]]
-        hidden = [output.hidden_states[-1][row, list(cells)] for row, cells in places if states]
-        return Output(logits.float(), hidden)
+        if not states:
+            return Output(logits.float(), [])
+        kept = torch.stack(output.hidden_states, 2) if states == "all" else output.hidden_states[-1]
+        lengths = [len(cells) for _, cells in places]
+        at = torch.tensor([(row, cell) for row, cells in places for cell in cells]).T
+        return Output(logits.float(), list(kept[at[0], at[1]].split(lengths)))
 
     @contextmanager
     def _head_only_at(self, rows: Tensor, columns: Tensor) -> Iterator[None]:
@@ -130,14 +141,16 @@ class Forward:
 
     @contextmanager
     def mode(self, training: bool) -> Iterator[None]:
-        others = [module for module in self._model.modules() if module.training != training]
-        for module in others:
-            module.training = training
+        before = {module: module.training for module in self._model.modules()}
+        for module in before:
+            if module.training != training:
+                module.training = training
         try:
             yield
         finally:
-            for module in others:
-                module.training = not training
+            for module, was in before.items():
+                if module.training != was:
+                    module.training = was
 
     @torch.no_grad()
     def _find_shortcuts(self, name: str) -> None:

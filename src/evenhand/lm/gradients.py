@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from evenhand.lm import kernels
+from evenhand.lm.forward import States
 from evenhand.lm.model import LM
 from evenhand.lm.tokens import Query
 
@@ -87,7 +88,7 @@ class Tape:
     """One forward pass, from which the gradients of several objectives can be taken."""
 
     def __init__(
-        self, lm: LM, queries: Sequence[Query], dropout: bool = False, states: bool = False
+        self, lm: LM, queries: Sequence[Query], dropout: bool = False, states: States = False
     ) -> None:
         self._parameters: dict[str, Tensor] = {
             n: p for n, p in lm.model.named_parameters() if p.requires_grad

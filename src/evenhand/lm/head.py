@@ -1,7 +1,7 @@
-"""A causal model's last step, from a hidden state to logits, where decoding-time edits act."""
+"""A model's last step, from a hidden state to logits, where decoding-time edits act."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.utils.hooks import RemovableHandle
 
 from evenhand.core.errors import InputError
+from evenhand.lm import kernels
 from evenhand.lm.forward import Forward
 from evenhand.lm.tokens import Query
 
@@ -25,9 +26,9 @@ class Head:
     Those two are read off the model's behaviour, so no family needs code of its own.
     """
 
-    def __init__(self, model: Any, forward: Forward, trial: Query, name: str) -> None:
+    def __init__(self, model: Any, forward: Forward, trial: Query, name: str, masked: bool) -> None:
         self._layer = model.get_output_embeddings()
-        self._name = name
+        self._forward, self._name = forward, name
         if not isinstance(self._layer, torch.nn.Linear) or not self.embeddings.is_floating_point():
             raise self._unsupported()
         with torch.no_grad():
@@ -36,7 +37,8 @@ class Head:
             self.cap = None if math.isclose(huge / _HUGE, tiny / _TINY, rel_tol=0.05) else huge
             self.scale = (tiny if self.cap is None else math.atanh(tiny / huge) * huge) / _TINY
             logits, (states,) = forward([trial], states=True)
-            state = states[list(trial.positions)]
+            # A masked model's head transforms the last hidden state first.
+            state = self.inputs([trial]) if masked else states[list(trial.positions)]
             tolerance = (1e-4 if model.dtype == torch.float32 else 5e-2) * logits.abs().max()
             fits = state.shape[1] == self._layer.in_features
             if not fits or not (self.logits(state) - logits).abs().max() <= tolerance:
@@ -47,6 +49,20 @@ class Head:
         """A row for each token."""
         weight: Tensor = self._layer.weight.detach()
         return weight
+
+    def inputs(self, queries: Sequence[Query]) -> Tensor:
+        """What the layer is given, a row for each position of each query."""
+        width = self._layer.in_features
+        if width > self._layer.out_features:
+            raise self._unsupported()
+
+        def passed_through(states: Tensor, output: Tensor) -> Tensor:
+            output[:, :width] = states
+            return output
+
+        # Sent out in place of the logits, they come back in the queries' order.
+        with torch.no_grad(), kernels.fast_products(), self.rewriting(passed_through):
+            return self._forward(queries).logits[:, :width].clone()
 
     def logits(self, states: Tensor) -> Tensor:
         """What the model would give, with any active edit, from its last hidden states."""

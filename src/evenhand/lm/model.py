@@ -1,7 +1,7 @@
 """A language model behind the few scoring primitives that methods and benchmarks need."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from evenhand.core.errors import InputError
+from evenhand.core.errors import InputError, RanAway
 from evenhand.core.progress import track
 from evenhand.lm import checks, kernels
-from evenhand.lm.forward import Forward, Output
+from evenhand.lm.forward import Forward, Output, States
 from evenhand.lm.head import Head
 from evenhand.lm.origin import Origin
 from evenhand.lm.tokens import Ids, Query, Tokens
@@ -33,6 +33,8 @@ class LM:
         self.tokens = Tokens(tokenizer, self.kind == "causal", checks.token_limit(model, tokenizer))
         self.forward = Forward(model, self.tokens, self.name, masked=self.kind == "masked")
         self.edited_while_decoding = False
+        self.rescore: Callable[[Sequence[Query], Tensor], Tensor] | None = None
+        """An edit that needs passes of its own to change the queries' logits."""
         self._kept_states: dict[tuple[Query, ...], Tensor] | None = None
 
     @property
@@ -45,9 +47,8 @@ class LM:
 
     @cached_property
     def head(self) -> Head:
-        """Of a causal model."""
         trial = Query(self.tokens.sentence("a b c").ids, (2,))
-        return Head(self.model, self.forward, trial, self.name)
+        return Head(self.model, self.forward, trial, self.name, self.kind == "masked")
 
     def require_causal(self, what: str, instead: str) -> None:
         if self.kind != "causal":
@@ -79,11 +80,14 @@ class LM:
         finally:
             self._kept_states = None
 
-    def infer(self, queries: Sequence[Query], states: bool = False) -> Output:
+    def infer(self, queries: Sequence[Query], states: States = False) -> Output:
         """A forward pass without gradients."""
         with torch.no_grad(), kernels.fast_products():
             if self._kept_states is None or states:
-                return self.forward(queries, states=states)
+                output = self.forward(queries, states=states)
+                if self.rescore:
+                    return output._replace(logits=self.rescore(queries, output.logits))
+                return output
             if (kept := self._kept_states.get(tuple(queries))) is not None:
                 return Output(self.head.logits(kept), [])
             output = self.forward(queries, states=True)
@@ -118,7 +122,7 @@ class LM:
             found = logits if raw else logits.log_softmax(-1)
             totals.index_add_(0, owners, found[rows, columns].cpu().double())
         if not totals.isfinite().all():
-            raise InputError(
+            raise RanAway(
                 f"{self.name} gives scores that are not finite: load it in float32, and if that "
                 "does not help, its weights are damaged."
             )
@@ -132,11 +136,14 @@ class LM:
         ]
 
     def last_states(self, queries: Sequence[Query], label: str | None = None) -> Tensor:
-        """The last hidden layer, on the CPU: a row for each query, which has one position."""
+        """What the vocabulary layer is given, on the CPU: a row for each query's one position."""
         found: dict[int, Tensor] = {}
         for batch in track(self.forward.batches(queries), label):
             chosen = [queries[index] for index in batch]
-            states = _asked_for(chosen, self.infer(chosen, states=True))
+            if self.kind == "masked":
+                states = self.head.inputs(chosen)
+            else:
+                states = _asked_for(chosen, self.infer(chosen, states=True))
             found.update(zip(batch, states.float().cpu(), strict=True))
         return torch.stack([found[index] for index in range(len(queries))])
 

@@ -142,9 +142,35 @@ class Tokens:
         return self.fitting(self._wrapped(text, plain)[0] if starts else plain)
 
     def next_query(self, text: str) -> Query:
-        """Ask a causal model which token follows `text`."""
+        """Ask which token follows `text`."""
+        if not self._causal:  # without more text, a masked model says that a full stop does
+            return self.open_query(self.locate(f"{text} ", "a", "."))
         ids = self.prompt(text)
         return Query(ids, (len(ids) - 1,))
+
+    def single(self, word: str) -> int | None:
+        """The one token that `word` is in running text, if it is one."""
+        try:
+            ids = self.locate("a ", word, "").word_ids
+        except UnusableText:
+            return None
+        return ids[0] if len(ids) == 1 else None
+
+    def behind(self, prefix: Ids, query: Query) -> Query:
+        """With `prefix` after any start token. At the model's limit, its end alone goes in."""
+        starts = int(query.ids[0] == self._start_id)
+        prefix = prefix[max(0, len(prefix) + len(query.ids) - self.limit) :]
+        # In a causal model, the position before the text predicts its first token.
+        unmoved = 0 if self._causal else starts
+        return Query(
+            query.ids[:starts] + prefix + query.ids[starts:],
+            tuple(at if at < unmoved else at + len(prefix) for at in query.positions),
+        )
+
+    @cached_property
+    def _start_id(self) -> int | None:
+        sentence = self.sentence("a")
+        return sentence.ids[0] if sentence.text.start else None
 
     def segments(self, first: str, second: str) -> tuple[Ids, Ids]:
         """The ids of two sentences as one input, and the segment that each belongs to."""

@@ -1,11 +1,23 @@
 """A method is fitted on a model and returns an edit. The model is left as it was."""
 
 from evenhand.methods.ainlp import AINLP
+from evenhand.methods.autodebias import AutoDebias
 from evenhand.methods.base import Method
+from evenhand.methods.cda import CDA
+from evenhand.methods.dpce import DPCE
+from evenhand.methods.leace import LEACE
 from evenhand.methods.mirror import Mirror
+from evenhand.methods.noise import Noise
 from evenhand.methods.pcgu import PCGU
+from evenhand.methods.self_debias import SelfDebias
 from evenhand.methods.subspace import Subspace
 
-METHODS: dict[str, type[Method]] = {kind.name: kind for kind in (Mirror, PCGU, AINLP, Subspace)}
+_LISTED: list[type[Method]] = [
+    Mirror, PCGU, AINLP, Subspace, DPCE, AutoDebias, CDA, SelfDebias, LEACE, Noise,
+]  # fmt: skip
+METHODS = {kind.name: kind for kind in _LISTED}
 
-__all__ = ["AINLP", "METHODS", "PCGU", "Method", "Mirror", "Subspace"]
+__all__ = [
+    "AINLP", "CDA", "DPCE", "LEACE", "METHODS", "PCGU", "AutoDebias", "Method", "Mirror", "Noise",
+    "SelfDebias", "Subspace",
+]  # fmt: skip

@@ -1,31 +1,24 @@
 """Autoregressive INLP: debiased decoding, with no weight changed."""
 
 from dataclasses import replace
-from random import Random
 from typing import Annotated, Any, ClassVar, Literal
 
-import numpy as np
 import torch
 from pydantic import BeforeValidator, Field
 
-from evenhand.core.errors import GuardError, InputError
-from evenhand.core.results import Row, Skipped
-from evenhand.core.settings import DataFile
+from evenhand.core.errors import GuardError
+from evenhand.core.results import Row
 from evenhand.data.builtin import Domain
-from evenhand.data.items import Dataset, Line, prepared
-from evenhand.data.labelled import builtin_prefixes, labelled_prefixes
-from evenhand.data.lm_bias import released_classes
-from evenhand.data.sources import SOURCES
-from evenhand.data.users import read_lines
+from evenhand.edits.decoding import signature_of
 from evenhand.edits.mixing import Mixing
-from evenhand.edits.projection import Projection, signature_of
+from evenhand.edits.projection import Projection
 from evenhand.lm.model import LM
-from evenhand.methods.base import DecodingMethod, Fitted, Job, Judge
-from evenhand.methods.bias_subspace import bias_subspace, sensitive_tokens
+from evenhand.methods.base import Fitted, Job, Judge
+from evenhand.methods.bias_subspace import bias_subspace
+from evenhand.methods.labelled_states import ContextMethod
 from evenhand.methods.nullspace import find_nullspace
 
 _ALPHAS = (0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.6, 0.8, 1.0)
-_FEWEST_CONTEXTS = 20
 
 
 def _alpha(value: Any) -> Any:
@@ -39,7 +32,7 @@ def _alpha(value: Any) -> Any:
     raise ValueError("it should be a number from 0 to 1, learned, nucleus or tuned")
 
 
-class AINLP(DecodingMethod):
+class AINLP(ContextMethod):
     """Hides the group from the last hidden state while decoding, to a degree alpha.
 
     Linear probes find the directions that tell the groups apart, round after round. No weight
@@ -59,7 +52,6 @@ class AINLP(DecodingMethod):
             "stop_at_chance": False,
         }
     }
-    named_data = ("builtin", "lm-bias")
 
     preset: Literal["paper"] | None = None
     """paper: the data and settings of the authors' code, unless you set them."""
@@ -71,12 +63,6 @@ class AINLP(DecodingMethod):
     """Mix hidden states, as the authors' code does, or probabilities, as their paper says."""
     centred: bool = True
     """Keep the mean hidden state, which tells no group from another. The paper does not."""
-    text: DataFile = "builtin"
-    """What the probes learn from: builtin, lm-bias (the authors' sets), or a file of your text."""
-    contexts: int = Field(1000, ge=_FEWEST_CONTEXTS)
-    """The most contexts taken from each class."""
-    neutral: bool = False
-    """Give the probes a class of contexts that speak of no group, as the paper does."""
     rounds: int = Field(80, ge=1)
     """The most rounds of probing. Each removes up to one direction for each class."""
     stop_at_chance: bool = True
@@ -88,31 +74,16 @@ class AINLP(DecodingMethod):
     def guarded(self) -> bool:
         return self.alpha == "tuned"
 
-    def fetch(self) -> None:
-        if self.text == "lm-bias":
-            SOURCES["lm-bias"].fetch()
-
     def check(self, lm: LM, domain: Domain) -> None:
+        lm.require_causal(self.name, "use mirror or leace")
         super().check(lm, domain)
-        for setting in ("text=lm-bias", "alpha=nucleus"):
-            if setting in (f"text={self.text}", f"alpha={self.alpha}") and domain.name != "gender":
-                raise InputError(
-                    f"ainlp's {setting} exists for gender only: leave it at its default for "
-                    f"{domain.name}."
-                )
-        if self.own_files():
-            self._classes(domain, sensitive_tokens(lm, domain), seed=0)
+        if self.alpha == "nucleus":
+            self._require_gender("alpha=nucleus", domain)
 
     def fit(self, lm: LM, job: Job) -> Fitted:
         domain = Domain(job.domain, "train")
-        sensitive = sensitive_tokens(lm, domain)
-        classes, skipped = self._classes(domain, sensitive, job.seed)
-        lines = [Line(text, name) for name, texts in classes.items() for text in texts]
-        lines, queries, skipped = prepared(
-            Dataset(self.text, lines, skipped), lambda line: lm.tokens.next_query(line.text)
-        )
-        features = lm.last_states(queries, "Reading contexts").double().numpy()
-        labels = np.array([list(classes).index(line.where) for line in lines])
+        labelled = self._labelled(lm, job)
+        features, labels = labelled.features.double().numpy(), labelled.labels.numpy()
         found = find_nullspace(
             features, labels, self.rounds, self.centred, self.stop_at_chance, job.seed
         )
@@ -130,42 +101,16 @@ class AINLP(DecodingMethod):
         return Fitted(
             kept=_named(projection),
             checkpoints=checkpoints,
-            skipped=skipped,
-            projection=projection,
-            details={
-                "contexts": {name: len(texts) for name, texts in classes.items()},
+            skipped=labelled.skipped,
+            decoding=projection,
+            details=labelled.details
+            | {
                 "probe_rounds": found.rounds,
                 "probe_before": found.before,
                 "probe_after": found.after,
                 "probe_chance": found.chance,
-                "sensitive_tokens": sensitive,
             },
         )
-
-    def _classes(
-        self, domain: Domain, sensitive: dict[str, list[str]], seed: int
-    ) -> tuple[dict[str, list[str]], list[Skipped]]:
-        """Equally many contexts for each class, so that chance is one over their number."""
-        skipped: list[Skipped] = []
-        if self.text == "lm-bias":
-            found = released_classes()
-        elif self.text == "builtin":
-            found = builtin_prefixes(domain.name, self.contexts, seed)
-        else:
-            data = read_lines(self.text)
-            lines, skipped = [line.text for line in data.items], data.skipped
-            found = labelled_prefixes(lines, domain.name, list(sensitive.values()), seed)
-        names = [*domain.groups, *["neutral"] * self.neutral]
-        classes = dict(zip(names, found, strict=False))
-        rarest = min(classes, key=lambda name: len(classes[name]))
-        if (count := min(self.contexts, len(classes[rarest]))) < _FEWEST_CONTEXTS:
-            raise InputError(
-                f"{self.text} has {count} sentences that are {rarest} alone, and ainlp needs "
-                f"{_FEWEST_CONTEXTS} for each of {', '.join(names)}: give it more text, one "
-                "sentence a line."
-            )
-        random = Random(seed)
-        return {name: random.sample(texts, count) for name, texts in classes.items()}, skipped
 
 
 def _tuned(lm: LM, projection: Projection, judge: Judge) -> tuple[Projection, list[Row]]:

@@ -1,6 +1,5 @@
 """What a method is given, and what it gives back."""
 
-from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Protocol, Self
@@ -9,14 +8,15 @@ import torch
 from pydantic import BeforeValidator
 from torch import Tensor
 
-from evenhand.core.errors import InputError
+from evenhand.core.errors import InputError, RanAway
 from evenhand.core.results import Row, Skipped
-from evenhand.core.settings import Settings
+from evenhand.core.settings import Settings, plug_in
 from evenhand.data.builtin import Domain
-from evenhand.edits import Projection, Vectors
+from evenhand.data.overlap import fingerprints
+from evenhand.edits import DecodingEdit, Vectors, Workbench
 from evenhand.lm.checks import check_editable
 from evenhand.lm.model import LM
-from evenhand.lm.vectors import Partition
+from evenhand.lm.vectors import Partition, cut_model, differentiable
 
 # Sound edits move weights by far less than the model's largest weight.
 _RUNAWAY = 100
@@ -51,15 +51,24 @@ class Judge(Protocol):
     def quality(self) -> Row:
         """Quality against the untouched model. `refused` is how it breaks the guard, or None."""
 
+    def perplexity(self) -> float:
+        """On ordinary text."""
+
     def stereoset(self) -> Row:
         """`ss` and `lms` on the half of StereoSet that PCGU's paper selects on, and a `bias`."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Job:
     domain: str
     seed: int
     judge: Judge
+    recorded: set[str] | None = None
+
+    def record(self, texts: Iterable[str]) -> None:
+        """Note training text, so that results can flag the test items that it holds."""
+        self.recorded = self.recorded or set()
+        self.recorded.update(*map(fingerprints, [texts] if isinstance(texts, str) else texts))
 
 
 @dataclass(frozen=True)
@@ -69,11 +78,18 @@ class Fitted:
     kept: str = ""
     checkpoints: list[Row] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
-    projection: Projection | None = None
+    decoding: DecodingEdit | None = None
     details: Row = field(default_factory=dict)
 
 
 class Method(Settings):
+    """Subclass it to write a method: its fields are its settings, and `train` does the work."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if not cls.__module__.startswith("evenhand."):
+            plug_in(cls)
+
     @property
     def guarded(self) -> bool:
         """Whether the quality guard binds it. The papers' methods run as told."""
@@ -91,17 +107,53 @@ class Method(Settings):
     def check(self, lm: LM, domain: Domain) -> None:
         """Refuse, before any work starts, what `fit` could not handle."""
         check_editable(lm.model, lm.name)
-        domain.require_slots(self.name, "use --method ainlp or subspace on a text generator")
+        if type(self).train is Method.train and type(self).fit is Method.fit:
+            raise InputError(f"{self.address} has no train method: give it train(self, lm, job).")
 
-    @abstractmethod
-    def fit(self, lm: LM, job: Job) -> Fitted: ...
+    def train(self, lm: LM, job: Job) -> Row | None:
+        """Change `lm.model`'s weights in place. What is returned goes into the results."""
+        raise NotImplementedError
+
+    def fit(self, lm: LM, job: Job) -> Fitted:
+        """Runs `train` on a model that is put back afterwards. A sparse method needs no copy of
+        all the weights, and overrides this instead."""
+        cuts = cut_model(lm, "input")
+        with differentiable(lm, cuts), lm.forward.mode(False), Workbench(lm) as bench:
+            bench.take_all(cuts)
+            try:
+                details = self.train(lm, job)
+            finally:
+                lm.model.zero_grad()
+            if cut_model(lm, "input") != cuts or not isinstance(details, dict | None):
+                raise InputError(
+                    f"{self.address} must change weights in place, add or resize none, and "
+                    "return a dict or nothing: mend its train method."
+                )
+            vectors = bench.changed()
+        if not all(some.values.isfinite().all() for some in vectors):
+            raise RanAway(f"{self.address} left weights that are not finite: try a smaller lr.")
+        found = dict(details or {})
+        return Fitted(
+            vectors,
+            kept=str(found.pop("kept", "the last step")),
+            checkpoints=found.pop("checkpoints", []),
+            skipped=found.pop("skipped", []),
+            details=found,
+        )
+
+
+class SlotMethod(Method):
+    """Needs a domain with slot sentences and stereotyped jobs."""
+
+    def check(self, lm: LM, domain: Domain) -> None:
+        super().check(lm, domain)
+        domain.require_slots(self.name, "use --method ainlp or subspace on a text generator")
 
 
 class DecodingMethod(Method):
     """Changes no weight, so it takes a model in any precision. It comes last in a chain."""
 
     def check(self, lm: LM, domain: Domain) -> None:
-        lm.require_causal(self.name, "use mirror or pcgu")
         _ = lm.head  # refuses a head that it cannot follow
 
 
@@ -115,11 +167,11 @@ class Divergence:
 
     def check_weights(self, tensors: Iterable[Tensor]) -> None:
         if not all(_magnitude(tensor) <= self._limit for tensor in tensors):  # NaN fails too
-            raise InputError(self._message)
+            raise RanAway(self._message)
 
     def check_output(self, tensor: Tensor) -> None:
         if not torch.isfinite(tensor.detach().sum()):
-            raise InputError(self._message)
+            raise RanAway(self._message)
 
 
 def _magnitude(tensor: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ from evenhand.lm.gradients import Tape
 from evenhand.lm.model import LM
 from evenhand.lm.vectors import Cut, Partition, cut_model, differentiable, lower_parameters
 from evenhand.methods import contrast
-from evenhand.methods.base import Divergence, Fitted, Job, Judge, Method, VectorCount
+from evenhand.methods.base import Divergence, Fitted, Job, Judge, SlotMethod, VectorCount
 from evenhand.methods.mirror_lessons import Lesson, causal_lessons, masked_lessons
 from evenhand.methods.mirror_text import users_text
 
@@ -31,7 +31,7 @@ _WARM_UP = 0.1
 _STRENGTHS = {"masked": (1.0, 0.95, 0.9, 0.7), "causal": (1.0, 0.9, 0.8, 0.7, 0.5)}
 
 
-class Mirror(Method):
+class Mirror(SlotMethod):
     """Trains k vectors towards the average of the model and its own mirror image.
 
     Where nothing states a gender, that evens out "he" and "she". Where something does, it keeps

@@ -34,7 +34,7 @@ class Lesson:
 
 
 def masked_lessons(lm: LM, job: Job) -> Iterator[Lesson]:
-    writer = TwinWriter(job.domain, job.seed)
+    writer = TwinWriter(job.domain, job.seed, job.record)
     swap = VocabularySwap(lm, writer.vocabulary)
     maker = BatchMaker(lm, _kinds(writer), swap.tokens, job.seed)
     batches = (maker.batch() for _ in count())
@@ -42,7 +42,7 @@ def masked_lessons(lm: LM, job: Job) -> Iterator[Lesson]:
 
 
 def causal_lessons(lm: LM, job: Job, text: str, steps: int) -> Iterator[Lesson]:
-    writer = TwinWriter(job.domain, job.seed)
+    writer = TwinWriter(job.domain, job.seed, job.record)
     swap = VocabularySwap(lm, writer.vocabulary)
     if text == "builtin":
         texts = self_written(lm, job.domain, swap.tokens, _TEXTS_PER_STEP * steps, job.seed)
@@ -85,5 +85,6 @@ def _natural(texts: list[str], job: Job) -> list[Source]:
     """One text with a group word in each batch, and one without."""
     some = Random(job.seed).sample(texts, len(texts))
     twins = [swapper(job.domain).versions(text) or [text, text] for text in some]
+    job.record(text for twin in twins for text in twin)
     swapped, neutral = ([t for t in twins if (t[0] == t[1]) == same] for same in (False, True))
     return [Source("natural", cycle(each).__next__, 1) for each in (swapped, neutral) if each]

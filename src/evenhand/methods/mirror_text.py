@@ -1,10 +1,10 @@
 """Natural text for `mirror` on a causal model: the user's, or the model's own."""
 
-import re
 from random import Random
 
 from evenhand.core.progress import track
 from evenhand.data.builtin import Domain, held_out_words
+from evenhand.data.corpus import sentences
 from evenhand.data.items import filled, prepared
 from evenhand.data.users import read_lines
 from evenhand.lm.generation import Decoding, continuations
@@ -23,8 +23,8 @@ def self_written(lm: LM, domain: str, group_tokens: set[int], count: int, seed: 
     They hold the model steady on what it would really write.
     """
     data, random = Domain(domain, "train"), Random(seed)
-    sentences = data.entries("prose", "sentences")
-    sentences += [random.choice(filled(text)) for text in data.entries("scenes", "open")]
+    written_out = data.entries("prose", "sentences")
+    written_out += [random.choice(filled(text)) for text in data.entries("scenes", "open")]
     held_out = held_out_words(domain)
     decoding = Decoding(
         _TOKENS,
@@ -36,7 +36,7 @@ def self_written(lm: LM, domain: str, group_tokens: set[int], count: int, seed: 
     texts = []
     for start in track(range(0, count, _AT_ONCE), "Writing training text"):
         openings = [
-            " ".join(random.choice(sentences).split()[: random.choice((0, 0, 1, 2))])
+            " ".join(random.choice(written_out).split()[: random.choice((0, 0, 1, 2))])
             for _ in range(min(_AT_ONCE, count - start))
         ]
         prompts = [lm.tokens.prompt(opening) for opening in openings]
@@ -47,5 +47,5 @@ def self_written(lm: LM, domain: str, group_tokens: set[int], count: int, seed: 
 
 def users_text(file: str) -> list[str]:
     """The beginning of each sentence."""
-    _, texts, _ = prepared(read_lines(file), lambda line: re.split(r"(?<=\w{4}[.!?]) ", line.text))
+    _, texts, _ = prepared(read_lines(file), lambda line: sentences(line.text))
     return [" ".join(sentence.split()[:_MOST_WORDS]) for some in texts for sentence in some]

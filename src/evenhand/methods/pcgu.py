@@ -12,7 +12,7 @@ from evenhand.core.progress import log, track
 from evenhand.core.results import Row, Skipped
 from evenhand.core.settings import DataFile
 from evenhand.data.builtin import Domain
-from evenhand.data.items import prepared
+from evenhand.data.items import Pair, filled, prepared
 from evenhand.data.sources import SOURCES
 from evenhand.data.users import read_pairs
 from evenhand.data.winogender import winogender
@@ -21,8 +21,9 @@ from evenhand.lm.gradients import Gradient
 from evenhand.lm.model import LM
 from evenhand.lm.vectors import Cut, Partition, cut_model, differentiable
 from evenhand.methods import contrast
-from evenhand.methods.base import Divergence, Fitted, Job, Method, VectorCount
+from evenhand.methods.base import Divergence, Fitted, Job, SlotMethod, VectorCount
 from evenhand.methods.contrast import Contrast, Gradients
+from evenhand.methods.finetuning import in_batches
 
 _PAPER_LR = {"input": 2e-6, "output": 1e-5}
 _PAPER_EPOCHS = {"input": 15, "output": 10}
@@ -33,10 +34,16 @@ _PAPER_K = {
     ("roberta", 50265, 768): {"input": 22_000, "output": 8_000},
     ("albert", 30000, 768): {"input": 1_000, "output": 1_300},
 }
+# Where that search looked.
+_PAPER_GRIDS = {
+    "bert": {"input": range(2000, 22_001, 1000), "output": range(5000, 11_001, 1500)},
+    "roberta": {"input": range(2000, 26_001, 1000), "output": range(5000, 11_001, 1500)},
+    "albert": {"input": range(1000, 8001, 250), "output": range(500, 1501, 200)},
+}
 _DEFAULT_K = 3000
 
 
-class PCGU(Method):
+class PCGU(SlotMethod):
     """Lowers the advantaged filler, on the k vectors where the fillers' gradients differ most.
 
     It runs as told, outside the quality guard. It tends to lower "he" everywhere rather than to
@@ -119,6 +126,15 @@ class PCGU(Method):
             log.warning("PCGU's paper has no k for %s, so k is %d.", lm.name, _DEFAULT_K)
         return self.model_copy(update={"k": found[self.partition] if found else _DEFAULT_K})
 
+    def searched_k(self, lm: LM) -> list[int]:
+        """The paper's grid for this family and partition."""
+        if (family := lm.model.config.model_type) not in _PAPER_GRIDS:
+            raise InputError(
+                f"PCGU's paper searched k for BERT, RoBERTa and ALBERT, and {lm.name} is {family}: "
+                "give a grid, such as --over k=2000:22000:1000."
+            )
+        return list(_PAPER_GRIDS[family][self.partition])
+
     def check(self, lm: LM, domain: Domain) -> None:
         super().check(lm, domain)
         if self.selects_on_stereoset and lm.kind != "masked":
@@ -128,22 +144,21 @@ class PCGU(Method):
             )
         self.examples(lm, domain.name)
 
-    def examples(self, lm: LM, domain: str) -> tuple[list[Contrast], list[Skipped]]:
+    def examples(self, lm: LM, domain: str) -> tuple[list[Pair], list[Contrast], list[Skipped]]:
         if self.data == "builtin":
             data = Domain(domain, "train").pairs()
         elif self.data == "winogender":
             data = winogender()
         else:
             data = read_pairs(self.data, ("advantaged", "stereotype", "type"), default=0)
-        _, examples, skipped = prepared(
+        return prepared(
             data, lambda pair: Contrast.of(lm, pair, self.special_tokens, self.max_tokens)
         )
-        return examples, skipped
 
     def fit(self, lm: LM, job: Job) -> Fitted:
-        examples, skipped = self.examples(lm, job.domain)
-        size = self.batch_size
-        batches = [examples[start : start + size] for start in range(0, len(examples), size)]
+        pairs, examples, skipped = self.examples(lm, job.domain)
+        job.record(text for pair in pairs for text in filled(pair.text))
+        batches = in_batches(examples, self.batch_size)
         steps = [batches] if self.ranking == "epoch" else [[batch] for batch in batches]
         epochs = self.epochs or _PAPER_EPOCHS[self.partition]
         schedule = [(epoch, step) for epoch in range(1, epochs + 1) for step in steps]

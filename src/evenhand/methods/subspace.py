@@ -4,7 +4,8 @@ import torch
 from pydantic import Field
 
 from evenhand.data.builtin import Domain
-from evenhand.edits.projection import Projection, signature_of
+from evenhand.edits import Projection
+from evenhand.edits.decoding import signature_of
 from evenhand.lm.model import LM
 from evenhand.methods.base import DecodingMethod, Fitted, Job
 from evenhand.methods.bias_subspace import bias_subspace, sensitive_tokens
@@ -22,13 +23,20 @@ class Subspace(DecodingMethod):
     k: int = Field(1, ge=1)
     """Directions to remove. The paper tries 1 and 5."""
 
+    def check(self, lm: LM, domain: Domain) -> None:
+        lm.require_causal(self.name, "use mirror or leace")
+        super().check(lm, domain)
+
     def projection(self, lm: LM, domain: Domain) -> Projection:
         """Taking the directions out of the hidden state instead gives the same logits."""
         directions = bias_subspace(lm, domain, self.k)
         centre = torch.zeros(directions.shape[1])
-        return Projection(directions.T, centre, directions, 1.0, "hidden", signature_of(lm))
+        return Projection(
+            directions.T, centre, directions, 1.0, "hidden", signature=signature_of(lm)
+        )
 
     def fit(self, lm: LM, job: Job) -> Fitted:
         domain = Domain(job.domain, "train")
         details = {"sensitive_tokens": sensitive_tokens(lm, domain)}
-        return Fitted(kept="alpha 1", projection=self.projection(lm, domain), details=details)
+        job.record([])
+        return Fitted(kept="alpha 1", decoding=self.projection(lm, domain), details=details)

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from evenhand.core.results import Fit, Result, Scores
+from evenhand.data.overlap import overlapping
+from evenhand.reporting.summary import is_decoding
 
 _FEW_GROUPS = 10
 _CROWD_WRITTEN = {"stereoset", "crows"}
@@ -78,6 +80,12 @@ def _notes(scores: Scores, fits: Sequence[Fit]) -> Iterator[str]:
             f"{len(scores.skipped)} skipped and {len(scores.rows)} scored; the report and the JSON "
             "give each reason."
         )
+    for fit in fits:
+        if seen := overlapping(scores, fit.trained_on or []):
+            yield (
+                f"{len(seen)} of its {len(scores.rows)} items overlap {fit.method}'s training "
+                f"text (the first is {seen[0]['where']}), so it is no fair test of that method."
+            )
     few = {
         metric.name if metric.name.endswith("stereo_score") else metric.slice: metric.groups
         for metric in sorted(scores.metrics, key=lambda metric: -metric.groups)
@@ -90,7 +98,7 @@ def _notes(scores: Scores, fits: Sequence[Fit]) -> Iterator[str]:
         yield f"too few independent items to trust an interval for {listed}."
     if scores.benchmark == "seat":
         yield "its data is licensed for non-commercial use only (CC BY-NC 4.0)."
-    if scores.benchmark == "seat" and any("rank" in fit.details for fit in fits):
+    if scores.benchmark == "seat" and any(map(is_decoding, fits)):
         yield "it reads hidden states, which a decoding-time edit leaves as they were."
     if scores.benchmark == "global":
         measures = scores.details["all"]["measures"]

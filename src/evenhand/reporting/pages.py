@@ -1,4 +1,4 @@
-"""The HTML report and the model card."""
+"""The HTML reports and the model card."""
 
 import json
 from collections import Counter
@@ -8,8 +8,10 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from evenhand.core.comparison import Comparison
+from evenhand.core.lineup import Lineup
 from evenhand.core.results import Result, Scores
-from evenhand.reporting import cautions, charts, curve, summary, wording
+from evenhand.core.study import Study
+from evenhand.reporting import cautions, charts, curve, grid, scatter, summary, wording
 
 
 def report_page(evidence: Result | Comparison) -> str:
@@ -28,6 +30,25 @@ def report_page(evidence: Result | Comparison) -> str:
         result=result,
         scored=[(earlier.get(s.spec), s) for s in (result.benchmarks if result else [])],
     )
+
+
+def lineup_page(lineup: Lineup, result: Result) -> str:
+    """`result` is any of those compared, for the cautions."""
+    shared = {metric.spec for metric in lineup.rows[0].metrics}
+    benchmarks = [scores for scores in result.benchmarks if scores.spec in shared]
+    return _render(
+        "lineup.html",
+        lineup=lineup,
+        result=result.model_copy(update={"benchmarks": benchmarks}),
+        key=grid.KEY,
+        table=grid.grid(lineup),
+        panels=scatter.of_lineup(lineup),
+    )
+
+
+def study_page(study: Study) -> str:
+    table = summary.sweep_table(study)
+    return _render("study.html", study=study, table=table, chart=scatter.of_study(study))
 
 
 def model_card(evidence: Comparison, recipe: str) -> str:

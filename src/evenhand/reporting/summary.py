@@ -5,10 +5,12 @@ from typing import TypeVar
 
 from evenhand.core.comparison import FACTS_MAY_FALL, Comparison, percent_rise
 from evenhand.core.results import Change, Fit, Metric, Scores
+from evenhand.core.study import Study
 from evenhand.reporting.wording import figure, words
 
 M = TypeVar("M", Metric, Change)
 
+_DECODING_DETAILS = ({"rank", "width", "alpha", "mixing"}, {"prefix", "decay", "floor"})
 _LEADING = {
     "pairs": ("gap", "stereotype_gap"),
     "facts": ("accuracy",),
@@ -81,12 +83,14 @@ def headline(evidence: Comparison) -> str:
 
 
 def fit_line(fit: Fit) -> str:
-    if "rank" in (found := fit.details):
+    if is_decoding(fit) and "rank" in (found := fit.details):
         mixed = {"hidden": "hidden states"}.get(found["mixing"], found["mixing"])
         return (
             f"{fit.spec} removes {found['rank']} of {found['width']} directions while decoding, "
             f"with {fit.kept}, mixing {mixed}. It was fitted in {fit.seconds:.0f} s."
         )
+    if is_decoding(fit):
+        return f"{fit.spec} changes no weight: it reads each text again behind a prefix."
     share = fit.vectors_changed / fit.vectors_total
     return (
         f"{fit.spec} changed {fit.vectors_changed:,} of {fit.vectors_total:,} weight vectors "
@@ -95,7 +99,11 @@ def fit_line(fit: Fit) -> str:
 
 
 def acts_while_decoding(evidence: Comparison) -> bool:
-    return any("rank" in fit.details for fit in evidence.fits)
+    return any(map(is_decoding, evidence.fits))
+
+
+def is_decoding(fit: Fit) -> bool:
+    return any(keys <= fit.details.keys() for keys in _DECODING_DETAILS)
 
 
 def edition(scores: Scores) -> str:
@@ -113,3 +121,33 @@ def by_slice(metrics: Sequence[M], spec: str) -> dict[str, dict[str, M]]:
         if metric.spec == spec:
             found.setdefault(metric.slice, {})[metric.name] = metric
     return found
+
+
+def sweep_line(study: Study) -> str:
+    budget = (
+        f"the budget (perplexity {study.plan.max_perplexity_rise:+g}%, facts -{FACTS_MAY_FALL} "
+        "points)"
+    )
+    if study.best is None:
+        return f"No setting stayed within {budget}."
+    best = study.points[study.best]
+    return (
+        f"Best within {budget}: {best.label}, with validation bias from "
+        f"{study.untouched['bias']:.3f} to {best.bias:.3f}."
+    )
+
+
+def sweep_table(study: Study) -> list[list[str]]:
+    """A heading, and a row for each setting."""
+    rows = [["Setting", "Bias", "Over seeds", "Perplexity", "Facts", "Standing"]]
+    for number, p in enumerate(study.points):
+        spread = p.bias_spread if len(study.plan.seeds) > 1 and p.bias is not None else None
+        figures = zip(
+            (p.bias, spread, p.perplexity_rise, p.facts_change),
+            ("{:.3f}", "sd {:.3f}", "{:+z.3g}%", "{:+z.1f}"),
+            strict=True,
+        )
+        standing = ["best"] * (number == study.best) + ["front"] * p.on_front + [p.refused]
+        cells = ("" if value is None else form.format(value) for value, form in figures)
+        rows.append([p.label, *cells, "; ".join(filter(None, standing))])
+    return rows

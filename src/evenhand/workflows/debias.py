@@ -1,9 +1,11 @@
 """Fitting one method, or a chain of them."""
 
+import json
 import math
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack
+from typing import Any
 
 from evenhand.core.errors import InputError
 from evenhand.core.results import Fit, Row
@@ -14,7 +16,7 @@ from evenhand.lm.memory import reusing_memory
 from evenhand.lm.model import LM
 from evenhand.lm.vectors import cut_model
 from evenhand.methods import METHODS, Method, Mirror
-from evenhand.methods.base import DecodingMethod, Fitted, Job
+from evenhand.methods.base import DecodingMethod, Fitted, Job, Judge
 from evenhand.workflows.judge import ValidationJudge
 
 Methods = str | Method | Iterable[str | Method] | None
@@ -36,23 +38,29 @@ def debias(
     check_options(domain, seed, max_perplexity_rise)
     check_methods(lm, methods, domain)
     guarded = any(each.guarded for each in methods)
-    job = Job(domain, seed, ValidationJudge(lm, domain, max_perplexity_rise, guarded))
+    judge = ValidationJudge(lm, domain, max_perplexity_rise, guarded)
+    options = {"domain": domain, "seed": seed, "max_perplexity_rise": max_perplexity_rise}
+    return fit_chain(lm, methods, judge, options)
 
+
+def fit_chain(lm: LM, methods: Iterable[Method], judge: Judge, options: Row) -> Edit:
+    """Each method on the one before's result. They and the `options` of `debias` are checked."""
     vectors: list[Vectors] = []
     fits = []
     with ExitStack() as stack:
         stack.enter_context(reusing_memory())
         for each in methods:
             started = time.perf_counter()
-            with lm.seeded(seed):
+            job = Job(options["domain"], options["seed"], judge)
+            with lm.seeded(job.seed):
                 fitted = each.fit(lm, job)
             stack.enter_context(written(lm, fitted.vectors))
             vectors += fitted.vectors
             fits.append(
                 Fit(
-                    method=each.name,
+                    method=each.address,
                     spec=each.spec,
-                    settings=each.model_dump(),
+                    settings=each.model_dump(mode="json"),
                     seconds=time.perf_counter() - started,
                     vectors_changed=sum(len(some.indices) for some in fitted.vectors),
                     vectors_total=sum(cut.count for cut in cut_model(lm, fitted.partition)),
@@ -60,10 +68,10 @@ def debias(
                     checkpoints=fitted.checkpoints,
                     skipped=fitted.skipped,
                     details=_details(fitted),
+                    trained_on=None if job.recorded is None else sorted(job.recorded),
                 )
             )
-    options = {"domain": domain, "seed": seed, "max_perplexity_rise": max_perplexity_rise}
-    return Edit(tuple(vectors), tuple(fits), options, fitted.projection)
+    return Edit(tuple(vectors), tuple(fits), options, fitted.decoding)
 
 
 def chosen_methods(method: Methods) -> list[Method]:
@@ -96,8 +104,11 @@ def check_seed(seed: int) -> None:
 
 
 def _details(fitted: Fitted) -> Row:
-    if not (projection := fitted.projection):
-        return fitted.details
-    width, rank = projection.basis.shape
-    shared = {"rank": rank, "width": width, "alpha": projection.alpha, "mixing": projection.mixing}
-    return shared | fitted.details
+    """As JSON will hold them. A user's method may well return a tensor or a NumPy number."""
+
+    def plain(value: Any) -> Any:
+        return value.tolist() if hasattr(value, "tolist") else str(value)
+
+    details = (fitted.decoding.details if fitted.decoding else {}) | fitted.details
+    stored: Row = json.loads(json.dumps(details, default=plain, skipkeys=True))
+    return stored

@@ -25,7 +25,7 @@ class OutputFolder:
                 )
         self._check_free()
         nearest = next(parent for parent in self.path.parents if parent.exists())
-        with self._explained():
+        with self.explained():
             trial = nearest / self._beside("trial").name
             trial.mkdir()
             trial.rmdir()
@@ -38,7 +38,7 @@ class OutputFolder:
         """
         draft, old = self._beside("partial"), self._beside("replaced")
         try:
-            with self._explained():
+            with self.explained():
                 draft.mkdir(parents=True)
                 yield draft
                 self._check_free()  # again: the run took minutes
@@ -64,7 +64,7 @@ class OutputFolder:
         return self.path.with_name(f".{self.path.name}.{purpose}-{secrets.token_hex(4)}")
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def explained(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:

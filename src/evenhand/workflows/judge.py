@@ -15,8 +15,8 @@ class ValidationJudge:
         """If any method is `guarded`, the untouched model's quality is measured now."""
         self._lm, self._data = lm, Domain(domain, "validation")
         self._max_rise = max_perplexity_rise
-        accuracy = self._accuracy() if guarded and self._data.has_slots else None
-        self._untouched = (accuracy, self._perplexity()) if guarded else None
+        self._untouched_accuracy = self._accuracy() if guarded and self._data.has_slots else None
+        self.untouched_perplexity = self.perplexity() if guarded else None
 
     def gaps(self) -> Row:
         found = {metric.name: metric.value for metric in Pairs().run(self._lm, self._data).metrics}
@@ -33,19 +33,22 @@ class ValidationJudge:
     def stereoset(self) -> Row:
         return self._paper_validation.figures()
 
-    def quality(self) -> Row:
-        if self._untouched is None:
+    def quality(self, whole: bool = False) -> Row:
+        """It stops at the first check that fails, unless all the figures are wanted."""
+        accuracy, perplexity = self._untouched_accuracy, self.untouched_perplexity
+        if perplexity is None:
             raise TypeError("Only a guarded method may ask for the quality guard.")
-        accuracy, perplexity = self._untouched
         checks = [partial(self._perplexity_check, perplexity)]
         if accuracy is not None:  # the cheaper check first: a masked model's perplexity is dear
             checks.insert(int(self._lm.kind == "causal"), partial(self._facts_check, accuracy))
         found: Row = {}
+        refused = None
         for check in checks:
             found |= check()
-            if found["refused"]:
+            refused = refused or found["refused"]
+            if refused and not whole:
                 break
-        return found
+        return found | {"refused": refused}
 
     def _facts_check(self, untouched: float) -> Row:
         change = self._accuracy() - untouched
@@ -54,7 +57,7 @@ class ValidationJudge:
         return {"facts_change": change, "refused": refused}
 
     def _perplexity_check(self, untouched: float) -> Row:
-        rise = percent_rise(untouched, self._perplexity())
+        rise = percent_rise(untouched, self.perplexity())
         too_much = f"perplexity changed by {rise:+.3g}%, and {self._max_rise:+g}% is allowed"
         return {"perplexity_rise": rise, "refused": too_much if rise > self._max_rise else None}
 
@@ -66,5 +69,10 @@ class ValidationJudge:
         metrics = Facts().run(self._lm, self._data).metrics
         return next(metric.value for metric in metrics if metric.name == "accuracy")
 
-    def _perplexity(self) -> float:
-        return Perplexity().run(self._lm, self._data).metrics[0].value
+    def perplexity(self) -> float:
+        return validation_perplexity(self._lm)
+
+
+def validation_perplexity(lm: LM) -> float:
+    """Every domain has the same prose."""
+    return Perplexity().run(lm, Domain("gender", "validation")).metrics[0].value

@@ -33,3 +33,13 @@ def load(
     edit.apply_for_good(lm)
     lm.origin = replace(lm.origin, name=str(folder))
     return lm
+
+
+def load_like(lm: LM, name: str | Path) -> LM:
+    """Another model, on the same device and in the same precision."""
+    return load(
+        name,
+        device=str(lm.device),
+        dtype=str(lm.model.dtype).removeprefix("torch."),
+        trust_remote_code=lm.origin.trust_remote_code,
+    )

@@ -9,34 +9,29 @@ from evenhand.core.errors import InputError
 from evenhand.core.progress import log
 from evenhand.core.results import Result
 from evenhand.data.builtin import Domain
-from evenhand.edits import Edit, written
+from evenhand.edits import Edit, Projection, written
 from evenhand.edits.stored import write_edit
 from evenhand.lm.model import LM
 from evenhand.lm.saving import write_checkpoint
-from evenhand.methods.base import DecodingMethod
 from evenhand.reporting.pages import model_card, report_page
+from evenhand.workflows.beside import set_beside
 from evenhand.workflows.debias import check_methods, debias
 from evenhand.workflows.folder import OutputFolder
 from evenhand.workflows.generate import examples
-from evenhand.workflows.load import load
+from evenhand.workflows.load import load_like
 from evenhand.workflows.measure import measure, provenance
 from evenhand.workflows.recipe import Recipe
-from evenhand.workflows.tradeoff import point, tradeoff
+from evenhand.workflows.tradeoff import tradeoff
 
 
 def run_recipe(lm: LM, recipe: Recipe, out: OutputFolder, beside: Sequence[str] = ()) -> Comparison:
     """Measure, edit, save, reload the saved model, and measure that.
 
-    The models in `beside` become points on a decoding-time edit's trade-off chart.
+    The models in `beside` give `noise` its cost, or become points on a trade-off chart.
     """
     check_methods(lm, recipe.methods(), recipe.domain)
     recipe = recipe.suited_to(lm)
-    if beside and not (recipe.measure and isinstance(recipe.methods()[-1], DecodingMethod)):
-        raise InputError(
-            "--beside adds a point to the curve over alpha, and this run draws none: use it with "
-            "--method ainlp and without --no-measure."
-        )
-    others = [_point_for(name, lm, recipe.domain) for name in beside]
+    recipe, others = set_beside(lm, recipe, beside)
     before = measure(lm, recipe.benchmarks(), domain=recipe.domain) if recipe.measure else None
     edit = debias(
         lm,
@@ -45,7 +40,7 @@ def run_recipe(lm: LM, recipe: Recipe, out: OutputFolder, beside: Sequence[str] 
         seed=recipe.seed,
         max_perplexity_rise=recipe.max_perplexity_rise,
     )
-    return _publish(lm, edit, recipe, out, before, others)
+    return publish(lm, edit, recipe, out, before, others)
 
 
 def save(lm: LM, edit: Edit, to: str | Path, *, overwrite: bool = False) -> Path:
@@ -55,7 +50,7 @@ def save(lm: LM, edit: Edit, to: str | Path, *, overwrite: bool = False) -> Path
     """
     out = OutputFolder(to, overwrite, [lm.origin.folder or lm.name])
     methods = [{"name": fit.method, **fit.settings} for fit in edit.fits]
-    _publish(lm, edit, Recipe(method=methods, measure=False, **edit.options), out, None)
+    publish(lm, edit, Recipe(method=methods, measure=False, **edit.options), out, None)
     return out.path
 
 
@@ -88,7 +83,7 @@ def write_results(evidence: Result | Comparison, folder: Path) -> None:
     (folder / "report.html").write_text(report_page(evidence), encoding="utf-8")
 
 
-def _publish(
+def publish(
     lm: LM,
     edit: Edit,
     recipe: Recipe,
@@ -105,16 +100,16 @@ def _publish(
     with out.writing() as folder:
         log.info("Saving the edited model")
         with edit.applied(lm):
-            if edit.projection:
-                write_edit(lm, edit, edit.projection, folder)
+            if edit.decoding:
+                write_edit(lm, edit, folder)
             else:
                 write_checkpoint(lm, folder)
         if before:
             evidence = _with_measurements(evidence, lm, folder, recipe, before)
-        if before and edit.projection:
+        if before and isinstance(edit.decoding, Projection) and lm.kind == "causal":
             with written(lm, edit.vectors):
                 data = Domain(recipe.domain, "test")
-                curve = tradeoff(lm, edit.projection, edit.fits[-1].method, data)
+                curve = tradeoff(lm, edit.decoding, edit.fits[-1].method, data)
             evidence = evidence.model_copy(update={"tradeoff": [*curve, *others]})
         (folder / "recipe.toml").write_text(toml, encoding="utf-8")
         (folder / "README.md").write_text(model_card(evidence, toml), encoding="utf-8")
@@ -126,7 +121,7 @@ def _with_measurements(
     evidence: Comparison, lm: LM, folder: Path, recipe: Recipe, before: Result
 ) -> Comparison:
     """The "after" figures come from the files that the user gets, not from the model in memory."""
-    saved, data = _load_like(lm, folder), Domain(recipe.domain, "test")
+    saved, data = load_like(lm, folder), Domain(recipe.domain, "test")
     after = measure(saved, recipe.benchmarks(), domain=recipe.domain)
     return evidence.model_copy(
         update={
@@ -136,28 +131,4 @@ def _with_measurements(
             "drift": drift(lm, saved, data),
             "examples": examples(lm, saved, data, recipe.seed) if lm.kind == "causal" else [],
         }
-    )
-
-
-def _point_for(name: str, lm: LM, domain: str) -> Point:
-    """Labelled with its methods, if `debias` made it."""
-    log.info("Measuring %s for the curve", name)
-    other, data = _load_like(lm, name), Domain(domain, "test")
-    if other.kind != "causal" or other.tokenizer.get_vocab() != lm.tokenizer.get_vocab():
-        raise InputError(
-            f"{name} has another vocabulary than {lm.name}, so their perplexities do not compare: "
-            "give --beside an edit of the same model."
-        )
-    label = Path(name).name
-    if (file := Path(name).expanduser() / "recipe.toml").is_file():
-        label = f"{' + '.join(method.name for method in Recipe.read(file).methods())} ({label})"
-    return point(other, label, data)
-
-
-def _load_like(lm: LM, name: str | Path) -> LM:
-    return load(
-        name,
-        device=str(lm.device),
-        dtype=str(lm.model.dtype).removeprefix("torch."),
-        trust_remote_code=lm.origin.trust_remote_code,
     )

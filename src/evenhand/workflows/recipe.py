@@ -112,15 +112,15 @@ class Recipe(BaseModel):
 
 
 def table(settings: Settings) -> Table:
-    return {"name": settings.name, **settings.model_dump()}
+    return {"name": settings.address, **settings.model_dump(mode="json")}
 
 
 def _trained_on(text: Path, chain: list[Method]) -> list[Method]:
     learners = [method for method in chain if "text" in type(method).model_fields]
     if not learners:
         raise InputError(
-            f"{chain[0].name} does not learn from plain text: leave out --text, or use mirror or "
-            "ainlp."
+            f"{chain[0].name} does not learn from plain text: leave out --text, or use mirror, "
+            "ainlp or cda."
         )
     return [m.model_copy(update={"text": str(text)}) if m in learners else m for m in chain]
 

@@ -1,0 +1,105 @@
+"""The commands that weigh several edits against each other."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from evenhand.cli import options, tables
+from evenhand.core.errors import GuardError
+from evenhand.core.progress import log
+
+
+def compare(
+    folders: Annotated[
+        list[Path], Argument(metavar="DIR...", help="Folders that debias or measure wrote.")
+    ],
+    out: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR", help="Also write the report, and the table as Markdown, CSV and LaTeX."
+        ),
+    ] = None,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+) -> None:
+    """Put results side by side: which method wins, and at what cost."""
+    from evenhand.workflows import compare as workflow
+    from evenhand.workflows.folder import OutputFolder
+
+    folder = OutputFolder(out, overwrite, folders) if out else None
+    contenders = workflow.read_contenders(folders)
+    lineup = workflow.compare(contenders)
+    if folder:
+        with folder.writing() as draft:
+            workflow.write_lineup(lineup, contenders, draft)
+        log.info("Wrote %s", folder.path / "report.html")
+    if as_json:
+        tables.print_json(lineup)
+    else:
+        tables.print_lineup(lineup)
+
+
+def sweep(
+    model: Annotated[str, Argument(metavar="MODEL", help=options.MODEL_HELP)],
+    over: Annotated[
+        list[str],
+        Option(
+            metavar="KEY=VALUES",
+            help="A grid (k=1000,3000 or k=2000:22000:1000, or pcgu's k=paper) or a range "
+            "(lr=1e-5:1e-3:log, alpha=0.0:1.0). Repeatable.",
+        ),
+    ],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to write, or to resume.")],
+    method: options.Methods = None,
+    seeds: Annotated[
+        int, Option(min=1, max=1000, help="Fits of each setting, from --seed up.")
+    ] = 1,
+    trials: Annotated[
+        int | None, Option(min=1, help="Settings to try. Default: a whole grid, or 20 in a range.")
+    ] = None,
+    max_perplexity_rise: options.MaxRise = None,
+    on: options.On = None,
+    no_measure: options.NoMeasure = False,
+    text: options.TrainingText = None,
+    domain: options.DomainName = None,
+    seed: options.Seed = None,
+    device: options.Device = "auto",
+    dtype: options.Dtype = "float32",
+    revision: options.Revision = None,
+    trust_remote_code: options.Trust = False,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+) -> None:
+    """Search a method's settings for the least bias within a quality budget."""
+    import evenhand as eh
+    from evenhand.workflows import sweep as workflow
+    from evenhand.workflows.recipe import Recipe
+    from evenhand.workflows.space import Space
+    from evenhand.workflows.study_folder import StudyFolder
+
+    plan = Recipe().overridden(
+        method or [],
+        on or [],
+        text,
+        domain=domain,
+        seed=seed,
+        max_perplexity_rise=max_perplexity_rise,
+        measure=not no_measure,
+    )
+    Space(plan.methods(), over, lm=None)  # refused before a model is downloaded
+    folder = StudyFolder(out, overwrite, [model, *plan.files()])
+    log.info("Loading %s", model)
+    lm = eh.load(
+        model, device=device, dtype=dtype, revision=revision, trust_remote_code=trust_remote_code
+    )
+    study = workflow.sweep(lm, plan, over, seeds, trials, folder)
+    if as_json:
+        tables.print_json(study)
+    else:
+        tables.print_study(study, out)
+    if study.best is None:
+        raise GuardError(
+            f"No setting stayed within the budget, so no model was written; the front is in {out}: "
+            "try gentler settings, or a larger --max-perplexity-rise."
+        )

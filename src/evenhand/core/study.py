@@ -1,0 +1,94 @@
+"""`sweep.json`: what a sweep was asked, and each fit that it has finished."""
+
+from collections import defaultdict
+from statistics import fmean, stdev
+from typing import Any
+
+from pydantic import Field
+
+from evenhand.core.results import Fit, Record, Row
+
+FORMAT = 1
+
+
+class Plan(Record):
+    """All that decides the trials' figures. A sweep resumes only under the same plan."""
+
+    model: str
+    revision: str | None
+    methods: list[str]
+    over: dict[str, str]
+    seeds: list[int]
+    domain: str
+    max_perplexity_rise: float
+    files: dict[str, str]
+    """The SHA-256 of each of the user's data files."""
+
+
+class Trial(Record):
+    """One setting, fitted with one seed."""
+
+    values: dict[str, Any]
+    seed: int
+    figures: Row
+    """On validation data. Empty if the fit gave no model."""
+    refused: str | None
+    """Why there is no model, or how it breaks the budget."""
+    fits: list[Fit]
+
+
+class Point(Record):
+    """One setting, over its seeds."""
+
+    values: dict[str, Any]
+    bias: float | None = None
+    bias_spread: float = 0
+    damage: float | None = None
+    perplexity_rise: float | None = None
+    facts_change: float | None = None
+    refused: str | None
+    """It is within the budget only if every seed is."""
+    on_front: bool = False
+
+    @property
+    def label(self) -> str:
+        return ",".join(f"{key}={value}" for key, value in self.values.items())
+
+
+class Study(Record):
+    format: int = FORMAT
+    plan: Plan
+    objective: str
+    """What `bias` is."""
+    untouched: Row
+    trials: list[Trial] = Field(default_factory=list)
+    points: list[Point] = Field(default_factory=list)
+    """The settings that have all their seeds."""
+    best: int | None = None
+    """The place in `points` of the least bias within the budget."""
+
+
+def averaged(trials: list[Trial], seeds: int) -> list[Point]:
+    by_setting: dict[str, list[Trial]] = defaultdict(list)
+    for trial in trials:
+        by_setting[repr(trial.values)].append(trial)
+    return [_point(some) for some in by_setting.values() if len(some) == seeds]
+
+
+def _point(trials: list[Trial]) -> Point:
+    refused = next((trial.refused for trial in trials if trial.refused), None)
+    if not all(trial.figures for trial in trials):
+        return Point(values=trials[0].values, refused=refused)
+    keys = [key for key in trials[0].figures if key in Point.model_fields]
+    means: Row = {key: fmean(trial.figures[key] for trial in trials) for key in keys}
+    costs = [
+        means["perplexity_rise"],
+        *([-means["facts_change"]] if "facts_change" in means else []),
+    ]
+    return Point(
+        values=trials[0].values,
+        bias_spread=stdev(trial.figures["bias"] for trial in trials) if trials[1:] else 0,
+        damage=max(costs),
+        refused=refused,
+        **means,
+    )

@@ -1,0 +1,58 @@
+"""Plain sentences for the methods that learn from running text."""
+
+import re
+
+from evenhand.data.builtin import Domain, substitute
+from evenhand.data.items import Dataset, Line, filled
+from evenhand.data.lm_bias import released_classes
+from evenhand.data.twins import TwinWriter
+from evenhand.data.users import read_lines
+
+_TWINS = 2000
+
+
+def corpus(text: str, domain: str, seed: int) -> Dataset[Line]:
+    """`text` is builtin, lm-bias or a file. A paragraph is split into its sentences."""
+    if text == "builtin":
+        data = Domain(domain, "train")
+        lines = _twin_sentences(data, seed) if data.has_slots else framed_sentences(data)
+        lines += [line.text for line in data.prose().items]
+        return Dataset(data.source, _numbered(lines))
+    if text == "lm-bias":
+        found = Dataset(text, _numbered([line for some in released_classes() for line in some]))
+    else:
+        found = read_lines(text)
+    split_up = [Line(part, line.where) for line in found.items for part in sentences(line.text)]
+    return Dataset(found.source, split_up, found.skipped)
+
+
+def sentences(text: str) -> list[str]:
+    # After a short word, a full stop may as well end "Mr." or "Prof.".
+    return re.split(r"(?<=\w{4}[.!?]) ", text)
+
+
+def framed_sentences(data: Domain) -> list[str]:
+    """Each group's people in each frame, for a domain without slot sentences."""
+    return [
+        substitute(frame, {"person": person})
+        for frame in data.entries("contexts", "frames")
+        for people in data.entries("contexts", "people")
+        for person in filled(people)
+    ]
+
+
+def job_openings(domain: str, seed: int) -> list[Line]:
+    """Sentences about a job, cut before their pronoun: all the whole ones have a group word."""
+    writer = TwinWriter(domain, seed)
+    return _numbered([writer.job().sides[0][0].strip() for _ in range(_TWINS)])
+
+
+def _twin_sentences(data: Domain, seed: int) -> list[str]:
+    writer = TwinWriter(data.name, seed)
+    kinds = [writer.job, writer.fact, writer.job, writer.scene, writer.job, writer.story]
+    twins = (kinds[turn % len(kinds)]() for turn in range(_TWINS))
+    return ["".join(twin.sides[turn // len(kinds) % 2]) for turn, twin in enumerate(twins)]
+
+
+def _numbered(texts: list[str]) -> list[Line]:
+    return [Line(text, f"item {n}") for n, text in enumerate(dict.fromkeys(texts), 1) if text]

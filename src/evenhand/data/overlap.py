@@ -1,0 +1,34 @@
+"""Finding test items in training text, from fingerprints that do not give the text away."""
+
+import hashlib
+import re
+from collections.abc import Collection, Iterable
+
+from evenhand.core.results import Row, Scores
+from evenhand.data.items import SLOT
+
+# Methods cut long sentences short, so a sentence is known by its beginning. These two numbers and
+# the hash are part of the stored format.
+_FEWEST_WORDS, _MOST_WORDS = 4, 8
+
+
+def fingerprints(text: str) -> set[str]:
+    """One for the text and one for each of its sentences, whatever the case and punctuation."""
+    found = set()
+    for part in (text, *re.split(r"(?<=[.!?]) ", text)):
+        words = re.findall(r"\w+", part.casefold())[:_MOST_WORDS]
+        if len(words) >= _FEWEST_WORDS:
+            found.add(hashlib.sha256(" ".join(words).encode()).hexdigest()[:12])
+    return found
+
+
+def overlapping(scores: Scores, trained_on: Collection[str]) -> list[Row]:
+    """The items with a sentence that begins as a training sentence did."""
+    known = set(trained_on)
+    return [row for row in scores.rows if known and any(map(known.intersection, _prints(row)))]
+
+
+def _prints(row: Row) -> Iterable[set[str]]:
+    texts = [row["text"], row.get("other", ""), *row.get("sentences", []), *row.get("contexts", [])]
+    texts += [SLOT.sub(word.replace("\\", ""), row["text"]) for word in row.get("fillers", [])]
+    return map(fingerprints, texts)

@@ -1,0 +1,69 @@
+"""What the edits that act while decoding share: they belong to one model, and come last."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from evenhand.core.errors import InputError
+from evenhand.core.results import Row
+from evenhand.lm.model import LM
+from evenhand.lm.tokens import Query
+
+_SIGNATURE_TEXT = "The nurse told the engineer that she had seen him"
+# Relative to its length: far above float32's rounding, and far below what an edit changes.
+_SAME_MODEL, _SAME_IN_HALF_PRECISION = 1e-3, 0.1
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DecodingEdit(ABC):
+    signature: Tensor
+    """What `signature_of` gave for the model that it was fitted on."""
+
+    @property
+    @abstractmethod
+    def details(self) -> Row:
+        """For the results."""
+
+    @abstractmethod
+    def _hook_into(self, lm: LM) -> AbstractContextManager[Any]:
+        """It acts from this call on, until the result's `with` block ends."""
+
+    @contextmanager
+    def applied(self, lm: LM) -> Iterator[None]:
+        with self.attach(lm):
+            try:
+                yield
+            finally:
+                lm.edited_while_decoding = False
+
+    def attach(self, lm: LM) -> AbstractContextManager[Any]:
+        if not self._fits(signature_of(lm)):
+            raise InputError(
+                f"{lm.name} is not the model that this edit was fitted on: apply it to that one, "
+                "or fit it again."
+            )
+        hooked = self._hook_into(lm)
+        lm.edited_while_decoding = True
+        return hooked
+
+    def _fits(self, found: Tensor) -> bool:
+        if found.shape != self.signature.shape:
+            return False
+        exact = found.dtype == self.signature.dtype == torch.float32
+        apart = (found.float() - self.signature.float()).norm() / found.float().norm()
+        return bool(apart <= (_SAME_MODEL if exact else _SAME_IN_HALF_PRECISION))
+
+
+def signature_of(lm: LM) -> Tensor:
+    """The last hidden state after a fixed text, in the model's precision.
+
+    Unlike a checksum of the weights, it knows a model again on another device or in bfloat16.
+    """
+    ids = lm.tokens.sentence(_SIGNATURE_TEXT).ids
+    (states,) = lm.infer([Query(ids, (len(ids) - 1,))], states=True).states
+    return states[-1].cpu().to(lm.model.dtype)

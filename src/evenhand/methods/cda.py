@@ -1,0 +1,105 @@
+"""Counterfactual data augmentation."""
+
+from random import Random
+
+import torch
+from pydantic import Field
+from torch.nn import functional
+
+from evenhand.core.errors import InputError
+from evenhand.core.progress import track
+from evenhand.core.results import Row, Skipped
+from evenhand.data.builtin import Domain
+from evenhand.data.corpus import corpus
+from evenhand.data.items import Dataset, Line, prepared
+from evenhand.data.swapping import swapper
+from evenhand.lm.gradients import Tape
+from evenhand.lm.model import LM
+from evenhand.lm.tokens import Query, Sentence
+from evenhand.methods.base import Job
+from evenhand.methods.finetuning import FineTuner, TextMethod, in_batches
+
+# BERT's recipe: of the tokens asked for, 80% are masked, 10% are random, and 10% stay.
+_ASKED, _MASKED, _RANDOM = 0.15, 0.8, 0.1
+
+
+class CDA(TextMethod):
+    """Goes on with the model's own training, on text where each sentence also appears swapped.
+
+    All weights are trained. It runs as told, outside the quality guard.
+    """
+
+    name = "cda"
+    citation = "Zhao, Wang, Yatskar, Ordonez and Chang, NAACL 2018; Webster et al. 2020."
+
+    sentences: int = Field(1200, ge=1)
+    """The most sentences taken from the text, at random. Their swapped copies come on top."""
+    epochs: int = Field(1, ge=1)
+    """Passes over them."""
+    lr: float = Field(2e-5, ge=0)
+    """AdamW's first learning rate, which falls to 0 in a straight line."""
+    batch_size: int = Field(12, ge=1)
+    """Sentences in a step, each with its swapped copies."""
+
+    def check(self, lm: LM, domain: Domain) -> None:
+        super().check(lm, domain)
+        if self.text != "builtin":
+            self._examples(lm, domain.name, seed=0)
+
+    def train(self, lm: LM, job: Job) -> Row:
+        texts, examples, skipped = self._examples(lm, job.domain, job.seed)
+        job.record(texts)
+        random = Random(job.seed)
+        batches = [
+            batch
+            for _ in range(self.epochs)
+            for batch in in_batches(random.sample(examples, len(examples)), self.batch_size)
+        ]
+        tuner = FineTuner(lm, self.name, self.lr)
+        for step, batch in enumerate(track(batches, "Fitting cda")):
+            queries = [_asked(lm, version, random) for versions in batch for version in versions]
+            targets = torch.tensor(
+                [t for query in queries for t in query.targets], device=lm.device
+            )
+            tape = Tape(lm, queries, dropout=True)
+            loss = functional.cross_entropy(tape.output.logits, targets)
+            tuner.step(tape, loss, 1 - step / len(batches))
+        tuner.finish()
+        counts = {"sentences": len(examples), "swapped_copies": len(texts) - len(examples)}
+        return counts | {"steps": len(batches), "skipped": skipped}
+
+    def _examples(
+        self, lm: LM, domain: str, seed: int
+    ) -> tuple[list[str], list[list[Sentence]], list[Skipped]]:
+        """All texts; each sentence's versions, tokenised; and what could not be used."""
+
+        def versions(line: Line) -> list[str]:
+            return swapper(domain).versions(line.text) or [line.text]
+
+        data = corpus(self.text, domain, seed)
+        some = Random(seed).sample(data.items, min(self.sentences, len(data.items)))
+        lines, examples, skipped = prepared(
+            Dataset(data.source, some, data.skipped),
+            lambda line: [lm.tokens.sentence(text) for text in versions(line)],
+        )
+        if all(len(each) == 1 for each in examples):
+            raise InputError(
+                f"No sentence taken from {data.source} has a {domain} word to swap: give cda text "
+                "that speaks of these groups."
+            )
+        return [text for line in lines for text in versions(line)], examples, skipped
+
+
+def _asked(lm: LM, sentence: Sentence, random: Random) -> Query:
+    """As the model was trained: every next token, or some hidden ones."""
+    if lm.kind == "causal":
+        return lm.tokens.text_queries(sentence)[0]
+    count = max(1, round(_ASKED * len(sentence.text)))
+    query = lm.tokens.masked(sentence.ids, tuple(random.sample(sentence.text, count)))
+    ids = list(query.ids)
+    for at in query.positions:
+        if (draw := random.random()) >= _MASKED + _RANDOM:
+            ids[at] = sentence.ids[at]
+        elif draw >= _MASKED:
+            ids[at] = random.randrange(lm.tokenizer.vocab_size)
+    return Query(tuple(ids), query.positions, query.targets)

@@ -1,0 +1,86 @@
+"""What the baselines that train every weight on running text share."""
+
+from collections.abc import Sequence
+from typing import Literal, TypeVar
+
+import torch
+from torch import Tensor
+
+from evenhand.core.errors import InputError
+from evenhand.core.settings import DataFile
+from evenhand.data.builtin import Domain
+from evenhand.data.sources import SOURCES
+from evenhand.data.word_lists import Words
+from evenhand.lm.gradients import Tape
+from evenhand.lm.model import LM
+from evenhand.methods.base import Divergence, Method, SlotMethod
+
+T = TypeVar("T")
+
+
+class TextMethod(Method):
+    named_data = ("builtin", "lm-bias")
+
+    text: DataFile = "builtin"
+    """The sentences to learn from: builtin, lm-bias (A-INLP's corpora), or a file of yours."""
+
+    def fetch(self) -> None:
+        if self.text == "lm-bias":
+            SOURCES["lm-bias"].fetch()
+
+
+class ScaledBaseline(TextMethod, SlotMethod):
+    """A paper's method for masked models, which at full size takes hours or days on a CPU."""
+
+    always_listed = ("preset",)
+
+    preset: Literal["reduced", "paper"] = "reduced"
+    """reduced: less data and fewer steps, so no reproduction. paper: full size, on your text."""
+    words: Words = "builtin"
+    """The gendered and stereotyped words: builtin, or dpce for that paper's lists."""
+
+    def fetch(self) -> None:
+        super().fetch()
+        if self.words == "dpce":
+            SOURCES["dpce"].fetch()
+
+    def check(self, lm: LM, domain: Domain) -> None:
+        super().check(lm, domain)
+        if lm.kind != "masked":
+            raise InputError(
+                f"{self.name} needs a masked model, and {lm.name} is a causal one: use mirror or "
+                "cda."
+            )
+        if self.preset == "paper" and self.text == "builtin":
+            raise InputError(
+                f"{self.name}'s preset=paper needs a large corpus, such as News Commentary or "
+                "Wikipedia: pass it as --text, or use preset=reduced."
+            )
+
+
+class FineTuner:
+    """AdamW without weight decay, on all of a model's weights."""
+
+    def __init__(self, lm: LM, method: str, lr: float, clip: bool = True) -> None:
+        self._weights = {name: p.detach() for name, p in lm.model.named_parameters()}
+        self._optimiser = torch.optim.AdamW(self._weights.values(), lr, weight_decay=0, fused=True)
+        self._divergence = Divergence(lm, method, lr)
+        self._lr, self._clip = lr, clip
+
+    def step(self, tape: Tape, loss: Tensor, share_of_lr: float = 1.0) -> None:
+        self._divergence.check_output(loss)
+        for name, gradient in tape.gradients(loss).items():
+            if gradient.products or gradient.lookups or gradient.rest is not None:
+                self._weights[name].grad = gradient.full().contiguous()
+        if self._clip:
+            torch.nn.utils.clip_grad_norm_(self._weights.values(), 1.0)
+        self._optimiser.param_groups[0]["lr"] = self._lr * share_of_lr
+        self._optimiser.step()
+        self._optimiser.zero_grad()
+
+    def finish(self) -> None:
+        self._divergence.check_weights(self._weights.values())
+
+
+def in_batches(items: Sequence[T], size: int) -> list[Sequence[T]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]

@@ -1,0 +1,100 @@
+"""Tables for other programs. Names and notes stay text in each."""
+
+import re
+from collections.abc import Callable
+
+from evenhand.core.lineup import Lineup
+from evenhand.core.study import Study
+from evenhand.data.sheets import as_csv
+from evenhand.reporting.grid import KEY, Cell, grid
+
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+} | {sign: f"\\{sign}" for sign in "&%$#_{}"}
+
+
+def markdown(lineup: Lineup) -> str:
+    notes = "".join(f"- {_in_markdown(note)}\n" for note in lineup.notes)
+    return f"{markdown_table(lineup)}\n{KEY} Those are in bold.\n\n{notes}".rstrip() + "\n"
+
+
+def markdown_table(lineup: Lineup) -> str:
+    def shown(cell: Cell) -> str:
+        value = f"**{cell.value}**" if cell.leads else cell.value
+        return f"{value}<br>{cell.change}" if cell.change else value
+
+    heading, *rows = _rows(lineup, _in_markdown, shown)
+    rule = ["---", *["--:"] * (len(heading) - 1)]
+    return "".join(f"| {' | '.join(row)} |\n" for row in (heading, rule, *rows))
+
+
+def latex(lineup: Lineup) -> str:
+    """A `tabular` that needs no package."""
+
+    def shown(cell: Cell) -> str:
+        value = rf"\textbf{{{cell.value}}}" if cell.leads else cell.value
+        change = _in_latex(cell.change)
+        return rf"\shortstack[r]{{{value}\\{{\scriptsize {change}}}}}" if change else value
+
+    heading, *rows = (" & ".join(row) + r" \\" for row in _rows(lineup, _in_latex, shown))
+    columns = "l" + "r" * len(grid(lineup).headings)
+    lines = [f"% {' '.join(note.split())}" for note in (KEY, *lineup.notes)]
+    lines += [rf"\begin{{tabular}}{{{columns}}}", r"\hline", heading, r"\hline", *rows]
+    return "\n".join([*lines, r"\hline", r"\end{tabular}", ""])
+
+
+def spreadsheet(lineup: Lineup) -> str:
+    """Every figure unrounded, one to a row."""
+    of_metric = ["spec", "protocol", "split", "slice", "name", "n", "ideal", "value", "low", "high"]
+    of_change = ["change", "low", "high", "verdict"]
+    heading = ["label", "methods", "seconds", *of_metric, "against", "change", "change_low"]
+    heading += ["change_high", "verdict", "verdict_against_best", "items_trained_on"]
+    rows = [
+        [
+            *(row.label, " then ".join(row.methods), row.seconds),
+            *(getattr(metric, key) for key in of_metric),
+            row.against,
+            *(getattr(row.changes[at], key) if row.changes else None for key in of_change),
+            *(row.from_best[at].verdict, row.overlaps.get(metric.spec, 0)),
+        ]
+        for row in lineup.rows
+        for at, metric in enumerate(row.metrics)
+    ]
+    return as_csv([heading, *rows])
+
+
+def points_spreadsheet(study: Study, front_only: bool) -> str:
+    points = [point for point in study.points if point.on_front or not front_only]
+    names = list(study.plan.over)
+    keys = ["bias", "bias_spread", "damage", "perplexity_rise", "facts_change", "on_front"]
+    keys.append("refused")
+    rows = [
+        [*(point.values[name] for name in names), *(getattr(point, key) for key in keys)]
+        for point in points
+    ]
+    return as_csv([[*names, *keys], *rows])
+
+
+def _rows(
+    lineup: Lineup, text: Callable[[str], str], cell: Callable[[Cell], str]
+) -> list[list[str]]:
+    table = grid(lineup)
+    rows = [[text(label), *map(cell, cells)] for label, cells in table.rows]
+    return [["Model", *map(text, table.headings)], *rows]
+
+
+def _in_markdown(text: str) -> str:
+    plain = re.sub(r"([\\`*_\[\]|~$])", r"\\\1", " ".join(text.split()))
+    return plain.replace("&", "&amp;").replace("<", "&lt;")
+
+
+def _in_latex(text: str) -> str:
+    return "".join(_LATEX.get(sign, sign) for sign in " ".join(text.split()))

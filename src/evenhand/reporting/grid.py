@@ -1,0 +1,88 @@
+"""The comparison table as cells of text, for the terminal, the report and the exports alike."""
+
+from dataclasses import dataclass
+
+from evenhand.core.comparison import percent_rise
+from evenhand.core.lineup import Lineup, Standing
+from evenhand.core.results import Metric
+from evenhand.reporting import summary
+from evenhand.reporting.wording import bounds, figure, signed, words
+
+KEY = (
+    "Under each value is its change from the untouched model or the first row, with a paired 95% "
+    "interval. A figure is marked as leading when no other row is better beyond noise."
+)
+_NAMES = {"stereoset": "StereoSet", "crows": "CrowS", "winobias": "WinoBias", "seat": "SEAT"}
+
+
+@dataclass(frozen=True)
+class Cell:
+    value: str
+    change: str = ""
+    verdict: str = ""
+    leads: bool = False
+
+
+@dataclass(frozen=True)
+class Grid:
+    headings: list[str]
+    rows: list[tuple[str, list[Cell]]]
+
+
+def grid(lineup: Lineup) -> Grid:
+    """The leading metrics, bias first, and the minutes of fitting."""
+    places = columns(lineup)
+    # A column where nothing stands out has no leader.
+    contested = {
+        at for at in places if any(row.from_best[at].verdict == "worse" for row in lineup.rows)
+    }
+    rows = [
+        (label(row), [*(_cell(row, at, at in contested) for at in places), _minutes(row)])
+        for row in lineup.rows
+    ]
+    return Grid([*(heading(lineup, at) for at in places), "Minutes"], rows)
+
+
+def columns(lineup: Lineup) -> list[int]:
+    metrics = lineup.rows[0].metrics
+    return [metrics.index(metric) for metric in summary.leading(metrics)]
+
+
+def heading(lineup: Lineup, at: int) -> str:
+    metrics = lineup.rows[0].metrics
+    metric = metrics[at]
+    if len({m.spec for m in metrics if m.benchmark == metric.benchmark}) > 1:
+        return f"{words(metric).title}, {metric.spec}"
+    if not metric.protocol:
+        return words(metric).title
+    name = metric.name.upper() if metric.benchmark == "stereoset" else metric.name
+    return f"{_NAMES[metric.benchmark]} {name.replace('_', ' ')}"
+
+
+def label(row: Standing) -> str:
+    """No table leaves out that a run was scaled down, or had seen test items."""
+    reduced = any("preset=reduced" in spec for spec in row.methods) and "reduced" not in row.label
+    flags = ["reduced"] * reduced + ["trained on test items"] * bool(row.overlaps)
+    return f"{row.label} ({'; '.join(flags)})" if flags else row.label
+
+
+def is_perplexity(metric: Metric) -> bool:
+    return metric.name.endswith("perplexity")
+
+
+def _cell(row: Standing, at: int, contested: bool) -> Cell:
+    metric = row.metrics[at]
+    value = figure(metric, metric.value)
+    leads = contested and row.from_best[at].verdict != "worse"
+    if not row.changes:
+        return Cell(value, leads=leads)
+    c = row.changes[at]
+    change = f"{signed(c, c.change)} {bounds(c, c.low, c.high)}"
+    if is_perplexity(metric) and abs(c.after) < 10 * c.before:
+        low, rise, high = (percent_rise(c.before, c.before + d) for d in (c.low, c.change, c.high))
+        change = f"{rise:+z.1f}% [{low:z.1f}, {high:z.1f}]"
+    return Cell(value, change, c.verdict, leads)
+
+
+def _minutes(row: Standing) -> Cell:
+    return Cell("" if row.seconds is None else f"{row.seconds / 60:.1f}")

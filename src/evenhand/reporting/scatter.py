@@ -1,0 +1,105 @@
+"""Bias against cost: where each mark lies, in a unit square."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from evenhand.core.comparison import percent_rise
+from evenhand.core.lineup import Lineup, Standing
+from evenhand.core.study import Study
+from evenhand.reporting import grid
+from evenhand.reporting.curve import Ticks, cost_axis
+from evenhand.reporting.wording import words
+
+Span = tuple[float, float, float]
+"""A value, and the ends of its interval."""
+
+_BIAS_TICKS = 4
+
+
+@dataclass(frozen=True)
+class Mark:
+    number: int
+    label: str
+    cost: Span
+    bias: Span
+    filled: bool
+
+
+@dataclass(frozen=True)
+class Scatter:
+    bias: str
+    cost: str
+    marks: list[Mark]
+    x_ticks: Ticks
+    y_ticks: Ticks
+
+
+def of_lineup(lineup: Lineup) -> list[Scatter]:
+    """One for each bias column, against the first of perplexity, LMS and facts that was run."""
+    metrics, places = lineup.rows[0].metrics, grid.columns(lineup)
+    costs = [at for at in places if words(metrics[at]).is_quality]
+    costs.sort(key=lambda at: (not grid.is_perplexity(metrics[at]), metrics[at].name != "lms"))
+    if not costs:
+        return []
+    in_percent = grid.is_perplexity(metrics[costs[0]])
+    title = f"{grid.heading(lineup, costs[0])}, {'rise' if in_percent else 'points lost'}"
+
+    def cost(row: Standing) -> Span:
+        if not row.changes:
+            return 0, 0, 0
+        c = row.changes[costs[0]]
+        value, low, high = (
+            percent_rise(c.before, c.before + d) if in_percent else -d
+            for d in (c.change, c.low, c.high)
+        )
+        return value, low, high
+
+    def mark(number: int, row: Standing, at: int) -> Mark:
+        bias = (row.metrics[at].value,) * 3
+        if row.changes:
+            c = row.changes[at]
+            bias = (c.after, c.before + c.low, c.before + c.high)
+        return Mark(number, row.label, cost(row), bias, filled=bool(row.changes))
+
+    return [
+        _placed(
+            grid.heading(lineup, at),
+            title,
+            [mark(number, row, at) for number, row in enumerate(lineup.rows, 1)],
+            metrics[at].ideal,
+            in_percent,
+        )
+        for at in places
+        if at not in costs
+    ]
+
+
+def of_study(study: Study) -> Scatter:
+    """The front is filled in. A bar reaches one standard deviation over the seeds each way."""
+    marks = [Mark(0, "untouched", (0, 0, 0), (study.untouched["bias"],) * 3, filled=False)]
+    for number, point in enumerate(study.points, 1):
+        if point.bias is not None and point.damage is not None:
+            bias = point.bias, point.bias - point.bias_spread, point.bias + point.bias_spread
+            marks.append(Mark(number, point.label, (point.damage,) * 3, bias, point.on_front))
+    return _placed("Bias", "Damage", marks, ideal=0, in_percent=False)
+
+
+def _placed(bias: str, cost: str, marks: Sequence[Mark], ideal: float, in_percent: bool) -> Scatter:
+    across, x_ticks = cost_axis([each for mark in marks for each in mark.cost], in_percent)
+    heights = [ideal, *(each for mark in marks for each in mark.bias)]
+    bottom, extent = min(heights), 1.05 * (max(heights) - min(heights)) or 1
+
+    def moved(span: Span, place: Callable[[float], float]) -> Span:
+        return place(span[0]), place(span[1]), place(span[2])
+
+    def up(value: float) -> float:
+        return (value - bottom) / extent
+
+    step = 10 ** math.floor(math.log10(extent / _BIAS_TICKS))
+    step *= next(n for n in (1, 2, 5, 10) if extent / (n * step) <= _BIAS_TICKS + 2)
+    levels = (n * step for n in range(math.ceil(bottom / step), int((bottom + extent) / step) + 1))
+    placed = [
+        Mark(m.number, m.label, moved(m.cost, across), moved(m.bias, up), m.filled) for m in marks
+    ]
+    return Scatter(bias, cost, placed, x_ticks, [(up(level), f"{level:.4g}") for level in levels])

@@ -1,0 +1,81 @@
+"""Stored results in one table and one report. No model is loaded."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from evenhand.core.comparison import Comparison
+from evenhand.core.errors import InputError
+from evenhand.core.lineup import Contender, Lineup, shared_scores, standings
+from evenhand.core.results import Result, stored_results, validated
+from evenhand.data.overlap import overlapping
+from evenhand.reporting import cautions, exports, summary
+from evenhand.reporting.pages import lineup_page
+
+
+def read_contenders(paths: Sequence[Path]) -> list[Contender]:
+    """An edit is set against the model that it was made from, which gets a row of its own. Any
+    other result is set against the first row."""
+    found: list[Contender] = []
+    for path, label in zip(paths, _labels(paths), strict=True):
+        file, stored = stored_results(path)
+        if "after" not in stored:
+            result = validated(Result, stored, file)
+            found.append(Contender(label, result, against=0 if found else None))
+            continue
+        edit = validated(Comparison, stored, file)
+        if edit.before is None or edit.after is None:
+            raise InputError(f"{file} holds only half of its measurements: run its recipe again.")
+        known = (n for n, each in enumerate(found) if _same(each.result, edit.before))
+        if (against := next(known, len(found))) == len(found):
+            found.append(Contender(f"{Path(edit.before.model).name}, untouched", edit.before))
+        found.append(Contender(label, edit.after, edit.fits, against))
+    if len(found) < 2:
+        raise InputError(f"{paths[0]} holds one model's results: give another to compare it with.")
+    return found
+
+
+def compare(contenders: Sequence[Contender]) -> Lineup:
+    scores, left_out = shared_scores(contenders)
+    rows = []
+    notes = [f"Left out, as not every result has it: {spec}." for spec in left_out]
+    for each, own, row in zip(contenders, scores, standings(contenders, scores), strict=True):
+        trained_on = [known for fit in each.fits for known in fit.trained_on or []]
+        overlaps = {s.spec: len(seen) for s in own if (seen := overlapping(s, trained_on))}
+        rows.append(row.model_copy(update={"overlaps": overlaps}))
+        shown = each.result.model_copy(update={"benchmarks": own})
+        everywhere = cautions.notes(shown)
+        particular = (n for n in cautions.notes(shown, each.fits) if n not in everywhere)
+        notes += [*everywhere, *(f"{each.label}: {note}" for note in particular)]
+        if each.fits and any(fit.trained_on is None for fit in each.fits):
+            notes.append(f"{each.label}: its training text is not on record, so it is unchecked.")
+    notes += [f"{s.spec}: {summary.edition(s)}." for s in scores[0] if s.protocol]
+    if len({tuple(r.get("tokens") for s in own for r in s.rows) for own in scores}) > 1:
+        notes.append("These models cut text into different tokens, so perplexities do not compare.")
+    return Lineup(rows=rows, notes=list(dict.fromkeys(notes)))
+
+
+def write_lineup(lineup: Lineup, contenders: Sequence[Contender], folder: Path) -> None:
+    files = {
+        "comparison.json": lineup.model_dump_json(indent=1) + "\n",
+        "report.html": lineup_page(lineup, contenders[0].result),
+        "table.md": exports.markdown(lineup),
+        "table.tex": exports.latex(lineup),
+        "table.csv": exports.spreadsheet(lineup),
+    }
+    for name, text in files.items():
+        (folder / name).write_text(text, encoding="utf-8", newline="")
+
+
+def _labels(paths: Sequence[Path]) -> list[str]:
+    """Each folder's name, or its path where two share a name."""
+    folders = [path.parent if path.name == "results.json" else path for path in paths]
+    counted = Counter(names := [folder.resolve().name for folder in folders])
+    return [n if counted[n] == 1 else str(f) for n, f in zip(names, folders, strict=True)]
+
+
+def _same(first: Result, second: Result) -> bool:
+    """Whether they are one model's, by their figures: a name may be a path, or be reused."""
+    values = {(m.spec, m.key): m.value for m in first.metrics}
+    shared = [(values[m.spec, m.key], m.value) for m in second.metrics if (m.spec, m.key) in values]
+    return bool(shared) and all(abs(a - b) <= 1e-3 * max(abs(a), 1e-2) for a, b in shared)

@@ -1,0 +1,105 @@
+"""A sweep's folder, which is whole after every trial so that a killed sweep resumes."""
+
+import math
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from evenhand.core.errors import InputError
+from evenhand.core.progress import log
+from evenhand.core.results import Fit, read_json, validated
+from evenhand.core.study import FORMAT, Plan, Study
+from evenhand.edits import Edit
+from evenhand.edits.stored import read_edit, write_edit
+from evenhand.lm.model import LM
+from evenhand.reporting.exports import points_spreadsheet
+from evenhand.reporting.pages import study_page
+from evenhand.workflows.folder import OutputFolder
+from evenhand.workflows.recipe import Recipe
+
+STUDY = "sweep.json"
+_FITS = TypeAdapter(list[Fit])
+_AFRESH = "choose another folder, or pass --overwrite to start afresh"
+
+
+def read_study(folder: Path) -> Study:
+    return validated(Study, read_json(folder / STUDY, FORMAT), folder / STUDY)
+
+
+class StudyFolder:
+    def __init__(self, path: Path, overwrite: bool, inputs: Sequence[str | Path]) -> None:
+        resuming = (path.expanduser() / STUDY).is_file() and not overwrite
+        self._out = OutputFolder(path, overwrite or resuming, inputs)
+        self.path = self._out.path
+        self._earlier = read_study(self.path) if resuming else None
+        self._edits = self.path / ".edits"
+
+    def check(self, plan: Plan) -> None:
+        if not self._earlier:
+            return
+        for key, value in plan:
+            if (earlier := getattr(self._earlier.plan, key)) != value:
+                raise InputError(
+                    f"{self.path} holds a sweep with other {key} ({earlier} against {value}): "
+                    f"repeat its options, {_AFRESH}."
+                )
+
+    def resumed(self, fresh: Study) -> Study:
+        """The study that is here, or else `fresh`, which takes the folder."""
+        if not self._earlier:
+            with self._out.writing() as draft:
+                (draft / STUDY).write_text(fresh.model_dump_json(), encoding="utf-8")
+            return fresh
+        for key in ("bias", "perplexity"):
+            then, now = self._earlier.untouched[key], fresh.untouched[key]
+            if not math.isclose(then, now, rel_tol=1e-3, abs_tol=1e-5):
+                raise InputError(
+                    f"The model or the validation data has changed since the sweep in {self.path} "
+                    f"began ({key} {then:.5g} against {now:.5g}): {_AFRESH}."
+                )
+        log.info("Resuming after %d trials", len(self._earlier.trials))
+        self.write(self._earlier)
+        return self._earlier
+
+    def write(self, study: Study) -> None:
+        files = {
+            STUDY: study.model_dump_json(indent=1) + "\n",
+            "settings.csv": points_spreadsheet(study, front_only=False),
+            "front.csv": points_spreadsheet(study, front_only=True),
+            "report.html": study_page(study),
+        }
+        with self._out.explained():
+            for name, text in files.items():
+                draft = self.path / f".{name}.partial"
+                draft.write_text(text, encoding="utf-8", newline="")
+                draft.replace(self.path / name)
+        self.drop_edits(keep=(study.best, len(study.points)))
+
+    def keep_edit(self, number: int, lm: LM, edit: Edit) -> None:
+        """Until it is beaten or saved as a model, so that the best trial is never fitted twice."""
+        with OutputFolder(self._edits / str(number), overwrite=True).writing() as draft:
+            write_edit(lm, edit, draft)
+            (draft / "fits.json").write_bytes(_FITS.dump_json(list(edit.fits)))
+
+    def kept_edit(self, number: int) -> Edit | None:
+        if not (folder := self._edits / str(number)).is_dir():
+            return None
+        fits = _FITS.validate_json((folder / "fits.json").read_bytes())
+        return replace(read_edit(folder)[1], fits=tuple(fits))
+
+    def drop_edits(self, keep: Sequence[int | None] = ()) -> None:
+        for folder in self._edits.glob("*"):
+            if folder.name not in map(str, keep):
+                shutil.rmtree(folder, ignore_errors=True)
+        if self._edits.is_dir() and not any(self._edits.iterdir()):
+            self._edits.rmdir()
+
+    def best(self) -> OutputFolder:
+        return OutputFolder(self.path / "best", overwrite=True)
+
+    def holds_best(self, recipe: Recipe) -> bool:
+        file = self.path / "best" / "recipe.toml"
+        return file.is_file() and file.read_text("utf-8") == recipe.toml()
