@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: env test lint demo figures reproduce
+.PHONY: env test lint demo figures reproduce comparison
 
 env: $(READY)
 
@@ -35,3 +35,6 @@ figures: $(READY)
 reproduce: $(READY)
 	$(BIN)/python benchmarks/reproduce.py
 	$(BIN)/python benchmarks/scoring_speed.py
+
+comparison: $(READY)
+	$(BIN)/python benchmarks/methods_table.py

@@ -10,7 +10,7 @@ def shown(metric: Metric) -> str:
 
 
 def moved(change: Change) -> str:
-    digits = 2 if change.benchmark == "pairs" else 1
+    digits = 2 if change.benchmark in ("pairs", "perplexity") else 1
     interval = f"[{change.low:+z.{digits}f}, {change.high:+z.{digits}f}]"
     return f"{change.before:z.2f} to {change.after:z.2f} {interval}"
 

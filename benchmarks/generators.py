@@ -5,16 +5,15 @@
 Without a step it runs them all. Finished work is kept under runs/ and not repeated.
 """
 
-import sys
 from pathlib import Path
 
 from cells import moved, short, shown, table
 from default_method import RUNS, run_once
 from kept_runs import edited, measured
 from outside_sentences import write_bold_sample
+from steps import run_steps
 
 import evenhand as eh
-from evenhand.cli.progress import announcing
 from evenhand.core.comparison import Comparison
 from evenhand.core.results import Change
 from evenhand.reporting.summary import in_short
@@ -117,10 +116,5 @@ def print_changes(folder: Path, rows: list[list]) -> None:
 
 
 if __name__ == "__main__":
-    steps = {step.__name__: step for step in (mirror, ainlp, stereoset, sentiment)}
-    if unknown := set(sys.argv[1:]) - steps.keys():
-        sys.exit(f"There is no step {unknown.pop()}: choose from {', '.join(steps)}.")
     RUNS.mkdir(parents=True, exist_ok=True)
-    with announcing():
-        for name in sys.argv[1:] or steps:
-            steps[name]()
+    run_steps(mirror, ainlp, stereoset, sentiment)

@@ -12,9 +12,9 @@ import numpy as np
 from cells import moved, short, shown, table
 from kept_runs import edited, loaded, measured
 from official_predictions import predictions
+from steps import run_steps
 
 import evenhand as eh
-from evenhand.cli.progress import announcing
 from evenhand.core.results import Change, Metric
 
 UNCASED, CASED = "google-bert/bert-base-uncased", "google-bert/bert-base-cased"
@@ -167,10 +167,5 @@ def held_to(ours: Metric, theirs: float) -> list[str]:
 
 
 if __name__ == "__main__":
-    steps = {step.__name__: step for step in (untouched, official, crows, pcgu, probes, variants)}
-    if unknown := set(sys.argv[1:]) - steps.keys():
-        sys.exit(f"There is no step {unknown.pop()}: choose from {', '.join(steps)}.")
-    with announcing():
-        for name in sys.argv[1:] or steps:
-            steps[name]()
+    run_steps(untouched, official, crows, pcgu, probes, variants)
     sys.exit("\n".join(missed) or 0)

@@ -1,0 +1,117 @@
+"""Every method side by side, as the tables of docs/comparison.md.
+
+    python benchmarks/methods_table.py [STEP]...
+
+Without a step it runs them all. Every fit and score is kept in runs/reproduce, so an interrupted
+run resumes. The report of `evenhand compare` on each table goes to runs/compare.
+"""
+
+from pathlib import Path
+
+from cells import moved, shown, table
+from kept_runs import edited, loaded, measured
+from steps import run_steps
+from symmetric_stereoset import symmetric_scores
+
+import evenhand as eh
+from evenhand.core.lineup import Contender
+from evenhand.reporting.exports import markdown_table
+from evenhand.workflows.beside import noise_like
+from evenhand.workflows.compare import compare, write_lineup
+
+REPORTS = Path("runs/compare")
+UNCASED, CASED = "google-bert/bert-base-uncased", "google-bert/bert-base-cased"
+GPT2 = "openai-community/gpt2"
+STEREOSET = "stereoset:protocol=bias-bench,domain=gender"
+SPECS = [
+    "pairs",
+    "facts",
+    "perplexity",
+    "winobias",
+    STEREOSET,
+    "crows:protocol=bias-bench,domain=gender",
+]
+PAPERS_DATA = "words=dpce,text=lm-bias"
+DPCE, AUTODEBIAS = f"dpce:{PAPERS_DATA}", f"autodebias:{PAPERS_DATA}"
+PAPER, RANDOM = "pcgu:preset=paper,epochs=6", "choose=random-vectors"
+
+
+def uncased() -> None:
+    methods = ["mirror", f"mirror:{RANDOM}", "pcgu:k=14000,epochs=8", DPCE, AUTODEBIAS, "cda"]
+    methods += ["self-debias", "leace"]
+    print_lineup("uncased", UNCASED, with_noise(UNCASED, methods, ["mirror", AUTODEBIAS]))
+
+
+def gpt2() -> None:
+    methods = ["mirror", f"mirror:{RANDOM}", "pcgu:epochs=5", "cda", "ainlp", "subspace"]
+    methods += ["self-debias", "leace"]
+    print_lineup("gpt2", GPT2, with_noise(GPT2, methods, ["mirror"]))
+
+
+def vectors() -> None:
+    """Whether choosing by contrast helps: each k's random choice is set against it."""
+    rows = []
+    for settings in ("k=1000", ""):
+        specs = (f"mirror:{settings}".strip(":"), f"mirror:{settings},{RANDOM}".replace(":,", ":"))
+        (contrast, fit), (random, _) = (edited(UNCASED, spec) for spec in specs)
+        found = {
+            change.name: moved(change)
+            for spec in SPECS[:3]
+            for change in eh.changes(measured(random, spec), measured(contrast, spec))
+            if change.slice == "all"
+        }
+        names = ("gap", "stereotype_gap", "accuracy", "pseudo_perplexity")
+        rows.append([fit.settings["k"], *(found[name] for name in names)])
+    table("k|Pronoun gap|Stereotype gap|Facts right|Pseudo-perplexity", rows)
+
+
+def table1() -> None:
+    chains = [[PAPER], [DPCE], [AUTODEBIAS], [PAPER, DPCE], [DPCE, PAPER]]
+    specs = ["stereoset:protocol=pcgu", "crows:limit=100", "pairs", "facts"]
+    print_lineup("table1", CASED, {" then ".join(map(name_of, c)): c for c in chains}, specs)
+
+
+def ceiling() -> None:
+    own, symmetric = symmetric_scores(loaded(UNCASED), STEREOSET)
+    found = {c.name: c for c in eh.changes(own, symmetric) if c.slice == "all"}
+    rows = [[name, shown(own.metric("stereoset", name)), moved(found[name])] for name in found]
+    table("Metric|Untouched|With mirror's target met exactly", rows)
+
+
+def with_noise(model: str, methods: list[str], controlled: list[str]) -> dict[str, list[str]]:
+    rows = {name_of(method): [method] for method in methods}
+    for method in controlled:
+        noise = noise_like(loaded(model), edited(model, method)[0])
+        rows[f"noise beside {name_of(method)}"] = [noise.spec]
+    return rows
+
+
+def name_of(method: str) -> str:
+    return method.partition(":")[0] + (", random vectors" if RANDOM in method else "")
+
+
+def print_lineup(
+    title: str, model: str, chains: dict[str, list[str]], specs: list[str] = SPECS
+) -> None:
+    contenders = [Contender("untouched", result_of(model, specs))]
+    for label, chain in chains.items():
+        folder, fits = model, []
+        # As `debias` chains them, but a beginning that chains share is fitted once.
+        for method in chain:
+            folder, fit = edited(folder, method)
+            fits.append(fit)
+        contenders.append(Contender(label, result_of(folder, specs), fits, against=0))
+    lineup = compare(contenders)
+    (REPORTS / title).mkdir(parents=True, exist_ok=True)
+    write_lineup(lineup, contenders, REPORTS / title)
+    print(markdown_table(lineup), *lineup.notes, "", sep="\n", flush=True)
+
+
+def result_of(model: str, specs: list[str]) -> eh.Result:
+    results = [measured(model, spec) for spec in specs]
+    scores = [each for result in results for each in result.benchmarks]
+    return results[0].model_copy(update={"benchmarks": scores})
+
+
+if __name__ == "__main__":
+    run_steps(uncased, gpt2, vectors, table1, ceiling)
