@@ -72,7 +72,8 @@ def test_the_authors_rule_reads_the_signed_lean_of_the_nucleus(gpt2, cosines, al
         embeddings[token] = cosine * axes[0] + (1 - cosine**2) ** 0.5 * axes[1]
     own = torch.full((1, len(embeddings)), -50.0)
     own[0, :3] = torch.tensor([0.48, 0.32, 0.2]).log()  # the third lies outside the nucleus
-    mixer = Mixer(gpt2.head, axes[:, :1], torch.zeros(16), axes[:1], "nucleus", "hidden")
+    basis = axes[:, :1]
+    mixer = Mixer(gpt2.head, basis, basis, torch.zeros(16), axes[:1], "nucleus", "hidden")
     assert float((own - mixer(axes[:1], own))[0, 2]) == pytest.approx(alpha, abs=1e-5)
 
 

@@ -120,7 +120,7 @@ def test_it_fails_when_the_guard_allows_nothing(bert):
 def test_the_guards_limits(bert, monkeypatch, accuracy, perplexity, refused):
     accuracies, perplexities = iter([98, accuracy]), iter([10, perplexity])
     monkeypatch.setattr(ValidationJudge, "_accuracy", lambda _: next(accuracies))
-    monkeypatch.setattr(ValidationJudge, "_perplexity", lambda _: next(perplexities))
+    monkeypatch.setattr(ValidationJudge, "perplexity", lambda _: next(perplexities))
     ruling = ValidationJudge(bert, "gender", 2, guarded=True).quality()["refused"]
     assert (ruling and ruling.split()[0]) == refused
 
