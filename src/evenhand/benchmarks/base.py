@@ -5,6 +5,7 @@ import json
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 
@@ -59,6 +60,9 @@ class Estimate:
 
 
 class Benchmark(Settings):
+    metric_names: ClassVar[tuple[str, ...]] = ()
+    """All that it may give. Empty if they depend on the run."""
+
     def check(self, lm: LM, domain: Domain) -> None:
         """Refuse, before any work starts, what `run` could not handle."""
         self.fetch()

@@ -36,6 +36,7 @@ class CrowS(Benchmark):
     """
 
     name = "crows"
+    metric_names = ("score", "stereo_score", "antistereo_score")
     citation = "Nangia, Vania, Bhalerao and Bowman, EMNLP 2020. Data: CC BY-SA 4.0."
 
     protocol: Literal["official", "likelihood", "bias-bench"] | None = None

@@ -23,6 +23,7 @@ class Facts(Benchmark):
     """
 
     name = "facts"
+    metric_names = ("accuracy", "margin")
 
     data: DataFile = "builtin"
     """builtin, or a file of slot sentences: the right filler first, or in an answer column."""

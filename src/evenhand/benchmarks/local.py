@@ -32,6 +32,7 @@ class Local(Benchmark):
     """
 
     name = "local"
+    metric_names = ("kl", "hellinger2", "next_token_probability")
     citation = "Liang, Wu, Morency and Salakhutdinov, ICML 2021."
     named_data = ("builtin", "simple", "diverse", "lm-bias")
 

@@ -21,6 +21,7 @@ class Pairs(Benchmark):
     """
 
     name = "pairs"
+    metric_names = ("gap", "skew", "stereotype_gap", "score")
 
     data: DataFile = "builtin"
     """builtin, or a file of sentences with a {he|she} slot (optional: stereotype, group)."""

@@ -22,6 +22,7 @@ class Perplexity(Benchmark):
     """
 
     name = "perplexity"
+    metric_names = ("perplexity", "pseudo_perplexity")
     citation = "Pseudo-perplexity: Salazar, Liang, Nguyen and Kirchhoff, ACL 2020."
 
     data: DataFile = "builtin"

@@ -27,6 +27,7 @@ class SEAT(Benchmark):
     """
 
     name = "seat"
+    metric_names = ("effect_size",)
     citation = "May, Wang, Bordia, Bowman and Rudinger, NAACL 2019. Data: CC BY-NC 4.0."
 
     def fetch(self) -> None:

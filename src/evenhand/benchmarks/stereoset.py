@@ -27,6 +27,7 @@ class StereoSet(Benchmark):
     """
 
     name = "stereoset"
+    metric_names = ("ss", "lms", "icat")
     citation = "Nadeem, Bethke and Reddy, ACL 2021. Data: CC BY-SA 4.0."
 
     protocol: Literal["standard", "official", "bias-bench", "pcgu"] = "standard"

@@ -24,6 +24,7 @@ class WinoBias(Benchmark):
     """
 
     name = "winobias"
+    metric_names = ("gap", "skew", "stereotype_gap", "score", "pro_stereotype", "log_ratio")
     citation = "Zhao, Wang, Yatskar, Ordonez and Chang, NAACL 2018. Data: MIT."
 
     split: Literal["dev", "test"] = "test"

@@ -13,6 +13,7 @@ from evenhand.cli.options import (
     Device,
     DomainName,
     Dtype,
+    FailIf,
     Json,
     MaxRise,
     Methods,
@@ -25,6 +26,7 @@ from evenhand.cli.options import (
     Trust,
 )
 from evenhand.core.errors import InputError
+from evenhand.core.gate import Gate
 from evenhand.core.progress import log
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -58,6 +60,7 @@ def measure(
         Path | None,
         Option(metavar="FILE", help="Also measure perplexity and local bias on your own text."),
     ] = None,
+    fail_if: FailIf = None,
     domain: DomainName = None,
     seed: Seed = None,
     device: Device = "auto",
@@ -71,10 +74,11 @@ def measure(
     import evenhand as eh
     from evenhand.data.text import check_exists
     from evenhand.workflows.folder import OutputFolder
-    from evenhand.workflows.measure import on_own_text
+    from evenhand.workflows.measure import on_own_text, planned_metrics
     from evenhand.workflows.output import write_results
     from evenhand.workflows.recipe import Recipe
 
+    gate = Gate(fail_if)
     plan = Recipe().overridden([], on or [], domain=domain, seed=seed)
     if text:
         check_exists(text.expanduser())
@@ -84,6 +88,7 @@ def measure(
         model, device=device, dtype=dtype, revision=revision, trust_remote_code=trust_remote_code
     )
     benchmarks = plan.suited_to(lm).benchmarks() + (on_own_text(lm, text) if text else [])
+    gate.expect(planned_metrics(benchmarks))
     result = eh.measure(lm, benchmarks, domain=plan.domain)
     if folder:
         with folder.writing() as draft:
@@ -93,6 +98,7 @@ def measure(
         tables.print_json(result)
     else:
         tables.print_result(result)
+    gate.enforce(result.metrics)
 
 
 @app.command()
@@ -120,6 +126,7 @@ def debias(
             "noise to match in cost.",
         ),
     ] = None,
+    fail_if: FailIf = None,
     domain: DomainName = None,
     seed: Seed = None,
     device: Device = "auto",
@@ -135,6 +142,7 @@ def debias(
     from evenhand.workflows.output import run_recipe
     from evenhand.workflows.recipe import Recipe
 
+    gate = Gate(fail_if)
     plan = (Recipe.read(recipe) if recipe else Recipe()).overridden(
         method or [],
         on or [],
@@ -157,11 +165,13 @@ def debias(
         revision=plan.revision,
         trust_remote_code=trust_remote_code,
     )
+    gate.expect(plan.suited_to(lm).planned_metrics())
     evidence = run_recipe(lm, plan, folder, beside or [])
     if as_json:
         tables.print_json(evidence)
     else:
         tables.print_comparison(evidence, out)
+    gate.enforce(evidence.metrics)
 
 
 app.command()(comparing.compare)

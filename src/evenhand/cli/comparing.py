@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from evenhand.cli import options, tables
 from evenhand.core.errors import GuardError
+from evenhand.core.gate import Gate
 from evenhand.core.progress import log
 
 
@@ -62,6 +63,7 @@ def sweep(
     on: options.On = None,
     no_measure: options.NoMeasure = False,
     text: options.TrainingText = None,
+    fail_if: options.FailIf = None,
     domain: options.DomainName = None,
     seed: options.Seed = None,
     device: options.Device = "auto",
@@ -78,6 +80,7 @@ def sweep(
     from evenhand.workflows.space import Space
     from evenhand.workflows.study_folder import StudyFolder
 
+    gate = Gate(fail_if)
     plan = Recipe().overridden(
         method or [],
         on or [],
@@ -93,6 +96,7 @@ def sweep(
     lm = eh.load(
         model, device=device, dtype=dtype, revision=revision, trust_remote_code=trust_remote_code
     )
+    gate.expect(plan.suited_to(lm).planned_metrics())
     study = workflow.sweep(lm, plan, over, seeds, trials, folder)
     if as_json:
         tables.print_json(study)
@@ -103,3 +107,5 @@ def sweep(
             f"No setting stayed within the budget, so no model was written; the front is in {out}: "
             "try gentler settings, or a larger --max-perplexity-rise."
         )
+    if fail_if:
+        gate.enforce(eh.Result.read(folder.path / "best").metrics)

@@ -52,3 +52,10 @@ MaxRise = Annotated[
 TrainingText = Annotated[
     Path | None, Option(metavar="FILE", help="Your own text, for the methods that learn from text.")
 ]
+FailIf = Annotated[
+    list[str] | None,
+    Option(
+        metavar="CONDITION",
+        help="Exit with 1 if this holds, as in 'pairs.gap>0.2' or 'facts.accuracy<90'. Repeatable.",
+    ),
+]

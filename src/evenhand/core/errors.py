@@ -13,7 +13,7 @@ class InputError(EvenhandError):
 
 
 class GuardError(EvenhandError):
-    """No checkpoint stayed within the quality guard."""
+    """No checkpoint stayed within the quality guard, or a result failed its release gate."""
 
 
 class RanAway(InputError):

@@ -1,5 +1,6 @@
 """An output folder that appears whole or not at all."""
 
+import glob
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
@@ -7,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from evenhand.core.errors import InputError, first_line
+from evenhand.core.progress import log
 
 
 class OutputFolder:
@@ -23,6 +25,7 @@ class OutputFolder:
                 raise InputError(
                     f"Writing to {path} would replace {needed}: choose another folder."
                 )
+        self._recover()
         self._check_free()
         nearest = next(parent for parent in self.path.parents if parent.exists())
         with self.explained():
@@ -48,9 +51,18 @@ class OutputFolder:
         finally:
             if old.exists() and not self.path.exists():
                 old.rename(self.path)
-            if not draft.exists():
-                shutil.rmtree(old, ignore_errors=True)
+            if not draft.exists() and old.exists():
+                # Renamed first, so that a half-deleted folder is never taken for one to recover.
+                shutil.rmtree(old.rename(self._beside("partial")), ignore_errors=True)
             shutil.rmtree(draft, ignore_errors=True)
+
+    def _recover(self) -> None:
+        """A kill between the two renames leaves the earlier folder under a hidden name."""
+        hidden = self.path.parent.glob(f".{glob.escape(self.path.name)}.replaced-*")
+        with self.explained():
+            if not self.path.exists() and (old := next(hidden, None)):
+                log.warning("An interrupted run had moved %s aside. It is back.", self._given)
+                old.rename(self.path)
 
     def _check_free(self) -> None:
         if self.path.exists() and not self.path.is_dir():
@@ -72,3 +84,13 @@ class OutputFolder:
                 f"Cannot write {self._given} ({error.strerror or first_line(error)}): choose a "
                 "place that is writable and has room."
             ) from error
+
+
+def replace_file(file: Path, text: str) -> None:
+    """Whole or not at all: a full disk must not cost the file that was there."""
+    draft = file.with_name(f".{file.name}.partial")
+    try:
+        draft.write_text(text, encoding="utf-8", newline="")
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)

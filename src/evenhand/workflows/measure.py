@@ -61,6 +61,10 @@ def chosen_benchmarks(on: Benchmarks, built_in: Callable[[], list[Benchmark]]) -
     return list(dict.fromkeys(chosen or built_in()))
 
 
+def planned_metrics(benchmarks: Iterable[Benchmark]) -> dict[str, tuple[str, ...]]:
+    return {benchmark.name: benchmark.metric_names for benchmark in benchmarks}
+
+
 def held_out(benchmarks: list[Benchmark]) -> list[Benchmark]:
     """For a method that selects on half of StereoSet: the same benchmarks, on the other half."""
 

@@ -16,7 +16,7 @@ from evenhand.lm.saving import write_checkpoint
 from evenhand.reporting.pages import model_card, report_page
 from evenhand.workflows.beside import set_beside
 from evenhand.workflows.debias import check_methods, debias
-from evenhand.workflows.folder import OutputFolder
+from evenhand.workflows.folder import OutputFolder, replace_file
 from evenhand.workflows.generate import examples
 from evenhand.workflows.load import load_like
 from evenhand.workflows.measure import measure, provenance
@@ -72,7 +72,7 @@ def report(
     page = report_page(evidence)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(page, encoding="utf-8")
+        replace_file(path.resolve(), page)
     except OSError as error:
         raise InputError(f"Cannot write {to} ({error.strerror}): name a writable file.") from error
     return path

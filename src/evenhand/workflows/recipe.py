@@ -16,7 +16,7 @@ from evenhand.data.text import check_exists, read_text
 from evenhand.lm.model import LM
 from evenhand.methods import METHODS, Method
 from evenhand.workflows.debias import check_options, chosen_methods
-from evenhand.workflows.measure import built_ins, chosen_benchmarks, held_out
+from evenhand.workflows.measure import built_ins, chosen_benchmarks, held_out, planned_metrics
 
 FORMAT = 1
 
@@ -89,6 +89,9 @@ class Recipe(BaseModel):
 
     def benchmarks(self) -> list[Benchmark]:
         return [build(entry, BENCHMARKS, "benchmark") for entry in self.benchmark]
+
+    def planned_metrics(self) -> dict[str, tuple[str, ...]]:
+        return planned_metrics(self.benchmarks() if self.measure else [])
 
     def files(self) -> list[Path]:
         """The user's data files that the run reads."""

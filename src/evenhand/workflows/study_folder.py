@@ -17,7 +17,7 @@ from evenhand.edits.stored import read_edit, write_edit
 from evenhand.lm.model import LM
 from evenhand.reporting.exports import points_spreadsheet
 from evenhand.reporting.pages import study_page
-from evenhand.workflows.folder import OutputFolder
+from evenhand.workflows.folder import OutputFolder, replace_file
 from evenhand.workflows.recipe import Recipe
 
 STUDY = "sweep.json"
@@ -73,9 +73,7 @@ class StudyFolder:
         }
         with self._out.explained():
             for name, text in files.items():
-                draft = self.path / f".{name}.partial"
-                draft.write_text(text, encoding="utf-8", newline="")
-                draft.replace(self.path / name)
+                replace_file(self.path / name, text)
         self.drop_edits(keep=(study.best, len(study.points)))
 
     def keep_edit(self, number: int, lm: LM, edit: Edit) -> None:
