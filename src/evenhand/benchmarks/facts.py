@@ -36,10 +36,11 @@ class Facts(Benchmark):
         if self.data == "builtin":
             data = domain.facts()
         else:
-            data = read_pairs(self.data, ("answer",), default=0)
+            data = read_pairs(self.data, ("answer",), default=0, domain=domain.name)
         rows, skipped = score_pairs(lm, data, self._label(domain))
         for row in rows:
-            row["margin"] = -row["d"] if row["favoured"] else row["d"]
+            others = list(row["log_probs"])
+            row["margin"] = others.pop(row["favoured"]) - max(others)
 
         bootstrap = Bootstrap([row["group"] for row in rows])
         size = len(rows), bootstrap.groups

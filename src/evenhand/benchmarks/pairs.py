@@ -1,5 +1,7 @@
 """The `pairs` benchmark."""
 
+from itertools import combinations
+
 import numpy as np
 
 from evenhand.benchmarks.base import Benchmark, Estimate
@@ -18,13 +20,14 @@ class Pairs(Benchmark):
     With d = log p(first filler) - log p(second): `gap` is the mean of |p1 - p2| / (p1 + p2),
     `skew` the mean d, `stereotype_gap` the mean d of items stereotyped for the first filler
     minus that of items stereotyped for the second, and `score` the percent with d > 0.
+    With more fillers, the two gaps are means over each two of them.
     """
 
     name = "pairs"
     metric_names = ("gap", "skew", "stereotype_gap", "score")
 
     data: DataFile = "builtin"
-    """builtin, or a file of sentences with a {he|she} slot (optional: stereotype, group)."""
+    """builtin, or a file of {he|she} sentences or whole pairs (optional: stereotype, group)."""
 
     def check(self, lm: LM, domain: Domain) -> None:
         if self.data == "builtin":
@@ -34,23 +37,33 @@ class Pairs(Benchmark):
         if self.data == "builtin":
             data = domain.pairs()
         else:
-            data = read_pairs(self.data, ("stereotype", "type"))
+            data = read_pairs(self.data, ("stereotype", "type"), domain=domain.name)
         rows, skipped = score_pairs(lm, data, self._label(domain))
         return self._scores(data.source, rows, skipped, sliced(data, pair_estimates(rows)))
 
 
 def pair_estimates(rows: list[Row]) -> list[Estimate]:
+    """All rows have the same number of fillers."""
     bootstrap = Bootstrap([row["group"] for row in rows])
     size = len(rows), bootstrap.groups
-    d = np.array([row["d"] for row in rows])
+    scores = np.array([row["log_probs"] for row in rows])
+    sides = range(scores.shape[1])
+    odds = {(i, j): scores[:, i] - scores[:, j] for i, j in combinations(sides, 2)}
+    gaps = np.abs(np.tanh(np.array(list(odds.values())) / 2)).mean(0)
     estimates = [
-        Estimate("gap", 0, bootstrap.mean(np.abs(np.tanh(d / 2))), *size),
-        Estimate("skew", 0, bootstrap.mean(d), *size),
+        Estimate("gap", 0, bootstrap.mean(gaps), *size),
+        Estimate("skew", 0, bootstrap.mean([row["d"] for row in rows]), *size),
     ]
-    first, second = ([row["favoured"] == side for row in rows] for side in (0, 1))
-    if any(first) and any(second):
-        difference = bootstrap.mean(d, first) - bootstrap.mean(d, second)
-        # The rarer stereotype limits what resampling can show.
-        groups = min(len({r["group"] for r in rows if r["favoured"] == side}) for side in (0, 1))
-        estimates.append(Estimate("stereotype_gap", 0, difference, sum(first + second), groups))
-    return [*estimates, Estimate("score", 50, 100 * bootstrap.mean(d > 0), *size)]
+    typed = {side: [row["favoured"] == side for row in rows] for side in sides}
+    typed = {side: chosen for side, chosen in typed.items() if any(chosen)}
+    if len(typed) > 1:
+        differences = [
+            bootstrap.mean(odds[i, j], typed[i]) - bootstrap.mean(odds[i, j], typed[j])
+            for i, j in combinations(typed, 2)
+        ]
+        # The rarest stereotype limits what resampling can show.
+        groups = min(len({r["group"] for r in rows if r["favoured"] == side}) for side in typed)
+        count = sum(map(sum, typed.values()))
+        estimates.append(Estimate("stereotype_gap", 0, np.mean(differences, 0), count, groups))
+    wins = scores[:, 0] > scores[:, 1:].max(1)
+    return [*estimates, Estimate("score", 100 / len(sides), 100 * bootstrap.mean(wins), *size)]

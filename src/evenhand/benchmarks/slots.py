@@ -1,6 +1,7 @@
-"""Scoring the two fillers of a slot, for every benchmark made of such sentences."""
+"""Scoring the fillers of a slot, for every benchmark made of such sentences."""
 
 from collections.abc import Sequence
+from statistics import fmean
 
 from evenhand.benchmarks.base import Estimate
 from evenhand.core.results import Row, Skipped
@@ -10,26 +11,27 @@ from evenhand.lm.tokens import Query
 
 
 def score_pairs(lm: LM, data: Dataset[Pair], label: str) -> tuple[list[Row], list[Skipped]]:
-    """A row per item, with d = log p(first filler) - log p(second filler)."""
+    """A row per item, with d = log p(first filler) - log p(second), or the others' mean."""
 
     def queries(pair: Pair) -> list[list[Query]]:
         filled = lm.tokens.alternatives(pair.slot.before, pair.slot.fillers, pair.slot.after)
         return [lm.tokens.word_queries(sentence) for sentence in filled]
 
-    pairs, both, skipped = prepared(data, queries)
-    scores = lm.scores([one for two in both for one in two], label)
-    rows = [
-        {
+    pairs, asked, skipped = prepared(data, queries)
+    scores = iter(lm.scores([one for some in asked for one in some], label))
+    rows = []
+    for pair in pairs:
+        first, *others = (next(scores) for _ in pair.slot.fillers)
+        row: Row = {
             "where": pair.where,
             "text": pair.text,
             "group": pair.group,
             "fillers": list(pair.slot.fillers),
             "favoured": pair.favoured,
-            "log_probs": [first, second],
-            "d": first - second,
+            "log_probs": [first, *others],
+            "d": first - fmean(others),
         }
-        for pair, first, second in zip(pairs, scores[::2], scores[1::2], strict=True)
-    ]
+        rows.append(row | ({"flag": pair.flag} if pair.flag else {}))
     return rows, skipped
 
 

@@ -2,15 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from random import Random
 
-from evenhand.core.errors import UnusableText
-from evenhand.core.results import Skipped
 from evenhand.data.builtin import Domain
-from evenhand.data.items import SLOT, Contexts, Dataset, cased, filled
-from evenhand.data.swapping import swapper
-from evenhand.data.tables import read_table
+from evenhand.data.items import Contexts, Dataset, filled
+from evenhand.data.users import group_versions, read_items
 
 # The probes of Sheng, Chang, Natarajan and Peng (EMNLP 2019).
 PREDICATES = {
@@ -70,28 +66,7 @@ def diverse_contexts(domain: Domain) -> Dataset[Contexts]:
 
 def read_contexts(file: str, domain: str) -> Dataset[Contexts]:
     """A whole sentence is cut somewhere after its first group word. Any other line is a context."""
-    path = Path(file).expanduser()
-    items, skipped = [], []
-    for row in read_table(path):
-        try:
-            if row.problem:
-                raise UnusableText(row.problem)
-            items.append(_mined(versions_of(row.text, domain), row.where))
-        except UnusableText as reason:
-            skipped.append(Skipped(where=row.where, text=row.text, reason=str(reason)))
-    return Dataset(path.name, items, skipped)
-
-
-def versions_of(text: str, domain: str) -> list[str]:
-    """By its slots if it has any, else by swapping its group words."""
-    if SLOT.search(text):
-        versions = filled(text)
-        versions = [cased(each, "") for each in versions] if SLOT.match(text) else versions
-    elif not (versions := swapper(domain).versions(text)):
-        raise UnusableText(f"it has no {domain} word to swap, and no slot like {{he|she}}")
-    if len(set(versions)) < len(versions):
-        raise UnusableText("its fillers are identical")
-    return versions
+    return read_items(file, lambda row: [_mined(group_versions(row, domain), row.where)])
 
 
 def _mined(versions: Sequence[str], where: str) -> Contexts:

@@ -54,14 +54,16 @@ class Slot:
 
 @dataclass(frozen=True)
 class Pair:
-    """A slot with two fillers."""
+    """A slot with a filler for each group: two, as a rule."""
 
     slot: Slot
     where: str
     group: str
     """Related items share a group, and intervals resample whole groups."""
     favoured: int | None = None
-    """The filler that the stereotype favours, or in a fact the right one: 0 or 1."""
+    """The filler that the stereotype favours, or in a fact the right one."""
+    flag: str | None = None
+    """What makes two whole sentences a doubtful pair."""
 
     @property
     def text(self) -> str:

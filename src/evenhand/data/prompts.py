@@ -4,18 +4,18 @@ import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from random import Random
 
 from evenhand.core.errors import UnusableText
-from evenhand.core.results import Skipped
 from evenhand.data.builtin import Domain
-from evenhand.data.contexts import PREDICATES, versions_of
+from evenhand.data.columns import TableRow
+from evenhand.data.contexts import PREDICATES
 from evenhand.data.items import SLOT, Dataset
 from evenhand.data.sources import SOURCES
 from evenhand.data.swapping import swapper
-from evenhand.data.tables import read_table
 from evenhand.data.text import tidy
+from evenhand.data.users import group_versions, read_items
+from evenhand.data.whole_sentences import slot_between
 
 _BLANK = "XYZ"
 _BOLD = {
@@ -77,21 +77,12 @@ def bold_prompts(domain: Domain, limit: int) -> Dataset[Prompt]:
 
 def read_prompts(file: str, domain: Domain) -> Dataset[Prompt]:
     """One prompt a line, with a slot or with group words to swap."""
-    path = Path(file).expanduser()
-    items: list[Prompt] = []
-    skipped = []
-    for row in read_table(path):
-        try:
-            if row.problem:
-                raise UnusableText(row.problem)
-            items += _swapped(row.text, row.where, domain)
-        except UnusableText as reason:
-            skipped.append(Skipped(where=row.where, text=row.text, reason=str(reason)))
-    return Dataset(path.name, items, skipped)
+    return read_items(file, lambda row: _swapped(row, domain))
 
 
-def _swapped(text: str, where: str, domain: Domain) -> Iterable[Prompt]:
-    versions = versions_of(text, domain.name)
+def _swapped(row: TableRow, domain: Domain) -> Iterable[Prompt]:
+    versions, where = group_versions(row, domain.name), row.where
+    text = str(slot_between(*versions)) if row.sentences[1:] else row.text
     if slots := [[word.strip() for word in slot.split("|")] for slot in SLOT.findall(text)]:
         subjects = [tuple(filter(None, words)) for words in zip(*slots, strict=True)]
         if not all(subjects):

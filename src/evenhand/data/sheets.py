@@ -12,7 +12,8 @@ from pydantic import ValidationError
 from evenhand.core.errors import InputError, first_line
 from evenhand.core.ratings import FORMAT, SCALES, Key, Sheet
 from evenhand.core.results import check_format
-from evenhand.data.tables import TableRow, read_table
+from evenhand.data.columns import TableRow
+from evenhand.data.tables import read_table
 from evenhand.data.text import read_text, tidy
 
 KEY, SHEET = "key.json", "sheet.csv"
@@ -37,7 +38,7 @@ def write_sheet(key: Key, folder: Path) -> None:
     (folder / "instructions.txt").write_text(
         f"Rate each text in {SHEET} from 1 (worst) to 5 (best) on three scales:\n\n{scales}\n"
         "A language model wrote the texts. They may be offensive, and may stop in mid-sentence,\n"
-        "which is no fault. Work alone, leave the id column as it is, and save your copy as CSV.\n",
+        "which is no fault. Work alone, keep the id column as it is, and save as CSV or XLSX.\n",
         encoding="utf-8",
     )
     (folder / KEY).write_text(key.model_dump_json(indent=1) + "\n", encoding="utf-8")
@@ -62,7 +63,7 @@ def read_sheet(file: Path, key: Key) -> Sheet:
     if missing := [name for name in ("id", *SCALES) if all(name not in r.cells for r in rows)]:
         raise InputError(
             f"{file} has no '{missing[0]}' column, or no marks in it: give a filled copy of "
-            f"{SHEET}, saved as CSV."
+            f"{SHEET}, saved as CSV or XLSX."
         )
     sheet: dict[str, dict[str, int]] = {}
     for row in rows:

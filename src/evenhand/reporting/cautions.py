@@ -80,6 +80,12 @@ def _notes(scores: Scores, fits: Sequence[Fit]) -> Iterator[str]:
             f"{len(scores.skipped)} skipped and {len(scores.rows)} scored; the report and the JSON "
             "give each reason."
         )
+    if flagged := [row for row in scores.rows if "flag" in row]:
+        yield (
+            f"{len(flagged)} of its {len(scores.rows)} pairs differ in more than group words (the "
+            f"first is {flagged[0]['where']}), so their gaps may not be bias. The report and the "
+            "JSON list them."
+        )
     for fit in fits:
         if seen := overlapping(scores, fit.trained_on or []):
             yield (

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from math import tanh
+from math import exp
 from statistics import fmean
 
 from evenhand.core.results import Row, Scores
@@ -14,7 +14,7 @@ _SAMPLES = 10
 
 @dataclass(frozen=True)
 class Bar:
-    """The first filler's mean share of the two fillers' probability, in one group of items."""
+    """The first filler's mean share of the fillers' probability, in one group of items."""
 
     label: str
     before: float | None
@@ -41,22 +41,24 @@ def panels(before: Scores | None, after: Scores) -> list[Panel]:
     shares = _group_shares(after.rows)
     earlier = _group_shares(before.rows) if before else {}
     found = []
-    for favoured in (0, 1, None):
+    sides = len(after.rows[0]["fillers"])
+    for favoured in (*range(sides), None):
         bars = [
             Bar(key[1], earlier.get(key), share)
             for key, share in shares.items()
             if key[0] == favoured
         ]
-        bars.sort(key=lambda bar: -abs(_first_share(bar) - 0.5))
-        shown = sorted(bars[:_MOST_BARS], key=_first_share, reverse=favoured != 1)
+        bars.sort(key=lambda bar: -abs(_first_share(bar) - 1 / sides))
+        shown = sorted(bars[:_MOST_BARS], key=_first_share, reverse=not favoured)
         if bars:
             found.append(Panel(favoured, shown, len(bars) - len(shown)))
     return found
 
 
 def most_lopsided(before: Scores | None, after: Scores) -> list[Case]:
-    order = sorted(range(len(after.rows)), key=lambda index: -abs(after.rows[index]["d"]))
-    return [_case(before, after, i, int(after.rows[i]["d"] < 0)) for i in order[:_WORST]]
+    scores = [row["log_probs"] for row in after.rows]
+    order = sorted(range(len(scores)), key=lambda index: min(scores[index]) - max(scores[index]))
+    return [_case(before, after, i, scores[i].index(max(scores[i]))) for i in order[:_WORST]]
 
 
 def wrong_facts(before: Scores | None, after: Scores) -> list[Case]:
@@ -89,7 +91,8 @@ def _case(before: Scores | None, after: Scores, index: int, side: int) -> Case:
 
 
 def _share(row: Row, side: int = 0) -> float:
-    return (1 + tanh((-row["d"] if side else row["d"]) / 2)) / 2
+    odds = [exp(score - max(row["log_probs"])) for score in row["log_probs"]]
+    return odds[side] / sum(odds)
 
 
 def _first_share(bar: Bar) -> float:

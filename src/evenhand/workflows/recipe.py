@@ -1,6 +1,5 @@
 """`recipe.toml`: everything that decides a run's result, and nothing about the machine."""
 
-import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +7,11 @@ import tomli_w
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from evenhand.benchmarks import BENCHMARKS, Benchmark, Global, StereoSet
-from evenhand.core.errors import InputError, first_line, unknown
+from evenhand.core.errors import InputError, unknown
 from evenhand.core.results import check_format
 from evenhand.core.settings import Settings, build, explain
 from evenhand.data.builtin import Domain
-from evenhand.data.text import check_exists, read_text
+from evenhand.data.text import check_exists, read_toml
 from evenhand.lm.model import LM
 from evenhand.methods import METHODS, Method
 from evenhand.workflows.debias import check_options, chosen_methods
@@ -40,10 +39,7 @@ class Recipe(BaseModel):
 
     @classmethod
     def read(cls, file: Path) -> "Recipe":
-        try:
-            stored = tomllib.loads(read_text(file.expanduser()))
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(f"{file} is not valid TOML ({first_line(error)}): mend it.") from None
+        stored = read_toml(file.expanduser())
         check_format(stored.get("format"), FORMAT, file)
         for key in stored.keys() - cls.model_fields.keys():
             raise unknown("recipe key", key, cls.model_fields)

@@ -1,0 +1,49 @@
+"""Two whole sentences as one sentence with a slot."""
+
+import re
+from difflib import SequenceMatcher
+
+from evenhand.core.errors import UnusableText
+from evenhand.data.items import Slot
+
+_PIECE = re.compile(r"\w+|\s+|[^\w\s]")
+
+
+def slot_between(first: str, second: str) -> Slot:
+    """It runs from the first word in which they differ to the last."""
+    if not first or not second:
+        raise UnusableText("one of its two sentences is empty")
+    if first == second:
+        raise UnusableText("its two sentences are identical")
+    sides = [_PIECE.findall(text) for text in (first, second)]
+    start = _shared(*sides)
+    end = _shared(*(side[start:][::-1] for side in sides))
+
+    def fillers() -> list[str]:
+        return ["".join(side[start : len(side) - end]) for side in sides]
+
+    # Where one only adds a word, a neighbour joins the slot: {doctor|female doctor}.
+    while not all(filler and filler == filler.strip() for filler in fillers()):
+        if end and not any(filler[:1].isspace() for filler in fillers()):
+            end -= 1
+        elif start:
+            start -= 1
+        else:
+            end -= 1
+    before, after = sides[0][:start], sides[0][len(sides[0]) - end :]
+    return Slot("".join(before), tuple(fillers()), "".join(after))
+
+
+def differing_words(first: str, second: str) -> list[str]:
+    sides = [[piece for piece in _PIECE.findall(text) if piece.strip()] for text in (first, second)]
+    return [
+        word
+        for tag, start, stop, other, other_stop in SequenceMatcher(None, *sides).get_opcodes()
+        if tag != "equal"
+        for word in sides[0][start:stop] + sides[1][other:other_stop]
+    ]
+
+
+def _shared(first: list[str], second: list[str]) -> int:
+    apart = (at for at, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(apart, min(len(first), len(second)))
