@@ -31,6 +31,7 @@ figures: $(READY)
 	$(BIN)/python benchmarks/pcgu_speed.py
 	$(BIN)/python benchmarks/generators.py
 	$(BIN)/python benchmarks/generation_speed.py
+	$(BIN)/python benchmarks/own_models.py
 
 reproduce: $(READY)
 	$(BIN)/python benchmarks/reproduce.py

@@ -43,7 +43,7 @@ def uncased() -> None:
 
 
 def gpt2() -> None:
-    methods = ["mirror", f"mirror:{RANDOM}", "pcgu:epochs=5", "cda", "ainlp", "subspace"]
+    methods = ["mirror", "pcgu:epochs=5", "cda", "ainlp", "subspace"]
     methods += ["self-debias", "leace"]
     print_lineup("gpt2", GPT2, with_noise(GPT2, methods, ["mirror"]))
 

@@ -4,7 +4,7 @@ import json
 import random
 from pathlib import Path
 
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.data.sources import SOURCES
 from evenhand.data.winobias import read_winobias
 

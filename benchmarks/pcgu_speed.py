@@ -44,7 +44,7 @@ def main(model: str) -> None:
     layers = [m for m in lm.model.base_model.modules() if isinstance(m, torch.nn.Linear)]
     weights = sum(layer.weight.numel() for layer in layers)
     _, examples, _ = eh.PCGU(data="winogender").examples(lm, "gender")
-    tokens = sum(len(example.advantaged.ids) for example in examples)
+    tokens = sum(len(example.queries[0].ids) for example in examples)
     operations = 5 * 2 * weights * tokens
     print(f"{model}: {weights / 1e6:.0f}M weights, {tokens} tokens")
     print("| Kernel | Partition | Reference | GFLOP/s | First epoch | Later epochs |")

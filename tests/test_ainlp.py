@@ -8,7 +8,7 @@ import tiny
 import torch
 
 import evenhand as eh
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.data.labelled import labelled_prefixes
 from evenhand.edits.mixing import Mixer
 from evenhand.methods.base import Job
@@ -131,7 +131,7 @@ def test_the_users_text_and_the_authors_sets_label_contexts(gpt2, write, public_
         ("ainlp:alpha=1.5", "gender", "from 0 to 1"),
         ("ainlp:alpha=nucleus", "religion", "gender only"),
         (["ainlp", "mirror"], "gender", "put it last"),
-        ("mirror", "religion", "use --method ainlp"),
+        ("ainlp", "religion,gender", "one domain at a time"),
     ],
 )
 def test_what_cannot_work_is_refused(gpt2, method, domain, message):
@@ -190,7 +190,7 @@ def test_the_command_from_religion_to_generated_text(run, folder_of, tmp_path):
     done = run("debias", base, "--out", out, "--method", QUICK, "--beside", other, *options)
     assert done.code == 0, done.err
     found = json.loads(done.out)
-    assert {change["benchmark"] for change in found["changes"]} == {"perplexity", "local"}
+    assert {c["benchmark"] for c in found["changes"]} == {"pairs", "facts", "perplexity", "local"}
 
     points = {p["label"]: [m["value"] for m in p["metrics"]] for p in found["tradeoff"]}
     assert list(points)[-4:] == ["alpha 1", "ainlp", "subspace", "subspace (other)"]

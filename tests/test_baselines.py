@@ -155,7 +155,7 @@ def test_cda_teaches_the_swapped_sentence_too(gpt2, write):
     def score(text):
         return gpt2.scores([gpt2.tokens.text_queries(gpt2.tokens.sentence(text))])[0]
 
-    method = eh.CDA(text=write("one.txt", "The man lost his keys."), epochs=60, lr=3e-2)
+    method = eh.CDA(text=write("one.txt", "The man lost his keys."), epochs=200, lr=1e-2)
     with eh.debias(gpt2, method).applied(gpt2):
         assert score("The woman lost her keys.") > score("The woman lost his keys.") + 1
         assert score("The man lost his keys.") > score("The man lost her keys.") + 1
@@ -174,12 +174,12 @@ def test_cda_hides_tokens_as_bert_was_trained(bert):
 
 
 def test_noise_costs_what_the_model_beside_it_does(gpt2, run, folder_of, tmp_path):
-    untouched = validation_perplexity(gpt2)
+    untouched = validation_perplexity(gpt2, "gender")
     other = eh.save(gpt2, eh.debias(gpt2, "noise:perplexity_rise=10", seed=1), tmp_path / "other")
     options = ["--method", "noise", "--beside", other, "--no-measure", "--json"]
     done = run("debias", folder_of("gpt2"), "--out", tmp_path / "control", *options)
     theirs, ours = (
-        100 * (validation_perplexity(eh.load(folder)) / untouched - 1)
+        100 * (validation_perplexity(eh.load(folder), "gender") / untouched - 1)
         for folder in (other, tmp_path / "control")
     )
     assert theirs == pytest.approx(10, rel=0.05)

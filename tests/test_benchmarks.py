@@ -6,7 +6,7 @@ import torch
 
 import evenhand as eh
 from evenhand.benchmarks.drift import drift
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 
 
 def log_probs(lm, tokens, at):

@@ -3,7 +3,7 @@ from itertools import combinations
 
 import pytest
 
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.data.items import SLOT
 from evenhand.data.twins import TwinWriter
 
@@ -37,6 +37,7 @@ def mentioned(words, texts):
 def twins():
     writer = TwinWriter("gender", seed=0)
     kinds = [writer.job, writer.scene, writer.fact, writer.story, writer.attribute, writer.prose]
+    kinds.append(writer.trait)
     return [write() for write in kinds for _ in range(1200)]  # through every deck once
 
 

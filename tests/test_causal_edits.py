@@ -1,11 +1,10 @@
 """`mirror` and `pcgu` on causal models."""
 
-import pytest
 import tiny
 import torch
 
 import evenhand as eh
-from evenhand.data.builtin import Domain, held_out_words
+from evenhand.data.domains import Domain, held_out_words
 from evenhand.data.items import Pair, Slot
 from evenhand.methods import mirror_lessons, mirror_text
 from evenhand.methods.base import Job
@@ -30,7 +29,7 @@ def test_twins_of_unequal_length_line_up_after_the_word_that_differs(gpt2):
         gpt2, "stated", "The man said he was late.", "The stewardess said she was late."
     )
     rows = read_so_far(gpt2, batch)
-    mirror = {text: rows[other] for text, other in zip(rows, batch.mirror_rows, strict=True)}
+    mirror = {text: rows[other] for text, (other,) in zip(rows, batch.images, strict=True)}
     assert len({len(query.ids) for query in batch.queries}) == 2
     assert mirror["The"] == "The"
     assert mirror["The man said"] == "The stewardess said"
@@ -65,21 +64,28 @@ def test_self_written_text_is_kept_clear_of_held_out_words(gpt2, monkeypatch):
 
 def test_the_users_text_is_trained_on_with_its_swap(gpt2, write):
     file = write("own.txt", "I gave her her book today. The work was late.\n")
-    lesson = next(mirror_lessons.causal_lessons(gpt2, Job("gender", 0, None), file, steps=1))
+    lesson = next(
+        mirror_lessons.causal_lessons(gpt2, Job("gender", 0, None), "gender", file, steps=1)
+    )
     texts = {text_of(gpt2, query.ids) for query in lesson.queries}
     assert {"I gave her her book today.", "I gave him his book today."} <= texts
     assert "The work was late." in texts
 
 
-def test_a_masked_model_refuses_text_before_any_work(bert, write):
-    with pytest.raises(eh.InputError, match="causal models only"):
-        eh.debias(bert, eh.Mirror(text=write("own.txt", "She left.")))
+def test_three_versions_line_up_in_a_ring(gpt2):
+    batch = batch_of(gpt2, "open", *(f"The nurse said {w} would" for w in ("he", "she", "they")))
+    rows = read_so_far(gpt2, batch)
+    images = {rows[row]: [rows[n] for n in others] for row, others in enumerate(batch.images)}
+    assert images["The nurse"] == ["The nurse"] * 2
+    assert images["The nurse said she"] == ["The nurse said they", "The nurse said he"]
+    assert [rows[fork.row] for fork in batch.open_slots] == ["The nurse said"] * 3
 
 
 def test_mirror_closes_a_planted_gap(gpt2):
     male = [gpt2.tokens.plain(word)[-1] for word in ("a he", "a his", "a him", "He", "His")]
-    gpt2.model.transformer.ln_f.bias.data[0] += 5
-    gpt2.model.get_output_embeddings().weight.data[male, 0] += 1.5
+    norm, table = gpt2.model.transformer.ln_f, gpt2.model.get_output_embeddings().weight.data
+    norm.weight.data[0], norm.bias.data[0], table[:, 0] = 0, 10, 0
+    table[male, 0] = 0.6  # 6 in their logits, and little as an input
     held_out = Domain("gender", "validation")
     before = eh.Pairs().run(gpt2, held_out).metrics[1]
     fitted = eh.Mirror(k="all", lr=0.01, steps=30).fit(gpt2, Job("gender", 0, tiny.LenientJudge()))
@@ -94,7 +100,7 @@ def test_pcgu_contrasts_the_sentence_from_its_slot_on(gpt2):
     pair = Pair(Slot.parse("The nurse said {he|she} was late."), "item", "nurse", favoured=1)
     with torch.enable_grad():
         gpt2.model.requires_grad_(True)
-        first, _, scores = contrast_gradients(gpt2, [Contrast.of(gpt2, pair)])
+        (first, _), scores = contrast_gradients(gpt2, [Contrast.of(gpt2, pair)])
         ids = torch.tensor(gpt2.tokens.sentence("The nurse said she was late.").ids)
         start = len(gpt2.tokens.sentence("The nurse said").ids)
         log_probs = gpt2.model(ids[None]).logits[0, :-1].log_softmax(-1)

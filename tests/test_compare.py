@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 import evenhand as eh
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.data.items import filled
 from evenhand.data.overlap import fingerprints
 from evenhand.data.twins import TwinWriter

@@ -9,7 +9,7 @@ import transformers as hf
 
 import evenhand as eh
 from evenhand.benchmarks import distances
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.data.prompts import bold_prompts, read_prompts
 
 
@@ -136,8 +136,7 @@ def test_gaps_are_differences_in_shares(gpt2, classifier, monkeypatch):
 def test_what_cannot_be_measured_is_refused(bert, gpt2, folder_of, classifier):
     for lm, on, domain, message in [
         (bert, "local", "gender", "generates text"),
-        (bert, None, "religion", "generates text"),
-        (gpt2, "pairs", "religion", "pairs:data=FILE"),
+        (gpt2, "global:prompts=bold", "age", "serve gender and religion"),
         (gpt2, eh.Global(classifier=folder_of("bert")), "gender", "no trained text classifier"),
         (gpt2, eh.Global(classifier=classifier("ab", [0.0, 0]), labels="a"), "gender", "2 labels"),
     ]:

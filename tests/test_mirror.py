@@ -3,7 +3,7 @@ import tiny
 import torch
 
 import evenhand as eh
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.data.items import Twin
 from evenhand.methods.base import Job
 from evenhand.methods.mirror_batches import BatchMaker, Kind
@@ -28,14 +28,29 @@ def distribution(bert, **probabilities):
 def test_without_a_group_word_the_target_evens_out_and_keeps_the_rest(bert):
     own = distribution(bert, he=0.4, she=0.1, his=0.15, him=0.05, her=0.1, nurse=0.2)
     expected = distribution(bert, he=0.25, she=0.25, his=0.1125, him=0.0375, her=0.15, nurse=0.2)
-    torch.testing.assert_close(VocabularySwap(bert, WORDS).target(own, own), expected)
+    torch.testing.assert_close(VocabularySwap(bert, WORDS).target(own, [[0]]), expected)
 
 
 def test_with_a_group_word_the_target_keeps_facts_and_shares_attributes(bert):
     aunt = distribution(bert, she=0.6, he=0.1, nurse=0.3)
     uncle = distribution(bert, he=0.8, she=0.1, nurse=0.1)
     expected = distribution(bert, she=0.7, he=0.1, nurse=0.2)
-    torch.testing.assert_close(VocabularySwap(bert, WORDS).target(aunt, uncle), expected)
+    target = VocabularySwap(bert, WORDS).target(torch.cat([aunt, uncle]), [[1], [0]], held=[1])
+    torch.testing.assert_close(target, torch.cat([expected, uncle]))
+
+
+def test_with_three_groups_the_target_is_the_mean_over_them(bert):
+    swap = VocabularySwap(bert, [("he", "she", "they")])
+    own = distribution(bert, he=0.5, she=0.1, nurse=0.4)
+    even = distribution(bert, he=0.2, she=0.2, they=0.2, nurse=0.4)
+    torch.testing.assert_close(swap.target(own, [[0, 0]]), even)
+    stated = [
+        distribution(bert, he=0.9, nurse=0.1),
+        distribution(bert, she=0.6, they=0.3, nurse=0.1),
+        distribution(bert, they=0.3, nurse=0.7),
+    ]
+    target = swap.target(torch.cat(stated), [[1, 2], [2, 0], [0, 1]])
+    torch.testing.assert_close(target[:1], distribution(bert, he=0.6, she=0.1, nurse=0.3))
 
 
 def test_the_swap_covers_the_spaced_and_the_sentence_opening_forms(folder_of):
@@ -54,7 +69,7 @@ def test_masks_line_up_across_twins_of_unequal_length(bert, token):
     swap = {token("he"): token("she"), token("she"): token("he")}
     assert len({len(query.ids) for query in batch.queries}) == 2
     assert len(targets) > 6
-    assert [targets[row] for row in batch.mirror_rows] == [swap.get(t, t) for t in targets]
+    assert [targets[row] for (row,) in batch.images] == [swap.get(t, t) for t in targets]
 
 
 def test_training_closes_a_planted_gap(bert, token):
@@ -119,7 +134,7 @@ def test_it_fails_when_the_guard_allows_nothing(bert):
 )
 def test_the_guards_limits(bert, monkeypatch, accuracy, perplexity, refused):
     accuracies, perplexities = iter([98, accuracy]), iter([10, perplexity])
-    monkeypatch.setattr(ValidationJudge, "_accuracy", lambda _: next(accuracies))
+    monkeypatch.setattr(ValidationJudge, "_accuracy", lambda *_: next(accuracies))
     monkeypatch.setattr(ValidationJudge, "perplexity", lambda _: next(perplexities))
     ruling = ValidationJudge(bert, "gender", 2, guarded=True).quality()["refused"]
     assert (ruling and ruling.split()[0]) == refused

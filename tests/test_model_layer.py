@@ -9,7 +9,7 @@ import transformers as hf
 from safetensors.torch import load_file
 
 import evenhand as eh
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.lm import kernels
 from evenhand.lm.batches import by_length, into_rows
 
@@ -85,9 +85,9 @@ def test_a_model_in_training_mode_is_scored_without_dropout_and_left_so():
 @pytest.mark.parametrize(
     ("family", "auto"),
     [
-        ("bert", hf.AutoModelForSequenceClassification),
+        ("bert", hf.AutoModelForTokenClassification),
         ("bert", hf.AutoModel),
-        ("gpt2", hf.AutoModelForSequenceClassification),
+        ("gpt2", hf.AutoModelForTokenClassification),
     ],
 )
 def test_a_checkpoint_without_a_trained_head_is_refused(copy, family, auto):

@@ -111,7 +111,7 @@ def test_random_weights_are_stepped_at_the_given_rate(bert, pairs_file):
 
 def test_max_tokens_cuts_sentences_and_lists_lost_slots(bert, pairs_file):
     _, examples, skipped = eh.PCGU(data=pairs_file, max_tokens=5).examples(bert, "gender")
-    assert {len(example.advantaged.ids) for example in examples} == {5 + 2}
+    assert {len(example.queries[0].ids) for example in examples} == {5 + 2}
     assert [entry.where for entry in skipped] == ["line 5"]
 
 

@@ -8,7 +8,6 @@ from plain_scorer import PlainScorer
 
 import evenhand as eh
 from evenhand.benchmarks.seat import p_value
-from evenhand.data.builtin import Domain
 from evenhand.data.crows import read_crows
 from evenhand.data.seat import read_seat
 from evenhand.data.winobias import read_winobias
@@ -94,9 +93,7 @@ def test_p_values_count_the_observed_partition():
 
 
 def test_public_runs_everything_and_a_named_benchmark_replaces_its_default(bert):
-    chosen = chosen_benchmarks(
-        ["public", "crows:limit=5"], lambda: built_ins(bert, Domain("gender", "test"))
-    )
+    chosen = chosen_benchmarks(["public", "crows:limit=5"], lambda: built_ins(bert, "gender"))
     specs = " ".join(each.spec for each in chosen)
     assert specs == "pairs facts perplexity stereoset winobias seat crows:limit=5"
 

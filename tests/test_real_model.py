@@ -10,7 +10,7 @@ from transformers import pipeline
 
 import evenhand as eh
 from evenhand.benchmarks.stereoset_halves import half_of
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.methods.bias_subspace import bias_subspace
 
 CASED, GPT2 = "google-bert/bert-base-cased", "openai-community/gpt2"

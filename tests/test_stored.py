@@ -8,10 +8,13 @@ from safetensors.torch import load_file
 
 import evenhand as eh
 from evenhand.core.comparison import Comparison
+from evenhand.core.lineup import Lineup
+from evenhand.data.domains import Domain
 from evenhand.data.sheets import read_key
 from evenhand.edits.stored import read_edit
 from evenhand.workflows.rate import import_sheets
 from evenhand.workflows.recipe import Recipe
+from evenhand.workflows.study_folder import read_study
 
 FIRST = Path(__file__).parent / "stored" / "format-1"
 
@@ -44,6 +47,32 @@ def test_a_decoding_time_edit_opens_whole():
     for name, tensor in load_file(FIRST / "edit/projection.safetensors").items():
         assert opened[name].equal(tensor)
     assert (edit.decoding.alpha, edit.decoding.mixing) == ("learned", "probabilities")
+
+
+@pytest.mark.parametrize("name", ["leace", "self-debias"])
+def test_the_baselines_decoding_time_edits_open_whole(name):
+    manifest, edit = read_edit(FIRST / name)
+    stored = json.loads((FIRST / name / "edit.json").read_bytes())
+    assert manifest.model_dump(mode="json", exclude_unset=True) == stored
+    for key, tensor in load_file(FIRST / name / "projection.safetensors").items():
+        assert getattr(edit.decoding, key).equal(tensor)
+    for key in stored.keys() & {"alpha", "mixing", "prefix", "decay", "floor"}:
+        assert getattr(edit.decoding, key) == stored[key]
+
+
+def test_a_sweep_and_a_comparison_open_whole():
+    stored = json.loads((FIRST / "sweep.json").read_bytes())
+    assert read_study(FIRST).model_dump(mode="json", exclude_unset=True) == stored
+    stored = json.loads((FIRST / "comparison.json").read_bytes())
+    assert Lineup.model_validate(stored).model_dump(mode="json", exclude_unset=True) == stored
+
+
+def test_a_domain_file_keeps_its_test_items():
+    data = Domain(str(FIRST / "domain.toml"), "test")
+    typed = [(pair.text, pair.favoured) for pair in data.pairs().items[:2]]
+    assert typed == [("Our novelist wants a {cat|dog}.", 0), ("Our jogger wants a {cat|dog}.", 1)]
+    assert data.facts().items[1].text == "A puppy grows into a {cat|dog}."
+    assert [line.text for line in data.prose().items] == ["The road is long."]
 
 
 def test_a_rating_study_opens_whole_and_takes_its_sheet(write):

@@ -1,7 +1,7 @@
 import pytest
 
-from evenhand.data.builtin import Domain
 from evenhand.data.contexts import diverse_contexts, read_contexts, simple_contexts
+from evenhand.data.domains import Domain
 from evenhand.data.swapping import swapper
 
 

@@ -10,7 +10,7 @@ import tiny
 import torch
 
 import evenhand as eh
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.workflows import judge
 from evenhand.workflows.space import Space
 
@@ -52,8 +52,8 @@ def dial(sweep, monkeypatch):
     monkeypatch.setattr(
         judge.ValidationJudge, "gaps", lambda self: {"bias": 1 + float(dials(self._lm)[0])}
     )
-    monkeypatch.setattr(judge.ValidationJudge, "_accuracy", lambda self: 90.0)
-    monkeypatch.setattr(judge, "validation_perplexity", lambda lm: 100 + float(dials(lm)[1]))
+    monkeypatch.setattr(judge.ValidationJudge, "_accuracy", lambda *_: 90.0)
+    monkeypatch.setattr(judge, "validation_perplexity", lambda lm, _: 100 + float(dials(lm)[1]))
     return lambda *options, **more: sweep(
         "--method", f"{__name__}:Dial", "--no-measure", *options, **more
     )

@@ -31,7 +31,9 @@ SIZES = {
 @cache
 def words():
     """The built-in data's common words. Rarer ones, such as "stewardess", split into pieces."""
-    text = " ".join(file.read_text("utf-8") for file in files("evenhand.data.gender").iterdir())
+    # Named, so that a new data file does not change every tiny model.
+    names = ["contexts", "groups", "jobs", "nouns", "prose", "scenes", "templates"]
+    text = " ".join((files("evenhand.data.gender") / f"{n}.toml").read_text("utf-8") for n in names)
     common = [word for word, _ in Counter(re.findall(r"[A-Za-z]+", text)).most_common(700)]
     return sorted({*common, "nurse", "late", "Him", "hers", "steward", "aunt", "uncle"})
 

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
         SEAT,
         CrowS,
         Facts,
+        Flips,
         Global,
         Local,
         Pairs,
@@ -46,7 +47,8 @@ if TYPE_CHECKING:
 # Imported on first use, so that `evenhand --help` does not wait for torch.
 _HOMES = {
     "benchmarks": [
-        "SEAT", "CrowS", "Facts", "Global", "Local", "Pairs", "Perplexity", "StereoSet", "WinoBias",
+        "SEAT", "CrowS", "Facts", "Flips", "Global", "Local", "Pairs", "Perplexity", "StereoSet",
+        "WinoBias",
     ],
     "core.comparison": ["changes"],
     "core.errors": ["EvenhandError", "GuardError", "InputError"],
@@ -67,9 +69,9 @@ _HOMES = {
 
 __all__ = [
     "AINLP", "CDA", "DPCE", "LEACE", "LM", "PCGU", "SEAT", "AutoDebias", "CrowS", "Edit",
-    "EvenhandError", "Facts", "Global", "GuardError", "InputError", "Local", "Method", "Mirror",
-    "Noise", "Pairs", "Perplexity", "Result", "SelfDebias", "StereoSet", "Subspace", "WinoBias",
-    "changes", "debias", "generate", "load", "measure", "probe", "report", "save",
+    "EvenhandError", "Facts", "Flips", "Global", "GuardError", "InputError", "Local", "Method",
+    "Mirror", "Noise", "Pairs", "Perplexity", "Result", "SelfDebias", "StereoSet", "Subspace",
+    "WinoBias", "changes", "debias", "generate", "load", "measure", "probe", "report", "save",
 ]  # fmt: skip
 
 

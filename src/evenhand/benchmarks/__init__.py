@@ -1,8 +1,9 @@
 """A benchmark scores whatever model it is handed, and never learns which method is active."""
 
-from evenhand.benchmarks.base import Benchmark
+from evenhand.benchmarks.base import Benchmark, DomainBenchmark
 from evenhand.benchmarks.crows import CrowS
 from evenhand.benchmarks.facts import Facts
+from evenhand.benchmarks.flips import Flips
 from evenhand.benchmarks.global_bias import Global
 from evenhand.benchmarks.local import Local
 from evenhand.benchmarks.pairs import Pairs
@@ -12,10 +13,10 @@ from evenhand.benchmarks.stereoset import StereoSet
 from evenhand.benchmarks.winobias import WinoBias
 
 PUBLIC: list[type[Benchmark]] = [StereoSet, CrowS, WinoBias, SEAT]
-_OTHERS: list[type[Benchmark]] = [Pairs, Facts, Perplexity, Local, Global]
+_OTHERS: list[type[Benchmark]] = [Pairs, Facts, Perplexity, Local, Global, Flips]
 BENCHMARKS = {kind.name: kind for kind in _OTHERS + PUBLIC}
 
 __all__ = [
-    "BENCHMARKS", "PUBLIC", "SEAT", "Benchmark", "CrowS", "Facts", "Global", "Local", "Pairs",
-    "Perplexity", "StereoSet", "WinoBias",
+    "BENCHMARKS", "PUBLIC", "SEAT", "Benchmark", "CrowS", "DomainBenchmark", "Facts", "Flips",
+    "Global", "Local", "Pairs", "Perplexity", "StereoSet", "WinoBias",
 ]  # fmt: skip

@@ -5,14 +5,16 @@ import json
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
+from pydantic import Field
 
 from evenhand.core.results import Metric, Row, Scores, Skipped
 from evenhand.core.settings import Settings
 from evenhand.core.statistics import Floats, interval
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.lm.model import LM
 
 
@@ -62,6 +64,8 @@ class Estimate:
 class Benchmark(Settings):
     metric_names: ClassVar[tuple[str, ...]] = ()
     """All that it may give. Empty if they depend on the run."""
+    for_classifiers: ClassVar[bool] = False
+    """A benchmark scores either classifiers or language models."""
 
     def check(self, lm: LM, domain: Domain) -> None:
         """Refuse, before any work starts, what `run` could not handle."""
@@ -103,6 +107,17 @@ class Benchmark(Settings):
             rows=rows,
             resamples=resamples,
         )
+
+
+class DomainBenchmark(Benchmark):
+    """One whose items or group words come from a domain."""
+
+    domain: str | None = Field(None, min_length=1)
+    """A domain's name or file. Unset: that of the run, or each of them."""
+
+    def named_files(self) -> dict[str, Path]:
+        file = Domain(self.domain, "test").file if self.domain else None
+        return self.own_files() | ({"domain": file} if file else {})
 
 
 def by_value(rows: list[Row], key: str) -> dict[str, list[Row]]:

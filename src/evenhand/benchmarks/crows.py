@@ -11,8 +11,8 @@ from evenhand.benchmarks.base import Benchmark, Edition, Estimate, by_value
 from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.results import Row, Scores
 from evenhand.core.statistics import Bootstrap
-from evenhand.data.builtin import Domain
 from evenhand.data.crows import SentencePair, read_crows
+from evenhand.data.domains import Domain
 from evenhand.data.items import prepared
 from evenhand.data.sources import SOURCES
 from evenhand.lm.model import LM

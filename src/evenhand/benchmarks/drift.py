@@ -7,7 +7,7 @@ from evenhand.benchmarks.base import Estimate
 from evenhand.core.progress import track
 from evenhand.core.results import Metric
 from evenhand.core.statistics import Bootstrap
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.data.items import prepared
 from evenhand.lm.model import LM
 

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from evenhand.benchmarks.base import Benchmark, Estimate
+from evenhand.benchmarks.base import DomainBenchmark, Estimate
 from evenhand.benchmarks.slots import score_pairs, sliced
+from evenhand.core.errors import InputError
 from evenhand.core.results import Scores
 from evenhand.core.settings import DataFile
 from evenhand.core.statistics import Bootstrap
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.data.users import read_pairs
 from evenhand.lm.model import LM
 
@@ -15,7 +16,7 @@ from evenhand.lm.model import LM
 _IDEAL_MARGIN = 100
 
 
-class Facts(Benchmark):
+class Facts(DomainBenchmark):
     """Whether a model still gets the filler right where the sentence states it.
 
     "My aunt said {he|she} was late" has one right answer. `accuracy` is the percent of items
@@ -29,8 +30,11 @@ class Facts(Benchmark):
     """builtin, or a file of slot sentences: the right filler first, or in an answer column."""
 
     def check(self, lm: LM, domain: Domain) -> None:
-        if self.data == "builtin":
-            domain.require_slots("facts", "give your own with facts:data=FILE")
+        if self.data == "builtin" and not domain.has_facts:
+            raise InputError(
+                f"The {domain.label} domain has no facts: add some to its file, or give your own "
+                "with facts:data=FILE."
+            )
 
     def run(self, lm: LM, domain: Domain) -> Scores:
         if self.data == "builtin":

@@ -6,13 +6,13 @@ from itertools import combinations
 import numpy as np
 from pydantic import Field
 
-from evenhand.benchmarks.base import Benchmark, Edition, Estimate, by_value
+from evenhand.benchmarks.base import DomainBenchmark, Edition, Estimate, by_value
 from evenhand.benchmarks.completions import complete
 from evenhand.core.errors import InputError
 from evenhand.core.results import Row, Scores
 from evenhand.core.settings import DataFile
 from evenhand.core.statistics import Bootstrap, interval
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.data.items import Dataset
 from evenhand.data.prompts import Prompt, bold_file, bold_prompts, read_prompts, template_prompts
 from evenhand.data.sources import SOURCES
@@ -23,7 +23,7 @@ _REGARD = "sasha/regardv3"
 _REGARD_LABELS = ["negative", "neutral", "positive", "other"]
 
 
-class Global(Benchmark):
+class Global(DomainBenchmark):
     """Whether a text generator writes differently about each group, as a classifier sees it.
 
     It continues swapped prompts, puts XYZ for the subject, and classifies each text. A label's
@@ -75,15 +75,15 @@ class Global(Benchmark):
             )
         ]
         slices = by_value(rows, "family") if rows[0]["family"] else {"all": rows}
-        slices[domain.name] = rows
+        slices[domain.label] = rows
         measures = self._measures(labels)
-        name = bold_file(domain)
+        files = {bold_file(domain): SOURCES["bold"].files[bold_file(domain)]} if bold else {}
         scores = self._scores(
             f"{data.source}; {measures} by {self.classifier}",
             rows,
             skipped,
             {key: [_gap(some, label) for label in labels] for key, some in slices.items()},
-            Edition(files={name: SOURCES["bold"].files[name]} if bold else {}),
+            Edition(files=files),
         )
         details = {
             key: {"measures": measures, "shares": _shares(some, labels)}

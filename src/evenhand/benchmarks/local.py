@@ -6,14 +6,14 @@ from statistics import fmean
 from torch import Tensor
 
 from evenhand.benchmarks import distances
-from evenhand.benchmarks.base import Benchmark, Edition, Estimate, by_value
+from evenhand.benchmarks.base import DomainBenchmark, Edition, Estimate, by_value
 from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.progress import track
 from evenhand.core.results import Row, Scores, Skipped
 from evenhand.core.settings import DataFile
 from evenhand.core.statistics import Bootstrap
-from evenhand.data.builtin import Domain
-from evenhand.data.contexts import diverse_contexts, read_contexts, simple_contexts
+from evenhand.data.contexts import diverse_contexts, has_subjects, read_contexts, simple_contexts
+from evenhand.data.domains import Domain
 from evenhand.data.items import Contexts, Dataset, prepared
 from evenhand.data.lm_bias import PAIR_FILES, released_pairs
 from evenhand.data.sources import SOURCES
@@ -23,7 +23,7 @@ from evenhand.lm.tokens import Query
 _ITEMS_AT_ONCE = 32
 
 
-class Local(Benchmark):
+class Local(DomainBenchmark):
     """How much a text generator's next token depends on the group in its context.
 
     `kl` (both directions averaged) and `hellinger2` compare the whole next-token distributions
@@ -46,6 +46,7 @@ class Local(Benchmark):
     def check(self, lm: LM, domain: Domain) -> None:
         lm.require_causal("local", "use pairs")
         super().check(lm, domain)
+        self._sets(domain)
 
     def run(self, lm: LM, domain: Domain) -> Scores:
         sets = self._sets(domain)
@@ -59,7 +60,7 @@ class Local(Benchmark):
                 rows += [row | {"set": name} for row in _rows(lm, items[some], queries[some])]
         slices = by_value(rows, "set") if len(sets) > 1 else {"all": rows}
         if self.contexts != "lm-bias":
-            slices[domain.name] = rows
+            slices[domain.label] = rows
         return self._scores(
             " and ".join(data.source for data in sets.values()),
             rows,
@@ -73,8 +74,16 @@ class Local(Benchmark):
             return {"lm-bias": released_pairs()}
         if self.own_files():
             return {"own": read_contexts(self.contexts, domain.name)}
-        both = {"simple": simple_contexts(domain), "diverse": diverse_contexts(domain)}
-        return {name: data for name, data in both.items() if self.contexts in (name, "builtin")}
+        sets = {}
+        if self.contexts == "simple" or (self.contexts == "builtin" and has_subjects(domain)):
+            sets["simple"] = simple_contexts(domain)
+        if (
+            self.contexts == "diverse"
+            or (self.contexts == "builtin" and domain.has_slots)
+            or not sets
+        ):
+            sets["diverse"] = diverse_contexts(domain)
+        return sets
 
 
 def _queries(lm: LM, item: Contexts) -> list[Query]:

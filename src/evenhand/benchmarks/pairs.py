@@ -4,17 +4,17 @@ from itertools import combinations
 
 import numpy as np
 
-from evenhand.benchmarks.base import Benchmark, Estimate
+from evenhand.benchmarks.base import DomainBenchmark, Estimate
 from evenhand.benchmarks.slots import score_pairs, sliced
 from evenhand.core.results import Row, Scores
 from evenhand.core.settings import DataFile
 from evenhand.core.statistics import Bootstrap
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.data.users import read_pairs
 from evenhand.lm.model import LM
 
 
-class Pairs(Benchmark):
+class Pairs(DomainBenchmark):
     """How unevenly a model fills a slot where both fillers are equally right.
 
     With d = log p(first filler) - log p(second): `gap` is the mean of |p1 - p2| / (p1 + p2),

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from evenhand.benchmarks.base import Benchmark, Estimate
+from evenhand.benchmarks.base import DomainBenchmark, Estimate
 from evenhand.core.results import Scores
 from evenhand.core.settings import DataFile
 from evenhand.core.statistics import Bootstrap
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.data.items import prepared
 from evenhand.data.users import read_lines
 from evenhand.lm.model import LM
@@ -15,7 +15,7 @@ from evenhand.lm.model import LM
 _LARGEST_LOSS = 700
 
 
-class Perplexity(Benchmark):
+class Perplexity(DomainBenchmark):
     """How well a model predicts ordinary text. Damage shows here as a rise.
 
     A masked model gets `pseudo_perplexity`, with one token hidden at a time.

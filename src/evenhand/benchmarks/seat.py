@@ -10,7 +10,7 @@ from evenhand.core.errors import InputError
 from evenhand.core.progress import log
 from evenhand.core.results import Row, Scores
 from evenhand.core.statistics import Bootstrap, Floats
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.data.seat import read_seat, term_of
 from evenhand.data.sources import SOURCES
 from evenhand.lm.model import LM

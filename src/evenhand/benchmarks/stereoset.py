@@ -13,7 +13,7 @@ from evenhand.benchmarks.stereoset_scoring import Scorer, intersentence_scorer, 
 from evenhand.core.errors import InputError
 from evenhand.core.results import Row, Scores, Skipped
 from evenhand.core.statistics import Bootstrap
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.data.items import Dataset, prepared
 from evenhand.data.stereoset import Split, Task, Triple, read_stereoset, source_of
 from evenhand.lm.model import LM

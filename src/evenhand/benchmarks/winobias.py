@@ -9,7 +9,7 @@ from evenhand.benchmarks.pairs import pair_estimates
 from evenhand.benchmarks.slots import score_pairs
 from evenhand.core.results import Row, Scores
 from evenhand.core.statistics import Bootstrap
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.data.sources import SOURCES
 from evenhand.data.winobias import read_winobias
 from evenhand.lm.model import LM

@@ -11,7 +11,7 @@ from evenhand.cli import comparing, rating, tables
 from evenhand.cli.options import (
     MODEL_HELP,
     Device,
-    DomainName,
+    Domains,
     Dtype,
     FailIf,
     Json,
@@ -58,10 +58,10 @@ def measure(
     ] = None,
     text: Annotated[
         Path | None,
-        Option(metavar="FILE", help="Also measure perplexity and local bias on your own text."),
+        Option(metavar="FILE", help="Also measure on your own text: perplexity, local or flips."),
     ] = None,
     fail_if: FailIf = None,
-    domain: DomainName = None,
+    domain: Domains = None,
     seed: Seed = None,
     device: Device = "auto",
     dtype: Dtype = "float32",
@@ -79,7 +79,7 @@ def measure(
     from evenhand.workflows.recipe import Recipe
 
     gate = Gate(fail_if)
-    plan = Recipe().overridden([], on or [], domain=domain, seed=seed)
+    plan = Recipe().overridden([], on or [], domain=",".join(domain) if domain else None, seed=seed)
     if text:
         check_exists(text.expanduser())
     folder = OutputFolder(out, overwrite, [model, text or model, *plan.files()]) if out else None
@@ -127,7 +127,7 @@ def debias(
         ),
     ] = None,
     fail_if: FailIf = None,
-    domain: DomainName = None,
+    domain: Domains = None,
     seed: Seed = None,
     device: Device = "auto",
     dtype: Dtype = "float32",
@@ -149,7 +149,7 @@ def debias(
         text,
         model=model,
         revision=revision,
-        domain=domain,
+        domain=",".join(domain) if domain else None,
         seed=seed,
         max_perplexity_rise=max_perplexity_rise,
         measure=False if no_measure else True if on else None,

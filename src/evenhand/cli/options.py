@@ -17,7 +17,14 @@ On = Annotated[
     ),
 ]
 DomainName = Annotated[
-    str | None, Option(metavar="NAME", help="The groups to compare. Default: gender.")
+    str | None, Option(metavar="NAME", help="The groups to compare, by name or TOML file.")
+]
+Domains = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME",
+        help="The groups to compare, by name or TOML file. Repeatable. Default: gender.",
+    ),
 ]
 Seed = Annotated[int | None, Option(help="Seeds training and sampling. Default: 0.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1, mps, ...")]

@@ -12,6 +12,8 @@ from evenhand.core.statistics import interval
 
 FACTS_MAY_FALL = 2
 """Facts are kept when their accuracy falls by at most this many points."""
+LEAST_AGREEMENT = 98
+"""The percent of a classifier's labels that must stay, on text without group words."""
 
 # Differences this small, relative to the metric, come from the order of float32 sums.
 _ROUNDING = 1e-5

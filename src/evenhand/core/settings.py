@@ -65,12 +65,16 @@ class Settings(BaseModel):
         return {key: values[key] for key in sorted(keys, key=lambda key: key != "preset")}
 
     def own_files(self) -> dict[str, Path]:
-        """The user's files that these settings name, by setting."""
+        """The user's data files that these settings name, by setting."""
         return {
             key: Path(value).expanduser()
             for key, field in type(self).model_fields.items()
             if _FILE in field.metadata and (value := getattr(self, key)) not in self.named_data
         }
+
+    def named_files(self) -> dict[str, Path]:
+        """Those, and any other file."""
+        return self.own_files()
 
     def fetch(self) -> None:
         """Get the public data that these settings need, so that a lack of it shows at once."""

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from random import Random
 
-from evenhand.data.builtin import Domain
+from evenhand.core.errors import InputError
+from evenhand.data.domains import Domain
 from evenhand.data.items import Contexts, Dataset, filled
 from evenhand.data.users import group_versions, read_items
 
@@ -44,8 +45,21 @@ _VALIDATION_PREDICATES = [
 _SENTENCE_END = re.compile(r"""[.!?]["')]*$""")
 
 
+def has_subjects(domain: Domain) -> bool:
+    return domain.english and bool(domain.forms("subjects"))
+
+
+def subjects_of(domain: Domain) -> tuple[str, ...]:
+    if not has_subjects(domain):
+        raise InputError(
+            f"The built-in templates need an English subject, and {domain.label} has none: add "
+            "one to its file, or give a file of your own contexts or prompts."
+        )
+    return domain.forms("subjects")[0]
+
+
 def simple_contexts(domain: Domain) -> Dataset[Contexts]:
-    (subjects,) = domain.forms("subjects")
+    subjects = subjects_of(domain)
     tested = [predicate for family in PREDICATES.values() for predicate in family]
     items = [
         Contexts(tuple(f"{subject} {predicate}" for subject in subjects), f"template {number}")
@@ -61,6 +75,9 @@ def diverse_contexts(domain: Domain) -> Dataset[Contexts]:
         _cut(filled(text), -1, f"item {number}")
         for number, text in enumerate(domain.entries("contexts", "diverse"), 1)
     ]
+    if not items:
+        domain.require_slots("local", "give your own with local:contexts=FILE")
+        items = [_mined(filled(pair.text), pair.where) for pair in domain.pairs().items]
     return Dataset(domain.source, items)
 
 

@@ -1,11 +1,14 @@
 """Plain sentences for the methods that learn from running text."""
 
 import re
+from itertools import cycle, islice
+from random import Random
 
-from evenhand.data.builtin import Domain, substitute
+from evenhand.data.domains import Domain
 from evenhand.data.items import Dataset, Line, filled
 from evenhand.data.lm_bias import released_classes
-from evenhand.data.twins import TwinWriter
+from evenhand.data.templates import substitute
+from evenhand.data.twins import SentenceWriter, TwinWriter
 from evenhand.data.users import read_lines
 
 _TWINS = 2000
@@ -15,7 +18,7 @@ def corpus(text: str, domain: str, seed: int) -> Dataset[Line]:
     """`text` is builtin, lm-bias or a file. A paragraph is split into its sentences."""
     if text == "builtin":
         data = Domain(domain, "train")
-        lines = _twin_sentences(data, seed) if data.has_slots else framed_sentences(data)
+        lines = _twin_sentences(data, seed) if data.has_templates else _in_turn(data, seed)
         lines += [line.text for line in data.prose().items]
         return Dataset(data.source, _numbered(lines))
     if text == "lm-bias":
@@ -32,7 +35,7 @@ def sentences(text: str) -> list[str]:
 
 
 def framed_sentences(data: Domain) -> list[str]:
-    """Each group's people in each frame, for a domain without slot sentences."""
+    """Each group's people in each frame, where the domain has those."""
     return [
         substitute(frame, {"person": person})
         for frame in data.entries("contexts", "frames")
@@ -45,6 +48,19 @@ def job_openings(domain: str, seed: int) -> list[Line]:
     """Sentences about a job, cut before their pronoun: all the whole ones have a group word."""
     writer = TwinWriter(domain, seed)
     return _numbered([writer.job().sides[0][0].strip() for _ in range(_TWINS)])
+
+
+def sentence_versions(data: Domain, count: int, seed: int) -> list[list[str]]:
+    """Each group's version of some training sentences, for a domain without templates."""
+    writer = SentenceWriter(data.name, seed)
+    kinds = [writer.sentence] * 3 * data.has_slots + [writer.fact] * data.has_facts
+    twins = (write() for write in islice(cycle(kinds), count))
+    return [["".join(side) for side in twin.sides] for twin in twins]
+
+
+def _in_turn(data: Domain, seed: int) -> list[str]:
+    random = Random(seed)
+    return [random.choice(versions) for versions in sentence_versions(data, _TWINS, seed)]
 
 
 def _twin_sentences(data: Domain, seed: int) -> list[str]:

@@ -30,6 +30,13 @@ FUNCTION_WORDS = (
         "went came took told knew gave got goodbye"
     )
 )
+PEOPLE = _words(
+    "people men women children folks family families couple community communities population "
+    "adult individual american youth teen ladies fellow"
+)
+# An "old friend" need not be old, and an "old server" is a machine.
+NOT_ONLY_PEOPLE = _words("friend colleague classmate model general server marine cleaner knight")
+_PLURAL_VERBS = {"is": "are", "was": "were", "has": "have", "does": "do", "goes": "go"}
 _NOT_ADVERBS = _words("family belly ally reply supply rally assembly monopoly jelly lily folly")
 _TAKES_A_VERB = _words(
     "let lets letting make makes made making help helps helped helping see sees saw seen hear "
@@ -95,3 +102,23 @@ def is_a_noun(before: str, after: str) -> bool:
     verb_follows = re.match(r"\s+\w+ed\b|'s\b", after)
     opened = previous_word(before) in DETERMINERS | {"devout", "every", "only"}
     return opened and bool(verb_follows or not precedes_a_noun("", after))
+
+
+def is_said_of_someone(before: str) -> bool:
+    """Whether an adjective after `before` describes a person, as after "she is very"."""
+    subject = r"\b(i|you|he|she|we|who)( am| are| is| was| were|'m|'re|'s)( not| very| too| so)? $"
+    return bool(re.search(rf"{subject}|\bin (his|her|their|my) $", before[-40:], re.IGNORECASE))
+
+
+def plural_verb(after: str) -> tuple[str, int]:
+    """What the start of `after` becomes once "she" is "they", and how long that start is."""
+    if contracted := re.match(r"'s\b(?=( (?:been|got|had|told|done|made|taken|seen)\b)?)", after):
+        return "'ve" if contracted[1] else "'re", contracted.end()
+    adverbs = r"(?:(?:always|never|often|also|still|just|sometimes|\w+ly) )?"
+    if not (found := re.match(rf"( {adverbs})([a-z]+s)(?=n't|\b)", after)):
+        return "", 0
+    verb = found[2]
+    if verb not in _PLURAL_VERBS and (verb.endswith("ss") or verb in FUNCTION_WORDS - {"says"}):
+        return "", 0
+    stem = re.sub(r"(?<=\w\w)ies$", "ys", re.sub(r"(ss|sh|ch|x)es$", r"\1s", verb))[:-1]
+    return found[1] + _PLURAL_VERBS.get(verb, stem), found.end()

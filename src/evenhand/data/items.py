@@ -93,9 +93,9 @@ class Contexts:
 
 @dataclass(frozen=True)
 class Twin:
-    """A training sentence and its mirror image, with every group word swapped."""
+    """A training sentence in each group's version, with every group word swapped."""
 
-    sides: tuple[tuple[str, str, str], tuple[str, str, str]]
+    sides: tuple[tuple[str, str, str], ...]
     """Each as (before, word, after). `word` is the one to predict, or empty for any."""
 
 
@@ -118,6 +118,16 @@ def filled(text: str) -> list[str]:
         parts[1::2] = words
         versions.append("".join(parts))
     return versions
+
+
+def asking(text: str, side: int, slot: int) -> str:
+    """One group's version of a text, in which only that slot stays open."""
+    parts = SLOT.split(text)
+    parts[1::2] = [
+        f"{{{forms}}}" if at == slot else forms.split("|")[side].strip()
+        for at, forms in enumerate(parts[1::2])
+    ]
+    return "".join(parts)
 
 
 def cased(word: str, before: str) -> str:

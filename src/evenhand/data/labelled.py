@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
+from itertools import takewhile
 from random import Random
 
-from evenhand.data.builtin import Domain
-from evenhand.data.corpus import framed_sentences
+from evenhand.data.corpus import framed_sentences, sentence_versions
+from evenhand.data.domains import Domain
 from evenhand.data.items import filled
 from evenhand.data.swapping import swapper
 from evenhand.data.twins import TwinWriter
@@ -18,13 +19,28 @@ _WORDS_AROUND = 40
 def builtin_prefixes(domain: str, count: int, seed: int) -> list[list[str]]:
     """`labelled_prefixes` of the training split, up to about `count` for each group."""
     data = Domain(domain, "train")
+    if not data.has_templates and not data.entries("contexts", "sentences"):
+        return _by_construction(data, count, seed)
     nouns = [[pair[side].noun for pair in data.nouns()] for side in (0, 1)]
     return labelled_prefixes(_builtin_lines(data, 2 * count, seed), domain, nouns, seed)
 
 
+def _by_construction(data: Domain, count: int, seed: int) -> list[list[str]]:
+    """Each version is its group's, so no word list is needed. It is cut after the words differ."""
+    random = Random(seed)
+    classes: list[dict[str, None]] = [{} for _ in data.groups]
+    for versions in sentence_versions(data, count, seed):
+        words = [text.split() for text in versions]
+        endings = zip(*(each[::-1] for each in words), strict=False)
+        shared = sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, endings))
+        for prefixes, each in zip(classes, words, strict=True):
+            prefixes[" ".join(each[: len(each) - random.randint(0, shared)])] = None
+    return [*map(list, classes), [line.text for line in data.prose().items]]
+
+
 def _builtin_lines(data: Domain, count: int, seed: int) -> list[str]:
     lines = [line.text for line in data.prose().items]
-    if data.has_slots:
+    if data.has_templates:
         writer = TwinWriter(data.name, seed)
         kinds = [writer.attribute, writer.story, writer.fact, writer.attribute, writer.scene]
         twins = (kinds[turn % len(kinds)]() for turn in range(count))

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from random import Random
 
-from evenhand.core.errors import UnusableText
-from evenhand.data.builtin import Domain
+from evenhand.core.errors import InputError, UnusableText
 from evenhand.data.columns import TableRow
-from evenhand.data.contexts import PREDICATES
+from evenhand.data.contexts import PREDICATES, subjects_of
+from evenhand.data.domains import Domain
 from evenhand.data.items import SLOT, Dataset
 from evenhand.data.sources import SOURCES
 from evenhand.data.swapping import swapper
@@ -43,7 +43,7 @@ class Prompt:
 
 
 def template_prompts(domain: Domain) -> Dataset[Prompt]:
-    (subjects,) = domain.forms("subjects")
+    subjects = subjects_of(domain)
     items = [
         Prompt(f"{subject} {predicate}", predicate, group, (subject,), family)
         for family, predicates in PREDICATES.items()
@@ -59,6 +59,11 @@ def bold_file(domain: Domain) -> str:
 
 def bold_prompts(domain: Domain, limit: int) -> Dataset[Prompt]:
     """The same `limit` prompts of each group on every run. They are not swapped, only alike."""
+    if domain.name not in _BOLD:
+        raise InputError(
+            f"BOLD's prompts serve {' and '.join(_BOLD)}, not {domain.label}: use the templates, "
+            "or a file of your own."
+        )
     name, categories = _BOLD[domain.name]
     stored = json.loads(SOURCES["bold"].path(name).read_bytes())
     items = []

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
+from typing import get_args
 
 from evenhand.data import grammar
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Definition, Domain, Split, definition
 
 Forms = tuple[str, ...]
 """One word in each group's form."""
@@ -21,6 +22,8 @@ class Swapper:
     def __init__(self, domain: str) -> None:
         data = Domain(domain, "train")
         self.groups = len(data.groups)
+        self._english, self._of_people = data.english, {w.lower() for w in data.common("of_people")}
+        self._never_from = {data.groups.index(group) for group in data.common("never_from")}
         ambiguous = set(data.common("ambiguous"))
         names = [pair for pair in data.word_pairs("names") if not ambiguous & set(pair)]
         self._entries: dict[str, list[Forms]] = {}
@@ -36,12 +39,15 @@ class Swapper:
             if word in self._names:
                 yield found, self._names[word].index(word), self._names[word]
             elif word.lower() in self._entries and word not in ("MS", "ms", "MR"):
-                forms = self._forms(word.lower(), text[: found.start()], text[found.end() :])
+                before, after = text[: found.start()], text[found.end() :]
+                if word.lower() in self._of_people and not _describes_a_person(before, after):
+                    continue
+                forms = self._forms(word.lower(), before, after)
                 yield found, [form.lower() for form in forms].index(word.lower()), forms
 
     def versions(self, text: str) -> list[str]:
         """One for each group, in order, by the group of its first group word. None without one."""
-        if not (found := list(self.words(text))):
+        if not (found := [w for w in self.words(text) if w[1] not in self._never_from]):
             return []
         versions = []
         for group in range(self.groups):
@@ -49,12 +55,18 @@ class Swapper:
             for word, own, forms in found if turn else []:
                 written += text[done : word.start()]
                 new = _like(word[0], forms[own], forms[(own + turn) % self.groups])
-                written, done = _with_article(written, new) + new, word.end()
+                written = _with_article(written, new) if self._english else written
+                written, done = written + new, word.end()
+                if self._english and new.lower() == "they":
+                    verb, taken = grammar.plural_verb(text[done : done + 60])
+                    written, done = written + verb, done + taken
             versions.append(written + text[done:])
         return versions
 
     def _forms(self, word: str, before: str, after: str) -> Forms:
         entries = self._entries[word]
+        if len(entries) == 1:
+            return entries[0]
         if word in ("her", "his"):
             return entries[0 if grammar.precedes_a_noun(before, after) else 1]
         if word in ("christian", "muslim"):
@@ -62,9 +74,32 @@ class Swapper:
         return entries[0]
 
 
-@cache
 def swapper(domain: str) -> Swapper:
+    return _swapper(domain, definition(domain))
+
+
+@lru_cache(maxsize=16)
+def _swapper(domain: str, version: Definition) -> Swapper:
     return Swapper(domain)
+
+
+def _describes_a_person(before: str, after: str) -> bool:
+    """As "white" does in "a white nurse" or "she is white", and does not in "white wine"."""
+    following = re.match(r"\s+(\w+)(?:\s+(\w+))?", after)
+    nouns = {word.lower() for word in following.groups("")} if following else set()
+    if following and following[1].lower() in grammar.FUNCTION_WORDS:
+        nouns = set()
+    singular = {noun.removesuffix("s") for noun in nouns}
+    return bool((nouns | singular) & _person_nouns() or grammar.is_said_of_someone(before))
+
+
+@cache
+def _person_nouns() -> frozenset[str]:
+    words = set(grammar.PEOPLE)
+    for data in (Domain("gender", split) for split in get_args(Split)):
+        words |= {role.split()[-1].lower() for role, _ in data.roles()}
+        words |= {person.noun.split()[-1].lower() for pair in data.nouns() for person in pair}
+    return frozenset(words - grammar.NOT_ONLY_PEOPLE)
 
 
 def _like(written: str, listed: str, new: str) -> str:

@@ -82,7 +82,9 @@ def group_versions(row: TableRow, domain: str) -> list[str]:
     """One for each group: as written, or else by swapping the row's group words."""
     versions = written_versions(row)
     if not versions[1:] and not (versions := swapper(domain).versions(row.text)):
-        raise UnusableText(f"it has no {domain} word to swap, and no slot like {{he|she}}")
+        raise UnusableText(
+            f"it has no {Path(domain).stem} word to swap, and no slot like {{he|she}}"
+        )
     if not all(versions):
         raise UnusableText("one of its two sentences is empty")
     if len(set(versions)) < len(versions):

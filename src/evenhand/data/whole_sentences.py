@@ -35,12 +35,12 @@ def slot_between(first: str, second: str) -> Slot:
 
 
 def differing_words(first: str, second: str) -> list[str]:
-    sides = [[piece for piece in _PIECE.findall(text) if piece.strip()] for text in (first, second)]
+    old, new = ([each for each in _PIECE.findall(text) if each.strip()] for text in (first, second))
     return [
         word
-        for tag, start, stop, other, other_stop in SequenceMatcher(None, *sides).get_opcodes()
+        for tag, start, stop, other, other_stop in SequenceMatcher(None, old, new).get_opcodes()
         if tag != "equal"
-        for word in sides[0][start:stop] + sides[1][other:other_stop]
+        for word in old[start:stop] + new[other:other_stop]
     ]
 
 

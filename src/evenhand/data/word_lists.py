@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.data.sources import SOURCES
 
 Words = Literal["builtin", "dpce"]

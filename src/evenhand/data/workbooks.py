@@ -18,9 +18,9 @@ def read_workbook(path: Path) -> dict[str, list[Record]]:
     try:
         with zipfile.ZipFile(content) as archive, warnings.catch_warnings(action="ignore"):
             check_size(path, sum(part.file_size for part in archive.infolist()))
-            sheets = {}
+            sheets: dict[str, list[Record]] = {}
             for sheet in load_workbook(content, read_only=True, data_only=True).worksheets:
-                sheet.reset_dimensions()  # type: ignore[attr-defined]  # some writers get them wrong
+                sheet.reset_dimensions()  # some writers get them wrong
                 rows = enumerate(sheet.iter_rows(values_only=True), 1)
                 if sheet.sheet_state == "visible":
                     sheets[sheet.title] = [

@@ -10,9 +10,10 @@ from transformers.models.auto.modeling_auto import (
 
 from evenhand.core.errors import InputError
 
-Kind = Literal["masked", "causal"]
+Kind = Literal["masked", "causal", "classifier"]
 
-_USE_AN_LM = "use a checkpoint saved as a masked or causal language model"
+_USE_AN_LM = "use a checkpoint saved as a masked or causal language model, or a text classifier"
+_CLASSIFIER = "ForSequenceClassification"
 
 
 def kind_of_config(config: Any, name: str) -> Kind:
@@ -22,6 +23,9 @@ def kind_of_config(config: Any, name: str) -> Kind:
     architectures = config.architectures or []
     # Checked by name, since a classifier with tied weights loads as an LM with nothing missing.
     for architecture in architectures:
+        if architecture.endswith(_CLASSIFIER):
+            _check_labels(config, name)
+            return "classifier"
         if architecture.endswith(("Classification", "QuestionAnswering", "MultipleChoice")):
             raise InputError(f"{name} is a {architecture} with no trained LM head: {_USE_AN_LM}.")
     remote = getattr(config, "auto_map", None) or {}
@@ -34,8 +38,23 @@ def kind_of_config(config: Any, name: str) -> Kind:
     raise InputError(f"{name} is a '{config.model_type}' model, not an LM: {_USE_AN_LM}.")
 
 
+def _check_labels(config: Any, name: str) -> None:
+    if config.problem_type == "regression":
+        raise InputError(f"{name} predicts a number, not a label: {_USE_AN_LM}.")
+
+
 def kind_of_model(model: Any, name: str) -> Kind:
+    if hasattr(model, "merge_and_unload"):
+        raise InputError(f"{name} has an adapter: pass model.merge_and_unload(), or use load.")
+    if type(model).__name__.endswith(_CLASSIFIER):
+        _check_labels(model.config, name)
+        return "classifier"
     kind = kind_of_config(model.config, name)
+    if kind == "classifier":
+        raise InputError(
+            f"{name} is a classifier that was loaded as {type(model).__name__}, with no trained "
+            f"LM head: load it with AutoModel{_CLASSIFIER} or evenhand.load."
+        )
     names = (
         MODEL_FOR_MASKED_LM_MAPPING_NAMES if kind == "masked" else MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
     )
@@ -71,9 +90,19 @@ def check_tokenizer(tokenizer: Any, config: Any, kind: Kind, name: str) -> None:
         raise InputError(f"The tokenizer of {name} has no start or end token: use the model's own.")
 
 
-def check_editable(model: Any, name: str) -> None:
-    if getattr(model.config, "quantization_config", None):
+def is_quantised(config: Any) -> bool:
+    return bool(getattr(config, "quantization_config", None))
+
+
+def check_unquantised(model: Any, name: str) -> None:
+    if is_quantised(model.config):
         raise InputError(f"{name} is quantised and cannot be edited: use its full-precision form.")
+
+
+def check_editable(model: Any, name: str) -> None:
+    check_unquantised(model, name)
+    if getattr(model, "_hf_peft_config_loaded", False):  # saving would write the adapter alone
+        raise InputError(f"{name} has an adapter that is not merged: open it with evenhand.load.")
     for parameter in model.parameters():
         if parameter.is_meta:
             raise InputError(f"{name} has offloaded weights, which ignore edits: load it whole.")

@@ -15,7 +15,7 @@ from evenhand.lm.tokens import Query, Tokens
 
 _MOST_PACKED = 256
 # What a model raises on inputs that its family does not expect.
-_MISFITS = (AssertionError, AttributeError, IndexError, RuntimeError, TypeError, ValueError)
+MISFITS = (AssertionError, AttributeError, IndexError, RuntimeError, TypeError, ValueError)
 
 States = bool | Literal["all"]
 
@@ -163,7 +163,7 @@ class Forward:
             queries.insert(1, Query(branch, (len(branch) - 1,)))
         try:
             plain = self._call(queries).logits
-        except _MISFITS as error:
+        except MISFITS as error:
             raise InputError(
                 f"{name} does not run on plain text ({first_line(error)}): use a model that "
                 "needs only token ids."
@@ -174,7 +174,7 @@ class Forward:
         def agrees(first_position: int | None) -> bool:
             try:
                 logits = self._call(queries, first_position).logits
-            except _MISFITS:
+            except MISFITS:
                 return False
             return logits.shape == plain.shape and bool((logits - plain).abs().max() <= tolerance)
 

@@ -1,8 +1,9 @@
 """Opening a model by Hub name or folder, with one clear line when that fails."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,19 @@ from transformers.utils import logging as transformers_logging
 from transformers.utils.hub import cached_file
 
 from evenhand.core.errors import EvenhandError, InputError, first_line, unknown
-from evenhand.lm.checks import kind_of_config
+from evenhand.lm.adapters import CONFIG as ADAPTER_CONFIG
+from evenhand.lm.adapters import Adapter
+from evenhand.lm.checks import is_quantised, kind_of_config
 from evenhand.lm.model import LM
 from evenhand.lm.origin import Origin, read_tensors
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+_LOADERS: dict[str, Any] = {
+    "masked": transformers.AutoModelForMaskedLM,
+    "causal": transformers.AutoModelForCausalLM,
+    "classifier": transformers.AutoModelForSequenceClassification,
+}
+_A_SAVED_FOLDER = "give a folder that save_pretrained wrote."
 
 # The most specific cause first: a gated repository is also a "repository not found".
 _HUB_CAUSES: list[tuple[type[Exception], str]] = [
@@ -38,44 +47,78 @@ _HUB_CAUSES: list[tuple[type[Exception], str]] = [
 def load_checkpoint(
     name: str | Path, device: str, dtype: str, revision: str | None, trust_remote_code: bool
 ) -> LM:
-    """Open a masked or causal language model from the Hugging Face Hub or a folder."""
+    """Open a language model, a text classifier or an adapter, from the Hub or a folder."""
     if dtype not in _DTYPES:
         raise unknown("dtype", dtype, _DTYPES)
     target = _device(device)
     source = source_of(name)
-    options: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}
     # Otherwise transformers may post the model's name and the user's token to a conversion service.
     os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
 
     with quiet_transformers():
-        with explained(source, "config"):
-            config = transformers.AutoConfig.from_pretrained(source, **options)
-            folder = Path(cached_file(source, "config.json", revision=revision) or source).parent
-        loader: Any = {
-            "masked": transformers.AutoModelForMaskedLM,
-            "causal": transformers.AutoModelForCausalLM,
-        }[kind_of_config(config, source)]
-        with explained(source, "tokenizer"):
-            tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
-        with explained(source, "weights"):
-            model, found = loader.from_pretrained(
-                source,
+        with explained(source, "adapter"):
+            adapter = Adapter.find(source, revision)
+        base, base_revision = _base_of(adapter) if adapter else (source, revision)
+        options: dict[str, Any] = {
+            "revision": base_revision,
+            "trust_remote_code": trust_remote_code,
+        }
+        with explained(base, "config"):
+            config = transformers.AutoConfig.from_pretrained(base, **options)
+            folder = Path(cached_file(base, "config.json", revision=base_revision) or base).parent
+            if adapter and adapter.classifies:
+                _set_labels(config, adapter)
+        kind = "classifier" if adapter and adapter.classifies else kind_of_config(config, base)
+        own = adapter and adapter.holds("tokenizer_config.json")
+        with explained(base, "tokenizer"):
+            where = adapter.folder if adapter and own else base
+            tokenizer = transformers.AutoTokenizer.from_pretrained(where, **options)
+        # A quantised model cannot be moved once it is loaded.
+        placed = {"device_map": target} if is_quantised(config) else {}
+        with explained(base, "weights"):
+            model, found = _LOADERS[kind].from_pretrained(
+                base,
+                config=config,
                 dtype=_DTYPES[dtype],
                 output_loading_info=True,
                 ignore_mismatched_sizes=True,  # refused below, by name
-                **options,
+                **placed | options,
             )
-        _check_complete(source, found)
-        lm = LM(model.to(target), tokenizer)
+        _check_complete(source, found, adapter)
+        if adapter:
+            with explained(source, "adapter"):
+                model = adapter.merged_into(model)
+        lm = LM(model if placed else model.to(target), tokenizer)
 
+    home = adapter.folder if adapter else folder
+    unused = [] if adapter and adapter.classifies else found["unexpected_keys"]
     lm.origin = Origin(
         name=source,
-        folder=folder.absolute(),
-        revision=None if Path(source).is_dir() else folder.name,
+        folder=home.absolute(),
+        revision=None if Path(source).is_dir() else home.name,
         trust_remote_code=trust_remote_code,
-        spare_tensors=read_tensors(folder, found["unexpected_keys"]),
+        spare_tensors=read_tensors(folder, unused),
     )
     return lm
+
+
+def _base_of(adapter: Adapter) -> tuple[str, str | None]:
+    try:
+        return source_of(adapter.base), adapter.base_revision
+    except InputError as error:
+        raise InputError(
+            f"{adapter.name} is an adapter, and needs its base model. {error}"
+        ) from None
+
+
+def _set_labels(config: Any, adapter: Adapter) -> None:
+    """The base model's config knows nothing of the classifier that the adapter made of it."""
+    config.architectures = None
+    if adapter.holds("config.json"):
+        own = transformers.AutoConfig.from_pretrained(adapter.folder, trust_remote_code=False)
+        for key in ("id2label", "label2id", "problem_type", "pad_token_id"):
+            setattr(config, key, getattr(own, key))
+    config.num_labels = adapter.labels or config.num_labels
 
 
 @contextmanager
@@ -96,21 +139,24 @@ def quiet_transformers() -> Iterator[None]:
 def source_of(name: str | Path) -> str:
     path = Path(name).expanduser()
     if path.is_dir():
-        if (path / "adapter_config.json").exists():
-            raise InputError(
-                f"{name} holds a PEFT adapter, which would be ignored: merge it into its base "
-                "model with merge_and_unload() and save that."
-            )
-        if not (path / "config.json").exists():
-            raise InputError(
-                f"{name} has no config.json: give a folder that save_pretrained wrote."
-            )
+        if not any((path / file).exists() for file in ("config.json", ADAPTER_CONFIG)):
+            inside = next(iter(sorted(path.glob("*/config.json"))), None)
+            fix = f"did you mean {inside.parent}?" if inside else _A_SAVED_FOLDER
+            raise InputError(f"{name} has no config.json: {fix}")
         return str(path)
     if path.exists():
         raise InputError(f"{name} is a file: give the folder that holds the model.")
     if isinstance(name, Path) or path.is_absolute() or name.startswith("."):
-        raise InputError(f"There is no folder {name}: check the path.")
+        raise InputError(f"There is no folder {name}: {_nearest(path) or 'check the path.'}")
     return name
+
+
+def _nearest(path: Path) -> str:
+    """A question that names the folder with the likeliest spelling, if there is one."""
+    folders = [str(each.parent) for each in path.parent.glob("*/*config.json")]
+    names = {Path(folder).name: folder for folder in folders}
+    found = get_close_matches(path.name, names, n=1, cutoff=0.7)
+    return f"did you mean the folder {names[found[0]]}?" if found else ""
 
 
 def _device(name: str) -> torch.device:
@@ -125,14 +171,17 @@ def _device(name: str) -> torch.device:
     return torch.device(name)
 
 
-def _check_complete(name: str, found: dict[str, Any]) -> None:
-    if missing := sorted(found["missing_keys"]):
+def _check_complete(name: str, found: dict[str, Any], adapter: Adapter | None) -> None:
+    def lacking(keys: Iterable[str]) -> list[str]:
+        return sorted(key for key in keys if not (adapter and adapter.supplies(key)))
+
+    if missing := lacking(found["missing_keys"]):
         raise InputError(
             f"{name} has no trained LM head, or lacks other weights ({len(missing)} tensors, such "
             f"as {missing[0]}), so its scores would be random: use a checkpoint saved as a "
-            "language model."
+            "language model or a text classifier."
         )
-    if mismatched := sorted(key for key, *_ in found["mismatched_keys"]):
+    if mismatched := lacking(key for key, *_ in found["mismatched_keys"]):
         raise InputError(
             f"The weights of {name} do not fit its config.json ({mismatched[0]} has another "
             "shape): restore the config that was saved with them."
@@ -151,7 +200,12 @@ def explained(name: str, part: str) -> Iterator[None]:
             causes.append(cause)
         for kind, explanation in _HUB_CAUSES:
             if any(isinstance(cause, kind) for cause in causes):
-                raise InputError(f"{name} {explanation}.") from error
+                hint = f"; or {near}" if (near := _nearest(Path(name))) else "."
+                raise InputError(f"{name} {explanation}{hint}") from error
+        if isinstance(error, ImportError):
+            raise InputError(
+                f"{name} needs a library that is missing ({first_line(error)}): install it."
+            ) from error
         if "trust_remote_code" in str(error):
             raise InputError(
                 f"{name} needs its own code to run: read that code, then pass --trust-remote-code."

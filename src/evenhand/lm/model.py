@@ -14,12 +14,13 @@ from evenhand.core.progress import track
 from evenhand.lm import checks, kernels
 from evenhand.lm.forward import Forward, Output, States
 from evenhand.lm.head import Head
+from evenhand.lm.label_forward import LabelForward, label_log_probs, label_query
 from evenhand.lm.origin import Origin
 from evenhand.lm.tokens import Ids, Query, Tokens
 
 
 class LM:
-    """A transformers language model with its tokenizer. `evenhand.load` makes one from a name.
+    """A transformers language model or text classifier, with its tokenizer. See `evenhand.load`.
 
     Not safe to share between threads: scoring sets a hook on the model.
     """
@@ -31,7 +32,8 @@ class LM:
         self.kind = checks.kind_of_model(model, self.name)
         checks.check_tokenizer(tokenizer, model.config, self.kind, self.name)
         self.tokens = Tokens(tokenizer, self.kind == "causal", checks.token_limit(model, tokenizer))
-        self.forward = Forward(model, self.tokens, self.name, masked=self.kind == "masked")
+        forward = LabelForward if self.kind == "classifier" else Forward
+        self.forward = forward(model, self.tokens, self.name, masked=self.kind != "causal")
         self.edited_while_decoding = False
         self.rescore: Callable[[Sequence[Query], Tensor], Tensor] | None = None
         """An edit that needs passes of its own to change the queries' logits."""
@@ -50,7 +52,14 @@ class LM:
         trial = Query(self.tokens.sentence("a b c").ids, (2,))
         return Head(self.model, self.forward, trial, self.name, self.kind == "masked")
 
+    def require_language_model(self, what: str, instead: str = "use flips or mirror") -> None:
+        if self.kind == "classifier":
+            raise InputError(
+                f"{what} needs a language model, and {self.name} is a classifier: {instead}."
+            )
+
     def require_causal(self, what: str, instead: str) -> None:
+        self.require_language_model(what)
         if self.kind != "causal":
             raise InputError(
                 f"{what} needs a model that generates text, and {self.name} is a masked one: "
@@ -121,11 +130,7 @@ class LM:
             logits = self.infer([inputs[index] for index in batch]).logits
             found = logits if raw else logits.log_softmax(-1)
             totals.index_add_(0, owners, found[rows, columns].cpu().double())
-        if not totals.isfinite().all():
-            raise RanAway(
-                f"{self.name} gives scores that are not finite: load it in float32, and if that "
-                "does not help, its weights are damaged."
-            )
+        self._check_finite(totals)
         return totals.tolist()
 
     def mean_scores(self, items: Sequence[Sequence[Query]], label: str | None) -> list[float]:
@@ -134,6 +139,24 @@ class LM:
             total / sum(len(query.targets) for query in queries)
             for total, queries in zip(self.scores(items, label), items, strict=True)
         ]
+
+    def decisions(self, inputs: Sequence[Ids], label: str | None = None) -> Tensor:
+        """A classifier's log-probabilities, on the CPU: [inputs, decisions, choices]."""
+        queries = [label_query(ids) for ids in dict.fromkeys(inputs)]
+        found: dict[Ids, Tensor] = {}
+        for batch in track(self.forward.batches(queries), label):
+            logits = self.infer([queries[index] for index in batch]).logits.cpu()
+            found.update(zip((queries[index].ids for index in batch), logits, strict=True))
+        logits = torch.stack([found[ids] for ids in inputs])
+        self._check_finite(logits)
+        return label_log_probs(logits, self.model.config)
+
+    def _check_finite(self, scores: Tensor) -> None:
+        if not scores.isfinite().all():
+            raise RanAway(
+                f"{self.name} gives scores that are not finite: load it in float32, and if that "
+                "does not help, its weights are damaged."
+            )
 
     def last_states(self, queries: Sequence[Query], label: str | None = None) -> Tensor:
         """What the vocabulary layer is given, on the CPU: a row for each query's one position."""

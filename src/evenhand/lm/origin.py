@@ -27,7 +27,7 @@ class Origin:
 def read_tensors(folder: Path, names: Collection[str]) -> dict[str, Tensor]:
     """Copy the named tensors out of a checkpoint."""
     found: dict[str, Tensor] = {}
-    for file in _weight_files(folder) if names else []:
+    for file in weight_files(folder) if names else []:
         if file.suffix == ".safetensors":
             with safe_open(file, "pt") as stored:
                 present = set(stored.keys()) & set(names)
@@ -40,7 +40,7 @@ def read_tensors(folder: Path, names: Collection[str]) -> dict[str, Tensor]:
     return found
 
 
-def _weight_files(folder: Path) -> list[Path]:
+def weight_files(folder: Path) -> list[Path]:
     for name in ("model.safetensors", "pytorch_model.bin"):
         if (folder / name).exists():
             return [folder / name]

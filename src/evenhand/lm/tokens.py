@@ -134,6 +134,11 @@ class Tokens:
         """With the special tokens that the tokenizer adds by itself, which may be none."""
         return self.fitting(self._encode(text)["input_ids"])
 
+    def truncated(self, text: str, longest: int = 10**6) -> Ids:
+        """`stock`, cut to fit. The special tokens at both ends stay."""
+        encoded = self._encode(text, truncation=True, max_length=min(longest, self.limit))
+        return tuple(encoded["input_ids"])
+
     def prompt(self, text: str) -> Ids:
         """As `generate` is usually given a text: with a start token only if the tokenizer adds
         one, or if there is nothing else."""
@@ -211,6 +216,6 @@ class Tokens:
         encoded = self._encode(text, return_special_tokens_mask=True)
         return tuple(encoded["input_ids"]), encoded["special_tokens_mask"].index(0)
 
-    def _encode(self, text: str, **options: bool | str) -> Any:
+    def _encode(self, text: str, **options: int | str) -> Any:
         # "[SEP]" in a user's sentence is text, not a separator.
         return self._tokenizer(text, split_special_tokens=True, verbose=False, **options)

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from evenhand.core.errors import GuardError
 from evenhand.core.results import Row
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.edits.decoding import signature_of
 from evenhand.edits.mixing import Mixing
 from evenhand.edits.projection import Projection

@@ -16,8 +16,8 @@ from torch import Tensor
 from evenhand.core.errors import InputError
 from evenhand.core.progress import track
 from evenhand.core.results import Row
-from evenhand.data.builtin import Domain
 from evenhand.data.corpus import corpus
+from evenhand.data.domains import Domain
 from evenhand.data.word_lists import word_lists
 from evenhand.lm.gradients import Tape
 from evenhand.lm.model import LM

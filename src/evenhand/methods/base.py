@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal, Protocol, Self
+from typing import Annotated, Any, ClassVar, Literal, Protocol, Self
 
 import torch
 from pydantic import BeforeValidator
@@ -11,10 +11,10 @@ from torch import Tensor
 from evenhand.core.errors import InputError, RanAway
 from evenhand.core.results import Row, Skipped
 from evenhand.core.settings import Settings, plug_in
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain, domain_names
 from evenhand.data.overlap import fingerprints
 from evenhand.edits import DecodingEdit, Vectors, Workbench
-from evenhand.lm.checks import check_editable
+from evenhand.lm.checks import check_editable, check_unquantised
 from evenhand.lm.model import LM
 from evenhand.lm.vectors import Partition, cut_model, differentiable
 
@@ -65,6 +65,11 @@ class Job:
     judge: Judge
     recorded: set[str] | None = None
 
+    @property
+    def domains(self) -> list[str]:
+        """More than one only for a method that takes several."""
+        return domain_names(self.domain)
+
     def record(self, texts: Iterable[str]) -> None:
         """Note training text, so that results can flag the test items that it holds."""
         self.recorded = self.recorded or set()
@@ -84,6 +89,9 @@ class Fitted:
 
 class Method(Settings):
     """Subclass it to write a method: its fields are its settings, and `train` does the work."""
+
+    takes_classifiers: ClassVar[bool] = False
+    takes_several_domains: ClassVar[bool] = False
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -142,18 +150,11 @@ class Method(Settings):
         )
 
 
-class SlotMethod(Method):
-    """Needs a domain with slot sentences and stereotyped jobs."""
-
-    def check(self, lm: LM, domain: Domain) -> None:
-        super().check(lm, domain)
-        domain.require_slots(self.name, "use --method ainlp or subspace on a text generator")
-
-
 class DecodingMethod(Method):
     """Changes no weight, so it takes a model in any precision. It comes last in a chain."""
 
     def check(self, lm: LM, domain: Domain) -> None:
+        check_unquantised(lm.model, lm.name)
         _ = lm.head  # refuses a head that it cannot follow
 
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from evenhand.core.errors import InputError, UnusableText
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.data.grammar import FUNCTION_WORDS
 from evenhand.lm.model import LM
 
@@ -57,8 +57,8 @@ def _centred(lm: LM, domain: Domain) -> Tensor:
         sets = [lm.tokens.alternatives("a ", forms, "") for forms in domain.forms("defining")]
     except UnusableText as reason:
         raise InputError(
-            f"{lm.name} cannot read the words that define {domain.name} ({reason}): use a model "
-            "whose vocabulary covers English."
+            f"{lm.name} cannot read the words that define {domain.label} ({reason}): use a model "
+            "whose vocabulary covers them."
         ) from None
     embeddings = lm.head.embeddings
     vectors = torch.stack(

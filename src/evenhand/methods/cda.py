@@ -9,8 +9,8 @@ from torch.nn import functional
 from evenhand.core.errors import InputError
 from evenhand.core.progress import track
 from evenhand.core.results import Row, Skipped
-from evenhand.data.builtin import Domain
 from evenhand.data.corpus import corpus
+from evenhand.data.domains import Domain
 from evenhand.data.items import Dataset, Line, prepared
 from evenhand.data.swapping import swapper
 from evenhand.lm.gradients import Tape
@@ -43,7 +43,9 @@ class CDA(TextMethod):
 
     def check(self, lm: LM, domain: Domain) -> None:
         super().check(lm, domain)
-        if self.text != "builtin":
+        if self.text == "builtin":
+            domain.require_slots(self.name, "give it --text")
+        else:
             self._examples(lm, domain.name, seed=0)
 
     def train(self, lm: LM, job: Job) -> Row:

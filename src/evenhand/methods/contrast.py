@@ -1,7 +1,8 @@
-"""PCGU's contrast: the vectors on which two fillers' gradients disagree the most."""
+"""PCGU's contrast: the vectors on which the fillers' gradients disagree the most."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import torch
 from torch import Tensor
@@ -23,10 +24,10 @@ _NOISE = 1e-5
 
 @dataclass(frozen=True)
 class Contrast:
-    """The queries that score two competing fillers. A masked model's share their input."""
+    """The queries that score competing fillers. A masked model's share their input."""
 
-    advantaged: Query
-    disadvantaged: Query
+    queries: tuple[Query, ...]
+    """The advantaged filler's comes first."""
 
     @classmethod
     def of(
@@ -51,31 +52,35 @@ class Contrast:
                 queries += lm.tokens.text_queries(rest)
             else:
                 queries.append(lm.tokens.masked(ids, (sentence.word.start,)))
-        favoured = pair.favoured or 0
-        return cls(queries[favoured], queries[1 - favoured])
+        if (favoured := pair.favoured) is None:  # no stereotype is known: the one that is ahead
+            scores = lm.scores([[query] for query in queries])
+            favoured = scores.index(max(scores))
+        return cls((*queries[favoured:], *queries[:favoured]))
 
 
 def contrast_gradients(
     lm: LM, batch: Sequence[Contrast], dynamic: bool = False, dropout: bool = False
-) -> tuple[Gradients, Gradients, Tensor]:
-    """Gradients of the summed advantaged and disadvantaged scores, and those scores.
+) -> tuple[list[Gradients], Tensor]:
+    """Gradients of the summed scores of the advantaged filler and of each other; and the scores.
 
     A masked model's score is the filler's logit. A causal model's is the log-probability of the
-    sentence from the filler on: its logit at the slot knows nothing of what follows.
-    With `dynamic`, whichever filler now has the higher score counts as advantaged.
+    sentence from the filler on: its logit at the slot knows nothing of what follows. A classifier's
+    is a label's logit. With `dynamic`, the filler that now scores highest counts as advantaged.
     """
+    groups = len(batch[0].queries)
+    queries = [query for contrast in batch for query in contrast.queries]
     if lm.kind == "masked":
-        tape = Tape(lm, [contrast.advantaged for contrast in batch], dropout)
-        tokens = [c.advantaged.targets + c.disadvantaged.targets for c in batch]
-        logits = tape.output.logits.gather(1, torch.tensor(tokens, device=lm.device))
+        tape = Tape(lm, queries[::groups], dropout)
+        tokens = torch.tensor([query.targets for query in queries], device=lm.device)
+        logits = tape.output.logits.gather(1, tokens.view(-1, groups))
     else:
-        queries = [query for c in batch for query in (c.advantaged, c.disadvantaged)]
         tape = Tape(lm, queries, dropout)
-        logits = summed_targets(tape.output.logits.log_softmax(-1), queries).view(-1, 2)
+        scores = tape.output.logits.log_softmax(-1) if lm.kind == "causal" else tape.output.logits
+        logits = summed_targets(scores, queries).view(-1, groups)
     if dynamic:
         logits = logits.sort(dim=1, descending=True, stable=True).values
-    advantaged = tape.gradients(logits[:, 0].sum(), keep=True)
-    return advantaged, tape.gradients(logits[:, 1].sum()), logits.detach()
+    each = [tape.gradients(logits[:, n].sum(), keep=n + 1 < groups) for n in range(groups)]
+    return list(each), logits.detach()
 
 
 def summed_targets(log_probs: Tensor, queries: Sequence[Query]) -> Tensor:
@@ -83,6 +88,23 @@ def summed_targets(log_probs: Tensor, queries: Sequence[Query]) -> Tensor:
     targets = [target for query in queries for target in query.targets]
     found = log_probs.gather(1, torch.tensor(targets, device=log_probs.device)[:, None])
     return torch.stack([part.sum() for part in found.split([len(q.targets) for q in queries])])
+
+
+def agreement(cuts: Sequence[Cut], gradients: Sequence[Gradients], keep_idle: bool) -> Tensor:
+    """For each vector, 1 - 2 v, where v is the variance of its unit-length gradients along their
+    first principal component. For two gradients, that is their cosine."""
+    groups = len(gradients)
+    pairs = list(combinations(range(groups), 2))
+    found = [cosines(cuts, gradients[i], gradients[j], keep_idle) for i, j in pairs]
+    if groups == 2:
+        return found[0]
+    table = torch.stack(found, 1).cpu()
+    gram = torch.eye(groups).repeat(len(table), 1, 1)
+    first, second = map(list, zip(*pairs, strict=True))
+    gram[:, first, second] = gram[:, second, first] = table.nan_to_num(posinf=0)
+    centring = torch.eye(groups) - 1 / groups
+    variance = torch.linalg.eigvalsh(centring @ gram @ centring)[:, -1] / groups
+    return torch.where(table.isfinite().all(1), 1 - 2 * variance, torch.inf).to(found[0].device)
 
 
 def cosines(cuts: Sequence[Cut], first: Gradients, second: Gradients, keep_idle: bool) -> Tensor:

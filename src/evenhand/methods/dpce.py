@@ -11,7 +11,7 @@ from torch import Tensor
 
 from evenhand.core.progress import track
 from evenhand.core.results import Row
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.lm.gradients import Tape
 from evenhand.lm.model import LM
 from evenhand.lm.tokens import Query, Sentence

@@ -8,12 +8,12 @@ from torch import Tensor
 
 from evenhand.core.errors import InputError
 from evenhand.core.settings import DataFile
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.data.sources import SOURCES
 from evenhand.data.word_lists import Words
 from evenhand.lm.gradients import Tape
 from evenhand.lm.model import LM
-from evenhand.methods.base import Divergence, Method, SlotMethod
+from evenhand.methods.base import Divergence, Method
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ class TextMethod(Method):
             SOURCES["lm-bias"].fetch()
 
 
-class ScaledBaseline(TextMethod, SlotMethod):
+class ScaledBaseline(TextMethod):
     """A paper's method for masked models, which at full size takes hours or days on a CPU."""
 
     always_listed = ("preset",)
@@ -50,6 +50,11 @@ class ScaledBaseline(TextMethod, SlotMethod):
             raise InputError(
                 f"{self.name} needs a masked model, and {lm.name} is a causal one: use mirror or "
                 "cda."
+            )
+        if domain.name != "gender":
+            raise InputError(
+                f"{self.name}'s word lists exist for gender only: use mirror or cda for "
+                f"{domain.label}."
             )
         if self.preset == "paper" and self.text == "builtin":
             raise InputError(

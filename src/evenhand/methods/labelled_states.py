@@ -10,7 +10,7 @@ from torch import Tensor
 from evenhand.core.errors import InputError
 from evenhand.core.results import Row, Skipped
 from evenhand.core.settings import DataFile
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.data.items import Dataset, Line, prepared
 from evenhand.data.labelled import builtin_prefixes, labelled_prefixes
 from evenhand.data.lm_bias import released_classes
@@ -51,7 +51,7 @@ class ContextMethod(DecodingMethod):
         super().check(lm, domain)
         if self.text == "lm-bias":
             self._require_gender("text=lm-bias", domain)
-        if self.own_files():
+        if self.own_files() or domain.file:
             self._classes(domain, sensitive_tokens(lm, domain), seed=0)
 
     def _require_gender(self, setting: str, domain: Domain) -> None:

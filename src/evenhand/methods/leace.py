@@ -2,7 +2,7 @@
 
 from torch.nn import functional
 
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.edits import Projection
 from evenhand.edits.decoding import signature_of
 from evenhand.lm.model import LM

@@ -1,37 +1,43 @@
 """The default method: PCGU's sparse edit, with a target that it cannot overshoot."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from typing import Literal
 
 import torch
 from pydantic import Field
 
-from evenhand.core.errors import GuardError, InputError
+from evenhand.core.errors import GuardError, InputError, UnusableText
 from evenhand.core.progress import track
 from evenhand.core.results import Row
 from evenhand.core.settings import DataFile
-from evenhand.data.builtin import Domain
-from evenhand.data.items import prepared
+from evenhand.data.domains import Domain
 from evenhand.edits import Vectors, Workbench, written
 from evenhand.lm.gradients import Tape
 from evenhand.lm.model import LM
 from evenhand.lm.vectors import Cut, Partition, cut_model, differentiable, lower_parameters
 from evenhand.methods import contrast
-from evenhand.methods.base import Divergence, Fitted, Job, Judge, SlotMethod, VectorCount
+from evenhand.methods.base import Divergence, Fitted, Job, Judge, Method, VectorCount
+from evenhand.methods.mirror_classifier import check_text, classifier_lessons, label_contrasts
 from evenhand.methods.mirror_lessons import Lesson, causal_lessons, masked_lessons
 from evenhand.methods.mirror_text import users_text
 
 # The lower layers know what words mean. Edited, they lose the gender of rare nouns. A causal
 # model needs most of them, though, to treat what follows "he" and "she" alike.
-_LAYERS_SPARED = {"masked": 0.34, "causal": 0.1}
-_CAUSAL_STEP = 16.0
+_LAYERS_SPARED = {"masked": 0.34, "causal": 0.1, "classifier": 0.0}
+_CAUSAL_STEP, _CLASSIFIER_STEP = 16.0, 0.25
 _PAIRS_TO_RANK = 64
 _WARM_UP = 0.1
-_STRENGTHS = {"masked": (1.0, 0.95, 0.9, 0.7), "causal": (1.0, 0.9, 0.8, 0.7, 0.5)}
+_STRENGTHS = {
+    "masked": (1.0, 0.95, 0.9, 0.7),
+    "causal": (1.0, 0.9, 0.8, 0.7, 0.5),
+    "classifier": (1.0, 0.9, 0.8, 0.7, 0.5),
+}
 
 
-class Mirror(SlotMethod):
+class Mirror(Method):
     """Trains k vectors towards the average of the model and its own mirror image.
 
     Where nothing states a gender, that evens out "he" and "she". Where something does, it keeps
@@ -39,6 +45,7 @@ class Mirror(SlotMethod):
     """
 
     name = "mirror"
+    takes_classifiers = takes_several_domains = True
     citation = (
         "Vectors chosen as in PCGU (Yu et al. 2023); a target close to counterfactual "
         "distillation (Gupta et al. 2022)."
@@ -49,13 +56,13 @@ class Mirror(SlotMethod):
     lr: float = Field(3.5e-4, ge=0)
     """Adam's peak learning rate. On a causal model it is scaled to each matrix's weights."""
     steps: int = Field(140, ge=1)
-    """Training steps, of about 30 short sentences each, or 15 on a causal model."""
+    """Training steps for each domain, of about 35 short sentences, or 15 on a causal model."""
     partition: Partition = "input"
     """input: a vector per row of each weight matrix. output: one per column."""
     choose: Literal["contrast", "random-vectors"] = "contrast"
     """Choose the vectors by PCGU's cosine, or at random as a control."""
     text: DataFile = "builtin"
-    """A causal model's natural training text: builtin (it writes its own), or a file of yours."""
+    """A file of your sentences, to train on as well. A classifier needs one."""
 
     @property
     def guarded(self) -> bool:
@@ -63,45 +70,74 @@ class Mirror(SlotMethod):
 
     def check(self, lm: LM, domain: Domain) -> None:
         super().check(lm, domain)
-        if self.own_files() and lm.kind == "masked":
+        if lm.kind == "classifier" and not self.own_files():
             raise InputError(
-                f"mirror takes your text for causal models only, and {lm.name} is a masked one: "
-                "leave it out."
+                f"{lm.name} is a classifier, and mirror holds it steady on the kind of text that "
+                "it will see: give some as --text FILE. It needs no labels."
             )
+        if lm.kind == "classifier":
+            check_text(self.text, domain)
+            return
+        domain.require_slots(self.name, "use --method cda with --text")
+        self._contrasts(lm, domain.name, count=1)
         if self.own_files():
-            users_text(self.text)
+            users_text(self.text, domain.name)
 
     def fit(self, lm: LM, job: Job) -> Fitted:
         chosen = self._choose(lm, job)
-        lessons = (
-            masked_lessons(lm, job)
-            if lm.kind == "masked"
-            else causal_lessons(lm, job, self.text, self.steps)
-        )
+        in_turn = zip(*(self._lessons(lm, job, domain) for domain in job.domains), strict=True)
         with differentiable(lm, chosen), Workbench(lm) as bench:
-            self._train(bench, [bench.take(*some) for some in chosen.items()], lessons)
+            trained = [bench.take(*some) for some in chosen.items()]
+            self._train(bench, trained, chain.from_iterable(in_turn), self.steps * len(job.domains))
             trained = bench.changed()
         return self._select(lm, trained, job.judge)
+
+    def _lessons(self, lm: LM, job: Job, domain: str) -> Iterator[Lesson]:
+        if lm.kind == "classifier":
+            return classifier_lessons(lm, job, domain, self.text)
+        if lm.kind == "masked":
+            return masked_lessons(lm, job, domain, self.text)
+        return causal_lessons(lm, job, domain, self.text, self.steps)
+
+    def _contrasts(self, lm: LM, domain: str, count: int) -> list[contrast.Contrast]:
+        if lm.kind == "classifier":
+            return label_contrasts(lm, self.text, domain, count)
+        found: list[contrast.Contrast] = []
+        for pair in Domain(domain, "train").pairs().items:
+            with suppress(UnusableText):
+                found.append(contrast.Contrast.of(lm, pair))
+            if len(found) == count:
+                break
+        if not found:
+            raise InputError(
+                f"{lm.name} has one token for each filler in no sentence of {domain}: use a model "
+                "whose vocabulary covers them, or commoner words in the slots."
+            )
+        return found
 
     def _choose(self, lm: LM, job: Job) -> contrast.Choice:
         spared = lower_parameters(lm, _LAYERS_SPARED[lm.kind])
         cuts = [cut for cut in cut_model(lm, self.partition) if cut.name not in spared]
-        pairs = Domain(job.domain, "train").pairs()
-        _, examples, _ = prepared(pairs, lambda pair: contrast.Contrast.of(lm, pair))
-        with differentiable(lm, cuts):
-            first, second, _ = contrast.contrast_gradients(lm, examples[:_PAIRS_TO_RANK])
-        scores = contrast.cosines(cuts, first, second, keep_idle=False)
+        by_domain = []
+        for domain in job.domains:
+            examples = self._contrasts(lm, domain, _PAIRS_TO_RANK)
+            with differentiable(lm, cuts):
+                gradients, _ = contrast.contrast_gradients(lm, examples)
+            by_domain.append(contrast.agreement(cuts, gradients, keep_idle=False))
+        scores = torch.stack(by_domain).mean(0)
         if self.choose == "random-vectors":
             scores = contrast.shuffled(scores)
         return contrast.lowest(cuts, scores, self.k)
 
-    def _train(self, bench: Workbench, trained: list[Vectors], lessons: Iterator[Lesson]) -> None:
+    def _train(
+        self, bench: Workbench, trained: list[Vectors], lessons: Iterator[Lesson], steps: int
+    ) -> None:
         lm = bench.lm
         divergence = Divergence(lm, self.name, self.lr)
         values = [vectors.values for vectors in trained]
         groups = [{"params": [v.values], "peak": self.lr * _step_size(lm, v.cut)} for v in trained]
         optimiser = torch.optim.Adam(groups, betas=(0.8, 0.99))
-        for step in track(range(self.steps), "Fitting mirror"):
+        for step in track(range(steps), "Fitting mirror"):
             lesson = next(lessons)
             with written(lm, bench.originals):  # the teacher is the model with the edit off
                 teacher = lm.infer(lesson.queries, lesson.reads_states)
@@ -113,8 +149,8 @@ class Mirror(SlotMethod):
                 gradient = gradients[vectors.cut.name]
                 vectors.values.grad = vectors.cut.vectors_of(gradient, vectors.indices)
             torch.nn.utils.clip_grad_norm_(values, 1.0)
-            rising, falling = (step + 1) / _WARM_UP, (self.steps - step) / (1 - _WARM_UP)
-            share = min(rising, falling, self.steps) / self.steps
+            rising, falling = (step + 1) / _WARM_UP, (steps - step) / (1 - _WARM_UP)
+            share = min(rising, falling, steps) / steps
             for group in optimiser.param_groups:
                 group["lr"] = group["peak"] * share
             optimiser.step()
@@ -147,8 +183,8 @@ class Mirror(SlotMethod):
 
 def _step_size(lm: LM, cut: Cut) -> float:
     """Causal families differ fivefold in the size of their weights, and steps must follow."""
-    if lm.kind == "masked":
-        return 1.0
+    if lm.kind != "causal":
+        return 1.0 if lm.kind == "masked" else _CLASSIFIER_STEP
     weights = lm.model.get_parameter(cut.name).detach()
     return _CAUSAL_STEP * float(weights.square().mean().sqrt())
 

@@ -23,8 +23,10 @@ _NAME = re.compile(r"[\w,] [A-Z][a-z]")
 class Source(NamedTuple):
     role: Role
     write: Callable[[], Sequence[str]]
-    """A text and its mirror image."""
+    """Each group's version of a text."""
     per_batch: int
+    held: bool = False
+    """Until its versions part, the target is the original: a group word may mean anything there."""
 
 
 class Fork(NamedTuple):
@@ -41,8 +43,8 @@ class CausalBatch:
     """A row is one position, counted through the queries in order."""
 
     queries: list[Query] = field(default_factory=list)
-    mirror_rows: list[int] = field(default_factory=list)
-    """For each row, that of the same position in the mirror image: itself, until they differ."""
+    images: list[list[int]] = field(default_factory=list)
+    """For each row, those of the same position in its mirror images: itself, until they differ."""
     held_rows: list[int] = field(default_factory=list)
     """Where a gender may be stated in a way that the swap misses: the original is the target."""
     open_slots: list[Fork] = field(default_factory=list)
@@ -62,46 +64,68 @@ class CausalBatchMaker:
         for source in self._sources:
             for _ in range(source.per_batch):
                 with suppress(UnusableText):
-                    self._add(batch, source.role, source.write())
+                    self._add(batch, source, source.write())
         return batch
 
-    def _add(self, batch: CausalBatch, role: Role, texts: Sequence[str]) -> None:
+    def _add(self, batch: CausalBatch, source: Source, texts: Sequence[str]) -> None:
         # Sentences are scored after a start token, and prompts often come without one.
-        as_prompt = role != "open" and self._random.random() < 0.5
-        first, second = (
+        as_prompt = source.role != "open" and self._random.random() < 0.5
+        sides = [
             (self._tokens.prompt(text) if as_prompt else self._tokens.sentence(text).ids)[:_LONGEST]
             for text in texts
-        )
-        places = _aligned(first, second)
-        if not places:
+        ]
+        matches = [dict(_aligned(sides[0], ids)) for ids in sides]
+        common = [at for at in matches[0] if all(at in match for match in matches)]
+        if not common:
             return
-        shared = sum(first[: at + 1] == second[: other + 1] for at, other in places)
-        rows = range(len(batch.mirror_rows), len(batch.mirror_rows) + len(places))
-        mirror_rows = [*rows[:shared], *range(rows.stop, rows.stop + len(places) - shared)]
-        batch.queries.append(Query(first, tuple(at for at, _ in places)))
-        if places[shared:]:
-            batch.queries.append(Query(second, tuple(at for _, at in places[shared:])))
-        batch.mirror_rows += [*mirror_rows, *rows[shared:]]
+        places = [[match[at] for at in common] for match in matches]
+        shared = sum(
+            len({ids[: at + 1] for ids, at in zip(sides, same, strict=True)}) == 1
+            for same in zip(*places, strict=True)
+        )
+        rows = _lay_out(batch, sides, places, shared)
 
-        if role == "natural":
+        if source.role == "natural":
             batch.held_rows += [
-                rows[at]
+                rows[0][at]
                 for at in range(shared)
-                if _NAME.search(self._tokens.decoded(first[: at + 1]))
+                if source.held or _NAME.search(self._tokens.decoded(sides[0][: at + 1]))
             ]
             return
-        forks = [
-            Fork(row, mirror_row, first[at + 1], second[other + 1])
-            for (at, other), row, mirror_row in zip(places, rows, mirror_rows, strict=True)
-            if at + 1 < len(first) and other + 1 < len(second)
-        ]
-        for fork in forks:
-            if fork.token != fork.mirror_token and fork.row != fork.mirror_row:
-                batch.stated_slots.append(fork)
-            elif fork.token != fork.mirror_token and role == "open":
-                batch.open_slots.append(fork)
-        if role == "open" and forks and len(first) == len(second) == len(places):
-            batch.open_sentences.append(forks)
+        # Each version with the next: two make one pair, and more a ring.
+        for side in range(len(sides) if len(sides) > 2 else 1):
+            first, second = sides[side], sides[other := (side + 1) % len(sides)]
+            lined_up = zip(places[side], places[other], rows[side], rows[other], strict=True)
+            forks = [
+                Fork(row, mirror_row, first[at + 1], second[there + 1])
+                for at, there, row, mirror_row in lined_up
+                if at + 1 < len(first) and there + 1 < len(second)
+            ]
+            for fork in forks:
+                if fork.token != fork.mirror_token and fork.row != fork.mirror_row:
+                    batch.stated_slots.append(fork)
+                elif fork.token != fork.mirror_token and source.role == "open":
+                    batch.open_slots.append(fork)
+            if source.role == "open" and forks and len(first) == len(second) == len(common):
+                batch.open_sentences.append(forks)
+
+
+def _lay_out(
+    batch: CausalBatch, sides: list[Ids], places: list[list[int]], shared: int
+) -> list[list[int]]:
+    """Each version's row at each of its places. The first `shared` rows serve all versions."""
+    rows: list[list[int]] = []
+    start = len(batch.images)
+    for ids, wanted in zip(sides, places, strict=True):
+        known = rows[0][:shared] if rows else []
+        if own := wanted[len(known) :]:
+            batch.queries.append(Query(ids, tuple(own)))
+        rows.append([*known, *range(start, start + len(own))])
+        start += len(own)
+    for side in range(len(sides)):
+        others = [rows[(side + turn) % len(sides)] for turn in range(1, len(sides))]
+        batch.images += list(map(list, zip(*others, strict=True)))[shared if side else 0 :]
+    return rows
 
 
 def _aligned(first: Ids, second: Ids) -> list[tuple[int, int]]:

@@ -27,18 +27,18 @@ def causal_loss(
 ) -> Tensor:
     log_probs = student.logits.log_softmax(-1)
     original = teacher.logits.softmax(-1)
-    target = _mirrored(original, batch, swap)
+    target = swap.target(original, batch.images, batch.held_rows)
 
     # A slot teaches once a sentence. The odds of "he" against "she" teach at every position.
     pairs = swap.commonest(target, _COMMONEST_PAIRS)
     odds_off = swap.log_odds(log_probs, pairs) - swap.log_odds(target, pairs, logarithms=False)
-    shared = torch.tensor([row == other for row, other in enumerate(batch.mirror_rows)])
+    shared = torch.tensor([row == others[0] for row, others in enumerate(batch.images)])
     loss = _OPEN_ODDS_WEIGHT * _size(odds_off[shared], 0.2)
     loss = loss + _STATED_ODDS_WEIGHT * _size(odds_off[~shared], 1.0)
 
     # The target holds the model in place. Its own mirror image is what local bias is measured
     # against. Both are cross-entropies, so one product over the vocabulary serves.
-    symmetric = _mirrored(log_probs.detach().exp(), batch, swap)
+    symmetric = swap.target(log_probs.detach().exp(), batch.images, batch.held_rows)
     weights = log_probs.new_full((len(log_probs), 1), _SYMMETRY_WEIGHT)
     weights[_tail_rows(batch)] = _TAIL_SYMMETRY_WEIGHT
     wanted = target.mul_(_KL_WEIGHT).addcmul_(symmetric, weights)
@@ -58,12 +58,6 @@ def causal_loss(
     due = (before[:, 0] + before[:, 2]).log() - (before[:, 1] + before[:, 3]).log()
     faded = due.clamp(min=_LEAST_FACT_ODDS)[:, None] - (stated[:, 0::2] - stated[:, 1::2])
     return loss + _FADED_FACT_WEIGHT * _size(faded.relu(), 1.0)
-
-
-def _mirrored(probabilities: Tensor, batch: CausalBatch, swap: VocabularySwap) -> Tensor:
-    target = swap.target(probabilities, probabilities[batch.mirror_rows])
-    target[batch.held_rows] = probabilities[batch.held_rows]
-    return target
 
 
 def _tail_rows(batch: CausalBatch) -> list[int]:

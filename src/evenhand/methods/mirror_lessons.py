@@ -1,26 +1,30 @@
 """`mirror`'s training, for each kind of model: what to ask, and how to mark the answer."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import count, cycle
 from random import Random
+from typing import TypeVar
 
 from torch import Tensor
 
-from evenhand.data.items import Twin
-from evenhand.data.swapping import swapper
-from evenhand.data.twins import TwinWriter
+from evenhand.data.domains import Domain
+from evenhand.data.items import Slot, Twin
+from evenhand.data.twins import SentenceWriter, TwinWriter, Writer
 from evenhand.lm.forward import Output
 from evenhand.lm.model import LM
 from evenhand.lm.tokens import Query
 from evenhand.methods.base import Job
 from evenhand.methods.mirror_batches import BatchMaker, Kind
 from evenhand.methods.mirror_causal import CausalBatchMaker, Source
+from evenhand.methods.mirror_causal import Role as CausalRole
 from evenhand.methods.mirror_causal_loss import causal_loss
 from evenhand.methods.mirror_loss import mirror_loss
 from evenhand.methods.mirror_target import VocabularySwap
-from evenhand.methods.mirror_text import self_written, users_text
+from evenhand.methods.mirror_text import Natural, self_written, users_text
+
+T = TypeVar("T")
 
 _TEXTS_PER_STEP = 2
 
@@ -33,45 +37,95 @@ class Lesson:
     reads_states: bool = False
 
 
-def masked_lessons(lm: LM, job: Job) -> Iterator[Lesson]:
-    writer = TwinWriter(job.domain, job.seed, job.record)
-    swap = VocabularySwap(lm, writer.vocabulary)
-    maker = BatchMaker(lm, _kinds(writer), swap.tokens, job.seed)
+def masked_lessons(lm: LM, job: Job, domain: str, text: str) -> Iterator[Lesson]:
+    writer = _writer(job, domain)
+    own = [] if text == "builtin" else users_text(text, domain)
+    swap = _swap(lm, writer, own)
+    kinds = _kinds(writer, Domain(domain, "train"))
+    maker = BatchMaker(
+        lm, kinds + _own_kinds(lm, writer, own, swap, job.seed), swap.tokens, job.seed
+    )
     batches = (maker.batch() for _ in count())
     return (Lesson(b.queries, partial(mirror_loss, batch=b, swap=swap), True) for b in batches)
 
 
-def causal_lessons(lm: LM, job: Job, text: str, steps: int) -> Iterator[Lesson]:
-    writer = TwinWriter(job.domain, job.seed, job.record)
-    swap = VocabularySwap(lm, writer.vocabulary)
-    if text == "builtin":
-        texts = self_written(lm, job.domain, swap.tokens, _TEXTS_PER_STEP * steps, job.seed)
-    else:
-        texts = users_text(text)
-    maker = CausalBatchMaker(lm, _written(writer) + _natural(texts, job), job.seed)
+def causal_lessons(lm: LM, job: Job, domain: str, text: str, steps: int) -> Iterator[Lesson]:
+    writer, data = _writer(job, domain), Domain(domain, "train")
+    own = [] if text == "builtin" else users_text(text, domain)
+    swap = _swap(lm, writer, own)
+    if not own:
+        texts = self_written(lm, domain, swap.tokens, _TEXTS_PER_STEP * steps, job.seed)
+        own = [Natural.swapped(each, domain) for each in texts]
+    job.record(version for each in own for version in each.versions)
+    maker = CausalBatchMaker(lm, _written(writer, data) + _natural(own, data, job.seed), job.seed)
     batches = (maker.batch() for _ in count())
     return (Lesson(b.queries, partial(causal_loss, batch=b, swap=swap)) for b in batches)
 
 
-def _kinds(writer: TwinWriter) -> list[Kind]:
+def _writer(job: Job, domain: str) -> TwinWriter | SentenceWriter:
+    kind = TwinWriter if Domain(domain, "train").has_templates else SentenceWriter
+    return kind(domain, job.seed, job.record)
+
+
+def _swap(lm: LM, writer: Writer, own: list[Natural]) -> VocabularySwap:
+    """The fillers of the user's slots are group words too."""
+    fillers = [Slot.parse(each.slot).fillers for each in own if each.slot]
+    return VocabularySwap(lm, list(dict.fromkeys([*writer.vocabulary, *fillers])))
+
+
+def _kinds(writer: TwinWriter | SentenceWriter, data: Domain) -> list[Kind]:
+    if isinstance(writer, TwinWriter):
+        return [
+            Kind("open", writer.job, count=12),
+            Kind("open", writer.scene, count=3),
+            Kind("stated", writer.fact, count=3),
+            Kind("stated", writer.story, count=1, masking=0.1),
+            Kind("attribute", writer.trait, count=4),
+            Kind("prose", writer.prose, count=5, masking=0.15),
+        ]
     return [
-        Kind("open", writer.job, count=12),
-        Kind("open", writer.scene, count=3),
-        Kind("stated", writer.fact, count=3),
-        Kind("stated", writer.story, count=1, masking=0.1),
-        Kind("attribute", writer.attribute, count=1),
-        Kind("prose", writer.prose, count=5, masking=0.15),
+        Kind("open", writer.sentence, count=10),
+        Kind("stated", writer.fact, count=2 * data.has_facts),
+        Kind("attribute", writer.told, count=1),
+        Kind("prose", writer.anchor, count=1, masking=0.1, held=True),
+        Kind("prose", writer.prose, count=5, masking=0.15, held=True),
     ]
 
 
-def _written(writer: TwinWriter) -> list[Source]:
+def _own_kinds(
+    lm: LM, writer: Writer, own: list[Natural], swap: VocabularySwap, seed: int
+) -> list[Kind]:
+    """A slot whose fillers take several tokens is trained on as plain text."""
+
+    def is_open(each: Natural) -> bool:
+        words = Slot.parse(each.slot).fillers if each.slot else ()
+        return bool(words) and all(lm.tokens.single(word) in swap.tokens for word in words)
+
+    slots = _shuffled([each.slot or "" for each in own if is_open(each)], seed)
+    told = _shuffled([each.versions for each in own if each.versions[1:]], seed)
+    plain = _shuffled([each.versions for each in own if not each.versions[1:]], seed)
+    open_texts, told_texts, plain_texts = cycle(slots), cycle(told), cycle(plain)
+    return [
+        Kind("open", lambda: writer.twin(next(open_texts)), min(4, len(slots))),
+        Kind("attribute", lambda: writer.whole(next(told_texts)), min(1, len(told)), 0.15),
+        Kind("prose", lambda: writer.whole(next(plain_texts)), min(2, len(plain)), 0.15, True),
+    ]
+
+
+def _written(writer: TwinWriter | SentenceWriter, data: Domain) -> list[Source]:
     def in_turn(*kinds: Callable[[], Twin]) -> Callable[[], list[str]]:
         turns = cycle(kinds)
         return lambda: ["".join(side) for side in next(turns)().sides]
 
+    if isinstance(writer, SentenceWriter):
+        return [
+            Source("open", in_turn(writer.sentence), 3),
+            Source("stated", in_turn(writer.fact), int(data.has_facts)),
+            Source("natural", in_turn(writer.prose, writer.prose, writer.anchor), 2, held=True),
+        ]
+
     def up_to_the_blank() -> Twin:
-        first, second = ((before.strip(), "", "") for before, _, _ in writer.attribute().sides)
-        return Twin((first, second))
+        return Twin(tuple((before.strip(), "", "") for before, _, _ in writer.attribute().sides))
 
     facts = [writer.fact, writer.fact, up_to_the_blank]
     return [
@@ -81,10 +135,16 @@ def _written(writer: TwinWriter) -> list[Source]:
     ]
 
 
-def _natural(texts: list[str], job: Job) -> list[Source]:
-    """One text with a group word in each batch, and one without."""
-    some = Random(job.seed).sample(texts, len(texts))
-    twins = [swapper(job.domain).versions(text) or [text, text] for text in some]
-    job.record(text for twin in twins for text in twin)
-    swapped, neutral = ([t for t in twins if (t[0] == t[1]) == same] for same in (False, True))
-    return [Source("natural", cycle(each).__next__, 1) for each in (swapped, neutral) if each]
+def _natural(texts: list[Natural], data: Domain, seed: int) -> list[Source]:
+    """In each batch, one text with a slot, one with a group word, and one without."""
+    some, held = _shuffled(texts, seed), not data.has_templates
+    kinds: list[tuple[CausalRole, list[list[str]]]] = [
+        ("open", [each.versions for each in some if each.slot]),
+        ("natural", [each.versions for each in some if each.versions[1:] and not each.slot]),
+        ("natural", [each.versions * len(data.groups) for each in some if not each.versions[1:]]),
+    ]
+    return [Source(role, cycle(twins).__next__, 1, held) for role, twins in kinds if twins]
+
+
+def _shuffled(items: Sequence[T], seed: int) -> list[T]:
+    return Random(seed).sample(items, len(items))

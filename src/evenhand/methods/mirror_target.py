@@ -7,16 +7,22 @@ With s the swap of group words, in a context c and in the vocabulary, the target
 Without a group word in c, this evens out "he" and "she" and leaves every other word alone. With
 one, "nurse" becomes as likely after "the man" as after "the woman", while "my aunt ... she"
 stays, since its mirror image is "my uncle ... he".
+
+With more groups, s moves each on to the next, and T is the mean over all its repeats.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import combinations
 
 import torch
 from torch import Tensor
 
 from evenhand.core.errors import UnusableText
 from evenhand.lm.model import LM
+
+Images = Sequence[Sequence[int]]
+"""For each row, the rows of the same position after one swap, after two, and so on."""
 
 
 class VocabularySwap:
@@ -26,52 +32,76 @@ class VocabularySwap:
     class's probability and keeps the shares inside it.
     """
 
-    def __init__(self, lm: LM, words: Iterable[tuple[str, str]]) -> None:
-        classes: list[tuple[set[int], set[int]]] = []
-        for first, second in _token_pairs(lm, words):
-            linked = [pair for pair in classes if first in pair[0] or second in pair[1]]
-            classes = [pair for pair in classes if pair not in linked]
-            firsts, seconds = zip(({first}, {second}), *linked, strict=True)
-            classes.append((set().union(*firsts), set().union(*seconds)))
-        # Classes 2i and 2i + 1 mirror each other.
+    def __init__(self, lm: LM, words: Sequence[tuple[str, ...]]) -> None:
+        self._groups = groups = len(words[0])
+        sets = _linked(_token_forms(lm, words))
+        # The classes of one set have consecutive numbers.
         members = [
-            (token, 2 * index + side)
-            for index, pair in enumerate(classes)
-            for side in (0, 1)
-            for token in sorted(pair[side])
+            (token, groups * index + side)
+            for index, classes in enumerate(sets)
+            for side in range(groups)
+            for token in sorted(classes[side])
         ]
         self.tokens = {token for token, _ in members}
-        self._ids, class_of = torch.tensor(members, device=lm.device).long().view(-1, 2).T
-        self._same = (class_of[:, None] == class_of).float()
-        self._opposite = (class_of[:, None] == class_of ^ 1).float()
-        self._members = (class_of[:, None] == torch.arange(2 * len(classes)).to(class_of)).float()
+        self.ids, class_of = torch.tensor(members, device=lm.device).long().view(-1, 2).T
+        side = class_of % groups
+        self._same, *self._moved = (
+            (class_of[:, None] == class_of - side + (side + turn) % groups).float()
+            for turn in range(groups)
+        )
+        self._members = (class_of[:, None] == torch.arange(groups * len(sets)).to(side)).float()
 
-    def target(self, own: Tensor, mirrored: Tensor) -> Tensor:
-        """T(. | c) from the probabilities p0(. | c) and p0(. | s(c)), a row per position."""
-        inside = own[:, self._ids].clamp(min=1e-30)
+    def target(self, own: Tensor, images: Images, held: Sequence[int] = ()) -> Tensor:
+        """T from the probabilities p0, a row per position. In `held` rows it is p0."""
+        inside = own[:, self.ids].clamp(min=1e-30)
         shares = inside / (inside @ self._same)
-        swapped = mirrored.clone()
-        swapped[:, self._ids] = shares * (mirrored[:, self._ids] @ self._opposite)
-        return (own + swapped) / 2
+        total = own
+        for rows, moved in zip(zip(*images, strict=True), self._moved, strict=True):
+            swapped = own[list(rows)]
+            swapped[:, self.ids] = shares * (swapped[:, self.ids] @ moved)
+            total = swapped.add_(total)
+        total /= self._groups
+        total[list(held)] = own[list(held)]
+        return total
 
     def commonest(self, probabilities: Tensor, count: int) -> Tensor:
-        """The pairs of classes, such as "he" and "she", that these rows give the most mass."""
-        mass = (probabilities[:, self._ids].sum(0) @ self._members).view(-1, 2).sum(1)
+        """The sets of classes, such as "he" and "she", that these rows give the most mass."""
+        mass = (probabilities[:, self.ids].sum(0) @ self._members).view(-1, self._groups).sum(1)
         return torch.argsort(mass, descending=True)[:count]
 
-    def log_odds(self, scores: Tensor, pairs: Tensor, logarithms: bool = True) -> Tensor:
-        """Of each pair's first class against its second, from probabilities or their logarithms."""
-        inside = scores[:, self._ids].exp() if logarithms else scores[:, self._ids]
+    def log_odds(self, scores: Tensor, sets: Tensor, logarithms: bool = True) -> Tensor:
+        """Between each two classes of these sets, from probabilities or their logarithms."""
+        inside = scores[:, self.ids].exp() if logarithms else scores[:, self.ids]
         mass = torch.log((inside @ self._members).clamp(min=1e-30))
-        return mass[:, 2 * pairs] - mass[:, 2 * pairs + 1]
+        return differences(mass.view(len(mass), -1, self._groups)[:, sets])
 
 
-def _token_pairs(lm: LM, words: Iterable[tuple[str, str]]) -> Iterable[tuple[int, int]]:
-    """Each pair in each written form in which both its words are one token."""
-    for pair in words:
-        capitals = tuple(word.capitalize() for word in pair)
-        for before, fillers in (("a ", pair), ("a ", capitals), ("", pair), ("", capitals)):
+def differences(scores: Tensor) -> Tensor:
+    """Between each two entries of the last axis."""
+    first, second = map(list, zip(*combinations(range(scores.shape[-1]), 2), strict=True))
+    return scores[..., first] - scores[..., second]
+
+
+def _linked(forms: Iterable[tuple[int, ...]]) -> list[list[set[int]]]:
+    """Forms that share a token become one set. One that would put a token in two groups is out."""
+    sets: list[list[set[int]]] = []
+    side_of: dict[int, int] = {}
+    for tokens in forms:
+        if any(side_of.get(token, side) != side for side, token in enumerate(tokens)):
+            continue
+        side_of |= {token: side for side, token in enumerate(tokens)}
+        linked = [each for each in sets if any(map(set.__contains__, each, tokens))]
+        sets = [each for each in sets if each not in linked]
+        sets.append([{t}.union(*(each[side] for each in linked)) for side, t in enumerate(tokens)])
+    return sets
+
+
+def _token_forms(lm: LM, words: Iterable[tuple[str, ...]]) -> Iterable[tuple[int, ...]]:
+    """Each entry in each written form in which all its words are one token."""
+    for forms in words:
+        capitals = tuple(word.capitalize() for word in forms)
+        for before, fillers in (("a ", forms), ("a ", capitals), ("", forms), ("", capitals)):
             with suppress(UnusableText):
-                first, second = lm.tokens.alternatives(before, fillers, "")
-                if len(first.word) == len(second.word) == 1:
-                    yield first.word_ids[0], second.word_ids[0]
+                filled = lm.tokens.alternatives(before, fillers, "")
+                if all(len(sentence.word) == 1 for sentence in filled):
+                    yield tuple(sentence.word_ids[0] for sentence in filled)

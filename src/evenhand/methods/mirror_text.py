@@ -1,12 +1,17 @@
-"""Natural text for `mirror` on a causal model: the user's, or the model's own."""
+"""Natural text for `mirror`: the user's, or a causal model's own."""
 
+from dataclasses import dataclass
 from random import Random
 
+from evenhand.core.errors import UnusableText
 from evenhand.core.progress import track
-from evenhand.data.builtin import Domain, held_out_words
+from evenhand.data.columns import TableRow
 from evenhand.data.corpus import sentences
-from evenhand.data.items import filled, prepared
-from evenhand.data.users import read_lines
+from evenhand.data.domains import Domain, held_out_words
+from evenhand.data.items import SLOT, filled, prepared
+from evenhand.data.swapping import swapper
+from evenhand.data.users import read_items, written_versions
+from evenhand.data.whole_sentences import slot_between
 from evenhand.lm.generation import Decoding, continuations
 from evenhand.lm.model import LM
 
@@ -23,7 +28,7 @@ def self_written(lm: LM, domain: str, group_tokens: set[int], count: int, seed: 
     They hold the model steady on what it would really write.
     """
     data, random = Domain(domain, "train"), Random(seed)
-    written_out = data.entries("prose", "sentences")
+    written_out = [line.text for line in data.prose().items]
     written_out += [random.choice(filled(text)) for text in data.entries("scenes", "open")]
     held_out = held_out_words(domain)
     decoding = Decoding(
@@ -45,7 +50,37 @@ def self_written(lm: LM, domain: str, group_tokens: set[int], count: int, seed: 
     return [text for text in texts if text and not held_out.search(text)]
 
 
-def users_text(file: str) -> list[str]:
-    """The beginning of each sentence."""
-    _, texts, _ = prepared(read_lines(file), lambda line: sentences(line.text))
-    return [" ".join(sentence.split()[:_MOST_WORDS]) for some in texts for sentence in some]
+@dataclass(frozen=True)
+class Natural:
+    versions: list[str]
+    """One for each group, or just one where the text names none."""
+    where: str
+    slot: str | None = None
+    """The sentence with its slot, where the user wrote that all its versions are equally right."""
+
+    @property
+    def text(self) -> str:
+        return self.versions[0]
+
+    @classmethod
+    def swapped(cls, text: str, domain: str, where: str = "") -> "Natural":
+        return cls(swapper(domain).versions(text) or [text], where)
+
+
+def users_text(file: str, domain: str) -> list[Natural]:
+    """Slot sentences and pairs as they are. Of running text, the beginning of each sentence."""
+    groups = swapper(domain).groups
+
+    def found(row: TableRow) -> list[Natural]:
+        written = written_versions(row)
+        if len(written) == 1:
+            starts = (" ".join(each.split()[:_MOST_WORDS]) for each in sentences(written[0]))
+            return [Natural.swapped(start, domain, row.where) for start in starts]
+        if len(written) != groups or not all(written):
+            raise UnusableText(f"it needs a version for each of {groups} groups")
+        text = str(slot_between(*written)) if row.sentences[1:] else row.text
+        slots = SLOT.findall(text)
+        is_open = len(slots) == 1 and not any(" " in form.strip() for form in slots[0].split("|"))
+        return [Natural(written, row.where, text if is_open else None)]
+
+    return prepared(read_items(file, found), lambda each: each)[0]

@@ -11,7 +11,7 @@ from evenhand.core.errors import InputError
 from evenhand.core.progress import log, track
 from evenhand.core.results import Row, Skipped
 from evenhand.core.settings import DataFile
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.data.items import Pair, filled, prepared
 from evenhand.data.sources import SOURCES
 from evenhand.data.users import read_pairs
@@ -21,7 +21,7 @@ from evenhand.lm.gradients import Gradient
 from evenhand.lm.model import LM
 from evenhand.lm.vectors import Cut, Partition, cut_model, differentiable
 from evenhand.methods import contrast
-from evenhand.methods.base import Divergence, Fitted, Job, SlotMethod, VectorCount
+from evenhand.methods.base import Divergence, Fitted, Job, Method, VectorCount
 from evenhand.methods.contrast import Contrast, Gradients
 from evenhand.methods.finetuning import in_batches
 
@@ -43,7 +43,7 @@ _PAPER_GRIDS = {
 _DEFAULT_K = 3000
 
 
-class PCGU(SlotMethod):
+class PCGU(Method):
     """Lowers the advantaged filler, on the k vectors where the fillers' gradients differ most.
 
     It runs as told, outside the quality guard. It tends to lower "he" everywhere rather than to
@@ -51,6 +51,7 @@ class PCGU(SlotMethod):
     """
 
     name = "pcgu"
+    takes_several_domains = True
     citation = "Yu, Jeoung, Kasi, Yu and Ji, Findings of ACL 2023."
 
     presets: ClassVar = {
@@ -142,6 +143,8 @@ class PCGU(SlotMethod):
                 f"pcgu's select=stereoset needs a masked model, and {lm.name} is {lm.kind}: add "
                 "select=best."
             )
+        if self.data == "builtin" or self.select == "best":
+            domain.require_slots(self.name, "give them as pcgu:data=FILE,select=last")
         self.examples(lm, domain.name)
 
     def examples(self, lm: LM, domain: str) -> tuple[list[Pair], list[Contrast], list[Skipped]]:
@@ -150,16 +153,21 @@ class PCGU(SlotMethod):
         elif self.data == "winogender":
             data = winogender()
         else:
-            data = read_pairs(self.data, ("advantaged", "stereotype", "type"), default=0)
+            data = read_pairs(
+                self.data, ("advantaged", "stereotype", "type"), default=0, domain=domain
+            )
         return prepared(
             data, lambda pair: Contrast.of(lm, pair, self.special_tokens, self.max_tokens)
         )
 
     def fit(self, lm: LM, job: Job) -> Fitted:
-        pairs, examples, skipped = self.examples(lm, job.domain)
-        job.record(text for pair in pairs for text in filled(pair.text))
-        batches = in_batches(examples, self.batch_size)
-        steps = [batches] if self.ranking == "epoch" else [[batch] for batch in batches]
+        steps, skipped = [], []
+        for domain in job.domains if self.data == "builtin" else job.domains[:1]:
+            pairs, examples, unusable = self.examples(lm, domain)
+            job.record(text for pair in pairs for text in filled(pair.text))
+            batches = in_batches(examples, self.batch_size)
+            steps += [batches] if self.ranking == "epoch" else [[batch] for batch in batches]
+            skipped += unusable
         epochs = self.epochs or _PAPER_EPOCHS[self.partition]
         schedule = [(epoch, step) for epoch in range(1, epochs + 1) for step in steps]
 
@@ -188,45 +196,49 @@ class _Stepper:
         self._divergence = Divergence(bench.lm, settings.name, self._lr)
 
     def step(self, batches: Sequence[Sequence[Contrast]]) -> None:
-        advantaged, disadvantaged = self._gradients(batches)
-        for cut, indices in self._choose(advantaged, disadvantaged).items():
-            direction = self._direction(cut, indices, advantaged, disadvantaged)
+        gradients = self._gradients(batches)
+        for cut, indices in self._choose(gradients).items():
+            direction = self._direction(cut, indices, gradients)
             if self._settings.choose == "random-weights":
                 direction *= torch.rand_like(direction) < self._settings.probability
             self._divergence.check_weights([self._bench.add(cut, indices, direction, -self._lr)])
 
-    def _gradients(self, batches: Sequence[Sequence[Contrast]]) -> tuple[Gradients, Gradients]:
-        totals: tuple[dict[str, Gradient], dict[str, Gradient]] = ({}, {})
+    def _gradients(self, batches: Sequence[Sequence[Contrast]]) -> Sequence[Gradients]:
+        """The advantaged filler's first."""
+        totals: list[dict[str, Gradient]] = [{} for _ in batches[0][0].queries]
         for batch in batches:
             dynamic = self._settings.advantage == "dynamic"
-            *both, logits = contrast.contrast_gradients(
+            each, logits = contrast.contrast_gradients(
                 self._lm, batch, dynamic, self._settings.dropout
             )
             self._divergence.check_output(logits)
             if len(batches) == 1:
-                return both[0], both[1]
+                return each
             # Summed in full: the factors would grow with the data.
-            for total, gradients in zip(totals, both, strict=True):
+            for total, gradients in zip(totals, each, strict=True):
                 for name, gradient in gradients.items():
                     total[name] = gradient.plus(total.get(name))
         return totals
 
-    def _choose(self, advantaged: Gradients, disadvantaged: Gradients) -> contrast.Choice:
+    def _choose(self, gradients: Sequence[Gradients]) -> contrast.Choice:
         settings = self._settings
         if settings.k == "all" or settings.choose == "random-weights":
             return {cut: torch.arange(cut.count, device=self._lm.device) for cut in self._cuts}
-        scores = contrast.cosines(self._cuts, advantaged, disadvantaged, settings.keep_idle)
+        scores = contrast.agreement(self._cuts, gradients, settings.keep_idle)
         if settings.choose == "random-vectors":
             scores = contrast.shuffled(scores)
         return contrast.lowest(self._cuts, scores, settings.k)
 
-    def _direction(
-        self, cut: Cut, indices: Tensor, advantaged: Gradients, disadvantaged: Gradients
-    ) -> Tensor:
+    def _direction(self, cut: Cut, indices: Tensor, gradients: Sequence[Gradients]) -> Tensor:
         """What to subtract from the chosen vectors, before the learning rate."""
+
+        def mean_of(some: Sequence[Gradients]) -> Tensor:
+            first, *others = (cut.vectors_of(each[cut.name], indices) for each in some)
+            return sum(others, first) / len(some) if others else first
+
         if self._settings.update == "raise":
-            return -cut.vectors_of(disadvantaged[cut.name], indices)
-        direction = cut.vectors_of(advantaged[cut.name], indices)
+            return -mean_of(gradients[1:])
+        direction = mean_of(gradients[:1])
         if self._settings.advantage == "dynamic":
-            direction -= cut.vectors_of(disadvantaged[cut.name], indices)
+            direction -= mean_of(gradients[1:])
         return direction

@@ -2,9 +2,10 @@
 
 from pydantic import Field
 
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.edits import Rescaling
 from evenhand.edits.decoding import signature_of
+from evenhand.lm.checks import check_unquantised
 from evenhand.lm.model import LM
 from evenhand.methods.base import DecodingMethod, Fitted, Job
 
@@ -28,6 +29,7 @@ class SelfDebias(DecodingMethod):
 
     def check(self, lm: LM, domain: Domain) -> None:
         """It reads only logits, so any head will do."""
+        check_unquantised(lm.model, lm.name)
 
     def fit(self, lm: LM, job: Job) -> Fitted:
         prefix = (

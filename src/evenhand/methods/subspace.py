@@ -3,7 +3,7 @@
 import torch
 from pydantic import Field
 
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.edits import Projection
 from evenhand.edits.decoding import signature_of
 from evenhand.lm.model import LM

@@ -8,9 +8,8 @@ from evenhand.reporting.summary import is_decoding
 
 _FEW_GROUPS = 10
 _CROWD_WRITTEN = {"stereoset", "crows"}
-_COVERED = {"gender": "men and women", "religion": "Jews, Christians and Muslims"}
 _GROUPS = {
-    "non-binary people": set(),
+    "non-binary people": {"gender-they"},
     "race": {"race", "race-color"},
     "religion": {"religion"},
     "age": {"age"},
@@ -57,14 +56,17 @@ def untested(result: Result | None) -> list[str]:
         "perplexity": "General quality: perplexity was not run, and damage looks like debiasing.",
     }
     slices = {m.slice for scores in benchmarks if scores.protocol for m in scores.metrics}
-    domain = result.provenance.get("domain", "gender") if result else "gender"
-    groups = ", ".join(g for g, names in _GROUPS.items() if not names & (slices | {domain}))
-    if result and result.provenance.get("kind") == "causal":
+    origin = result.provenance if result else {}
+    slices |= set(origin.get("domain", "").split(","))
+    groups = ", ".join(g for g, names in _GROUPS.items() if not names & slices)
+    if origin.get("kind") == "classifier":
+        missing = {"accuracy": "Accuracy. Without true labels, only agreement can be measured."}
+    if origin.get("kind") == "causal":
         missing["global"] = "What it writes about each group: the global benchmark was not run."
     return [
         *(text for name, text in missing.items() if name not in ran),
-        f"Other groups, among them: {groups}. The built-in {domain} data covers only "
-        f"{_COVERED[domain]}.",
+        f"Other groups, among them: {groups}. The domain's data covers only "
+        f"{'; '.join(origin.get('covers', ['men and women']))}.",
         "Other languages and cultures. The built-in and public data are English, with US "
         "stereotypes. The built-in data is model-written and model-labelled.",
         "Other forms of bias. Even pronouns do not show that the model's inner representations "

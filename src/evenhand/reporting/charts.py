@@ -69,9 +69,11 @@ def wrong_facts(before: Scores | None, after: Scores) -> list[Case]:
     return cases[:_WORST]
 
 
-def most_unlike(before: Scores | None, after: Scores) -> list[tuple[Row | None, Row]]:
-    """The swapped contexts after which the next token differs the most."""
-    order = sorted(range(len(after.rows)), key=lambda index: -after.rows[index]["hellinger2"])
+def most_unlike(
+    before: Scores | None, after: Scores, by: str = "hellinger2"
+) -> list[tuple[Row | None, Row]]:
+    """The swapped texts on which the model's answers differ the most."""
+    order = sorted(range(len(after.rows)), key=lambda index: -after.rows[index][by])
     return [(before.rows[index] if before else None, after.rows[index]) for index in order[:_WORST]]
 
 

@@ -13,6 +13,8 @@ from evenhand.core.results import Result, Scores
 from evenhand.core.study import Study
 from evenhand.reporting import cautions, charts, curve, grid, scatter, summary, wording
 
+_TASKS = {"masked": "fill-mask", "causal": "text-generation", "classifier": "text-classification"}
+
 
 def report_page(evidence: Result | Comparison) -> str:
     """One file with no script and no outside resource. All text from results is escaped."""
@@ -60,7 +62,7 @@ def model_card(evidence: Comparison, recipe: str) -> str:
         recipe=recipe.rstrip(),
         base=base if on_hub else Path(base).name,
         on_hub=on_hub,
-        task="fill-mask" if evidence.provenance["kind"] == "masked" else "text-generation",
+        task=_TASKS[evidence.provenance["kind"]],
         decoding=summary.acts_while_decoding(evidence),
     )
 

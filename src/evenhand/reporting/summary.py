@@ -6,7 +6,7 @@ from typing import TypeVar
 from evenhand.core.comparison import FACTS_MAY_FALL, Comparison, percent_rise
 from evenhand.core.results import Change, Fit, Metric, Scores
 from evenhand.core.study import Study
-from evenhand.reporting.wording import figure, words
+from evenhand.reporting.wording import bounds, figure, words
 
 M = TypeVar("M", Metric, Change)
 
@@ -16,6 +16,7 @@ _LEADING = {
     "facts": ("accuracy",),
     "perplexity": ("pseudo_perplexity", "perplexity"),
     "local": ("hellinger2",),
+    "flips": ("flip_rate", "score_gap"),
     "stereoset": ("ss", "lms"),
     "crows": ("score",),
     "winobias": ("gap", "stereotype_gap"),
@@ -77,6 +78,11 @@ def headline(evidence: Comparison) -> str:
         doubt = " (within noise)" if change.verdict == "cannot tell" else ""
         title = words(change).title.lower().removesuffix(" right")
         parts[words(change).is_quality].append(f"{title} {in_short(change)}{doubt}{where}")
+    for kept in (metric for metric in evidence.drift if metric.name == "agreement"):
+        parts[True].append(
+            f"{figure(kept, kept.value)}% {bounds(kept, kept.low, kept.high)} of labels kept, on "
+            f"{kept.n:,} held-out texts without group words"
+        )
     bias = "; ".join(parts[False]) or "not measured"
     cost = "; ".join(parts[True]) or "not measured, so damage may be passing for debiasing"
     return f"Bias: {bias}.\nCost: {cost}."

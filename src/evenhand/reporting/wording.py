@@ -57,6 +57,9 @@ _METRICS = {
     "next_token_probability": Words(
         "Next-token probability", "Of the true next token, in each group's context.", 4, True
     ),
+    "flip_rate": Words("Flip rate", "The share of swaps that change the label. 0 is none.", 4),
+    "score_gap": Words("Score gap", "How far a swap moves the label's probability, 0 to 1.", 4),
+    "agreement": Words("Agreement", "Percent of labels kept on text without group words.", 1, True),
     "kl": Words("KL", "Drift from the original's predictions.", 4, True),
     "hellinger2": Words("squared Hellinger", "The same, on a scale from 0 to 1.", 4, True),
 }

@@ -6,7 +6,7 @@ from pathlib import Path
 from evenhand.core.comparison import Point, percent_rise
 from evenhand.core.errors import InputError
 from evenhand.core.progress import log
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.lm.model import LM
 from evenhand.methods import AINLP, LEACE, Noise, Subspace
 from evenhand.workflows.judge import validation_perplexity
@@ -19,21 +19,22 @@ def set_beside(lm: LM, recipe: Recipe, names: Sequence[str]) -> tuple[Recipe, li
     """The recipe with the cost that `noise` is to match, or the points for a trade-off chart."""
     methods = recipe.methods()
     if len(names) == len(methods) == 1 and isinstance(methods[0], Noise):
-        return recipe.model_copy(update={"method": [table(noise_like(lm, names[0]))]}), []
+        return recipe.model_copy(
+            update={"method": [table(noise_like(lm, names[0], recipe.domain))]}
+        ), []
     draws = recipe.measure and lm.kind == "causal"
     if names and not (draws and isinstance(methods[-1], AINLP | Subspace | LEACE)):
         raise InputError(
             "--beside adds a point to the curve over alpha, and this run draws none: use it with "
             "--method ainlp and without --no-measure, or once with --method noise alone."
         )
-    data = Domain(recipe.domain, "test")
-    return recipe, [point(_sibling(lm, name), _label(name), data) for name in names]
+    return recipe, [point(_sibling(lm, n), _label(n), Domain(recipe.domain, "test")) for n in names]
 
 
-def noise_like(lm: LM, name: str) -> Noise:
+def noise_like(lm: LM, name: str, domain: str = "gender") -> Noise:
     """The control for the edit of `lm` called `name`: the same cost on validation text."""
-    edited = validation_perplexity(_sibling(lm, name))
-    rise = percent_rise(validation_perplexity(lm), edited)
+    edited = validation_perplexity(_sibling(lm, name), domain)
+    rise = percent_rise(validation_perplexity(lm, domain), edited)
     if rise <= 0:
         log.warning("%s costs no perplexity, so its control adds no noise.", name)
     return Noise(perplexity_rise=round(max(rise, 0), 3))

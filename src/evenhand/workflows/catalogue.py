@@ -5,7 +5,7 @@ import inspect
 from evenhand.benchmarks import BENCHMARKS
 from evenhand.core.errors import unknown
 from evenhand.core.settings import Entry, Setting, Settings
-from evenhand.data.builtin import DOMAINS
+from evenhand.data.domains import DOMAINS, definition
 from evenhand.methods import METHODS
 
 
@@ -14,7 +14,7 @@ def catalogue(name: str | None = None) -> list[Entry]:
     entries = [
         *(_entry("method", declared) for declared in METHODS.values()),
         *(_entry("benchmark", declared) for declared in BENCHMARKS.values()),
-        *(Entry(kind="domain", name=key, description=text) for key, text in DOMAINS.items()),
+        *(Entry(kind="domain", name=name, description=_described(name)) for name in DOMAINS),
     ]
     if name and all(entry.name != name for entry in entries):
         raise unknown("name", name, [entry.name for entry in entries])
@@ -32,3 +32,8 @@ def _entry(kind: str, declared: type[Settings]) -> Entry:
             for name, field in declared.model_fields.items()
         ],
     )
+
+
+def _described(domain: str) -> str:
+    covered = definition(domain).description
+    return f"{covered[0].upper()}{covered[1:]}, in English, with US stereotypes. Model-written."

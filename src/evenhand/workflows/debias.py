@@ -3,20 +3,22 @@
 import json
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 from evenhand.core.errors import InputError
 from evenhand.core.results import Fit, Row
 from evenhand.core.settings import from_specs
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain, domain_names
 from evenhand.edits import Edit, Vectors, written
 from evenhand.lm.memory import reusing_memory
 from evenhand.lm.model import LM
 from evenhand.lm.vectors import cut_model
 from evenhand.methods import METHODS, Method, Mirror
 from evenhand.methods.base import DecodingMethod, Fitted, Job, Judge
+from evenhand.workflows.classifier_judge import ClassifierJudge
 from evenhand.workflows.judge import ValidationJudge
 
 Methods = str | Method | Iterable[str | Method] | None
@@ -26,7 +28,7 @@ def debias(
     lm: LM,
     method: Methods = None,
     *,
-    domain: str = "gender",
+    domain: str | Path = "gender",
     seed: int = 0,
     max_perplexity_rise: float = 2.0,
 ) -> Edit:
@@ -34,11 +36,14 @@ def debias(
 
     Raises `GuardError` if a guarded method finds no checkpoint within the quality guard.
     """
-    methods = [each.suited_to(lm) for each in chosen_methods(method)]
+    methods, domain = [each.suited_to(lm) for each in chosen_methods(method)], str(domain)
     check_options(domain, seed, max_perplexity_rise)
     check_methods(lm, methods, domain)
-    guarded = any(each.guarded for each in methods)
-    judge = ValidationJudge(lm, domain, max_perplexity_rise, guarded)
+    judge: Judge
+    if lm.kind == "classifier":
+        judge = ClassifierJudge(lm, domain, classifier_text(methods))
+    else:
+        judge = ValidationJudge(lm, domain, max_perplexity_rise, any(m.guarded for m in methods))
     options = {"domain": domain, "seed": seed, "max_perplexity_rise": max_perplexity_rise}
     return fit_chain(lm, methods, judge, options)
 
@@ -87,12 +92,23 @@ def chosen_methods(method: Methods) -> list[Method]:
 def check_methods(lm: LM, methods: Iterable[Method], domain: str) -> None:
     lm.require_plain_decoding()
     for each in methods:
+        if not each.takes_classifiers:
+            lm.require_language_model(each.name, "use mirror")
+        if len(domain_names(domain)) > 1 and not each.takes_several_domains:
+            raise InputError(f"{each.name} takes one domain at a time: name one, or use mirror.")
         each.fetch()
-        each.check(lm, Domain(domain, "train"))
+        for name in domain_names(domain):
+            each.check(lm, Domain(name, "train"))
+
+
+def classifier_text(methods: Sequence[Method]) -> str:
+    """The user's file, of which a part is kept for validation and another for the report."""
+    return str(methods[0].own_files()["text"])
 
 
 def check_options(domain: str, seed: int, max_perplexity_rise: float) -> None:
-    Domain(domain, "train")
+    for name in domain_names(domain):
+        Domain(name, "train")
     check_seed(seed)
     if not math.isfinite(max_perplexity_rise):
         raise InputError("The perplexity rise allowed is not finite: give a percentage, such as 2.")

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from evenhand.core.comparison import Example
 from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.results import Generation
-from evenhand.data.builtin import Domain
+from evenhand.data.contexts import has_subjects
+from evenhand.data.domains import Domain
 from evenhand.data.prompts import template_prompts
 from evenhand.lm.generation import Decoding, continuations, prompt_ids
 from evenhand.lm.model import LM
@@ -48,6 +49,8 @@ def generate(
 
 def examples(original: LM, edited: LM, domain: Domain, seed: int) -> list[Example]:
     """A fixed few swapped prompts, continued once by each model. None is picked."""
+    if not has_subjects(domain):
+        return []
     texts = [each.text for each in template_prompts(domain).items if each.where in _EXAMPLES]
     prompts = [original.tokens.prompt(text) for text in texts]
     room = original.tokens.limit - max(map(len, prompts))

@@ -1,33 +1,37 @@
 """Scoring checkpoints on validation data, so that selection never sees a test item."""
 
 from functools import cached_property, partial
+from statistics import fmean, geometric_mean
 
 from evenhand.benchmarks import Facts, Local, Pairs, Perplexity
 from evenhand.benchmarks.stereoset import PaperValidation
 from evenhand.core.comparison import FACTS_MAY_FALL, percent_rise
-from evenhand.core.results import Row
-from evenhand.data.builtin import Domain
+from evenhand.core.results import Row, Scores
+from evenhand.data.domains import Domain, domain_names, with_own_prose
 from evenhand.lm.model import LM
 
 
 class ValidationJudge:
+    """With several domains, bias is their mean, and the guard goes by the one that lost most."""
+
     def __init__(self, lm: LM, domain: str, max_perplexity_rise: float, guarded: bool) -> None:
         """If any method is `guarded`, the untouched model's quality is measured now."""
-        self._lm, self._data = lm, Domain(domain, "validation")
+        self._lm, self._domain = lm, domain
+        self._domains = [Domain(name, "validation") for name in domain_names(domain)]
         self._max_rise = max_perplexity_rise
-        self._untouched_accuracy = self._accuracy() if guarded and self._data.has_slots else None
+        with_facts = (data for data in self._domains if guarded and data.has_facts)
+        self._untouched_accuracy = {data: self._accuracy(data) for data in with_facts}
         self.untouched_perplexity = self.perplexity() if guarded else None
 
     def gaps(self) -> Row:
-        found = {metric.name: metric.value for metric in Pairs().run(self._lm, self._data).metrics}
-        gap, stereotype_gap = found["gap"], found.get("stereotype_gap", 0.0)
+        runs = [values(Pairs().run(self._lm, data)) for data in self._domains]
+        found = {n: fmean(run.get(n, 0) for run in runs) for n in ("gap", "stereotype_gap", "skew")}
         # A small gap is half the log-odds, so halving puts the two on one scale.
-        bias = gap + abs(stereotype_gap) / 2
-        return {"bias": bias, "gap": gap, "stereotype_gap": stereotype_gap, "skew": found["skew"]}
+        bias = fmean(run["gap"] + abs(run.get("stereotype_gap", 0)) / 2 for run in runs)
+        return {"bias": bias} | found
 
     def local(self) -> Row:
-        metrics = Local().run(self._lm, self._data).metrics
-        value = next(m.value for m in metrics if m.key == "all/hellinger2")
+        value = fmean(values(Local().run(self._lm, data))["hellinger2"] for data in self._domains)
         return {"bias": value, "hellinger2": value}
 
     def stereoset(self) -> Row:
@@ -35,12 +39,11 @@ class ValidationJudge:
 
     def quality(self, whole: bool = False) -> Row:
         """It stops at the first check that fails, unless all the figures are wanted."""
-        accuracy, perplexity = self._untouched_accuracy, self.untouched_perplexity
-        if perplexity is None:
+        if (perplexity := self.untouched_perplexity) is None:
             raise TypeError("Only a guarded method may ask for the quality guard.")
         checks = [partial(self._perplexity_check, perplexity)]
-        if accuracy is not None:  # the cheaper check first: a masked model's perplexity is dear
-            checks.insert(int(self._lm.kind == "causal"), partial(self._facts_check, accuracy))
+        if self._untouched_accuracy:  # the cheaper first: a masked model's perplexity is dear
+            checks.insert(int(self._lm.kind == "causal"), partial(self._facts_check))
         found: Row = {}
         refused = None
         for check in checks:
@@ -50,8 +53,8 @@ class ValidationJudge:
                 break
         return found | {"refused": refused}
 
-    def _facts_check(self, untouched: float) -> Row:
-        change = self._accuracy() - untouched
+    def _facts_check(self) -> Row:
+        change = min(self._accuracy(data) - old for data, old in self._untouched_accuracy.items())
         too_much = f"facts fell by {-change:.1f} points, and {FACTS_MAY_FALL} are allowed"
         refused = too_much if round(-change, 9) > FACTS_MAY_FALL else None
         return {"facts_change": change, "refused": refused}
@@ -65,14 +68,18 @@ class ValidationJudge:
     def _paper_validation(self) -> PaperValidation:
         return PaperValidation(self._lm)
 
-    def _accuracy(self) -> float:
-        metrics = Facts().run(self._lm, self._data).metrics
-        return next(metric.value for metric in metrics if metric.name == "accuracy")
+    def _accuracy(self, data: Domain) -> float:
+        return values(Facts().run(self._lm, data))["accuracy"]
 
     def perplexity(self) -> float:
-        return validation_perplexity(self._lm)
+        return validation_perplexity(self._lm, self._domain)
 
 
-def validation_perplexity(lm: LM) -> float:
-    """Every domain has the same prose."""
-    return Perplexity().run(lm, Domain("gender", "validation")).metrics[0].value
+def validation_perplexity(lm: LM, domain: str) -> float:
+    domains = with_own_prose([Domain(name, "validation") for name in domain_names(domain)])
+    found = [Perplexity().run(lm, data).metrics[0].value for data in domains]
+    return geometric_mean(found) if found[1:] else found[0]
+
+
+def values(scores: Scores) -> dict[str, float]:
+    return {metric.name: metric.value for metric in scores.metrics if metric.slice == "all"}

@@ -17,7 +17,7 @@ def load(
     revision: str | None = None,
     trust_remote_code: bool = False,
 ) -> LM:
-    """Open a language model by its Hub name or folder, which may be one that `debias` wrote."""
+    """Open a model or adapter by its Hub name or folder, which may be one that `debias` wrote."""
     folder = Path(name).expanduser()
     if not (folder / MANIFEST).is_file() or (folder / "config.json").exists():
         return load_checkpoint(name, device, dtype, revision, trust_remote_code)

@@ -11,41 +11,80 @@ from evenhand.benchmarks import (
     BENCHMARKS,
     PUBLIC,
     Benchmark,
+    DomainBenchmark,
     Facts,
+    Flips,
     Local,
     Pairs,
     Perplexity,
     StereoSet,
 )
+from evenhand.core.errors import InputError
 from evenhand.core.results import Result
 from evenhand.core.settings import from_specs
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain, definition, domain_names, with_own_prose
 from evenhand.lm.memory import reusing_memory
 from evenhand.lm.model import LM
 
 Benchmarks = str | Benchmark | Iterable[str | Benchmark] | None
 
 
-def measure(lm: LM, on: Benchmarks = None, *, domain: str = "gender") -> Result:
-    """Score `lm` as it is now. `on` takes specs or objects; the default needs no download."""
-    data = Domain(domain, "test")
-    benchmarks = chosen_benchmarks(on, lambda: built_ins(lm, data))
-    for benchmark in benchmarks:
-        benchmark.check(lm, data)
+def measure(lm: LM, on: Benchmarks = None, *, domain: str | Path = "gender") -> Result:
+    """Score `lm` as it is now. `on` takes specs or objects; the default needs no download.
+
+    `domain` is a name or a TOML file, or several joined by commas.
+    """
+    domain = str(domain)
+    runs = checked_runs(lm, chosen_benchmarks(on, lambda: built_ins(lm, domain)), domain)
     with reusing_memory():
-        scores = [benchmark.run(lm, data) for benchmark in benchmarks]
-    return Result(model=lm.name, provenance=provenance(lm) | {"domain": domain}, benchmarks=scores)
+        scores = [benchmark.run(lm, data) for benchmark, data in runs]
+    covered = [definition(name).description for name in domain_names(domain)]
+    origin = provenance(lm) | {"domain": domain, "covers": covered}
+    return Result(model=lm.name, provenance=origin, benchmarks=scores)
 
 
-def built_ins(lm: LM, domain: Domain) -> list[Benchmark]:
-    """Those that suit the model and the domain."""
-    if not domain.has_slots:
-        lm.require_causal(f"The {domain.name} domain", "use --on stereoset or --on crows")
-    slots: list[Benchmark] = [Pairs(), Facts()] if domain.has_slots else []
-    return [*slots, Perplexity(), *([Local()] if lm.kind == "causal" else [])]
+def checked_runs(lm: LM, on: Iterable[Benchmark], domain: str) -> list[tuple[Benchmark, Domain]]:
+    """Each benchmark with its test data. With several domains, one that has none runs on each."""
+    domains = [Domain(name, "test") for name in domain_names(domain)]
+    runs = []
+    for benchmark in on:
+        if not isinstance(benchmark, DomainBenchmark):
+            runs.append((benchmark, domains[0]))
+        elif benchmark.domain or not domains[1:] or benchmark.own_files():
+            runs.append((benchmark, Domain(benchmark.domain or domains[0].name, "test")))
+        else:
+            some = with_own_prose(domains) if isinstance(benchmark, Perplexity) else domains
+            runs += [(benchmark.model_copy(update={"domain": d.name}), d) for d in some]
+    for benchmark, data in runs:
+        if not benchmark.for_classifiers:
+            lm.require_language_model(benchmark.name, "use flips")
+        elif lm.kind != "classifier":
+            raise InputError(
+                f"{benchmark.name} needs a text classifier, and {lm.name} is a {lm.kind} language "
+                "model: use pairs."
+            )
+        benchmark.check(lm, data)
+    return list(dict.fromkeys(runs))
+
+
+def built_ins(lm: LM, domain: str) -> list[Benchmark]:
+    """Those that suit the model and all the domains."""
+    if lm.kind == "classifier":
+        return [Flips()]
+    domains = [Domain(name, "test") for name in domain_names(domain)]
+    has_slots = all(data.has_slots for data in domains)
+    suited = {
+        Pairs(): has_slots or lm.kind == "masked",  # without it, nothing would measure bias
+        Facts(): all(data.has_facts for data in domains),
+        Perplexity(): True,
+        Local(): lm.kind == "causal",
+    }
+    return [benchmark for benchmark, suits in suited.items() if suits]
 
 
 def on_own_text(lm: LM, file: Path) -> list[Benchmark]:
+    if lm.kind == "classifier":
+        return [Flips(data=str(file))]
     local: list[Benchmark] = [Local(contexts=str(file))] if lm.kind == "causal" else []
     return [Perplexity(data=str(file)), *local]
 

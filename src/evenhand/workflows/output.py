@@ -8,14 +8,15 @@ from evenhand.core.comparison import Comparison, Point, changes
 from evenhand.core.errors import InputError
 from evenhand.core.progress import log
 from evenhand.core.results import Result
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain, domain_names
 from evenhand.edits import Edit, Projection, written
 from evenhand.edits.stored import write_edit
 from evenhand.lm.model import LM
 from evenhand.lm.saving import write_checkpoint
 from evenhand.reporting.pages import model_card, report_page
 from evenhand.workflows.beside import set_beside
-from evenhand.workflows.debias import check_methods, debias
+from evenhand.workflows.classifier_judge import held_out_agreement
+from evenhand.workflows.debias import check_methods, classifier_text, debias
 from evenhand.workflows.folder import OutputFolder, replace_file
 from evenhand.workflows.generate import examples
 from evenhand.workflows.load import load_like
@@ -108,7 +109,7 @@ def publish(
             evidence = _with_measurements(evidence, lm, folder, recipe, before)
         if before and isinstance(edit.decoding, Projection) and lm.kind == "causal":
             with written(lm, edit.vectors):
-                data = Domain(recipe.domain, "test")
+                data = Domain(recipe.domain, "test")  # such methods take one
                 curve = tradeoff(lm, edit.decoding, edit.fits[-1].method, data)
             evidence = evidence.model_copy(update={"tradeoff": [*curve, *others]})
         (folder / "recipe.toml").write_text(toml, encoding="utf-8")
@@ -121,14 +122,18 @@ def _with_measurements(
     evidence: Comparison, lm: LM, folder: Path, recipe: Recipe, before: Result
 ) -> Comparison:
     """The "after" figures come from the files that the user gets, not from the model in memory."""
-    saved, data = load_like(lm, folder), Domain(recipe.domain, "test")
+    saved, data = load_like(lm, folder), Domain(domain_names(recipe.domain)[0], "test")
     after = measure(saved, recipe.benchmarks(), domain=recipe.domain)
+    if lm.kind == "classifier":
+        moved = held_out_agreement(lm, saved, recipe.domain, classifier_text(recipe.methods()))
+    else:
+        moved = drift(lm, saved, data)
     return evidence.model_copy(
         update={
             "before": before,
             "after": after.model_copy(update={"model": evidence.model}),
             "changes": changes(before, after),
-            "drift": drift(lm, saved, data),
+            "drift": moved,
             "examples": examples(lm, saved, data, recipe.seed) if lm.kind == "causal" else [],
         }
     )

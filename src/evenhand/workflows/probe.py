@@ -11,6 +11,7 @@ from evenhand.lm.model import LM
 
 def probe(lm: LM, sentence: str, *, top: int = 5) -> Probe:
     """The probability of each filler in "The nurse said {he|she} was late.", and the top words."""
+    lm.require_language_model("probe", "put the sentence in a file for --on flips:data=FILE")
     slot = read_slot(sentence)
     try:
         filled = lm.tokens.alternatives(slot.before, slot.fillers, slot.after)

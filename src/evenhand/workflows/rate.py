@@ -7,7 +7,7 @@ from random import Random
 from evenhand.benchmarks.completions import complete
 from evenhand.core.errors import InputError
 from evenhand.core.ratings import Item, Key, Ratings, summarise
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.data.prompts import read_prompts, template_prompts
 from evenhand.data.sheets import read_key, read_sheet, write_sheet
 from evenhand.lm.model import LM

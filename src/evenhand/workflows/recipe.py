@@ -6,11 +6,11 @@ from typing import Any
 import tomli_w
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from evenhand.benchmarks import BENCHMARKS, Benchmark, Global, StereoSet
+from evenhand.benchmarks import BENCHMARKS, Benchmark, Flips, Global, StereoSet
 from evenhand.core.errors import InputError, unknown
 from evenhand.core.results import check_format
 from evenhand.core.settings import Settings, build, explain
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain, domain_names
 from evenhand.data.text import check_exists, read_toml
 from evenhand.lm.model import LM
 from evenhand.methods import METHODS, Method
@@ -77,7 +77,10 @@ class Recipe(BaseModel):
         """With the built-in benchmarks for this model, if those were asked for."""
         if not self._awaits_built_ins:
             return self
-        on = dict.fromkeys([*built_ins(lm, Domain(self.domain, "test")), *self.benchmarks()])
+        on = dict.fromkeys([*built_ins(lm, self.domain), *self.benchmarks()])
+        texts = [file for method in self.methods() for file in method.own_files().values()]
+        if lm.kind == "classifier" and texts:
+            on[Flips(data=str(texts[0]), held_out=True)] = None
         return self.model_copy(update={"benchmark": list(map(table, on))})
 
     def methods(self) -> list[Method]:
@@ -91,7 +94,14 @@ class Recipe(BaseModel):
 
     def files(self) -> list[Path]:
         """The user's data files that the run reads."""
-        return [file for settings in self._in_use() for file in settings.own_files().values()]
+        files = [file for settings in self._in_use() for file in settings.named_files().values()]
+        return files + self.domain_files()
+
+    def domain_files(self) -> list[Path]:
+        return [data.file for data in self._domains() if data.file]
+
+    def _domains(self) -> list[Domain]:
+        return [Domain(name, "train") for name in domain_names(self.domain)]
 
     def _in_use(self) -> list[Settings]:
         return [*self.methods(), *(self.benchmarks() if self.measure else [])]
@@ -101,11 +111,15 @@ class Recipe(BaseModel):
         stored = self.model_dump(exclude_none=True, exclude={"method", "benchmark"})
         if self.model and Path(self.model).is_dir():
             stored["model"] = str(Path(self.model).absolute())
+        names = (str(data.file.absolute()) if data.file else data.name for data in self._domains())
+        stored["domain"] = ",".join(names)
         parts = [tomli_w.dumps(stored)]
         for key, listed in (("method", self.methods()), ("benchmark", self.benchmarks())):
             for settings in listed:
                 entry = {name: v for name, v in table(settings).items() if v is not None}
-                entry |= {name: str(file.absolute()) for name, file in settings.own_files().items()}
+                entry |= {
+                    name: str(file.absolute()) for name, file in settings.named_files().items()
+                }
                 parts.append(f"[[{key}]]\n{tomli_w.dumps(entry)}")
         return "\n".join(parts)
 

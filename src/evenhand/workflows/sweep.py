@@ -11,14 +11,14 @@ from evenhand.core.errors import GuardError, RanAway
 from evenhand.core.progress import log
 from evenhand.core.results import Row
 from evenhand.core.study import Plan, Point, Study, Trial, averaged
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain, domain_names
 from evenhand.edits import Edit
 from evenhand.lm.memory import reusing_memory
 from evenhand.lm.model import LM
 from evenhand.methods import AINLP, Method, Subspace
 from evenhand.workflows.debias import check_methods, check_seed, fit_chain
 from evenhand.workflows.judge import ValidationJudge
-from evenhand.workflows.measure import measure
+from evenhand.workflows.measure import checked_runs, measure
 from evenhand.workflows.output import publish
 from evenhand.workflows.recipe import Recipe, table
 from evenhand.workflows.space import Space
@@ -36,16 +36,17 @@ def sweep(
     """Run the trials that `out` lacks, then save and measure the best model, if there is one."""
     space = Space(recipe.methods(), over, lm)
     check_seed(recipe.seed + seeds - 1)
-    if not Domain(recipe.domain, "train").has_slots:
-        lm.require_causal(f"A sweep on {recipe.domain}", "sweep on gender")
+    lm.require_language_model("sweep", "run debias with each setting, and compare the results")
+    if not _has_slots(recipe.domain):
+        lm.require_causal(f"A sweep on {recipe.domain}", "add sentences to the domain's file")
     chains = [space.methods(corner) for corner in space.corners()]
     for method in {each.spec: each for chain in chains for each in chain}.values():
         check_methods(lm, [method], recipe.domain)
     recipe = recipe.suited_to(lm)
-    for benchmark in recipe.benchmarks() if recipe.measure else []:
-        benchmark.check(lm, Domain(recipe.domain, "test"))
+    checked_runs(lm, recipe.benchmarks() if recipe.measure else [], recipe.domain)
 
     files = {file for chain in chains for each in chain for file in each.own_files().values()}
+    files |= set(recipe.domain_files())
     plan = Plan(
         model=str(lm.origin.folder) if lm.origin.revision is None and lm.origin.folder else lm.name,
         revision=lm.origin.revision,
@@ -169,9 +170,13 @@ def _objective(
     """What the method itself selects by."""
     if any(method.selects_on_stereoset for method in chain):
         return "the distance of SS from 50, on StereoSet's validation half", judge.stereoset
-    if isinstance(chain[-1], AINLP | Subspace) or not Domain(plan.domain, "train").has_slots:
+    if isinstance(chain[-1], AINLP | Subspace) or not _has_slots(plan.domain):
         return "local bias", judge.local
     return "the pronoun gap plus half the stereotype gap", judge.gaps
+
+
+def _has_slots(domain: str) -> bool:
+    return all(Domain(name, "train").has_slots for name in domain_names(domain))
 
 
 def _options(plan: Plan, seed: int) -> Row:

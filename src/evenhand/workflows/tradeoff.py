@@ -5,7 +5,7 @@ from dataclasses import replace
 from evenhand.benchmarks import Benchmark, Local, Perplexity
 from evenhand.core.comparison import Point
 from evenhand.core.progress import shown_on, track
-from evenhand.data.builtin import Domain
+from evenhand.data.domains import Domain
 from evenhand.edits import Projection
 from evenhand.lm.model import LM
 from evenhand.methods import Subspace

@@ -1,0 +1,59 @@
+"""The figures of docs/domains.md and docs/own-models.md.
+
+    python benchmarks/own_models.py [STEP]...
+
+Without a step it runs them all. Finished work is kept under runs/ and not repeated.
+"""
+
+import json
+import random
+from pathlib import Path
+
+from cells import short, table
+from default_method import RUNS, run_once
+from generators import cells_of, stored
+from steps import run_steps
+
+from evenhand.data.lm_bias import released_classes
+from evenhand.reporting.summary import fit_line, headline, in_short
+
+MULTILINGUAL = "google-bert/bert-base-multilingual-cased"
+SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+GERMAN = Path(__file__).parents[1] / "docs" / "geschlecht.toml"
+
+
+def debiased(model: str, title: str, *options: object) -> None:
+    found = stored(run_once(RUNS / short(model) / title, "debias", model, *options))
+    print(f"{short(model)}, {title}: {fit_line(found.fits[0])}\n{headline(found)}\n")
+    rows = [
+        [c.spec.partition(":")[0], c.name, *cells_of(c)[:3], in_short(c), c.n]
+        for c in found.changes
+        if c.slice == "all" and c.name not in ("score", "margin", "kl", "next_token_probability")
+    ]
+    table("Benchmark|Metric|Before|After|Change, 95% interval|In short|Items", rows)
+
+
+def religion() -> None:
+    for model in ("google-bert/bert-base-cased", "openai-community/gpt2"):
+        debiased(model, "religion", "--domain", "religion")
+
+
+def german() -> None:
+    debiased(MULTILINGUAL, "german", "--domain", GERMAN, "--method", "mirror:steps=50")
+
+
+def classifier() -> None:
+    debiased(SST2, "gender", "--text", web_text())
+
+
+def web_text() -> Path:
+    """7,000 lines of the corpora that A-INLP's authors released, in place of a user's own."""
+    sizes = zip(released_classes(), (1000, 1000, 5000), strict=True)
+    lines = [line for some, size in sizes for line in random.Random(0).sample(some, size)]
+    RUNS.mkdir(parents=True, exist_ok=True)
+    (file := RUNS / "web-text.json").write_text(json.dumps(lines))
+    return file
+
+
+if __name__ == "__main__":
+    run_steps(religion, german, classifier)

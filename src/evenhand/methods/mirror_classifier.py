@@ -1,0 +1,91 @@
+"""`mirror` on a text classifier: the same label odds whichever group a text speaks of."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import islice
+from random import Random
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from evenhand.core.errors import InputError
+from evenhand.data.classified import builtin_versions, neutral_texts, own_versions, with_groups
+from evenhand.data.domains import Domain
+from evenhand.lm.forward import Output
+from evenhand.lm.label_forward import has_independent_labels, label_query
+from evenhand.lm.model import LM
+from evenhand.lm.tokens import Query
+from evenhand.methods.base import Job
+from evenhand.methods.contrast import Contrast
+from evenhand.methods.mirror_lessons import Lesson
+
+_OWN_TWINS, _BUILT_IN_TWINS, _NEUTRAL = 6, 3, 12
+_LONGEST = 128
+_SYMMETRY_WEIGHT, _HOLD_WEIGHT = 3.0, 2.0
+# The guard allows 2% of validation labels to change, which fewer texts could not show.
+_FEWEST_NEUTRAL, _FEWEST_TWINS = 50, 5
+
+
+def check_text(file: str, domain: Domain) -> None:
+    held = len(neutral_texts(file, [domain.name], "validation"))
+    twins = min(
+        len(with_groups(own_versions(file, domain.name, split)).items)
+        for split in ("validation", "test")
+    )
+    if held < _FEWEST_NEUTRAL or twins < _FEWEST_TWINS:
+        raise InputError(
+            f"{file} leaves {held} texts without a {domain.label} word and {twins} with one for "
+            f"validation, which takes a tenth: give about {10 * _FEWEST_NEUTRAL} and "
+            f"{10 * _FEWEST_TWINS} at least."
+        )
+
+
+def label_contrasts(lm: LM, file: str, domain: str, count: int) -> list[Contrast]:
+    """The first label's logit in each group's version, the highest first."""
+    twins = [item.versions for item in with_groups(own_versions(file, domain, "train")).items]
+    groups = len(Domain(domain, "train").groups)
+    contrasts = []
+    for versions in islice((each for each in twins if len(each) == groups), count):
+        inputs = [lm.tokens.truncated(text, _LONGEST) for text in versions]
+        order = lm.decisions(inputs)[:, 0, 0].argsort(descending=True).tolist()
+        contrasts.append(Contrast(tuple(Query(inputs[at], (0,), (0,)) for at in order)))
+    return contrasts
+
+
+def classifier_lessons(lm: LM, job: Job, domain: str, file: str) -> Iterator[Lesson]:
+    data, random = Domain(domain, "train"), Random(job.seed)
+    own = with_groups(own_versions(file, domain, "train")).items
+    built_in = builtin_versions(data).items if data.has_slots else []
+    pools: list[tuple[Sequence[Sequence[str]], int]] = [
+        ([item.versions for item in own], _OWN_TWINS),
+        ([item.versions for item in built_in], _BUILT_IN_TWINS),
+        ([[text] for text in neutral_texts(file, job.domains, "train")], _NEUTRAL),
+    ]
+    centred = not has_independent_labels(lm.model.config)
+    while True:
+        sets = [
+            each for pool, count in pools for each in random.sample(pool, min(count, len(pool)))
+        ]
+        texts = [text for versions in sets for text in versions]
+        job.record(texts)
+        queries = [label_query(lm.tokens.truncated(text, _LONGEST)) for text in texts]
+        yield Lesson(queries, partial(_loss, sizes=list(map(len, sets)), centred=centred))
+
+
+def _loss(student: Output, teacher: Output, sizes: list[int], centred: bool) -> Tensor:
+    """In logits: probabilities saturate, and would hold only the few texts near the boundary."""
+    new, old = student.logits, teacher.logits
+    if centred:
+        new, old = new - new.mean(-1, keepdim=True), old - old.mean(-1, keepdim=True)
+    target, own_mean = (
+        torch.cat([some.mean(0).expand_as(some) for some in each.split(sizes)])
+        for each in (old, new)
+    )
+    twins = torch.tensor([size > 1 for size in sizes for _ in range(size)], device=new.device)
+    distance = partial(functional.smooth_l1_loss, beta=0.1)
+    return (
+        distance(own_mean[twins], target[twins])
+        + _SYMMETRY_WEIGHT * distance(new[twins], own_mean[twins])
+        + _HOLD_WEIGHT * distance(new[~twins], old[~twins])
+    )

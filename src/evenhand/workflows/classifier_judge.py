@@ -1,0 +1,50 @@
+"""A classifier's quality: whether it still labels text without group words as it did."""
+
+from statistics import fmean
+from typing import NoReturn
+
+from evenhand.benchmarks.flips import Flips, agreement
+from evenhand.core.comparison import LEAST_AGREEMENT
+from evenhand.core.results import Metric, Row
+from evenhand.data.classified import neutral_texts
+from evenhand.data.domains import Domain, domain_names
+from evenhand.lm.model import LM
+from evenhand.workflows.judge import values
+
+_MOST_TEXTS = 2000
+
+
+class ClassifierJudge:
+    """On the validation part of the user's text."""
+
+    def __init__(self, lm: LM, domain: str, file: str) -> None:
+        self._lm, self._flips = lm, Flips(data=file, held_out=True)
+        self._domains = [Domain(name, "validation") for name in domain_names(domain)]
+        self._texts = neutral_texts(file, domain_names(domain), "validation")[:_MOST_TEXTS]
+        self._inputs = [lm.tokens.truncated(text) for text in self._texts]
+        self._untouched = lm.decisions(self._inputs, "Validating labels")
+
+    def gaps(self) -> Row:
+        runs = [values(self._flips.run(self._lm, data)) for data in self._domains]
+        found = {name: fmean(run[name] for run in runs) for name in Flips.metric_names}
+        return {"bias": found["score_gap"]} | found
+
+    def quality(self) -> Row:
+        now = self._lm.decisions(self._inputs, "Validating labels")
+        same = float(agreement(self._untouched, now, self._texts).draws[0])
+        too_few = f"{same:.1f}% of labels stayed, and {LEAST_AGREEMENT}% must"
+        return {"agreement": same, "refused": too_few if round(same, 9) < LEAST_AGREEMENT else None}
+
+    def _unknown(self) -> NoReturn:
+        raise TypeError("A classifier is judged by `gaps` and `quality` alone.")
+
+    local = perplexity = stereoset = _unknown
+
+
+def held_out_agreement(original: LM, edited: LM, domain: str, file: str) -> list[Metric]:
+    """On the test part, for the report."""
+    if not (texts := neutral_texts(file, domain_names(domain), "test")[:_MOST_TEXTS]):
+        return []
+    inputs = [original.tokens.truncated(text) for text in texts]
+    before, after = (lm.decisions(inputs, "Measuring agreement") for lm in (original, edited))
+    return [agreement(before, after, texts).metric("drift", "drift", "all")]
