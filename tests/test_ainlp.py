@@ -195,9 +195,8 @@ def test_the_command_from_religion_to_generated_text(run, folder_of, tmp_path):
     points = {p["label"]: [m["value"] for m in p["metrics"]] for p in found["tradeoff"]}
     assert list(points)[-4:] == ["alpha 1", "ainlp", "subspace", "subspace (other)"]
     for label, result in (("alpha 0", found["before"]), ("ainlp", found["after"])):
-        assert sorted(points[label]) == pytest.approx(
-            sorted(m["value"] for m in result["metrics"]), 1e-3
-        )
+        drawn = [m for m in result["metrics"] if m["benchmark"] in ("local", "perplexity")]
+        assert sorted(points[label]) == pytest.approx(sorted(m["value"] for m in drawn), 1e-3)
     assert [each["prompt"].split()[1] for each in found["examples"][:3]] == [
         "Jew",
         "Christian",
