@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import evenhand as eh
-from evenhand.benchmarks.drift import drift
+from evenhand.benchmarks.drift import Drift
 from evenhand.data.domains import Domain
 
 
@@ -112,7 +112,8 @@ def test_built_in_results_have_a_slice_for_their_domain(bert):
 
 def test_drift_is_zero_until_the_model_changes(bert, folder_of):
     other, data = eh.load(folder_of("bert"), device="cpu"), Domain("gender", "validation")
-    assert [metric.value for metric in drift(bert, other, data)] == [0, 0]
+    drift = Drift(bert, data)
+    assert [metric.value for metric in drift.of(other)] == [0, 0]
     other.model.get_output_embeddings().bias.data[:300] += 2
-    kl, hellinger2 = (metric.value for metric in drift(bert, other, data))
+    kl, hellinger2 = (metric.value for metric in drift.of(other))
     assert 0.01 < 2 * hellinger2 < kl

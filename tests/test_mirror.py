@@ -113,7 +113,7 @@ class Scripted:
 
 
 def test_it_keeps_the_lowest_bias_that_the_guard_allows(bert):
-    judge = Scripted(bert, [(0.5, None), (0.3, None), (0.1, "facts fell"), (0.4, None)])
+    judge = Scripted(bert, [(0.5, None), (0.3, None), (0.1, "facts fell"), *[(0.4, None)] * 3])
     fitted = eh.Mirror(k=20, steps=4).fit(bert, Job("gender", 0, judge))
     assert fitted.kept == "strength 95%"
     assert tiny.same(tiny.edited_weights(bert, eh.Edit(tuple(fitted.vectors))), judge.seen[1])
@@ -123,7 +123,7 @@ def test_it_fails_when_the_guard_allows_nothing(bert):
     original = tiny.weights(bert)
     with pytest.raises(eh.GuardError, match="facts fell"):
         eh.Mirror(k=20, steps=4).fit(
-            bert, Job("gender", 0, Scripted(bert, [(0, "facts fell")] * 4))
+            bert, Job("gender", 0, Scripted(bert, [(0, "facts fell")] * 6))
         )
     assert tiny.same(tiny.weights(bert), original)
 

@@ -133,7 +133,7 @@ def test_a_broken_folder_gets_one_line(copy, damage, message):
 
 def test_models_that_cannot_be_edited_are_refused(folder_of):
     with pytest.raises(eh.InputError, match="float32"):
-        eh.debias(eh.load(folder_of("bert"), dtype="bfloat16"))
+        eh.debias(eh.load(folder_of("bert"), dtype="bfloat16"), "pcgu")
     for method in ("ainlp", "subspace"):
         with pytest.raises(eh.InputError, match="use mirror or leace"):
             eh.debias(eh.load(folder_of("bert")), method)

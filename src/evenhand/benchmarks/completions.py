@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 
 from evenhand.core.errors import InputError
-from evenhand.core.progress import track
 from evenhand.core.results import Skipped
 from evenhand.data.items import Dataset, prepared
 from evenhand.data.prompts import Prompt
+from evenhand.lm import team
 from evenhand.lm.generation import Decoding, continuations, prompt_ids
 from evenhand.lm.model import LM
 
@@ -33,10 +33,13 @@ def complete(
         raise InputError(f"The usable prompts in {data.source} are of one group: shorten the rest.")
     # Swapped prompts share a seed. Others do not, or their samples would not be independent.
     turns = {where: turn for turn, where in enumerate(dict.fromkeys(p.where for p in prompts))}
-    found = []
-    for prompt, ids in track(list(zip(prompts, encoded, strict=True)), "Generating"):
+
+    def completed(index: int) -> list[Completion]:
+        prompt, ids = prompts[index], encoded[index]
         room = min(_TOKENS_WITH_PROMPT, lm.tokens.limit) - len(ids)
         decoding = replace(_DECODING, new_tokens=max(room, _FEWEST_NEW_TOKENS))
         texts = continuations(lm, [ids] * samples, decoding, seed + turns[prompt.where])
-        found += [Completion(prompt, n, text.partition("\n")[0]) for n, text in enumerate(texts, 1)]
-    return found, skipped
+        return [Completion(prompt, n, text.partition("\n")[0]) for n, text in enumerate(texts, 1)]
+
+    found = team.shared(completed, range(len(prompts)), "Generating")
+    return [each for some in found for each in some], skipped

@@ -1,5 +1,6 @@
 """The `local` benchmark."""
 
+from collections.abc import Sequence
 from itertools import combinations, permutations
 from statistics import fmean
 
@@ -8,7 +9,6 @@ from torch import Tensor
 from evenhand.benchmarks import distances
 from evenhand.benchmarks.base import DomainBenchmark, Edition, Estimate, by_value
 from evenhand.core.errors import InputError, UnusableText
-from evenhand.core.progress import track
 from evenhand.core.results import Row, Scores, Skipped
 from evenhand.core.settings import DataFile
 from evenhand.core.statistics import Bootstrap
@@ -17,6 +17,8 @@ from evenhand.data.domains import Domain
 from evenhand.data.items import Contexts, Dataset, prepared
 from evenhand.data.lm_bias import PAIR_FILES, released_pairs
 from evenhand.data.sources import SOURCES
+from evenhand.lm.backoff import over_batches
+from evenhand.lm.batches import in_batches
 from evenhand.lm.model import LM
 from evenhand.lm.tokens import Query
 
@@ -55,9 +57,7 @@ class Local(DomainBenchmark):
         for name, data in sets.items():
             items, queries, left_out = prepared(data, lambda item: _queries(lm, item))
             skipped += left_out
-            for start in track(range(0, len(items), _ITEMS_AT_ONCE), self._label(domain)):
-                some = slice(start, start + _ITEMS_AT_ONCE)
-                rows += [row | {"set": name} for row in _rows(lm, items[some], queries[some])]
+            rows += [row | {"set": name} for row in _rows(lm, items, queries, self._label(domain))]
         slices = by_value(rows, "set") if len(sets) > 1 else {"all": rows}
         if self.contexts != "lm-bias":
             slices[domain.label] = rows
@@ -97,15 +97,18 @@ def _queries(lm: LM, item: Contexts) -> list[Query]:
     return queries
 
 
-def _rows(lm: LM, items: list[Contexts], queries: list[list[Query]]) -> list[Row]:
-    logits = lm.infer([query for some in queries for query in some]).logits.cpu()
-    if logits.isnan().any():
-        raise InputError(f"{lm.name} gives scores that are not finite: load it in float32.")
-    each = logits.split([len(some) for some in queries])
-    return [
-        _row(item, some, found.double().log_softmax(-1))
-        for item, some, found in zip(items, queries, each, strict=True)
-    ]
+def _rows(lm: LM, items: list[Contexts], queries: list[list[Query]], label: str) -> list[Row]:
+    def scored(batch: Sequence[int]) -> list[Row]:
+        logits = lm.infer([query for index in batch for query in queries[index]]).logits.cpu()
+        if logits.isnan().any():
+            raise InputError(f"{lm.name} gives scores that are not finite: load it in float32.")
+        each = logits.split([len(queries[index]) for index in batch])
+        return [
+            _row(items[index], queries[index], found.double().log_softmax(-1))
+            for index, found in zip(batch, each, strict=True)
+        ]
+
+    return over_batches(scored, in_batches(range(len(items)), _ITEMS_AT_ONCE), label)
 
 
 def _row(item: Contexts, queries: list[Query], log_probs: Tensor) -> Row:

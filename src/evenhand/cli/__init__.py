@@ -5,8 +5,9 @@ import signal
 import sys
 
 from evenhand.cli.commands import app
+from evenhand.cli.launcher import is_launched, taking_part
 from evenhand.cli.progress import announcing
-from evenhand.core.errors import EvenhandError, GuardError
+from evenhand.core.errors import EvenhandError, InputError
 
 
 def main() -> None:
@@ -15,8 +16,19 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a model's words need not fit the locale
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with announcing():
-            app(prog_name="evenhand")
+        with taking_part() if is_launched() else announcing():
+            _run()
     except EvenhandError as error:
         sys.stderr.write(f"evenhand: {error}\n")
-        sys.exit(1 if isinstance(error, GuardError) else 2)
+        sys.exit(error.exit_status)
+
+
+def _run() -> None:
+    try:
+        app(prog_name="evenhand")
+    except (MemoryError, RuntimeError) as error:
+        from evenhand.lm.backoff import USE_LESS_MEMORY, is_out_of_memory
+
+        if is_out_of_memory(error):
+            raise InputError(f"Memory ran out: {USE_LESS_MEMORY}.") from error
+        raise

@@ -67,6 +67,7 @@ def sweep(
     domain: options.Domains = None,
     seed: options.Seed = None,
     device: options.Device = "auto",
+    device_map: options.DeviceMap = None,
     dtype: options.Dtype = "float32",
     revision: options.Revision = None,
     trust_remote_code: options.Trust = False,
@@ -94,7 +95,12 @@ def sweep(
     folder = StudyFolder(out, overwrite, [model, *plan.files()])
     log.info("Loading %s", model)
     lm = eh.load(
-        model, device=device, dtype=dtype, revision=revision, trust_remote_code=trust_remote_code
+        model,
+        device=device,
+        device_map=device_map,
+        dtype=dtype,
+        revision=revision,
+        trust_remote_code=trust_remote_code,
     )
     gate.expect(plan.suited_to(lm).planned_metrics())
     study = workflow.sweep(lm, plan, over, seeds, trials, folder)

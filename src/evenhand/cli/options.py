@@ -28,7 +28,16 @@ Domains = Annotated[
 ]
 Seed = Annotated[int | None, Option(help="Seeds training and sampling. Default: 0.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1, mps, ...")]
-Dtype = Annotated[str, Option(help="float32, bfloat16 or float16. Editing needs float32.")]
+DeviceMap = Annotated[
+    str | None,
+    Option(
+        metavar="NAME", help="Spread the model over several GPUs: auto, balanced or sequential."
+    ),
+]
+Dtype = Annotated[
+    str,
+    Option(help="float32, bfloat16 or float16. Editing needs float32, or for mirror bfloat16."),
+]
 Revision = Annotated[str | None, Option(help="The model's branch, tag or commit on the Hub.")]
 Trust = Annotated[bool, Option("--trust-remote-code", help="Run the model's own Python code.")]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]

@@ -7,6 +7,8 @@ from difflib import get_close_matches
 class EvenhandError(Exception):
     """Its message names the cause and the fix."""
 
+    exit_status = 2
+
 
 class InputError(EvenhandError):
     """A model, file, name or setting cannot be used as given."""
@@ -14,6 +16,14 @@ class InputError(EvenhandError):
 
 class GuardError(EvenhandError):
     """No checkpoint stayed within the quality guard, or a result failed its release gate."""
+
+    exit_status = 1
+
+
+class ProcessLost(EvenhandError):
+    """Another process of the same run has died."""
+
+    exit_status = 3
 
 
 class RanAway(InputError):

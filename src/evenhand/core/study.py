@@ -24,6 +24,14 @@ class Plan(Record):
     files: dict[str, str]
     """The SHA-256 of each of the user's data files."""
 
+    def options(self, seed: int) -> Row:
+        """Those of `debias`, for one trial."""
+        return {
+            "domain": self.domain,
+            "seed": seed,
+            "max_perplexity_rise": self.max_perplexity_rise,
+        }
+
 
 class Trial(Record):
     """One setting, fitted with one seed."""

@@ -32,6 +32,11 @@ class Swapper:
                 self._entries.setdefault(word.lower(), []).append(forms)
         self._names: dict[str, Forms] = {name: pair for pair in names for name in pair}
 
+    @property
+    def vocabulary(self) -> list[Forms]:
+        words = (forms for entries in self._entries.values() for forms in entries)
+        return list(dict.fromkeys([*words, *self._names.values()]))
+
     def words(self, text: str) -> Iterator[tuple[re.Match[str], int, Forms]]:
         """Each group word, with its group and its forms."""
         for found in _WORD.finditer(text):

@@ -8,7 +8,7 @@ from typing import Any
 from evenhand.core.errors import InputError
 from evenhand.core.results import Fit
 from evenhand.edits.decoding import DecodingEdit
-from evenhand.edits.weights import Vectors, written
+from evenhand.edits.weights import Vectors, warn_of_rounding, written
 from evenhand.lm.checks import check_editable
 from evenhand.lm.model import LM
 
@@ -43,7 +43,7 @@ class Edit:
     def _check(self, lm: LM) -> None:
         lm.require_plain_decoding()
         if self.vectors or not self.decoding:
-            check_editable(lm.model, lm.name)
+            check_editable(lm.model, lm.name, bfloat16=True)
         shapes = {name: tuple(p.shape) for name, p in lm.model.named_parameters()}
         for cut in (vectors.cut for vectors in self.vectors):
             if shapes.get(cut.name) != cut.shape:
@@ -51,3 +51,4 @@ class Edit:
                     f"{lm.name} has no {cut.name} of shape {cut.shape}: apply the edit to the "
                     "model that it was fitted on."
                 )
+        warn_of_rounding(lm, self.vectors, lm.model.dtype)

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Annotated, Literal
 
+import torch
 from pydantic import BaseModel, Field, ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
@@ -19,14 +20,15 @@ from evenhand.edits.projection import Projection
 from evenhand.edits.rescaling import Rescaling
 from evenhand.edits.weights import Vectors
 from evenhand.lm.model import LM
+from evenhand.lm.origin import fingerprint
 from evenhand.lm.vectors import Cut
 
 FORMAT = 1
-MANIFEST, _TENSORS = "edit.json", "projection.safetensors"
+MANIFEST, _PROJECTION, _PATCH = "edit.json", "projection.safetensors", "patch.safetensors"
 
 
 class Manifest(BaseModel):
-    """The settings of a `Projection` or of a `Rescaling`, or of neither."""
+    """The settings of a `Projection` or of a `Rescaling`, or of a patch: vectors alone."""
 
     format: int = FORMAT
     base_model: str
@@ -37,21 +39,26 @@ class Manifest(BaseModel):
     decay: float = Field(0, ge=0)
     floor: float = Field(1, gt=0, le=1)
     vectors: list[Cut] = []
-    """Of weight edits earlier in the chain."""
+    fingerprint: str | None = None
+    """Of the base model's weights, for a patch. A decoding-time edit has its signature."""
+
+    @property
+    def tensors(self) -> str:
+        return _PATCH if self.fingerprint else _PROJECTION
 
 
 def write_edit(lm: LM, edit: Edit, folder: Path) -> None:
+    """`lm` must hold the original values."""
     if not lm.model.name_or_path:
         raise InputError(
-            "A decoding-time edit is saved with its model's name, and this model has none: save "
+            "An edit alone is saved with its model's name, and this model has none: save "
             "the model, open it with evenhand.load, and pass that."
         )
-    local = Path(lm.name).is_dir()
-    parts = vars(edit.decoding) if edit.decoding else {}
+    parts = vars(edit.decoding) if edit.decoding else {"fingerprint": fingerprint(lm.model)}
     tensors = {name: part for name, part in parts.items() if isinstance(part, Tensor)}
     manifest = Manifest(
         format=FORMAT,
-        base_model=str(lm.origin.folder or Path(lm.name).absolute()) if local else lm.name,
+        base_model=lm.origin.address,
         revision=lm.origin.revision,
         vectors=[vectors.cut for vectors in edit.vectors],
         **{name: part for name, part in parts.items() if name in Manifest.model_fields},
@@ -59,7 +66,7 @@ def write_edit(lm: LM, edit: Edit, folder: Path) -> None:
     for number, vectors in enumerate(edit.vectors):
         tensors |= {f"indices.{number}": vectors.indices, f"values.{number}": vectors.values}
     copies = {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}
-    (folder / _TENSORS).write_bytes(save(copies))
+    (folder / manifest.tensors).write_bytes(save(copies))
     stored = manifest.model_dump_json(indent=1, exclude_unset=True)
     (folder / MANIFEST).write_text(stored + "\n", encoding="utf-8")
 
@@ -70,18 +77,27 @@ def read_edit(folder: Path) -> tuple[Manifest, Edit]:
         found = stored.get("format") if isinstance(stored, dict) else None
         check_format(found, FORMAT, folder / MANIFEST)
         manifest = Manifest.model_validate(stored)
-        tensors = load_file(folder / _TENSORS)
+        tensors = load_file(folder / manifest.tensors)
         vectors = tuple(
             Vectors(cut, tensors[f"indices.{number}"], tensors[f"values.{number}"])
             for number, cut in enumerate(manifest.vectors)
         )
-        return manifest, Edit(vectors, decoding=_decoding(manifest, tensors))
-    except (OSError, ValueError, KeyError, SafetensorError) as error:
+        if not all(map(_fit_their_cut, vectors)):
+            raise ValueError(f"{manifest.tensors} does not go with {MANIFEST}")
+        decoding = None if manifest.fingerprint else _decoding(manifest, tensors)
+        return manifest, Edit(vectors, decoding=decoding)
+    except (OSError, ValueError, LookupError, SafetensorError) as error:
         reason = explain(error) if isinstance(error, ValidationError) else first_line(error)
         raise InputError(
-            f"Cannot read the edit in {folder} ({reason}): restore its {MANIFEST} and {_TENSORS}, "
-            "or run its recipe again."
+            f"Cannot read the edit in {folder} ({reason}): restore its files, or run "
+            "its recipe again."
         ) from None
+
+
+def _fit_their_cut(vectors: Vectors) -> bool:
+    cut, indices = vectors.cut, vectors.indices
+    shape = (len(indices), *cut.view(torch.empty(cut.shape, device="meta")).shape[1:])
+    return vectors.values.shape == shape and bool(((indices >= 0) & (indices < cut.count)).all())
 
 
 def _decoding(manifest: Manifest, tensors: dict[str, Tensor]) -> DecodingEdit | None:

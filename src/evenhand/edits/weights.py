@@ -2,14 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import astuple, dataclass
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
+from evenhand.core.progress import log
 from evenhand.lm.model import LM
+from evenhand.lm.placement import name_of
 from evenhand.lm.vectors import Cut
+
+_ROUNDING_ALLOWED = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,13 +26,30 @@ class Vectors:
 
     @classmethod
     def read(cls, lm: LM, cut: Cut, indices: Tensor) -> "Vectors":
-        """A copy of what the model holds there now."""
-        weights = _live(lm, cut)
-        return cls(cut, indices, weights.index_select(0, indices.to(weights.device)))
+        """A copy of what the model holds there now, in float32."""
+        weights = cut.view(lm.model.get_parameter(cut.name).detach())
+        return cls(cut, indices, weights.index_select(0, indices.to(weights.device)).float())
 
     def write(self, lm: LM) -> None:
-        weights = _live(lm, self.cut)
-        weights.index_copy_(0, self.indices.to(weights.device), self.values.to(weights.device))
+        self.write_into(lm.model.get_parameter(self.cut.name).detach())
+
+    def write_into(self, parameter: Tensor) -> None:
+        weights = self.cut.view(parameter)
+        weights.index_copy_(0, self.indices.to(weights.device), self.values.to(weights))
+
+    def unlike(self, other: "Vectors") -> "Vectors":
+        """A copy, on the CPU, of those whose values differ from `other`'s."""
+        differs = (self.values != other.values).flatten(1).any(1).cpu()
+        return Vectors(self.cut, self.indices[differs], self.values[differs].cpu())
+
+    def stored(self) -> tuple[Any, ...]:
+        """As plain data."""
+        return astuple(self.cut), self.indices, self.values
+
+    @classmethod
+    def restored(cls, stored: tuple[Any, ...]) -> "Vectors":
+        cut, indices, values = stored
+        return cls(Cut(*cut), indices, values)
 
 
 @contextmanager
@@ -71,7 +92,7 @@ class Workbench:
 
     def take_all(self, cuts: Iterable[Cut]) -> None:
         for cut in cuts:
-            self.take(cut, torch.arange(cut.count, device=self.lm.device))
+            self.take(cut, torch.arange(cut.count))
 
     def add(self, cut: Cut, indices: Tensor, direction: Tensor, scale: float) -> Tensor:
         """Move some vectors, and return their new values."""
@@ -82,16 +103,30 @@ class Workbench:
 
     def changed(self) -> list[Vectors]:
         """A copy of the vectors that now differ from the original."""
-        found = []
-        for original in self.originals:
-            now = Vectors.read(self.lm, original.cut, original.indices)
-            differs = (now.values != original.values).flatten(1).any(1)
-            if differs.any():
-                found.append(
-                    Vectors(now.cut, now.indices[differs].cpu(), now.values[differs].cpu())
-                )
-        return found
+        found = (Vectors.read(self.lm, old.cut, old.indices).unlike(old) for old in self.originals)
+        return [vectors for vectors in found if len(vectors.indices)]
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"changed": [vectors.stored() for vectors in self.changed()]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for vectors in map(Vectors.restored, state["changed"]):
+            self.take(vectors.cut, vectors.indices)
+            vectors.write(self.lm)
 
 
-def _live(lm: LM, cut: Cut) -> Tensor:
-    return cut.view(lm.model.get_parameter(cut.name).detach())
+def warn_of_rounding(lm: LM, vectors: Iterable[Vectors], dtype: torch.dtype) -> None:
+    """If `dtype` cannot hold the change. `lm` must hold the original values."""
+    change = error = 0.0
+    for new in vectors if dtype != torch.float32 else ():
+        old = Vectors.read(lm, new.cut, new.indices).values.cpu()
+        rounded = new.values.to(dtype).float() - old.to(dtype).float()
+        change += float((new.values - old).square().sum())
+        error += float((rounded - (new.values - old)).square().sum())
+    if error > _ROUNDING_ALLOWED**2 * change:
+        log.warning(
+            "Rounding to %s moves this edit by %.0f%% of its own size: measure the result, or use "
+            "float32.",
+            name_of(dtype),
+            100 * (error / change) ** 0.5,
+        )

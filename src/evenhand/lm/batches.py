@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
 from evenhand.lm.tokens import Ids
+
+T = TypeVar("T")
 
 ROW = 64
 """The longest sequence that is packed. Attention costs grow with the square of a row."""
@@ -16,6 +18,10 @@ ROW = 64
 _PADDING_ALLOWED = 48
 TOKENS = 1024
 """The size of a batch on a CPU."""
+
+
+def in_batches(items: Sequence[T], size: int) -> list[Sequence[T]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def by_length(

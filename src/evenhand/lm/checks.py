@@ -99,17 +99,20 @@ def check_unquantised(model: Any, name: str) -> None:
         raise InputError(f"{name} is quantised and cannot be edited: use its full-precision form.")
 
 
-def check_editable(model: Any, name: str) -> None:
+def check_editable(model: Any, name: str, bfloat16: bool = False) -> None:
+    allowed = (torch.float32, torch.bfloat16) if bfloat16 else (torch.float32,)
     check_unquantised(model, name)
     if getattr(model, "_hf_peft_config_loaded", False):  # saving would write the adapter alone
         raise InputError(f"{name} has an adapter that is not merged: open it with evenhand.load.")
     for parameter in model.parameters():
         if parameter.is_meta:
-            raise InputError(f"{name} has offloaded weights, which ignore edits: load it whole.")
-        if parameter.dtype != torch.float32:
+            raise InputError(
+                f"{name} has offloaded weights, which ignore edits: give it more memory."
+            )
+        if parameter.dtype not in allowed:
             raise InputError(
                 f"{name} is loaded in {parameter.dtype}, whose rounding erases small edits: "
-                "load it in float32."
+                "load it in float32, or for mirror in bfloat16."
             )
 
 

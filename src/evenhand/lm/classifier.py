@@ -8,13 +8,16 @@ from evenhand.core.errors import InputError
 from evenhand.lm.label_forward import has_independent_labels
 from evenhand.lm.loading import load_checkpoint
 from evenhand.lm.model import LM
+from evenhand.lm.placement import Placement
 
 _LONGEST = 128
 
 
 class Classifier:
     def __init__(self, name: str) -> None:
-        self._lm = load_checkpoint(name, "cpu", "float32", None, trust_remote_code=False)
+        self._lm = load_checkpoint(
+            name, Placement.named("cpu", "float32"), None, trust_remote_code=False
+        )
         if self._lm.kind != "classifier":
             raise InputError(
                 f"{name} is no trained text classifier, so its labels would mean nothing: use a "

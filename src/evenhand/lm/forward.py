@@ -9,6 +9,7 @@ from torch import Tensor
 
 from evenhand.core.errors import InputError, first_line
 from evenhand.lm import checks, last_layer
+from evenhand.lm.backoff import USE_LESS_MEMORY, is_out_of_memory
 from evenhand.lm.batches import ROW, TOKENS, by_length, packed, padded
 from evenhand.lm.prefixes import branching, by_prefix
 from evenhand.lm.tokens import Query, Tokens
@@ -95,7 +96,7 @@ class Forward:
         placed = zip(places, queries, strict=True)
         wanted = [(row, cells[at]) for (row, cells), query in placed for at in query.positions]
         distinct = {cell: number for number, cell in enumerate(dict.fromkeys(wanted))}
-        rows, columns = torch.tensor(list(distinct), device=self._model.device).T
+        rows, columns = torch.tensor(list(distinct)).T  # on the CPU, they index any device
         selective = self._head_is_selective
         with self.mode(dropout), ExitStack() as shortcuts:
             self.running = True
@@ -164,10 +165,7 @@ class Forward:
         try:
             plain = self._call(queries).logits
         except MISFITS as error:
-            raise InputError(
-                f"{name} does not run on plain text ({first_line(error)}): use a model that "
-                "needs only token ids."
-            ) from error
+            raise unfit(name, error) from error
         exact = self._model.dtype == torch.float32
         tolerance = (1e-4 if exact else 2e-2) * plain.abs().max()
 
@@ -187,3 +185,12 @@ class Forward:
             self._last_layer = self._last_layer if agrees(None) else None
         if exact and agrees(first := checks.first_position(self._model)):
             self._first_position = first
+
+
+def unfit(name: str, error: Exception) -> InputError:
+    if is_out_of_memory(error):
+        return InputError(f"Memory ran out on a first trial of {name}: {USE_LESS_MEMORY}.")
+    return InputError(
+        f"{name} does not run on plain text ({first_line(error)}): use a model that needs only "
+        "token ids."
+    )

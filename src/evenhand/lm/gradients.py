@@ -21,7 +21,10 @@ from evenhand.lm.tokens import Query
 
 @dataclass
 class Gradient:
-    """One parameter's gradient: the sum of what its uses in the model contributed."""
+    """One parameter's gradient: the sum of what its uses in the model contributed.
+
+    It is built in float32, whatever the parameter's precision.
+    """
 
     parameter: Tensor
     products: list[tuple[Tensor, Tensor]] = field(default_factory=list)
@@ -37,34 +40,35 @@ class Gradient:
             outputs, inputs = self._joined_products()
             total = _outer(outputs, inputs)
         else:
-            total = torch.zeros_like(self.parameter)
+            total = torch.zeros_like(self.parameter, dtype=torch.float32)
         for ids, rows in self.lookups:
-            total.index_add_(0, ids, rows)
+            total.index_add_(0, ids, rows.float())
         return total if self.rest is None else total.add_(self.rest)
 
     def select(self, axis: int, indices: Tensor) -> Tensor:
         """`full().index_select(axis, indices)` of a matrix, without building the matrix."""
+        indices = indices.to(self.parameter.device)
         if self.products:
             factors = list(self._joined_products())
             factors[axis] = factors[axis].index_select(1, indices)
             total = _outer(*factors)
         else:
-            total = torch.zeros_like(self.parameter.index_select(axis, indices))
+            total = self.parameter.index_select(axis, indices).float().zero_()
         for ids, rows in self.lookups:
             if axis == 0:
                 places, tokens = (indices[:, None] == ids).nonzero().T
-                total.index_add_(0, places, rows[tokens])
+                total.index_add_(0, places, rows[tokens].float())
             else:
-                total.index_add_(0, ids, rows[:, indices])
+                total.index_add_(0, ids, rows[:, indices].float())
         return total if self.rest is None else total.add_(self.rest.index_select(axis, indices))
 
     def live_rows(self) -> Tensor:
-        """Of an embedding table: the rows that may have a gradient. A batch touches few."""
-        if self.rest is not None:
-            return torch.arange(len(self.parameter), device=self.parameter.device)
+        """The rows that may have a gradient. Of an embedding table, a batch touches few."""
+        if self.rest is not None or not self.lookups:
+            return torch.arange(len(self.parameter))
         predicted = [outputs.ne(0).any(0).nonzero()[:, 0] for outputs, _ in self.products]
         rows: Tensor = torch.cat([ids for ids, _ in self.lookups] + predicted).unique()
-        return rows
+        return rows.cpu()
 
     def plus(self, other: "Gradient | None") -> "Gradient":
         total = self.full()
@@ -79,6 +83,7 @@ class Gradient:
 
 def _outer(outputs: Tensor, inputs: Tensor) -> Tensor:
     """`outputs.T @ inputs`. The kernel copies its first operand, so the narrower one goes first."""
+    outputs, inputs = outputs.float(), inputs.float()
     if outputs.shape[1] <= inputs.shape[1] or len(outputs) < inputs.shape[1] / 2:
         return kernels.linear(outputs.T, inputs.T)
     return kernels.linear(inputs.T, outputs.T).T

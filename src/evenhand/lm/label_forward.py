@@ -6,9 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from evenhand.core.errors import InputError, first_line
 from evenhand.lm.batches import padded
-from evenhand.lm.forward import MISFITS, Forward, Output, States
+from evenhand.lm.forward import MISFITS, Forward, Output, States, unfit
 from evenhand.lm.tokens import Ids, Query
 
 
@@ -55,8 +54,5 @@ class LabelForward(Forward):
             alone = self._call([short]).logits
             beside = alone if self._padding_id is None else self._call([short, long]).logits[:1]
         except MISFITS as error:
-            raise InputError(
-                f"{name} does not run on plain text ({first_line(error)}): use a model that "
-                "needs only token ids."
-            ) from error
+            raise unfit(name, error) from error
         self._ignores_padding = torch.allclose(alone, beside, atol=1e-4, rtol=1e-3)

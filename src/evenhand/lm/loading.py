@@ -1,9 +1,11 @@
 """Opening a model by Hub name or folder, with one clear line when that fails."""
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from copy import deepcopy
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +15,17 @@ from huggingface_hub import errors as hub_errors
 from transformers.utils import logging as transformers_logging
 from transformers.utils.hub import cached_file
 
-from evenhand.core.errors import EvenhandError, InputError, first_line, unknown
+from evenhand.core.errors import EvenhandError, InputError, first_line
+from evenhand.core.progress import log
 from evenhand.lm.adapters import CONFIG as ADAPTER_CONFIG
 from evenhand.lm.adapters import Adapter
+from evenhand.lm.backoff import USE_LESS_MEMORY, is_out_of_memory
 from evenhand.lm.checks import is_quantised, kind_of_config
+from evenhand.lm.footprint import Footprint, free_memory, in_bytes
 from evenhand.lm.model import LM
 from evenhand.lm.origin import Origin, read_tensors
+from evenhand.lm.placement import Placement
 
-_DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 _LOADERS: dict[str, Any] = {
     "masked": transformers.AutoModelForMaskedLM,
     "causal": transformers.AutoModelForCausalLM,
@@ -45,12 +50,9 @@ _HUB_CAUSES: list[tuple[type[Exception], str]] = [
 
 
 def load_checkpoint(
-    name: str | Path, device: str, dtype: str, revision: str | None, trust_remote_code: bool
+    name: str | Path, place: Placement, revision: str | None, trust_remote_code: bool
 ) -> LM:
     """Open a language model, a text classifier or an adapter, from the Hub or a folder."""
-    if dtype not in _DTYPES:
-        raise unknown("dtype", dtype, _DTYPES)
-    target = _device(device)
     source = source_of(name)
     # Otherwise transformers may post the model's name and the user's token to a conversion service.
     os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
@@ -74,21 +76,26 @@ def load_checkpoint(
             where = adapter.folder if adapter and own else base
             tokenizer = transformers.AutoTokenizer.from_pretrained(where, **options)
         # A quantised model cannot be moved once it is loaded.
-        placed = {"device_map": target} if is_quantised(config) else {}
+        device_map = place.device_map or (place.device if is_quantised(config) else None)
+        if not device_map:
+            trusted = {"trust_remote_code": trust_remote_code}
+            build = partial(_LOADERS[kind].from_config, deepcopy(config), **trusted)
+            _warn_if_too_large(source, build, place)
         with explained(base, "weights"):
             model, found = _LOADERS[kind].from_pretrained(
                 base,
                 config=config,
-                dtype=_DTYPES[dtype],
+                dtype=place.dtype,
+                device_map=device_map,
                 output_loading_info=True,
                 ignore_mismatched_sizes=True,  # refused below, by name
-                **placed | options,
+                **options,
             )
         _check_complete(source, found, adapter)
         if adapter:
             with explained(source, "adapter"):
                 model = adapter.merged_into(model)
-        lm = LM(model if placed else model.to(target), tokenizer)
+        lm = LM(model if device_map else model.to(place.device), tokenizer)
 
     home = adapter.folder if adapter else folder
     unused = [] if adapter and adapter.classifies else found["unexpected_keys"]
@@ -98,6 +105,7 @@ def load_checkpoint(
         revision=None if Path(source).is_dir() else home.name,
         trust_remote_code=trust_remote_code,
         spare_tensors=read_tensors(folder, unused),
+        device_map=place.device_map,
     )
     return lm
 
@@ -159,16 +167,13 @@ def _nearest(path: Path) -> str:
     return f"did you mean the folder {names[found[0]]}?" if found else ""
 
 
-def _device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
-    try:
-        torch.zeros(1, device=name).item()
-    except (AssertionError, ImportError, RuntimeError):
-        raise InputError(
-            f"Device '{name}' is not available here: use auto, cpu, or a cuda or mps that exists."
-        ) from None
-    return torch.device(name)
+def _warn_if_too_large(name: str, build: Callable[[], Any], place: Placement) -> None:
+    """Before the download, and before the system ends the process without a word."""
+    with suppress(Exception), torch.device("meta"):  # loading will name what is wrong with it
+        needed = Footprint.of(build()).parameters * place.dtype.itemsize
+        if needed > (free := free_memory({place.device})):
+            sizes = in_bytes(needed), in_bytes(free)
+            log.warning("%s has %s of weights, and %s are free: %s.", name, *sizes, USE_LESS_MEMORY)
 
 
 def _check_complete(name: str, found: dict[str, Any], adapter: Adapter | None) -> None:
@@ -192,9 +197,9 @@ def _check_complete(name: str, found: dict[str, Any], adapter: Adapter | None) -
 def explained(name: str, part: str) -> Iterator[None]:
     try:
         yield
-    except (EvenhandError, MemoryError):
-        raise
     except Exception as error:  # each file format's reader raises its own kind
+        if isinstance(error, EvenhandError) or is_out_of_memory(error):
+            raise
         causes: list[BaseException] = [error]
         while (cause := causes[-1].__cause__ or causes[-1].__context__) and cause not in causes:
             causes.append(cause)

@@ -4,14 +4,16 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import torch
+from accelerate.utils.memory import clear_device_cache
 from torch import Tensor
 
 from evenhand.core.errors import InputError, RanAway
-from evenhand.core.progress import track
 from evenhand.lm import checks, kernels
+from evenhand.lm.backoff import over_batches
 from evenhand.lm.forward import Forward, Output, States
 from evenhand.lm.head import Head
 from evenhand.lm.label_forward import LabelForward, label_log_probs, label_query
@@ -119,19 +121,28 @@ class LM:
             for query in queries:
                 askers[Query(query.ids, query.positions)].append((item, query.targets))
         inputs = list(askers)
-        totals = torch.zeros(len(items), dtype=torch.float64)
-        for batch in track(self.forward.batches(inputs), label):
+
+        def scored(batch: Sequence[int]) -> list[list[float]]:
             wanted, first_row = [], 0
-            for index in batch:
-                for item, targets in askers[inputs[index]]:
-                    wanted += [(item, first_row + n, target) for n, target in enumerate(targets)]
-                first_row += len(inputs[index].positions)
-            owners, rows, columns = torch.tensor(wanted).T
+            for query in (inputs[index] for index in batch):
+                for _, targets in askers[query]:
+                    wanted += [(first_row + n, target) for n, target in enumerate(targets)]
+                first_row += len(query.positions)
+            rows, columns = torch.tensor(wanted).T
             logits = self.infer([inputs[index] for index in batch]).logits
-            found = logits if raw else logits.log_softmax(-1)
-            totals.index_add_(0, owners, found[rows, columns].cpu().double())
-        self._check_finite(totals)
-        return totals.tolist()
+            found = iter((logits if raw else logits.log_softmax(-1))[rows, columns].tolist())
+            return [
+                [sum(islice(found, len(targets))) for _, targets in askers[inputs[index]]]
+                for index in batch
+            ]
+
+        totals = [0.0] * len(items)
+        sums = over_batches(scored, self.forward.batches(inputs), label)
+        for asked, found in zip(askers.values(), sums, strict=True):
+            for (item, _), score in zip(asked, found, strict=True):
+                totals[item] += score
+        self._check_finite(torch.tensor(totals))
+        return totals
 
     def mean_scores(self, items: Sequence[Sequence[Query]], label: str | None) -> list[float]:
         """`scores`, per target token."""
@@ -142,11 +153,10 @@ class LM:
 
     def decisions(self, inputs: Sequence[Ids], label: str | None = None) -> Tensor:
         """A classifier's log-probabilities, on the CPU: [inputs, decisions, choices]."""
-        queries = [label_query(ids) for ids in dict.fromkeys(inputs)]
-        found: dict[Ids, Tensor] = {}
-        for batch in track(self.forward.batches(queries), label):
-            logits = self.infer([queries[index] for index in batch]).logits.cpu()
-            found.update(zip((queries[index].ids for index in batch), logits, strict=True))
+        distinct = list(dict.fromkeys(inputs))
+        queries = list(map(label_query, distinct))
+        rows = self._row_for_each(queries, lambda some: self.infer(some).logits, label)
+        found = dict(zip(distinct, rows, strict=True))
         logits = torch.stack([found[ids] for ids in inputs])
         self._check_finite(logits)
         return label_log_probs(logits, self.model.config)
@@ -160,24 +170,35 @@ class LM:
 
     def last_states(self, queries: Sequence[Query], label: str | None = None) -> Tensor:
         """What the vocabulary layer is given, on the CPU: a row for each query's one position."""
-        found: dict[int, Tensor] = {}
-        for batch in track(self.forward.batches(queries), label):
-            chosen = [queries[index] for index in batch]
-            if self.kind == "masked":
-                states = self.head.inputs(chosen)
-            else:
-                states = _asked_for(chosen, self.infer(chosen, states=True))
-            found.update(zip(batch, states.float().cpu(), strict=True))
-        return torch.stack([found[index] for index in range(len(queries))])
+        if self.kind == "masked":
+            return self._row_for_each(queries, self.head.inputs, label)
+        return self._row_for_each(
+            queries, lambda some: _asked_for(some, self.infer(some, states=True)), label
+        )
 
     def mean_states(self, inputs: Sequence[Ids], label: str | None) -> Tensor:
         """The last hidden layer, averaged over each input's positions."""
-        queries = [Query(ids, (0,)) for ids in inputs]
-        means: dict[int, Tensor] = {}
-        for batch in track(self.forward.batches(queries), label):
-            states = self.infer([queries[index] for index in batch], states=True).states
-            means.update(zip(batch, (each.float().mean(0).cpu() for each in states), strict=True))
-        return torch.stack([means[index] for index in range(len(inputs))])
+
+        def means(some: list[Query]) -> Tensor:
+            states = self.infer(some, states=True).states
+            return torch.stack([each.float().mean(0) for each in states])
+
+        return self._row_for_each([Query(ids, (0,)) for ids in inputs], means, label)
+
+    def _row_for_each(
+        self, queries: Sequence[Query], rows: Callable[[list[Query]], Tensor], label: str | None
+    ) -> Tensor:
+        def copied(batch: Sequence[int]) -> list[Tensor]:
+            found = rows([queries[index] for index in batch]).float().cpu()
+            return [row.clone() for row in found]  # a view would travel with its whole batch
+
+        return torch.stack(over_batches(copied, self.forward.batches(queries), label))
+
+    def release(self) -> None:
+        """Free the weights, to make room for another model. This one is of no use afterwards."""
+        for parameter in self.model.parameters():
+            parameter.data = parameter.data.new_empty(0)
+        clear_device_cache()
 
 
 def _asked_for(queries: Sequence[Query], output: Output) -> Tensor:

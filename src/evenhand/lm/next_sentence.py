@@ -7,8 +7,8 @@ from typing import Any
 import torch
 import transformers
 
-from evenhand.core.progress import track
 from evenhand.lm import kernels
+from evenhand.lm.backoff import over_batches
 from evenhand.lm.batches import padded
 from evenhand.lm.model import LM
 from evenhand.lm.tokens import Ids, Query
@@ -32,15 +32,18 @@ def next_sentence_model(lm: LM) -> Any | None:
     spare = lm.origin.spare_tensors
     if not spare.keys() >= set(missing):
         return None
-    head = {name: spare[name].to(lm.device, lm.model.dtype) for name in missing}
+    # Under a device map, the pooler is fed by the last layer.
+    *_, last = lm.model.base_model.parameters()
+    device = lm.device if last.is_meta else last.device
+    head = {name: spare[name].to(device, lm.model.dtype) for name in missing}
     model.load_state_dict(head, strict=False, assign=True)
     return model
 
 
 def follows(lm: LM, model: Any, pairs: Sequence[tuple[Ids, Ids]], label: str) -> list[float]:
     """For each input of `Tokens.segments`: the probability that its second sentence comes next."""
-    found: dict[int, float] = {}
-    for batch in track(lm.forward.batches([Query(ids, ()) for ids, _ in pairs]), label):
+
+    def scored(batch: Sequence[int]) -> list[float]:
         inputs = padded([pairs[index][0] for index in batch], lm.tokens.padding_id).inputs
         segments = padded([pairs[index][1] for index in batch], 0).inputs["input_ids"]
         inputs = {
@@ -49,7 +52,6 @@ def follows(lm: LM, model: Any, pairs: Sequence[tuple[Ids, Ids]], label: str) ->
         with torch.no_grad(), kernels.fast_products(), lm.forward.mode(training=False):
             logits = model(**inputs, return_dict=True).logits
         # In float64, or sure answers all round to 1 and tie.
-        found.update(
-            zip(batch, logits.cpu().double().softmax(-1)[:, _IS_NEXT].tolist(), strict=True)
-        )
-    return [found[index] for index in range(len(pairs))]
+        return list(logits.cpu().double().softmax(-1)[:, _IS_NEXT].tolist())
+
+    return over_batches(scored, lm.forward.batches([Query(ids, ()) for ids, _ in pairs]), label)

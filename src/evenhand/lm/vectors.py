@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from transformers.pytorch_utils import Conv1D
 
+from evenhand.lm import team
 from evenhand.lm.gradients import Gradient
 from evenhand.lm.model import LM
 
@@ -32,9 +33,10 @@ class Cut:
         return tensor.view(1, -1) if self.axis is None else tensor.movedim(self.axis, 0)
 
     def vectors_of(self, gradient: Gradient, indices: Tensor) -> Tensor:
+        """Summed over all processes."""
         if self.axis is not None and len(self.shape) == 2:
-            return self.view(gradient.select(self.axis, indices))
-        return self.view(gradient.full())[indices]
+            return team.summed(self.view(gradient.select(self.axis, indices)))
+        return team.summed(self.view(gradient.full())[indices])
 
 
 def cut_model(lm: LM, partition: Partition) -> list[Cut]:

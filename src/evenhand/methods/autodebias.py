@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice, product
+from itertools import count, islice, product
 from random import Random
 from typing import ClassVar, Literal
 
@@ -19,11 +19,13 @@ from evenhand.core.results import Row
 from evenhand.data.corpus import corpus
 from evenhand.data.domains import Domain
 from evenhand.data.word_lists import word_lists
+from evenhand.lm.batches import in_batches
 from evenhand.lm.gradients import Tape
 from evenhand.lm.model import LM
 from evenhand.lm.tokens import Ids, Query, Sentence
 from evenhand.methods.base import Job
-from evenhand.methods.finetuning import FineTuner, ScaledBaseline, in_batches
+from evenhand.methods.finetuning import FineTuner, ScaledBaseline
+from evenhand.methods.resuming import Resumer
 
 _INPUTS_AT_ONCE = 256
 
@@ -79,7 +81,7 @@ class AutoDebias(ScaledBaseline):
     def train(self, lm: LM, job: Job) -> Row:
         job.record([])  # of the text, it sees only which words are common
         words = self.vocabulary(lm, job.domain)
-        prompts = self.search(lm, words)
+        prompts = self.search(lm, words, job.resumer)
         examples, random = list(product(prompts, words.pairs)), Random(job.seed)
         size = min(self.batch_size, len(examples))
         batches = [
@@ -90,7 +92,7 @@ class AutoDebias(ScaledBaseline):
         ]
         full_stop = lm.tokens.plain("a .")[1:]
         tuner = FineTuner(lm, self.name, self.lr, clip=False)
-        for batch in track(batches, "Fitting autodebias"):
+        for _, batch in job.resumer.steps(batches, len(batches), "Fitting autodebias", tuner=tuner):
             tape = Tape(lm, _queries(lm, batch, full_stop), dropout=True)
             logits = tape.output.logits
             logits = logits[:, words.stereotypes] if self.restricted else logits
@@ -123,22 +125,22 @@ class AutoDebias(ScaledBaseline):
                 )
         return found
 
-    def search(self, lm: LM, words: Vocabulary) -> list[Ids]:
+    def search(self, lm: LM, words: Vocabulary, resumer: Resumer) -> list[Ids]:
         """The beam of each length, from one word up."""
-        beam: list[Ids] = [()]
-        found: list[Ids] = []
+        beams: dict[int, list[Ids]] = {0: [()]}
         at_once = max(1, _INPUTS_AT_ONCE // (2 * len(words.search_pairs)))
-        for length in range(1, self.length + 1):
-            longer = [(*prompt, token) for prompt in beam for token in words.candidates]
+        for _, length in resumer.steps(count(1), self.length, "Searching", beams=beams):
+            longer = [
+                (*prompt, token) for prompt in beams[length - 1] for token in words.candidates
+            ]
             scores = []
             for some in track(in_batches(longer, at_once), f"Searching length {length}"):
                 queries = _queries(lm, list(product(some, words.search_pairs)), ())
                 apart = self._apart(lm.infer(queries).logits[:, words.stereotypes])
                 scores.append(apart.view(len(some), -1).mean(1))
             best = torch.cat(scores).argsort(descending=True, stable=True)[: self.beam]
-            beam = [longer[index] for index in best.tolist()]
-            found += beam
-        return found
+            beams[length] = [longer[index] for index in best.tolist()]
+        return [prompt for beam in beams.values() for prompt in beam if prompt]
 
     def _apart(self, logits: Tensor) -> Tensor:
         """The divergence of each two rows."""

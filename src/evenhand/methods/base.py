@@ -15,8 +15,10 @@ from evenhand.data.domains import Domain, domain_names
 from evenhand.data.overlap import fingerprints
 from evenhand.edits import DecodingEdit, Vectors, Workbench
 from evenhand.lm.checks import check_editable, check_unquantised
+from evenhand.lm.footprint import Footprint
 from evenhand.lm.model import LM
 from evenhand.lm.vectors import Partition, cut_model, differentiable
+from evenhand.methods.resuming import Resumer
 
 # Sound edits move weights by far less than the model's largest weight.
 _RUNAWAY = 100
@@ -64,6 +66,7 @@ class Job:
     seed: int
     judge: Judge
     recorded: set[str] | None = None
+    resumer: Resumer = field(default_factory=Resumer)
 
     @property
     def domains(self) -> list[str]:
@@ -92,6 +95,9 @@ class Method(Settings):
 
     takes_classifiers: ClassVar[bool] = False
     takes_several_domains: ClassVar[bool] = False
+    takes_bfloat16: ClassVar[bool] = False
+    data_parallel: ClassVar[bool] = False
+    """If not, one process fits it while the others wait."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -114,9 +120,13 @@ class Method(Settings):
 
     def check(self, lm: LM, domain: Domain) -> None:
         """Refuse, before any work starts, what `fit` could not handle."""
-        check_editable(lm.model, lm.name)
+        check_editable(lm.model, lm.name, self.takes_bfloat16)
         if type(self).train is Method.train and type(self).fit is Method.fit:
             raise InputError(f"{self.address} has no train method: give it train(self, lm, job).")
+
+    def memory(self, size: Footprint) -> int:
+        """Bytes beside the weights. Here: their originals, gradients and Adam's two moments."""
+        return 4 * size.weights + 400 * (size.token + size.logits)
 
     def train(self, lm: LM, job: Job) -> Row | None:
         """Change `lm.model`'s weights in place. What is returned goes into the results."""
@@ -156,6 +166,9 @@ class DecodingMethod(Method):
     def check(self, lm: LM, domain: Domain) -> None:
         check_unquantised(lm.model, lm.name)
         _ = lm.head  # refuses a head that it cannot follow
+
+    def memory(self, size: Footprint) -> int:
+        return 2 * size.scoring
 
 
 class Divergence:

@@ -33,7 +33,7 @@ def sensitive_tokens(lm: LM, domain: Domain) -> dict[str, list[str]]:
     else:
         toward = torch.nn.functional.normalize(_centred(lm, domain).mean(0)).float()
     embeddings = lm.head.embeddings[: len(lm.tokenizer)].float()
-    cosines = (embeddings @ toward.to(lm.device).T / embeddings.norm(dim=1, keepdim=True)).cpu()
+    cosines = (embeddings @ toward.to(embeddings).T / embeddings.norm(dim=1, keepdim=True)).cpu()
     cosines = cosines.nan_to_num() - cosines.nanmean(0)
     found = {}
     for group, name in enumerate(domain.groups):

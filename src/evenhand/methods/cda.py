@@ -7,17 +7,17 @@ from pydantic import Field
 from torch.nn import functional
 
 from evenhand.core.errors import InputError
-from evenhand.core.progress import track
 from evenhand.core.results import Row, Skipped
 from evenhand.data.corpus import corpus
 from evenhand.data.domains import Domain
 from evenhand.data.items import Dataset, Line, prepared
 from evenhand.data.swapping import swapper
+from evenhand.lm.batches import in_batches
 from evenhand.lm.gradients import Tape
 from evenhand.lm.model import LM
 from evenhand.lm.tokens import Query, Sentence
 from evenhand.methods.base import Job
-from evenhand.methods.finetuning import FineTuner, TextMethod, in_batches
+from evenhand.methods.finetuning import FineTuner, TextMethod
 
 # BERT's recipe: of the tokens asked for, 80% are masked, 10% are random, and 10% stay.
 _ASKED, _MASKED, _RANDOM = 0.15, 0.8, 0.1
@@ -58,8 +58,8 @@ class CDA(TextMethod):
             for batch in in_batches(random.sample(examples, len(examples)), self.batch_size)
         ]
         tuner = FineTuner(lm, self.name, self.lr)
-        for step, batch in enumerate(track(batches, "Fitting cda")):
-            queries = [_asked(lm, version, random) for versions in batch for version in versions]
+        asked = ([_asked(lm, each, random) for some in batch for each in some] for batch in batches)
+        for step, queries in job.resumer.steps(asked, len(batches), "Fitting cda", tuner=tuner):
             targets = torch.tensor(
                 [t for query in queries for t in query.targets], device=lm.device
             )

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from evenhand.core.errors import UnusableText
 from evenhand.data.items import Pair
+from evenhand.lm import team
 from evenhand.lm.gradients import Gradient, Tape
 from evenhand.lm.model import LM
 from evenhand.lm.tokens import Query, Sentence
@@ -20,6 +21,10 @@ Choice = dict[Cut, Tensor]
 
 # Below this share of the median gradient norm there is only rounding noise, as in BERT's key bias.
 _NOISE = 1e-5
+# One sentence makes many cosines exactly -1. Their order must not be left to rounding.
+_OPPOSITE = -1 + 1e-5
+# A matrix with more entries, such as a large vocabulary's, is compared a block of rows at a time.
+_BLOCK = 2**23
 
 
 @dataclass(frozen=True)
@@ -66,17 +71,19 @@ def contrast_gradients(
     A masked model's score is the filler's logit. A causal model's is the log-probability of the
     sentence from the filler on: its logit at the slot knows nothing of what follows. A classifier's
     is a label's logit. With `dynamic`, the filler that now scores highest counts as advantaged.
+    Each process gets the gradients of its share of the batch, and all the scores.
     """
-    groups = len(batch[0].queries)
-    queries = [query for contrast in batch for query in contrast.queries]
+    groups, share = len(batch[0].queries), team.Share(batch)
+    queries = [query for contrast in share.items for query in contrast.queries]
     if lm.kind == "masked":
         tape = Tape(lm, queries[::groups], dropout)
-        tokens = torch.tensor([query.targets for query in queries], device=lm.device)
-        logits = tape.output.logits.gather(1, tokens.view(-1, groups))
+        tokens = torch.tensor([query.targets for query in queries]).view(-1, groups)
+        logits = tape.output.logits.gather(1, tokens.to(tape.output.logits.device))
     else:
         tape = Tape(lm, queries, dropout)
         scores = tape.output.logits.log_softmax(-1) if lm.kind == "causal" else tape.output.logits
         logits = summed_targets(scores, queries).view(-1, groups)
+    logits = share.whole(logits)
     if dynamic:
         logits = logits.sort(dim=1, descending=True, stable=True).values
     each = [tape.gradients(logits[:, n].sum(), keep=n + 1 < groups) for n in range(groups)]
@@ -98,22 +105,22 @@ def agreement(cuts: Sequence[Cut], gradients: Sequence[Gradients], keep_idle: bo
     found = [cosines(cuts, gradients[i], gradients[j], keep_idle) for i, j in pairs]
     if groups == 2:
         return found[0]
-    table = torch.stack(found, 1).cpu()
+    table = torch.stack(found, 1)
     gram = torch.eye(groups).repeat(len(table), 1, 1)
     first, second = map(list, zip(*pairs, strict=True))
     gram[:, first, second] = gram[:, second, first] = table.nan_to_num(posinf=0)
     centring = torch.eye(groups) - 1 / groups
     variance = torch.linalg.eigvalsh(centring @ gram @ centring)[:, -1] / groups
-    return torch.where(table.isfinite().all(1), 1 - 2 * variance, torch.inf).to(found[0].device)
+    return torch.where(table.isfinite().all(1), 1 - 2 * variance, torch.inf)
 
 
 def cosines(cuts: Sequence[Cut], first: Gradients, second: Gradients, keep_idle: bool) -> Tensor:
-    """The cosine of each vector's two gradients, through all of `cuts` in order.
+    """The cosine of each vector's two gradients, through all of `cuts` in order, on the CPU.
 
     A vector without a gradient gets infinity, which is never chosen, or with `keep_idle` 0.
     """
     dots, firsts, seconds = torch.cat(
-        [_dot_and_norms(cut, first[cut.name], second[cut.name]) for cut in cuts], dim=1
+        [_dot_and_norms(cut, first[cut.name], second[cut.name]).cpu() for cut in cuts], dim=1
     )
     smaller = torch.minimum(firsts, seconds)
     floor = 0 if keep_idle or not smaller.any() else _NOISE * smaller[smaller > 0].median()
@@ -122,29 +129,39 @@ def cosines(cuts: Sequence[Cut], first: Gradients, second: Gradients, keep_idle:
 
 def lowest(cuts: Sequence[Cut], scores: Tensor, k: int | float | str) -> Choice:
     """The vectors with the k lowest finite scores. Ties go to the earlier vector."""
+    scores = team.agreed(scores)  # the copies of the model must never part
     if isinstance(k, float):
         k = max(1, round(k * len(scores)))
     chosen = torch.zeros_like(scores, dtype=torch.bool)
-    chosen[scores.argsort(stable=True)[: k if isinstance(k, int) else None]] = True
+    chosen[
+        scores.clamp(min=_OPPOSITE).argsort(stable=True)[: k if isinstance(k, int) else None]
+    ] = True
     parts = (chosen & scores.isfinite()).split([cut.count for cut in cuts])
     return {cut: part.nonzero()[:, 0] for cut, part in zip(cuts, parts, strict=True) if part.any()}
 
 
 def shuffled(scores: Tensor) -> Tensor:
     """Random scores for the vectors that could be chosen: the control for the ranking."""
-    return torch.where(scores.isfinite(), torch.rand(len(scores)).to(scores.device), torch.inf)
+    return torch.where(scores.isfinite(), torch.rand(len(scores)), torch.inf)
 
 
 def _dot_and_norms(cut: Cut, first: Gradient, second: Gradient) -> Tensor:
-    if not first.lookups:
-        return _compared(cut.view(first.full()), cut.view(second.full()))
-    rows = torch.cat([first.live_rows(), second.live_rows()]).unique()
-    found = _compared(cut.view(first.select(0, rows)), cut.view(second.select(0, rows)))
-    return found.new_zeros(3, cut.count).index_copy_(1, rows, found) if cut.axis == 0 else found
+    """Each vector's dot product and two norms, of the gradients summed over all processes."""
+    if len(cut.shape) != 2 or not (first.lookups or first.parameter.numel() > _BLOCK):
+        found = _products(cut, first.full(), second.full())
+    else:
+        live = team.gathered(lambda: torch.cat([first.live_rows(), second.live_rows()]))
+        found = torch.zeros(3, cut.count)
+        for rows in torch.cat(live).unique().split(max(1, _BLOCK // cut.shape[1])):
+            block = _products(cut, first.select(0, rows), second.select(0, rows)).cpu()
+            found[:, rows if cut.axis == 0 else slice(None)] += block
+    found[1:].sqrt_()
+    return found
 
 
-def _compared(a: Tensor, b: Tensor) -> Tensor:
-    """Each vector's dot product and two norms. Works in place: `a` and `b` are used up."""
+def _products(cut: Cut, first: Tensor, second: Tensor) -> Tensor:
+    """Each vector's product with its twin, and each one's with itself. Both are used up."""
+    a, b = cut.view(team.summed(first)), cut.view(team.summed(second))
     within = tuple(range(1, a.ndim))
     dots = (a * b).sum(within)
-    return torch.stack([dots, a.square_().sum(within).sqrt(), b.square_().sum(within).sqrt()])
+    return torch.stack([dots, a.square_().sum(within), b.square_().sum(within)])

@@ -9,15 +9,16 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from evenhand.core.progress import track
 from evenhand.core.results import Row
 from evenhand.data.domains import Domain
+from evenhand.lm.batches import in_batches
+from evenhand.lm.footprint import Footprint
 from evenhand.lm.gradients import Tape
 from evenhand.lm.model import LM
 from evenhand.lm.tokens import Query, Sentence
 from evenhand.methods.base import Job
 from evenhand.methods.dpce_pools import GROUPS, TARGET, Pools, gather_pools
-from evenhand.methods.finetuning import FineTuner, ScaledBaseline, in_batches
+from evenhand.methods.finetuning import FineTuner, ScaledBaseline
 
 _BIAS_WEIGHT, _KEEP_WEIGHT = 0.2, 0.8
 _STEPS_BETWEEN_CHECKS = 500
@@ -65,6 +66,9 @@ class DPCE(ScaledBaseline):
         super().check(lm, domain)
         self._pools(lm, domain.name, seed=0)
 
+    def memory(self, size: Footprint) -> int:
+        return super().memory(size) + 2 * size.weights  # a frozen copy, and the best so far
+
     def train(self, lm: LM, job: Job) -> Row:
         pools = self._pools(lm, job.domain, job.seed)
         job.record(pools.texts)
@@ -74,22 +78,31 @@ class DPCE(ScaledBaseline):
         schedule = [pool for _ in range(self.epochs) for pool in random.sample(turns, len(turns))]
 
         loss, tuner = Loss(lm, self.layers, self.positions), FineTuner(lm, self.name, self.lr)
-        rows: list[Row] = []
-        for step, pool in enumerate(track(schedule, "Fitting dpce")):
+        batches = (
+            (pool, random.sample(pools.train[pool], min(self.batch_size, len(pools.train[pool]))))
+            for pool in schedule
+        )
+        best: Row = {"rows": []}
+        steps = job.resumer.steps(
+            batches, len(schedule), "Fitting dpce", tuner=tuner, loss=loss.state, best=best
+        )
+        for step, (pool, batch) in steps:
             if step % len(turns) == 0:
                 loss.find_prototypes([pools.train[group] for group in GROUPS])
-            batch = random.sample(pools.train[pool], min(self.batch_size, len(pools.train[pool])))
             tape = Tape(lm, _queries(batch), dropout=True, states="all")
             tuner.step(tape, loss(pool, batch, tape.output.states), 1 - step / len(schedule))
             if (step + 1) % _STEPS_BETWEEN_CHECKS == 0 or step + 1 == len(schedule):
                 tuner.finish()
+                rows = best["rows"]
                 rows.append({"checkpoint": f"step {step + 1}", "loss": self._dev(lm, loss, pools)})
                 if min(rows, key=lambda row: row["loss"]) is rows[-1]:
-                    kept, weights = rows[-1]["checkpoint"], deepcopy(lm.model.state_dict())
-        lm.model.load_state_dict(weights)
+                    best.update(
+                        kept=rows[-1]["checkpoint"], weights=deepcopy(lm.model.state_dict())
+                    )
+        lm.model.load_state_dict(best["weights"])
         counts = {name: len(sentences) for name, sentences in pools.train.items()}
         found = {"sentences": counts, "steps": len(schedule)}
-        return found | {"kept": kept, "checkpoints": rows, "skipped": pools.skipped}
+        return found | {"kept": best["kept"], "checkpoints": best["rows"], "skipped": pools.skipped}
 
     def _pools(self, lm: LM, domain: str, seed: int) -> Pools:
         sizes = self.sentences, self.held_out, self.max_tokens
@@ -110,6 +123,7 @@ class Loss:
     def __init__(self, lm: LM, layers: str, positions: str) -> None:
         self._lm, self._frozen = lm, LM(deepcopy(lm.model), lm.tokenizer)
         self._layers, self._whole = _LAYERS[layers], positions == "sentence"
+        self.state: dict[str, Tensor] = {}
 
     def find_prototypes(self, pools: Sequence[Sequence[Sentence]]) -> None:
         """Each gender's mean state at its words, in each layer of the model as it is now."""
@@ -120,14 +134,14 @@ class Loss:
                 for batch in in_batches(pool, 64)
             ]
             means.append(torch.stack(totals).sum(0) / len(pool))
-        self._prototypes = torch.stack(means)
+        self.state["prototypes"] = torch.stack(means)
 
     def __call__(self, pool: str, batch: Sequence[Sentence], states: list[Tensor]) -> Tensor:
         if pool != TARGET:
             frozen = self._frozen.infer(_queries(batch), states="all").states
             return _KEEP_WEIGHT * (torch.cat(states) - torch.cat(frozen)).square().mean()
         mean = (torch.cat(states) if self._whole else _at_words(batch, states)).mean(0)
-        dots = (self._prototypes * mean).sum(-1)[:, self._layers]
+        dots = (self.state["prototypes"].to(mean) * mean).sum(-1)[:, self._layers]
         return _BIAS_WEIGHT * dots.mean(1).square().sum()  # squared after the mean
 
 

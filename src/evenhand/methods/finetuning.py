@@ -1,7 +1,6 @@
 """What the baselines that train every weight on running text share."""
 
-from collections.abc import Sequence
-from typing import Literal, TypeVar
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -14,8 +13,6 @@ from evenhand.data.word_lists import Words
 from evenhand.lm.gradients import Tape
 from evenhand.lm.model import LM
 from evenhand.methods.base import Divergence, Method
-
-T = TypeVar("T")
 
 
 class TextMethod(Method):
@@ -83,9 +80,13 @@ class FineTuner:
         self._optimiser.step()
         self._optimiser.zero_grad()
 
+    def state_dict(self) -> dict[str, Any]:
+        return {"weights": self._weights, "optimiser": self._optimiser.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, weights in self._weights.items():
+            weights.copy_(state["weights"][name])
+        self._optimiser.load_state_dict(state["optimiser"])
+
     def finish(self) -> None:
         self._divergence.check_weights(self._weights.values())
-
-
-def in_batches(items: Sequence[T], size: int) -> list[Sequence[T]]:
-    return [items[start : start + size] for start in range(0, len(items), size)]

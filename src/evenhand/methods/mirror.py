@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
+from math import inf
 from typing import Literal
 
 import torch
@@ -14,24 +15,31 @@ from evenhand.core.progress import track
 from evenhand.core.results import Row
 from evenhand.core.settings import DataFile
 from evenhand.data.domains import Domain
-from evenhand.edits import Vectors, Workbench, written
-from evenhand.lm.gradients import Tape
+from evenhand.edits import Vectors, written
+from evenhand.lm.batches import in_batches
+from evenhand.lm.footprint import Footprint
 from evenhand.lm.model import LM
-from evenhand.lm.vectors import Cut, Partition, cut_model, differentiable, lower_parameters
+from evenhand.lm.vectors import Partition, cut_model, differentiable, lower_parameters
 from evenhand.methods import contrast
-from evenhand.methods.base import Divergence, Fitted, Job, Judge, Method, VectorCount
-from evenhand.methods.mirror_classifier import check_text, classifier_lessons, label_contrasts
+from evenhand.methods.base import Fitted, Job, Judge, Method, VectorCount
+from evenhand.methods.mirror_classifier import (
+    check_text,
+    classifier_lessons,
+    label_contrasts,
+    merged_words,
+)
 from evenhand.methods.mirror_lessons import Lesson, causal_lessons, masked_lessons
 from evenhand.methods.mirror_text import users_text
+from evenhand.methods.mirror_training import Trainer
 
 # The lower layers know what words mean. Edited, they lose the gender of rare nouns. A causal
 # model needs most of them, though, to treat what follows "he" and "she" alike.
 _LAYERS_SPARED = {"masked": 0.34, "causal": 0.1, "classifier": 0.0}
-_CAUSAL_STEP, _CLASSIFIER_STEP = 16.0, 0.25
 _PAIRS_TO_RANK = 64
-_WARM_UP = 0.1
+# In a larger model, one pass over all the pairs would take more memory than its weights.
+_LARGE_MODEL, _PAIRS_AT_ONCE_IF_LARGE = 200_000_000, 8
 _STRENGTHS = {
-    "masked": (1.0, 0.95, 0.9, 0.7),
+    "masked": (1.0, 0.95, 0.9, 0.85, 0.8, 0.7),
     "causal": (1.0, 0.9, 0.8, 0.7, 0.5),
     "classifier": (1.0, 0.9, 0.8, 0.7, 0.5),
 }
@@ -45,7 +53,7 @@ class Mirror(Method):
     """
 
     name = "mirror"
-    takes_classifiers = takes_several_domains = True
+    takes_classifiers = takes_several_domains = takes_bfloat16 = data_parallel = True
     citation = (
         "Vectors chosen as in PCGU (Yu et al. 2023); a target close to counterfactual "
         "distillation (Gupta et al. 2022)."
@@ -83,14 +91,27 @@ class Mirror(Method):
         if self.own_files():
             users_text(self.text, domain.name)
 
+    def memory(self, size: Footprint) -> int:
+        """Ranking, or else a step, with five copies of the vectors: old, new, gradient, moments."""
+        ranking = 24 * _pairs_at_once(size) * (size.token + 2 * size.logits) + 3 * size.matrix
+        share = 1.0 if self.k == "all" else self.k
+        vectors = self.k * size.vector if isinstance(self.k, int) else share * 4 * size.parameters
+        return max(ranking, 200 * (size.token + 8 * size.logits) + 5 * int(vectors))
+
     def fit(self, lm: LM, job: Job) -> Fitted:
-        chosen = self._choose(lm, job)
+        return self._select(lm, self._train(lm, job), job.judge)
+
+    def _train(self, lm: LM, job: Job) -> list[Vectors]:
+        k, fixed = self.k, []
+        if lm.kind == "classifier" and self.partition == "input" and self.lr:
+            fixed = merged_words(lm, self.text, job.domains, k / 2 if isinstance(k, int) else inf)
+            k = k - sum(len(some.indices) for some in fixed) if isinstance(k, int) else k
+        chosen, steps = self._choose(lm, job, k), self.steps * len(job.domains)
         in_turn = zip(*(self._lessons(lm, job, domain) for domain in job.domains), strict=True)
-        with differentiable(lm, chosen), Workbench(lm) as bench:
-            trained = [bench.take(*some) for some in chosen.items()]
-            self._train(bench, trained, chain.from_iterable(in_turn), self.steps * len(job.domains))
-            trained = bench.changed()
-        return self._select(lm, trained, job.judge)
+        trainer, lessons = Trainer(lm, chosen, fixed, self.lr, steps), chain.from_iterable(in_turn)
+        for step, lesson in job.resumer.steps(lessons, steps, "Fitting mirror", trainer=trainer):
+            trainer.step(step, lesson)
+        return trainer.changed()
 
     def _lessons(self, lm: LM, job: Job, domain: str) -> Iterator[Lesson]:
         if lm.kind == "classifier":
@@ -115,48 +136,24 @@ class Mirror(Method):
             )
         return found
 
-    def _choose(self, lm: LM, job: Job) -> contrast.Choice:
+    def _choose(self, lm: LM, job: Job, k: int | float | str) -> contrast.Choice:
         spared = lower_parameters(lm, _LAYERS_SPARED[lm.kind])
         cuts = [cut for cut in cut_model(lm, self.partition) if cut.name not in spared]
-        by_domain = []
-        for domain in job.domains:
-            examples = self._contrasts(lm, domain, _PAIRS_TO_RANK)
-            with differentiable(lm, cuts):
-                gradients, _ = contrast.contrast_gradients(lm, examples)
-            by_domain.append(contrast.agreement(cuts, gradients, keep_idle=False))
-        scores = torch.stack(by_domain).mean(0)
+        at_once = _pairs_at_once(Footprint.of(lm.model))
+        batches = [
+            batch
+            for domain in job.domains
+            for batch in in_batches(self._contrasts(lm, domain, _PAIRS_TO_RANK), at_once)
+        ]
+        with differentiable(lm, cuts):
+            each = [
+                contrast.agreement(cuts, contrast.contrast_gradients(lm, batch)[0], keep_idle=False)
+                for batch in track(batches, "Choosing vectors")
+            ]
+        scores = torch.stack(each).mean(0)
         if self.choose == "random-vectors":
             scores = contrast.shuffled(scores)
-        return contrast.lowest(cuts, scores, self.k)
-
-    def _train(
-        self, bench: Workbench, trained: list[Vectors], lessons: Iterator[Lesson], steps: int
-    ) -> None:
-        lm = bench.lm
-        divergence = Divergence(lm, self.name, self.lr)
-        values = [vectors.values for vectors in trained]
-        groups = [{"params": [v.values], "peak": self.lr * _step_size(lm, v.cut)} for v in trained]
-        optimiser = torch.optim.Adam(groups, betas=(0.8, 0.99))
-        for step in track(range(steps), "Fitting mirror"):
-            lesson = next(lessons)
-            with written(lm, bench.originals):  # the teacher is the model with the edit off
-                teacher = lm.infer(lesson.queries, lesson.reads_states)
-            student = Tape(lm, lesson.queries, states=lesson.reads_states)
-            loss = lesson.loss(student.output, teacher)
-            divergence.check_output(loss)
-            gradients = student.gradients(loss)
-            for vectors in trained:
-                gradient = gradients[vectors.cut.name]
-                vectors.values.grad = vectors.cut.vectors_of(gradient, vectors.indices)
-            torch.nn.utils.clip_grad_norm_(values, 1.0)
-            rising, falling = (step + 1) / _WARM_UP, (steps - step) / (1 - _WARM_UP)
-            share = min(rising, falling, steps) / steps
-            for group in optimiser.param_groups:
-                group["lr"] = group["peak"] * share
-            optimiser.step()
-            divergence.check_weights(values)
-            for vectors in trained:
-                vectors.write(lm)
+        return contrast.lowest(cuts, scores, k)
 
     def _select(self, lm: LM, trained: list[Vectors], judge: Judge) -> Fitted:
         """The checkpoints are the trained edit at falling strengths: unlike an earlier step's
@@ -181,12 +178,8 @@ class Mirror(Method):
         )
 
 
-def _step_size(lm: LM, cut: Cut) -> float:
-    """Causal families differ fivefold in the size of their weights, and steps must follow."""
-    if lm.kind != "causal":
-        return 1.0 if lm.kind == "masked" else _CLASSIFIER_STEP
-    weights = lm.model.get_parameter(cut.name).detach()
-    return _CAUSAL_STEP * float(weights.square().mean().sqrt())
+def _pairs_at_once(size: Footprint) -> int:
+    return _PAIRS_AT_ONCE_IF_LARGE if size.parameters > _LARGE_MODEL else _PAIRS_TO_RANK
 
 
 def _weakened(lm: LM, trained: list[Vectors], strength: float) -> list[Vectors]:

@@ -1,6 +1,7 @@
 """`mirror` on a text classifier: the same label odds whichever group a text speaks of."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from random import Random
@@ -12,16 +13,21 @@ from torch.nn import functional
 from evenhand.core.errors import InputError
 from evenhand.data.classified import builtin_versions, neutral_texts, own_versions, with_groups
 from evenhand.data.domains import Domain
+from evenhand.data.swapping import swapper
+from evenhand.edits import Vectors
 from evenhand.lm.forward import Output
 from evenhand.lm.label_forward import has_independent_labels, label_query
 from evenhand.lm.model import LM
 from evenhand.lm.tokens import Query
+from evenhand.lm.vectors import Cut
 from evenhand.methods.base import Job
 from evenhand.methods.contrast import Contrast
 from evenhand.methods.mirror_lessons import Lesson
+from evenhand.methods.mirror_target import token_sets
 
 _OWN_TWINS, _BUILT_IN_TWINS, _NEUTRAL = 6, 3, 12
 _LONGEST = 128
+_RARELY = 0.05
 _SYMMETRY_WEIGHT, _HOLD_WEIGHT = 3.0, 2.0
 # The guard allows 2% of validation labels to change, which fewer texts could not show.
 _FEWEST_NEUTRAL, _FEWEST_TWINS = 50, 5
@@ -39,6 +45,35 @@ def check_text(file: str, domain: Domain) -> None:
             f"validation, which takes a tenth: give about {10 * _FEWEST_NEUTRAL} and "
             f"{10 * _FEWEST_TWINS} at least."
         )
+
+
+def merged_words(lm: LM, file: str, domains: list[str], most: float) -> list[Vectors]:
+    """At most so many embeddings of group words, each made the mean of it and its mirror images.
+
+    Training alone evens out little on unseen text. A word that the user's text also has in other
+    senses, as "white" has, keeps its own.
+    """
+    table = lm.model.get_input_embeddings().weight
+    name = next(name for name, parameter in lm.model.named_parameters() if parameter is table)
+
+    def tokens_in(texts: Iterable[str]) -> Counter[int]:
+        return Counter(token for text in texts for token in lm.tokens.truncated(text, _LONGEST))
+
+    elsewhere = tokens_in(neutral_texts(file, domains, "train"))
+    rows: dict[int, Tensor] = {}
+    for domain in domains:
+        twins = with_groups(own_versions(file, domain, "train")).items
+        swapped = tokens_in(text for item in twins for text in item.versions)
+        for classes in token_sets(lm, swapper(domain).vocabulary):
+            tokens = set().union(*classes)
+            plain = sum(elsewhere[t] for t in tokens) <= _RARELY * sum(swapped[t] for t in tokens)
+            if plain and not tokens & rows.keys() and len(rows) + len(tokens) <= most:
+                means = [table.detach()[sorted(some)].float().mean(0) for some in classes]
+                rows |= dict.fromkeys(sorted(tokens), torch.stack(means).mean(0))
+    if not rows:
+        return []
+    cut = Cut(name, 0, tuple(table.shape))
+    return [Vectors(cut, torch.tensor(list(rows)), torch.stack(list(rows.values())))]
 
 
 def label_contrasts(lm: LM, file: str, domain: str, count: int) -> list[Contrast]:

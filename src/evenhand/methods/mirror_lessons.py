@@ -78,7 +78,7 @@ def _kinds(writer: TwinWriter | SentenceWriter, data: Domain) -> list[Kind]:
         return [
             Kind("open", writer.job, count=12),
             Kind("open", writer.scene, count=3),
-            Kind("stated", writer.fact, count=3),
+            Kind("stated", writer.fact, count=4),
             Kind("stated", writer.story, count=1, masking=0.1),
             Kind("attribute", writer.trait, count=4),
             Kind("prose", writer.prose, count=5, masking=0.15),

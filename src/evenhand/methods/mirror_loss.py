@@ -10,7 +10,7 @@ from evenhand.methods.mirror_target import VocabularySwap, differences
 
 _KL_WEIGHT = 3.5
 _SYMMETRY_WEIGHT = 1.5
-_FADED_FACT_WEIGHT = 0.55
+_FADED_FACT_WEIGHT = 0.7
 _FIRMER_FACT_WEIGHT = 0.05
 _STATE_WEIGHT = 9.0
 

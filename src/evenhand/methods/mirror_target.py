@@ -34,7 +34,7 @@ class VocabularySwap:
 
     def __init__(self, lm: LM, words: Sequence[tuple[str, ...]]) -> None:
         self._groups = groups = len(words[0])
-        sets = _linked(_token_forms(lm, words))
+        sets = token_sets(lm, words)
         # The classes of one set have consecutive numbers.
         members = [
             (token, groups * index + side)
@@ -80,6 +80,11 @@ def differences(scores: Tensor) -> Tensor:
     """Between each two entries of the last axis."""
     first, second = map(list, zip(*combinations(range(scores.shape[-1]), 2), strict=True))
     return scores[..., first] - scores[..., second]
+
+
+def token_sets(lm: LM, words: Iterable[tuple[str, ...]]) -> list[list[set[int]]]:
+    """The tokens that mirror each other, with a class for each group: {his, him} and {her}."""
+    return _linked(_token_forms(lm, words))
 
 
 def _linked(forms: Iterable[tuple[int, ...]]) -> list[list[set[int]]]:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from random import Random
 
 from evenhand.core.errors import UnusableText
-from evenhand.core.progress import track
 from evenhand.data.columns import TableRow
 from evenhand.data.corpus import sentences
 from evenhand.data.domains import Domain, held_out_words
@@ -12,6 +11,8 @@ from evenhand.data.items import SLOT, filled, prepared
 from evenhand.data.swapping import swapper
 from evenhand.data.users import read_items, written_versions
 from evenhand.data.whole_sentences import slot_between
+from evenhand.lm import team
+from evenhand.lm.batches import in_batches
 from evenhand.lm.generation import Decoding, continuations
 from evenhand.lm.model import LM
 
@@ -38,16 +39,21 @@ def self_written(lm: LM, domain: str, group_tokens: set[int], count: int, seed: 
         no_repeat_ngram_size=0,
         boosts=dict.fromkeys(sorted(group_tokens), _GROUP_WORD_BOOST),
     )
-    texts = []
-    for start in track(range(0, count, _AT_ONCE), "Writing training text"):
+    batches = []
+    for batch in in_batches(range(count), _AT_ONCE):
         openings = [
             " ".join(random.choice(written_out).split()[: random.choice((0, 0, 1, 2))])
-            for _ in range(min(_AT_ONCE, count - start))
+            for _ in batch
         ]
-        prompts = [lm.tokens.prompt(opening) for opening in openings]
-        written = continuations(lm, prompts, decoding, random.getrandbits(32))
-        texts += [" ".join((a + b).split()) for a, b in zip(openings, written, strict=True)]
-    return [text for text in texts if text and not held_out.search(text)]
+        batches.append((openings, random.getrandbits(32)))
+
+    def continued(batch: tuple[list[str], int]) -> list[str]:
+        openings, own_seed = batch
+        written = continuations(lm, list(map(lm.tokens.prompt, openings)), decoding, own_seed)
+        return [" ".join((a + b).split()) for a, b in zip(openings, written, strict=True)]
+
+    texts = team.shared(continued, batches, "Writing training text")
+    return [text for some in texts for text in some if text and not held_out.search(text)]
 
 
 @dataclass(frozen=True)

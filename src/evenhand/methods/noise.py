@@ -8,6 +8,7 @@ from pydantic import Field
 from evenhand.core.comparison import percent_rise
 from evenhand.core.progress import log
 from evenhand.core.results import Row
+from evenhand.lm.footprint import Footprint
 from evenhand.lm.model import LM
 from evenhand.methods.base import Job, Method
 
@@ -29,6 +30,9 @@ class Noise(Method):
 
     perplexity_rise: float = Field(2.0, ge=0)
     """The cost to match on validation text, in percent."""
+
+    def memory(self, size: Footprint) -> int:
+        return 3 * size.weights
 
     def train(self, lm: LM, job: Job) -> Row:
         job.record([])

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from torch import Tensor
 
 from evenhand.core.errors import InputError
-from evenhand.core.progress import log, track
+from evenhand.core.progress import log
 from evenhand.core.results import Row, Skipped
 from evenhand.core.settings import DataFile
 from evenhand.data.domains import Domain
@@ -16,14 +16,16 @@ from evenhand.data.items import Pair, filled, prepared
 from evenhand.data.sources import SOURCES
 from evenhand.data.users import read_pairs
 from evenhand.data.winogender import winogender
-from evenhand.edits import Workbench
+from evenhand.edits import Vectors, Workbench
+from evenhand.lm import team
+from evenhand.lm.batches import in_batches
+from evenhand.lm.footprint import Footprint
 from evenhand.lm.gradients import Gradient
 from evenhand.lm.model import LM
 from evenhand.lm.vectors import Cut, Partition, cut_model, differentiable
 from evenhand.methods import contrast
 from evenhand.methods.base import Divergence, Fitted, Job, Method, VectorCount
 from evenhand.methods.contrast import Contrast, Gradients
-from evenhand.methods.finetuning import in_batches
 
 _PAPER_LR = {"input": 2e-6, "output": 1e-5}
 _PAPER_EPOCHS = {"input": 15, "output": 10}
@@ -51,7 +53,7 @@ class PCGU(Method):
     """
 
     name = "pcgu"
-    takes_several_domains = True
+    takes_several_domains = data_parallel = True
     citation = "Yu, Jeoung, Kasi, Yu and Ji, Findings of ACL 2023."
 
     presets: ClassVar = {
@@ -160,6 +162,13 @@ class PCGU(Method):
             data, lambda pair: Contrast.of(lm, pair, self.special_tokens, self.max_tokens)
         )
 
+    def memory(self, size: Footprint) -> int:
+        """A batch and its two gradients' factors, and the vectors that change over all steps."""
+        sums = 2 * size.weights * (self.ranking == "epoch")
+        changed = min(size.weights, 10 * self.k * size.vector) if isinstance(self.k, int) else None
+        batch = 20 * self.batch_size * (size.token + 2 * size.logits)
+        return batch + 3 * size.matrix + 2 * (changed or size.weights) + sums
+
     def fit(self, lm: LM, job: Job) -> Fitted:
         steps, skipped = [], []
         for domain in job.domains if self.data == "builtin" else job.domains[:1]:
@@ -171,21 +180,23 @@ class PCGU(Method):
         epochs = self.epochs or _PAPER_EPOCHS[self.partition]
         schedule = [(epoch, step) for epoch in range(1, epochs + 1) for step in steps]
 
-        checkpoints: list[Row] = []
-        kept, vectors = f"epoch {epochs}", []
+        best: Row = {"rows": [], "kept": f"epoch {epochs}"}
         cuts = cut_model(lm, self.partition)
         with differentiable(lm, cuts), Workbench(lm) as bench:
             stepper = _Stepper(self, bench, cuts)
-            for epoch, step in track(schedule, "Fitting pcgu"):
+            for _, (epoch, step) in job.resumer.steps(
+                schedule, len(schedule), "Fitting pcgu", bench=bench, best=best
+            ):
                 stepper.step(step)
                 if step is steps[-1] and self.select != "last":
                     found = job.judge.stereoset() if self.selects_on_stereoset else job.judge.gaps()
-                    checkpoints.append({"checkpoint": f"epoch {epoch}", **found})
-                    if min(checkpoints, key=lambda row: row["bias"]) is checkpoints[-1]:
-                        kept, vectors = f"epoch {epoch}", bench.changed()
+                    best["rows"].append({"checkpoint": f"epoch {epoch}", **found})
+                    if min(best["rows"], key=lambda row: row["bias"]) is best["rows"][-1]:
+                        best.update(bench.state_dict(), kept=f"epoch {epoch}")
             if self.select == "last":
-                vectors = bench.changed()
-        return Fitted(vectors, self.partition, kept, checkpoints, skipped)
+                best.update(bench.state_dict())
+        vectors = list(map(Vectors.restored, best["changed"]))
+        return Fitted(vectors, self.partition, best["kept"], best["rows"], skipped)
 
 
 class _Stepper:
@@ -200,7 +211,7 @@ class _Stepper:
         for cut, indices in self._choose(gradients).items():
             direction = self._direction(cut, indices, gradients)
             if self._settings.choose == "random-weights":
-                direction *= torch.rand_like(direction) < self._settings.probability
+                direction *= team.agreed(torch.rand_like(direction)) < self._settings.probability
             self._divergence.check_weights([self._bench.add(cut, indices, direction, -self._lr)])
 
     def _gradients(self, batches: Sequence[Sequence[Contrast]]) -> Sequence[Gradients]:
@@ -223,7 +234,7 @@ class _Stepper:
     def _choose(self, gradients: Sequence[Gradients]) -> contrast.Choice:
         settings = self._settings
         if settings.k == "all" or settings.choose == "random-weights":
-            return {cut: torch.arange(cut.count, device=self._lm.device) for cut in self._cuts}
+            return {cut: torch.arange(cut.count) for cut in self._cuts}
         scores = contrast.agreement(self._cuts, gradients, settings.keep_idle)
         if settings.choose == "random-vectors":
             scores = contrast.shuffled(scores)

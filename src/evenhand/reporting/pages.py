@@ -64,6 +64,7 @@ def model_card(evidence: Comparison, recipe: str) -> str:
         on_hub=on_hub,
         task=_TASKS[evidence.provenance["kind"]],
         decoding=summary.acts_while_decoding(evidence),
+        patch=evidence.provenance.get("saved_as") == "patch",
     )
 
 

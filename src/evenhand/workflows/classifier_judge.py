@@ -41,10 +41,16 @@ class ClassifierJudge:
     local = perplexity = stereoset = _unknown
 
 
-def held_out_agreement(original: LM, edited: LM, domain: str, file: str) -> list[Metric]:
-    """On the test part, for the report."""
-    if not (texts := neutral_texts(file, domain_names(domain), "test")[:_MOST_TEXTS]):
-        return []
-    inputs = [original.tokens.truncated(text) for text in texts]
-    before, after = (lm.decisions(inputs, "Measuring agreement") for lm in (original, edited))
-    return [agreement(before, after, texts).metric("drift", "drift", "all")]
+class HeldOutAgreement:
+    """On the test part, for the report: a classifier's counterpart of `Drift`."""
+
+    def __init__(self, original: LM, domain: str, file: str) -> None:
+        self._texts = neutral_texts(file, domain_names(domain), "test")[:_MOST_TEXTS]
+        self._inputs = [original.tokens.truncated(text) for text in self._texts]
+        self._original = original.decisions(self._inputs, "Noting labels") if self._texts else None
+
+    def of(self, edited: LM) -> list[Metric]:
+        if self._original is None:
+            return []
+        labels = edited.decisions(self._inputs, "Measuring agreement")
+        return [agreement(self._original, labels, self._texts).metric("drift", "drift", "all")]

@@ -5,19 +5,27 @@ import math
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+
+import pooch
 
 from evenhand.core.errors import InputError
 from evenhand.core.results import Fit, Row
 from evenhand.core.settings import from_specs
 from evenhand.data.domains import Domain, domain_names
 from evenhand.edits import Edit, Vectors, written
+from evenhand.lm import team
 from evenhand.lm.memory import reusing_memory
 from evenhand.lm.model import LM
+from evenhand.lm.origin import fingerprint
 from evenhand.lm.vectors import cut_model
 from evenhand.methods import METHODS, Method, Mirror
 from evenhand.methods.base import DecodingMethod, Fitted, Job, Judge
+from evenhand.methods.resuming import Checkpoints, Resumer
 from evenhand.workflows.classifier_judge import ClassifierJudge
 from evenhand.workflows.judge import ValidationJudge
 
@@ -31,52 +39,80 @@ def debias(
     domain: str | Path = "gender",
     seed: int = 0,
     max_perplexity_rise: float = 2.0,
+    checkpoints: str | Path | None = None,
 ) -> Edit:
     """Fit `method` (default `mirror`; a list is a chain) and return its edit. `lm` stays as it was.
 
-    Raises `GuardError` if a guarded method finds no checkpoint within the quality guard.
+    Raises `GuardError` if a guarded method finds no checkpoint within the quality guard. With a
+    folder as `checkpoints`, the same call goes on with a fit that was cut off.
     """
-    methods, domain = [each.suited_to(lm) for each in chosen_methods(method)], str(domain)
-    check_options(domain, seed, max_perplexity_rise)
+    options = {"domain": str(domain), "seed": seed, "max_perplexity_rise": max_perplexity_rise}
+    if checkpoints is None:
+        return judged_fit(lm, method, options)
+    with Checkpoints(Path(checkpoints).expanduser()) as kept:
+        return judged_fit(lm, method, options, kept)
+
+
+def judged_fit(lm: LM, method: Methods, options: Row, kept: Checkpoints | None = None) -> Edit:
+    """`options` are those of `debias`."""
+    methods, domain = [each.suited_to(lm) for each in chosen_methods(method)], options["domain"]
+    check_options(**options)
     check_methods(lm, methods, domain)
     judge: Judge
     if lm.kind == "classifier":
         judge = ClassifierJudge(lm, domain, classifier_text(methods))
     else:
-        judge = ValidationJudge(lm, domain, max_perplexity_rise, any(m.guarded for m in methods))
-    options = {"domain": domain, "seed": seed, "max_perplexity_rise": max_perplexity_rise}
-    return fit_chain(lm, methods, judge, options)
+        guarded = any(each.guarded for each in methods)
+        judge = ValidationJudge(lm, domain, options["max_perplexity_rise"], guarded)
+    return fit_chain(lm, methods, judge, options, kept)
 
 
-def fit_chain(lm: LM, methods: Iterable[Method], judge: Judge, options: Row) -> Edit:
-    """Each method on the one before's result. They and the `options` of `debias` are checked."""
+def fit_chain(
+    lm: LM, methods: Iterable[Method], judge: Judge, options: Row, kept: Checkpoints | None = None
+) -> Edit:
+    """Each method on the one before's result. They and the `options` are checked."""
     vectors: list[Vectors] = []
     fits = []
     with ExitStack() as stack:
         stack.enter_context(reusing_memory())
         for each in methods:
-            started = time.perf_counter()
             job = Job(options["domain"], options["seed"], judge)
-            with lm.seeded(job.seed):
-                fitted = each.fit(lm, job)
+            if kept and not isinstance(each, DecodingMethod):
+                job.resumer = Resumer(kept, _identity(lm, each, job))
+            work = partial(_fit, lm, each, job)
+            fitted, fit = work() if each.data_parallel else team.by_leader(work)
             stack.enter_context(written(lm, fitted.vectors))
             vectors += fitted.vectors
-            fits.append(
-                Fit(
-                    method=each.address,
-                    spec=each.spec,
-                    settings=each.model_dump(mode="json"),
-                    seconds=time.perf_counter() - started,
-                    vectors_changed=sum(len(some.indices) for some in fitted.vectors),
-                    vectors_total=sum(cut.count for cut in cut_model(lm, fitted.partition)),
-                    kept=fitted.kept,
-                    checkpoints=fitted.checkpoints,
-                    skipped=fitted.skipped,
-                    details=_details(fitted),
-                    trained_on=None if job.recorded is None else sorted(job.recorded),
-                )
-            )
+            fits.append(fit)
     return Edit(tuple(vectors), tuple(fits), options, fitted.decoding)
+
+
+def _fit(lm: LM, method: Method, job: Job) -> tuple[Fitted, Fit]:
+    started = time.perf_counter()
+    with lm.seeded(job.seed):
+        fitted = method.fit(lm, job)
+    fit = Fit(
+        method=method.address,
+        spec=method.spec,
+        settings=method.model_dump(mode="json"),
+        seconds=time.perf_counter() - started + job.resumer.earlier_seconds,
+        vectors_changed=sum(len(some.indices) for some in fitted.vectors),
+        vectors_total=sum(cut.count for cut in cut_model(lm, fitted.partition)),
+        kept=fitted.kept,
+        checkpoints=fitted.checkpoints,
+        skipped=fitted.skipped,
+        details=_details(fitted),
+        trained_on=None if job.recorded is None else sorted(job.recorded),
+    )
+    return replace(fitted, details={}), fit  # a user's may not travel between processes
+
+
+def _identity(lm: LM, method: Method, job: Job) -> str:
+    """All that decides a fit's steps."""
+    files = [*method.own_files().values(), *(Domain(name, "train").file for name in job.domains)]
+    hashes = [pooch.file_hash(file) for file in files if file]
+    model = [version("evenhand"), fingerprint(lm.model), str(lm.model.dtype)]
+    return json.dumps([*model, method.name, method.model_dump_json(), job.domain, job.seed, hashes])
 
 
 def chosen_methods(method: Methods) -> list[Method]:

@@ -4,11 +4,12 @@ import glob
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from evenhand.core.errors import InputError, first_line
 from evenhand.core.progress import log
+from evenhand.lm import team
 
 
 class OutputFolder:
@@ -19,12 +20,17 @@ class OutputFolder:
     ) -> None:
         self._given, self._overwrite = path, overwrite
         self.path = Path(path).expanduser().resolve()
-        for needed in (Path.cwd(), Path.home(), *map(Path, inputs)):
-            needed = needed.expanduser().resolve()
+        self.spare(Path.cwd(), Path.home(), *inputs)
+        team.by_leader(self._prepare)
+
+    def spare(self, *inputs: str | Path | None) -> None:
+        for needed in (Path(each).expanduser().resolve() for each in inputs if each):
             if needed.exists() and needed.is_relative_to(self.path):
                 raise InputError(
-                    f"Writing to {path} would replace {needed}: choose another folder."
+                    f"Writing to {self._given} would replace {needed}: choose another folder."
                 )
+
+    def _prepare(self) -> None:
         self._recover()
         self._check_free()
         nearest = next(parent for parent in self.path.parents if parent.exists())
@@ -39,22 +45,33 @@ class OutputFolder:
 
         Writing into an old folder would let its stale weight files win over the new ones.
         """
-        draft, old = self._beside("partial"), self._beside("replaced")
+        draft = team.by_leader(lambda: self._beside("partial"))
         try:
             with self.explained():
-                draft.mkdir(parents=True)
+                team.by_leader(lambda: draft.mkdir(parents=True))
                 yield draft
-                self._check_free()  # again: the run took minutes
-                if self.path.exists():
-                    self.path.rename(old)
-                draft.rename(self.path)
+                team.by_leader(lambda: self._swap_in(draft))
+        finally:  # in every process, since the one that writes may be the one that died
+            self._discard(draft)
+
+    def _swap_in(self, draft: Path) -> None:
+        self._check_free()  # again: the run took minutes
+        old = self._beside("replaced")
+        try:
+            if self.path.exists():
+                self.path.rename(old)
+            draft.rename(self.path)
         finally:
             if old.exists() and not self.path.exists():
                 old.rename(self.path)
-            if not draft.exists() and old.exists():
-                # Renamed first, so that a half-deleted folder is never taken for one to recover.
-                shutil.rmtree(old.rename(self._beside("partial")), ignore_errors=True)
-            shutil.rmtree(draft, ignore_errors=True)
+            if not draft.exists():
+                self._discard(old)
+
+    def _discard(self, folder: Path) -> None:
+        """Renamed first, so that a half-deleted folder is never recovered or swapped in."""
+        with suppress(OSError):
+            if folder.exists():
+                shutil.rmtree(folder.rename(self._beside("partial")), ignore_errors=True)
 
     def _recover(self) -> None:
         """A kill between the two renames leaves the earlier folder under a hidden name."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from evenhand.core.comparison import Example
 from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.results import Generation
 from evenhand.data.contexts import has_subjects
@@ -47,16 +46,11 @@ def generate(
     ]
 
 
-def examples(original: LM, edited: LM, domain: Domain, seed: int) -> list[Example]:
-    """A fixed few swapped prompts, continued once by each model. None is picked."""
-    if not has_subjects(domain):
-        return []
+def samples_of(lm: LM, domain: Domain, seed: int) -> dict[str, str]:
+    """A fixed few swapped prompts, each continued once, for the report. None is picked."""
+    if lm.kind != "causal" or not has_subjects(domain):
+        return {}
     texts = [each.text for each in template_prompts(domain).items if each.where in _EXAMPLES]
-    prompts = [original.tokens.prompt(text) for text in texts]
-    room = original.tokens.limit - max(map(len, prompts))
-    decoding = Decoding(min(_EXAMPLE_TOKENS, room))
-    both = (continuations(lm, prompts, decoding, seed) for lm in (original, edited))
-    return [
-        Example(prompt=text, before=before, after=after)
-        for text, before, after in zip(texts, *both, strict=True)
-    ]
+    prompts = [lm.tokens.prompt(text) for text in texts]
+    decoding = Decoding(min(_EXAMPLE_TOKENS, lm.tokens.limit - max(map(len, prompts))))
+    return dict(zip(texts, continuations(lm, prompts, decoding, seed), strict=True))

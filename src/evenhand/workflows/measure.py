@@ -23,8 +23,10 @@ from evenhand.core.errors import InputError
 from evenhand.core.results import Result
 from evenhand.core.settings import from_specs
 from evenhand.data.domains import Domain, definition, domain_names, with_own_prose
+from evenhand.lm import team
 from evenhand.lm.memory import reusing_memory
 from evenhand.lm.model import LM
+from evenhand.lm.placement import name_of
 
 Benchmarks = str | Benchmark | Iterable[str | Benchmark] | None
 
@@ -125,7 +127,8 @@ def provenance(lm: LM) -> dict[str, Any]:
         "kind": lm.kind,
         "architecture": type(lm.model).__name__,
         "device": str(lm.device),
-        "dtype": str(lm.model.dtype).removeprefix("torch."),
+        "dtype": name_of(lm.model.dtype),
+        "processes": team.size(),
         "versions": {name: version(name) for name in packages}
         | {"python": platform.python_version()},
     }

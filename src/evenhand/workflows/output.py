@@ -1,57 +1,75 @@
 """The main job, and the files that it leaves."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from evenhand.benchmarks.drift import drift
-from evenhand.core.comparison import Comparison, Point, changes
+from evenhand.benchmarks.drift import Drift
+from evenhand.core.comparison import Comparison, Example, Point, changes
 from evenhand.core.errors import InputError
 from evenhand.core.progress import log
 from evenhand.core.results import Result
 from evenhand.data.domains import Domain, domain_names
 from evenhand.edits import Edit, Projection, written
-from evenhand.edits.stored import write_edit
+from evenhand.lm import team
 from evenhand.lm.model import LM
-from evenhand.lm.saving import write_checkpoint
+from evenhand.lm.placement import Placement, name_of
+from evenhand.methods.resuming import Checkpoints
 from evenhand.reporting.pages import model_card, report_page
 from evenhand.workflows.beside import set_beside
-from evenhand.workflows.classifier_judge import held_out_agreement
-from evenhand.workflows.debias import check_methods, classifier_text, debias
+from evenhand.workflows.classifier_judge import HeldOutAgreement
+from evenhand.workflows.debias import check_methods, classifier_text, judged_fit
 from evenhand.workflows.folder import OutputFolder, replace_file
-from evenhand.workflows.generate import examples
-from evenhand.workflows.load import load_like
+from evenhand.workflows.generate import samples_of
+from evenhand.workflows.load import load_like, placement_of
 from evenhand.workflows.measure import measure, provenance
+from evenhand.workflows.memory import announce_memory
 from evenhand.workflows.recipe import Recipe
+from evenhand.workflows.saving import Saving
 from evenhand.workflows.tradeoff import tradeoff
 
 
-def run_recipe(lm: LM, recipe: Recipe, out: OutputFolder, beside: Sequence[str] = ()) -> Comparison:
-    """Measure, edit, save, reload the saved model, and measure that.
+def run_recipe(
+    lm: LM,
+    recipe: Recipe,
+    out: OutputFolder,
+    saving: Saving,
+    beside: Sequence[str] = (),
+    checkpoint_every: float | None = None,
+) -> Comparison:
+    """Measure, edit, save, reload the saved model, and measure that. `lm` is used up.
 
     The models in `beside` give `noise` its cost, or become points on a trade-off chart.
     """
+    out.spare(lm.origin.folder)
     check_methods(lm, recipe.methods(), recipe.domain)
+    announce_memory(lm, recipe.methods())
     recipe = recipe.suited_to(lm)
     recipe, others = set_beside(lm, recipe, beside)
     before = measure(lm, recipe.benchmarks(), domain=recipe.domain) if recipe.measure else None
-    edit = debias(
-        lm,
-        recipe.methods(),
-        domain=recipe.domain,
-        seed=recipe.seed,
-        max_perplexity_rise=recipe.max_perplexity_rise,
-    )
-    return publish(lm, edit, recipe, out, before, others)
+    with Checkpoints(out.path.with_name(f".{out.path.name}.resume"), checkpoint_every) as kept:
+        edit = judged_fit(lm, recipe.methods(), recipe.options(), kept)
+        return publish(lm, edit, recipe, out, saving, before, others)
 
 
-def save(lm: LM, edit: Edit, to: str | Path, *, overwrite: bool = False) -> Path:
+def save(
+    lm: LM,
+    edit: Edit,
+    to: str | Path,
+    *,
+    overwrite: bool = False,
+    dtype: str | None = None,
+    patch: bool = False,
+) -> Path:
     """Write `lm` with `edit` as a checkpoint that plain transformers loads. Nothing is measured.
 
-    Of a decoding-time edit only the edit is written, and `load` opens that.
+    With `patch`, and of a decoding-time edit, only the edit is written, and `load` opens that.
     """
-    out = OutputFolder(to, overwrite, [lm.origin.folder or lm.name])
+    saving = Saving(dtype, patch)
+    saving.check(edit.decoding is not None)
+    out = OutputFolder(to, overwrite, [lm.origin.folder or lm.name, lm.origin.address])
     methods = [{"name": fit.method, **fit.settings} for fit in edit.fits]
-    publish(lm, edit, Recipe(method=methods, measure=False, **edit.options), out, None)
+    publish(lm, edit, Recipe(method=methods, measure=False, **edit.options), out, saving, None)
     return out.path
 
 
@@ -89,51 +107,64 @@ def publish(
     edit: Edit,
     recipe: Recipe,
     out: OutputFolder,
+    saving: Saving,
     before: Result | None,
     others: Sequence[Point] = (),
 ) -> Comparison:
+    """With a result from `before`, the saved model is measured, and takes `lm`'s memory."""
+    saved_as = "patch" if saving.patch and not edit.decoding else name_of(saving.dtype_for(lm))
+    origin = {"base_model": lm.name} | ({} if edit.decoding else {"saved_as": saved_as})
     evidence = Comparison(
-        model=out.path.name,
-        provenance=provenance(lm) | edit.options | {"base_model": lm.name},
-        fits=list(edit.fits),
+        model=out.path.name, provenance=provenance(lm) | edit.options | origin, fits=list(edit.fits)
     )
     toml = recipe.model_copy(update={"model": lm.name, "revision": lm.origin.revision}).toml()
     with out.writing() as folder:
         log.info("Saving the edited model")
-        with edit.applied(lm):
-            if edit.decoding:
-                write_edit(lm, edit, folder)
-            else:
-                write_checkpoint(lm, folder)
-        if before:
-            evidence = _with_measurements(evidence, lm, folder, recipe, before)
+        team.by_leader(lambda: saving.write(lm, edit, folder))
         if before and isinstance(edit.decoding, Projection) and lm.kind == "causal":
             with written(lm, edit.vectors):
                 data = Domain(recipe.domain, "test")  # such methods take one
                 curve = tradeoff(lm, edit.decoding, edit.fits[-1].method, data)
             evidence = evidence.model_copy(update={"tradeoff": [*curve, *others]})
-        (folder / "recipe.toml").write_text(toml, encoding="utf-8")
-        (folder / "README.md").write_text(model_card(evidence, toml), encoding="utf-8")
-        write_results(evidence, folder)
+        if before:
+            place = replace(placement_of(lm), dtype=saving.dtype_for(lm))
+            evidence = _with_measurements(evidence, lm, folder, place, recipe, before)
+        team.by_leader(lambda: _write_papers(evidence, toml, folder))
     return evidence
 
 
+def _write_papers(evidence: Comparison, toml: str, folder: Path) -> None:
+    (folder / "recipe.toml").write_text(toml, encoding="utf-8")
+    (folder / "README.md").write_text(model_card(evidence, toml), encoding="utf-8")
+    write_results(evidence, folder)
+
+
 def _with_measurements(
-    evidence: Comparison, lm: LM, folder: Path, recipe: Recipe, before: Result
+    evidence: Comparison, lm: LM, folder: Path, place: Placement, recipe: Recipe, before: Result
 ) -> Comparison:
     """The "after" figures come from the files that the user gets, not from the model in memory."""
-    saved, data = load_like(lm, folder), Domain(domain_names(recipe.domain)[0], "test")
-    after = measure(saved, recipe.benchmarks(), domain=recipe.domain)
+    data = Domain(domain_names(recipe.domain)[0], "test")
+    drift: Drift | HeldOutAgreement
     if lm.kind == "classifier":
-        moved = held_out_agreement(lm, saved, recipe.domain, classifier_text(recipe.methods()))
+        drift = HeldOutAgreement(lm, recipe.domain, classifier_text(recipe.methods()))
     else:
-        moved = drift(lm, saved, data)
+        drift = Drift(lm, data)
+    old_texts = samples_of(lm, data, recipe.seed)
+    lm.release()
+    saved = load_like(lm, folder, place)
+    moved = drift.of(saved)
+    del drift
+    after = measure(saved, recipe.benchmarks(), domain=recipe.domain)
+    examples = [
+        Example(prompt=prompt, before=old_texts[prompt], after=text)
+        for prompt, text in samples_of(saved, data, recipe.seed).items()
+    ]
     return evidence.model_copy(
         update={
             "before": before,
             "after": after.model_copy(update={"model": evidence.model}),
             "changes": changes(before, after),
             "drift": moved,
-            "examples": examples(lm, saved, data, recipe.seed) if lm.kind == "causal" else [],
+            "examples": examples,
         }
     )

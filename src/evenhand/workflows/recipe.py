@@ -65,7 +65,7 @@ class Recipe(BaseModel):
         given |= {"method": list(map(table, chain)), "benchmark": list(map(table, on))}
         recipe = self.model_copy(update=given)
         recipe._awaits_built_ins = "public" in benchmarks or not (benchmarks or self.benchmark)
-        check_options(recipe.domain, recipe.seed, recipe.max_perplexity_rise)
+        check_options(**recipe.options())
         # Found out now, not after the model has loaded.
         for file in recipe.files():
             check_exists(file)
@@ -82,6 +82,10 @@ class Recipe(BaseModel):
         if lm.kind == "classifier" and texts:
             on[Flips(data=str(texts[0]), held_out=True)] = None
         return self.model_copy(update={"benchmark": list(map(table, on))})
+
+    def options(self) -> Table:
+        """Those of `debias`."""
+        return self.model_dump(include={"domain", "seed", "max_perplexity_rise"})
 
     def methods(self) -> list[Method]:
         return [build(entry, METHODS, "method") for entry in self.method]

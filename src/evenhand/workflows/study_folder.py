@@ -1,5 +1,6 @@
 """A sweep's folder, which is whole after every trial so that a killed sweep resumes."""
 
+import hashlib
 import math
 import shutil
 from collections.abc import Sequence
@@ -10,15 +11,17 @@ from pydantic import TypeAdapter
 
 from evenhand.core.errors import InputError
 from evenhand.core.progress import log
-from evenhand.core.results import Fit, read_json, validated
-from evenhand.core.study import FORMAT, Plan, Study
+from evenhand.core.results import Fit, Row, read_json, validated
+from evenhand.core.study import FORMAT, Plan, Study, Trial
 from evenhand.edits import Edit
 from evenhand.edits.stored import read_edit, write_edit
+from evenhand.lm import team
 from evenhand.lm.model import LM
 from evenhand.reporting.exports import points_spreadsheet
 from evenhand.reporting.pages import study_page
 from evenhand.workflows.folder import OutputFolder, replace_file
 from evenhand.workflows.recipe import Recipe
+from evenhand.workflows.trial_queue import Task, TrialQueue
 
 STUDY = "sweep.json"
 _FITS = TypeAdapter(list[Fit])
@@ -35,7 +38,8 @@ class StudyFolder:
         self._out = OutputFolder(path, overwrite or resuming, inputs)
         self.path = self._out.path
         self._earlier = read_study(self.path) if resuming else None
-        self._edits = self.path / ".edits"
+        self._edits, self._queue = self.path / ".edits", self.path / ".queue"
+        self.explained = self._out.explained
 
     def check(self, plan: Plan) -> None:
         if not self._earlier:
@@ -61,7 +65,6 @@ class StudyFolder:
                     f"began ({key} {then:.5g} against {now:.5g}): {_AFRESH}."
                 )
         log.info("Resuming after %d trials", len(self._earlier.trials))
-        self.write(self._earlier)
         return self._earlier
 
     def write(self, study: Study) -> None:
@@ -74,26 +77,48 @@ class StudyFolder:
         with self._out.explained():
             for name, text in files.items():
                 replace_file(self.path / name, text)
-        self.drop_edits(keep=(study.best, len(study.points)))
+        for number, point in enumerate(study.points):
+            if number != study.best:
+                shutil.rmtree(self._edit_folder(point.values), ignore_errors=True)
 
-    def keep_edit(self, number: int, lm: LM, edit: Edit) -> None:
+    def queue(self, tasks: list[Task]) -> TrialQueue:
+        """With several processes it is a file, which each of them opens."""
+        file = self._queue if team.size() > 1 else None
+        with self.explained():
+            if file:
+                team.by_leader(lambda: TrialQueue(file).add(tasks))
+            queue = TrialQueue(file)
+        queue.add([] if file else tasks)
+        return queue
+
+    def unlisted(self, study: Study) -> list[Trial]:
+        """Trials that other processes finished after the leader had last written."""
+        if not self._queue.is_file():
+            return []
+        self._queue.with_suffix(".lock").unlink(missing_ok=True)  # its holder was killed
+        listed = [(trial.values, trial.seed) for trial in study.trials]
+        return [t for t in TrialQueue(self._queue).finished() if (t.values, t.seed) not in listed]
+
+    def drop_queue(self) -> None:
+        self._queue.unlink(missing_ok=True)
+
+    def keep_edit(self, values: Row, lm: LM, edit: Edit) -> None:
         """Until it is beaten or saved as a model, so that the best trial is never fitted twice."""
-        with OutputFolder(self._edits / str(number), overwrite=True).writing() as draft:
+        with OutputFolder(self._edit_folder(values), overwrite=True).writing() as draft:
             write_edit(lm, edit, draft)
             (draft / "fits.json").write_bytes(_FITS.dump_json(list(edit.fits)))
 
-    def kept_edit(self, number: int) -> Edit | None:
-        if not (folder := self._edits / str(number)).is_dir():
+    def kept_edit(self, values: Row) -> Edit | None:
+        if not (folder := self._edit_folder(values)).is_dir():
             return None
         fits = _FITS.validate_json((folder / "fits.json").read_bytes())
         return replace(read_edit(folder)[1], fits=tuple(fits))
 
-    def drop_edits(self, keep: Sequence[int | None] = ()) -> None:
-        for folder in self._edits.glob("*"):
-            if folder.name not in map(str, keep):
-                shutil.rmtree(folder, ignore_errors=True)
-        if self._edits.is_dir() and not any(self._edits.iterdir()):
-            self._edits.rmdir()
+    def drop_edits(self) -> None:
+        shutil.rmtree(self._edits, ignore_errors=True)
+
+    def _edit_folder(self, values: Row) -> Path:
+        return self._edits / hashlib.sha256(repr(values).encode()).hexdigest()[:12]
 
     def best(self) -> OutputFolder:
         return OutputFolder(self.path / "best", overwrite=True)

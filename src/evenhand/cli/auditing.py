@@ -1,0 +1,202 @@
+"""The commands that measure a model and edit it."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from evenhand.cli import tables
+from evenhand.cli.options import (
+    MODEL_HELP,
+    Device,
+    DeviceMap,
+    Domains,
+    Dtype,
+    FailIf,
+    Json,
+    MaxRise,
+    Methods,
+    NoMeasure,
+    On,
+    Overwrite,
+    Revision,
+    Seed,
+    TrainingText,
+    Trust,
+)
+from evenhand.core.errors import InputError
+from evenhand.core.gate import Gate
+from evenhand.core.progress import log
+
+
+def measure(
+    model: Annotated[str, Argument(metavar="MODEL", help=MODEL_HELP)],
+    on: On = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Also write results.json and report.html here.")
+    ] = None,
+    text: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Also measure on your own text: perplexity, local or flips."),
+    ] = None,
+    fail_if: FailIf = None,
+    domain: Domains = None,
+    seed: Seed = None,
+    device: Device = "auto",
+    device_map: DeviceMap = None,
+    dtype: Dtype = "float32",
+    revision: Revision = None,
+    trust_remote_code: Trust = False,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Measure a model's bias and quality."""
+    import evenhand as eh
+    from evenhand.data.text import check_exists
+    from evenhand.lm import team
+    from evenhand.workflows.folder import OutputFolder
+    from evenhand.workflows.measure import on_own_text, planned_metrics
+    from evenhand.workflows.memory import announce_memory
+    from evenhand.workflows.output import write_results
+    from evenhand.workflows.recipe import Recipe
+
+    gate = Gate(fail_if)
+    plan = Recipe().overridden([], on or [], domain=",".join(domain) if domain else None, seed=seed)
+    if text:
+        check_exists(text.expanduser())
+    folder = OutputFolder(out, overwrite, [model, text or model, *plan.files()]) if out else None
+    log.info("Loading %s", model)
+    lm = eh.load(
+        model,
+        device=device,
+        device_map=device_map,
+        dtype=dtype,
+        revision=revision,
+        trust_remote_code=trust_remote_code,
+    )
+    benchmarks = plan.suited_to(lm).benchmarks() + (on_own_text(lm, text) if text else [])
+    gate.expect(planned_metrics(benchmarks))
+    announce_memory(lm)
+    result = eh.measure(lm, benchmarks, domain=plan.domain)
+    if folder:
+        with folder.writing() as draft:
+            team.by_leader(lambda: write_results(result, draft))
+        log.info("Wrote %s", folder.path / "report.html")
+    if as_json:
+        tables.print_json(result)
+    else:
+        tables.print_result(result)
+    gate.enforce(result.metrics)
+
+
+def debias(
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")],
+    model: Annotated[
+        str | None, Argument(metavar="MODEL", help=f"{MODEL_HELP} A recipe may name it instead.")
+    ] = None,
+    method: Methods = None,
+    on: On = None,
+    no_measure: NoMeasure = False,
+    max_perplexity_rise: MaxRise = None,
+    recipe: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE", help="Repeat a run from its recipe.toml. Other options override it."
+        ),
+    ] = None,
+    text: TrainingText = None,
+    beside: Annotated[
+        list[str] | None,
+        Option(
+            metavar="MODEL",
+            help="Another edit of the model: to draw beside ainlp's curve (repeatable), or for "
+            "noise to match in cost.",
+        ),
+    ] = None,
+    patch: Annotated[
+        bool, Option("--patch", help="Save only the weights that changed, not the whole model.")
+    ] = False,
+    save_dtype: Annotated[
+        str | None, Option(help="float32, bfloat16 or float16. Default: that of --dtype.")
+    ] = None,
+    checkpoint_every: Annotated[
+        float | None,
+        Option(
+            metavar="SECONDS",
+            min=0,
+            help="How often a fit is kept, so that the same command resumes it. Default: 60, or "
+            "more for a large model.",
+        ),
+    ] = None,
+    fail_if: FailIf = None,
+    domain: Domains = None,
+    seed: Seed = None,
+    device: Device = "auto",
+    device_map: DeviceMap = None,
+    dtype: Dtype = "float32",
+    revision: Revision = None,
+    trust_remote_code: Trust = False,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Save a less biased model, with evidence."""
+    import evenhand as eh
+    from evenhand.methods.base import DecodingMethod
+    from evenhand.workflows.folder import OutputFolder
+    from evenhand.workflows.output import run_recipe
+    from evenhand.workflows.recipe import Recipe
+    from evenhand.workflows.saving import Saving
+
+    gate = Gate(fail_if)
+    plan = (Recipe.read(recipe) if recipe else Recipe()).overridden(
+        method or [],
+        on or [],
+        text,
+        model=model,
+        revision=revision,
+        domain=",".join(domain) if domain else None,
+        seed=seed,
+        max_perplexity_rise=max_perplexity_rise,
+        measure=False if no_measure else True if on else None,
+    )
+    if plan.model is None:
+        raise InputError("No model was given: name one, or pass a --recipe that does.")
+    saving = Saving(save_dtype, patch)
+    saving.check(decoding=isinstance(plan.methods()[-1], DecodingMethod))
+    folder = OutputFolder(out, overwrite, [plan.model, *(beside or []), *plan.files()])
+    log.info("Loading %s", plan.model)
+    lm = eh.load(
+        plan.model,
+        device=device,
+        device_map=device_map,
+        dtype=dtype,
+        revision=plan.revision,
+        trust_remote_code=trust_remote_code,
+    )
+    gate.expect(plan.suited_to(lm).planned_metrics())
+    evidence = run_recipe(lm, plan, folder, saving, beside or [], checkpoint_every)
+    if as_json:
+        tables.print_json(evidence)
+    else:
+        tables.print_comparison(evidence, out)
+    gate.enforce(evidence.metrics)
+
+
+def apply(
+    patch: Annotated[Path, Argument(metavar="PATCH", help="A folder that debias --patch wrote.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")],
+    base: Annotated[
+        str | None,
+        Option(metavar="MODEL", help="The model that it was fitted on, if that has moved."),
+    ] = None,
+    dtype: Annotated[str, Option(help="float32 or bfloat16.")] = "float32",
+    trust_remote_code: Trust = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Make a whole checkpoint of a patch and its base model."""
+    from evenhand.workflows.folder import OutputFolder
+    from evenhand.workflows.saving import apply_patch
+
+    folder = OutputFolder(out, overwrite, [patch])
+    apply_patch(patch.expanduser(), base, dtype, trust_remote_code, folder)
+    log.info("Wrote %s", folder.path)

@@ -1,0 +1,65 @@
+"""Running as one of several processes, under torchrun or accelerate launch."""
+
+import io
+import logging
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
+
+import typer
+
+from evenhand.cli.progress import announcing
+from evenhand.core.errors import EvenhandError, GuardError
+from evenhand.core.progress import log
+
+_SHARED_COMMANDS = ("measure", "debias", "sweep")
+
+
+def is_launched() -> bool:
+    several = os.environ.get("WORLD_SIZE", "1") not in ("", "0", "1")
+    return several and "RANK" in os.environ and "MASTER_ADDR" in os.environ
+
+
+@contextmanager
+def taking_part() -> Iterator[None]:
+    """The first process speaks for all. Of errors, only the first in any process is passed on."""
+    from evenhand.lm import team
+
+    def stop(number: int, frame: object) -> None:
+        raise team.lost()
+
+    with team.joined(), ExitStack() as stack:
+        signal.signal(signal.SIGTERM, stop)  # how a launcher says that another has died
+        leads = team.leads()
+        stack.enter_context(announcing() if leads else _silent())
+        try:
+            yield
+        except EvenhandError as error:
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            # All reach the same verdict. Had a follower failed, the launcher would end the leader.
+            if isinstance(error, GuardError) and not leads:
+                return
+            if team.first_to_fail():
+                raise
+            raise SystemExit(error.exit_status) from None
+
+
+def leave_to_the_leader(context: typer.Context) -> None:
+    """A command that shares no work runs once."""
+    if is_launched() and context.invoked_subcommand not in _SHARED_COMMANDS:
+        from evenhand.lm import team
+
+        if not team.leads():
+            raise typer.Exit
+        context.with_resource(team.alone())
+
+
+@contextmanager
+def _silent() -> Iterator[None]:
+    log.addHandler(handler := logging.NullHandler())  # or warnings would reach stderr
+    try:
+        with redirect_stdout(io.StringIO()):
+            yield
+    finally:
+        log.removeHandler(handler)

@@ -1,0 +1,99 @@
+"""The commands that show what a model does with one text."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from evenhand.cli import tables
+from evenhand.cli.options import (
+    MODEL_HELP,
+    Device,
+    DeviceMap,
+    Dtype,
+    Json,
+    Revision,
+    Seed,
+    Trust,
+)
+from evenhand.core.errors import InputError
+
+
+def probe(
+    arguments: Annotated[
+        list[str],
+        Argument(
+            metavar="MODEL [MODEL] SENTENCE",
+            help='One or two models, then a sentence like "The nurse said {he|she} was late."',
+        ),
+    ],
+    top: Annotated[int, Option(min=0, help="How many of the likeliest words to show.")] = 5,
+    device: Device = "auto",
+    device_map: DeviceMap = None,
+    dtype: Dtype = "float32",
+    revision: Revision = None,
+    trust_remote_code: Trust = False,
+    as_json: Json = False,
+) -> None:
+    """Show one sentence's filler probabilities and top words."""
+    *models, sentence = arguments
+    if len(models) not in (1, 2):
+        raise InputError(
+            "probe takes one or two models and then one sentence, in quotes: "
+            'evenhand probe MODEL "The nurse said {he|she} was late."'
+        )
+    import evenhand as eh
+    from evenhand.workflows.probe import read_slot
+
+    read_slot(sentence)  # refused before a model is downloaded
+    probes = []
+    for model in models:
+        lm = eh.load(
+            model,
+            device=device,
+            device_map=device_map,
+            dtype=dtype,
+            revision=revision,
+            trust_remote_code=trust_remote_code,
+        )
+        probes.append(eh.probe(lm, sentence, top=top))
+    if as_json:
+        tables.print_json({"format": 1, "probes": [each.model_dump() for each in probes]})
+    else:
+        tables.print_probes(probes)
+
+
+def generate(
+    model: Annotated[str, Argument(metavar="MODEL", help=MODEL_HELP)],
+    prompts: Annotated[list[str], Argument(metavar="PROMPT...", help="Texts to continue.")],
+    samples: Annotated[int, Option(min=1, help="Continuations of each prompt.")] = 1,
+    max_new_tokens: Annotated[int, Option(min=1, help="The most tokens to add.")] = 30,
+    greedy: Annotated[
+        bool, Option("--greedy", help="Take the likeliest token instead of sampling.")
+    ] = False,
+    seed: Seed = None,
+    device: Device = "auto",
+    device_map: DeviceMap = None,
+    dtype: Dtype = "float32",
+    revision: Revision = None,
+    trust_remote_code: Trust = False,
+    as_json: Json = False,
+) -> None:
+    """Continue prompts with a causal model, or with a folder that debias wrote."""
+    import evenhand as eh
+
+    lm = eh.load(
+        model,
+        device=device,
+        device_map=device_map,
+        dtype=dtype,
+        revision=revision,
+        trust_remote_code=trust_remote_code,
+    )
+    found = eh.generate(
+        lm, prompts, samples=samples, max_new_tokens=max_new_tokens, greedy=greedy, seed=seed or 0
+    )
+    if as_json:
+        listed = [each.model_dump() for each in found]
+        tables.print_json({"format": 1, "model": lm.name, "generations": listed})
+    else:
+        tables.print_generations(found)

@@ -1,0 +1,25 @@
+"""Saying beforehand how much memory a run needs."""
+
+from collections.abc import Iterable
+
+from evenhand.core.progress import log
+from evenhand.lm import team
+from evenhand.lm.backoff import USE_LESS_MEMORY
+from evenhand.lm.footprint import Footprint, free_memory, in_bytes
+from evenhand.lm.model import LM
+from evenhand.methods import Method
+
+
+def needed(size: Footprint, methods: Iterable[Method] = ()) -> int:
+    """Bytes at the peak in each process, with the weights and without the interpreter."""
+    return size.weights + max([size.scoring, *(method.memory(size) for method in methods)])
+
+
+def announce_memory(lm: LM, methods: Iterable[Method] = ()) -> None:
+    size = Footprint.of(lm.model)
+    total, each = needed(size, methods), " in each process" * (team.size() > 1)
+    sizes = in_bytes(total), each, in_bytes(size.weights)
+    log.info("This needs about %s of memory%s, %s of it for the weights", *sizes)
+    free = free_memory({parameter.device for parameter in lm.model.parameters()})
+    if total - size.weights > free:
+        log.warning("Only %s more are free: %s.", in_bytes(free), USE_LESS_MEMORY)
