@@ -32,6 +32,7 @@ figures: $(READY)
 	$(BIN)/python benchmarks/generators.py
 	$(BIN)/python benchmarks/generation_speed.py
 	$(BIN)/python benchmarks/own_models.py
+	$(BIN)/python benchmarks/memory.py
 
 reproduce: $(READY)
 	$(BIN)/python benchmarks/reproduce.py

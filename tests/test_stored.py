@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+import torch
 from safetensors.torch import load_file
 
 import evenhand as eh
@@ -12,6 +13,7 @@ from evenhand.core.lineup import Lineup
 from evenhand.data.domains import Domain
 from evenhand.data.sheets import read_key
 from evenhand.edits.stored import read_edit
+from evenhand.lm.origin import fingerprint
 from evenhand.workflows.rate import import_sheets
 from evenhand.workflows.recipe import Recipe
 from evenhand.workflows.study_folder import read_study
@@ -58,6 +60,17 @@ def test_the_baselines_decoding_time_edits_open_whole(name):
         assert getattr(edit.decoding, key).equal(tensor)
     for key in stored.keys() & {"alpha", "mixing", "prefix", "decay", "floor"}:
         assert getattr(edit.decoding, key) == stored[key]
+
+
+def test_a_patch_opens_whole_and_still_knows_its_model():
+    manifest, edit = read_edit(FIRST / "patch")
+    stored = json.loads((FIRST / "patch/edit.json").read_bytes())
+    assert manifest.model_dump(mode="json", exclude_unset=True) == stored
+    (vectors,) = edit.vectors
+    assert (vectors.indices.tolist(), vectors.values.tolist()) == ([1], [[0.5, -0.25]])
+    layer = torch.nn.Linear(2, 3)
+    layer.load_state_dict({"weight": torch.arange(6.0).view(3, 2) / 7, "bias": torch.ones(3)})
+    assert fingerprint(layer) == manifest.fingerprint
 
 
 def test_a_sweep_and_a_comparison_open_whole():
