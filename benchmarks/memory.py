@@ -2,8 +2,8 @@
 
     python benchmarks/memory.py
 
-Each model gets a fresh process, which loads it, fits a few steps, saves and reloads. Memory is
-level after the second step. In place of the guard's many passes, the edited model scores the
+Each model gets a fresh process, which loads it, fits a few steps, saves and reloads. Adam's
+state is whole from the second step on. In place of the guard's many passes, the edited model scores the
 validation prose once, in batches of full size. Results are kept under runs/figures.
 """
 
@@ -65,7 +65,6 @@ class Stopwatch:
             started = time.perf_counter()
             yield step
             self.seconds.setdefault(label, []).append(time.perf_counter() - started)
-            print(label, in_bytes(peak()), file=sys.stderr)
 
 
 def peak() -> int:
@@ -109,7 +108,7 @@ def main() -> None:
         found = json.loads(file.read_bytes())
         size, unit = Footprint(**found["size"]), unit or found["step"]
         step = found["step"] / unit
-        memory = f"{in_bytes(found['peak'])}, {found['peak'] / size.weights:.2f} x"
+        memory = f"{in_bytes(found['peak'])}, {found['peak'] / size.weights:.2f} times"
         times = f"{step:.1f}", f"{found['ranking'] / unit:.0f}"
         rows.append([name, *sizes(size), memory, f"{found['patch'] / 1e6:.0f} MB", *times])
     for name in ("7B", "70B"):

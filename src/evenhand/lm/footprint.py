@@ -1,6 +1,6 @@
 """How much memory a model takes, and work on it, from its shapes alone.
 
-The factors were fitted to `benchmarks/memory.py`, on a CPU.
+It is rough: `benchmarks/memory.py` sets it beside measurements.
 """
 
 from dataclasses import dataclass
