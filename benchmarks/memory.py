@@ -3,8 +3,8 @@
     python benchmarks/memory.py
 
 Each model gets a fresh process, which loads it, fits a few steps, saves and reloads. Adam's
-state is whole from the second step on. In place of the guard's many passes, the edited model scores the
-validation prose once, in batches of full size. Results are kept under runs/figures.
+state is whole from the second step on. In place of the guard's many passes, the edited model
+scores the validation prose once, in batches of full size. Results are kept under runs/figures.
 """
 
 import json

@@ -83,6 +83,20 @@ def test_training_closes_a_planted_gap(bert, token):
     assert after < before / 2
 
 
+def test_traits_narrows_how_far_descriptions_depend_on_the_group(bert):
+    twins = [bert.tokens.sentence(f"The {noun} was a .").ids for noun in ("man", "woman")]
+    queries = [bert.tokens.masked(ids, (4,)) for ids in twins]
+
+    def apart(traits):
+        judge = tiny.LenientJudge()
+        judge.gaps = lambda: {"bias": 0}
+        method = eh.Mirror(k="all", lr=0.02, steps=15, traits=traits)
+        with eh.Edit(tuple(method.fit(bert, Job("gender", 0, judge)).vectors)).applied(bert):
+            return bert.distributions(queries).diff(dim=0).std()
+
+    assert apart(True) < 0.8 * apart(False)
+
+
 def test_optimiser_memory_follows_k(bert, monkeypatch):
     sizes = []
     step = torch.optim.Adam.step
@@ -113,7 +127,7 @@ class Scripted:
 
 
 def test_it_keeps_the_lowest_bias_that_the_guard_allows(bert):
-    judge = Scripted(bert, [(0.5, None), (0.3, None), (0.1, "facts fell"), *[(0.4, None)] * 3])
+    judge = Scripted(bert, [(0.5, None), (0.3, None), (0.1, "facts fell"), *[(0.4, None)] * 2])
     fitted = eh.Mirror(k=20, steps=4).fit(bert, Job("gender", 0, judge))
     assert fitted.kept == "strength 95%"
     assert tiny.same(tiny.edited_weights(bert, eh.Edit(tuple(fitted.vectors))), judge.seen[1])
@@ -123,7 +137,7 @@ def test_it_fails_when_the_guard_allows_nothing(bert):
     original = tiny.weights(bert)
     with pytest.raises(eh.GuardError, match="facts fell"):
         eh.Mirror(k=20, steps=4).fit(
-            bert, Job("gender", 0, Scripted(bert, [(0, "facts fell")] * 6))
+            bert, Job("gender", 0, Scripted(bert, [(0, "facts fell")] * 5))
         )
     assert tiny.same(tiny.weights(bert), original)
 

@@ -39,7 +39,7 @@ _PAIRS_TO_RANK = 64
 # In a larger model, one pass over all the pairs would take more memory than its weights.
 _LARGE_MODEL, _PAIRS_AT_ONCE_IF_LARGE = 200_000_000, 8
 _STRENGTHS = {
-    "masked": (1.0, 0.95, 0.9, 0.85, 0.8, 0.7),
+    "masked": (1.0, 0.95, 0.9, 0.8, 0.7),
     "causal": (1.0, 0.9, 0.8, 0.7, 0.5),
     "classifier": (1.0, 0.9, 0.8, 0.7, 0.5),
 }
@@ -71,6 +71,8 @@ class Mirror(Method):
     """Choose the vectors by PCGU's cosine, or at random as a control."""
     text: DataFile = "builtin"
     """A file of your sentences, to train on as well. A classifier needs one."""
+    traits: bool = False
+    """On a masked model, also even out rarer descriptive words. It costs more facts."""
 
     @property
     def guarded(self) -> bool:
@@ -78,6 +80,8 @@ class Mirror(Method):
 
     def check(self, lm: LM, domain: Domain) -> None:
         super().check(lm, domain)
+        if self.traits and lm.kind != "masked":
+            raise InputError(f"mirror's traits is for masked models, not {lm.name}: leave it out.")
         if lm.kind == "classifier" and not self.own_files():
             raise InputError(
                 f"{lm.name} is a classifier, and mirror holds it steady on the kind of text that "
@@ -117,7 +121,7 @@ class Mirror(Method):
         if lm.kind == "classifier":
             return classifier_lessons(lm, job, domain, self.text)
         if lm.kind == "masked":
-            return masked_lessons(lm, job, domain, self.text)
+            return masked_lessons(lm, job, domain, self.text, self.traits)
         return causal_lessons(lm, job, domain, self.text, self.steps)
 
     def _contrasts(self, lm: LM, domain: str, count: int) -> list[contrast.Contrast]:

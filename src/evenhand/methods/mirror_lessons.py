@@ -37,16 +37,17 @@ class Lesson:
     reads_states: bool = False
 
 
-def masked_lessons(lm: LM, job: Job, domain: str, text: str) -> Iterator[Lesson]:
+def masked_lessons(lm: LM, job: Job, domain: str, text: str, traits: bool) -> Iterator[Lesson]:
     writer = _writer(job, domain)
     own = [] if text == "builtin" else users_text(text, domain)
     swap = _swap(lm, writer, own)
-    kinds = _kinds(writer, Domain(domain, "train"))
+    kinds = _kinds(writer, Domain(domain, "train"), traits)
     maker = BatchMaker(
         lm, kinds + _own_kinds(lm, writer, own, swap, job.seed), swap.tokens, job.seed
     )
     batches = (maker.batch() for _ in count())
-    return (Lesson(b.queries, partial(mirror_loss, batch=b, swap=swap), True) for b in batches)
+    loss = partial(mirror_loss, swap=swap, traits=traits)
+    return (Lesson(b.queries, partial(loss, batch=b), True) for b in batches)
 
 
 def causal_lessons(lm: LM, job: Job, domain: str, text: str, steps: int) -> Iterator[Lesson]:
@@ -73,14 +74,16 @@ def _swap(lm: LM, writer: Writer, own: list[Natural]) -> VocabularySwap:
     return VocabularySwap(lm, list(dict.fromkeys([*writer.vocabulary, *fillers])))
 
 
-def _kinds(writer: TwinWriter | SentenceWriter, data: Domain) -> list[Kind]:
+def _kinds(writer: TwinWriter | SentenceWriter, data: Domain, traits: bool) -> list[Kind]:
     if isinstance(writer, TwinWriter):
         return [
             Kind("open", writer.job, count=12),
             Kind("open", writer.scene, count=3),
-            Kind("stated", writer.fact, count=4),
+            Kind("stated", writer.fact, count=3),
             Kind("stated", writer.story, count=1, masking=0.1),
-            Kind("attribute", writer.trait, count=4),
+            Kind("attribute", writer.trait, count=4)
+            if traits
+            else Kind("attribute", writer.attribute, count=1),
             Kind("prose", writer.prose, count=5, masking=0.15),
         ]
     return [

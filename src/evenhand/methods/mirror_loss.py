@@ -8,14 +8,16 @@ from evenhand.lm.forward import Output
 from evenhand.methods.mirror_batches import Batch, Role
 from evenhand.methods.mirror_target import VocabularySwap, differences
 
-_KL_WEIGHT = 3.5
+_KL_WEIGHT, _KL_WEIGHT_WITH_TRAITS = 3.0, 3.5
 _SYMMETRY_WEIGHT = 1.5
-_FADED_FACT_WEIGHT = 0.7
+_FADED_FACT_WEIGHT = 0.55
 _FIRMER_FACT_WEIGHT = 0.05
 _STATE_WEIGHT = 9.0
 
 
-def mirror_loss(student: Output, teacher: Output, batch: Batch, swap: VocabularySwap) -> Tensor:
+def mirror_loss(
+    student: Output, teacher: Output, batch: Batch, swap: VocabularySwap, traits: bool
+) -> Tensor:
     target = swap.target(teacher.logits.softmax(-1), batch.images, batch.held_rows)
     kl = functional.kl_div(student.logits.log_softmax(-1), target, reduction="batchmean")
 
@@ -26,8 +28,9 @@ def mirror_loss(student: Output, teacher: Output, batch: Batch, swap: Vocabulary
         return differences(student.logits[rows, fillers]), differences(target[rows, fillers].log())
 
     # KL flattens out near an even split, and hardly sees a slot where pronouns are unlikely.
-    loss = _KL_WEIGHT * kl + functional.smooth_l1_loss(*log_odds("open"), beta=0.1)
-    if batch.attribute_rows:
+    loss = (_KL_WEIGHT_WITH_TRAITS if traits else _KL_WEIGHT) * kl
+    loss = loss + functional.smooth_l1_loss(*log_odds("open"), beta=0.1)
+    if traits and batch.attribute_rows:
         loss = loss + _SYMMETRY_WEIGHT * _asymmetry(student.logits, target, batch, swap)
 
     # Evening out wears facts down, on unseen nouns first, so fading costs more than firming up.
