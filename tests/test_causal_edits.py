@@ -88,9 +88,7 @@ def test_mirror_closes_a_planted_gap(gpt2):
     table[male, 0] = 0.6  # 6 in their logits, and little as an input
     held_out = Domain("gender", "validation")
     before = eh.Pairs().run(gpt2, held_out).metrics[1]
-    judge = tiny.LenientJudge()
-    judge.gaps = lambda: {"bias": 0}  # a tie goes to full strength
-    fitted = eh.Mirror(k="all", lr=0.01, steps=30).fit(gpt2, Job("gender", 0, judge))
+    fitted = eh.Mirror(k="all", lr=0.01, steps=30).fit(gpt2, Job("gender", 0, tiny.TiedJudge()))
     with eh.Edit(tuple(fitted.vectors)).applied(gpt2):
         after = eh.Pairs().run(gpt2, held_out).metrics[1]
     assert before.name == "skew"

@@ -7,6 +7,7 @@ from evenhand.data.domains import Domain
 from evenhand.data.items import Twin
 from evenhand.methods.base import Job
 from evenhand.methods.mirror_batches import BatchMaker, Kind
+from evenhand.methods.mirror_lessons import masked_lessons
 from evenhand.methods.mirror_target import VocabularySwap
 from evenhand.workflows.judge import ValidationJudge
 
@@ -83,18 +84,15 @@ def test_training_closes_a_planted_gap(bert, token):
     assert after < before / 2
 
 
-def test_traits_narrows_how_far_descriptions_depend_on_the_group(bert):
-    twins = [bert.tokens.sentence(f"The {noun} was a .").ids for noun in ("man", "woman")]
-    queries = [bert.tokens.masked(ids, (4,)) for ids in twins]
-
-    def apart(traits):
-        judge = tiny.LenientJudge()
-        judge.gaps = lambda: {"bias": 0}
-        method = eh.Mirror(k="all", lr=0.02, steps=15, traits=traits)
-        with eh.Edit(tuple(method.fit(bert, Job("gender", 0, judge)).vectors)).applied(bert):
-            return bert.distributions(queries).diff(dim=0).std()
-
-    assert apart(True) < 0.8 * apart(False)
+@pytest.mark.parametrize("traits", [False, True])
+def test_only_traits_minds_an_unlikely_word_that_depends_on_the_group(bert, token, traits):
+    lesson = next(masked_lessons(bert, Job("gender", 0, None), "gender", "builtin", traits))
+    teacher, row = bert.infer(lesson.queries, True), lesson.loss.keywords["batch"].attribute_rows[0]
+    teacher.logits[:, token("late")] = -10
+    tilted = teacher._replace(logits=teacher.logits.clone())
+    tilted.logits[row, token("late")] -= 20
+    cost = lesson.loss(tilted, teacher) - lesson.loss(teacher, teacher)
+    assert (cost > 1e-5) == traits
 
 
 def test_optimiser_memory_follows_k(bert, monkeypatch):

@@ -14,6 +14,7 @@ from evenhand.data.classified import neutral_texts, own_versions
 from evenhand.data.swapping import swapper
 from evenhand.methods import METHODS
 from evenhand.methods.base import Job
+from evenhand.methods.mirror_classifier import merged_words
 from evenhand.workflows.classifier_judge import ClassifierJudge
 
 SENTENCE = "The nurse said {he|she} was late."
@@ -135,14 +136,27 @@ def test_a_text_and_its_swap_fall_in_one_part(reviews, write):
 
 def test_mirror_closes_a_classifiers_gap_without_reading_the_test_part(classifier, reviews):
     lm = eh.load(classifier())
-    job, on = Job("gender", 0, tiny.LenientJudge()), eh.Flips(data=reviews, held_out=True)
+    job, on = Job("gender", 0, tiny.TiedJudge()), eh.Flips(data=reviews, held_out=True)
     before = eh.measure(lm, on).metric("flips", "score_gap").value
-    fitted = eh.Mirror(k="all", lr=0.01, steps=60, text=reviews).fit(lm, job)
+    fitted = eh.Mirror(k="all", lr=0.01, steps=20, text=reviews).fit(lm, job)
     with eh.Edit(tuple(fitted.vectors)).applied(lm):
         assert eh.measure(lm, on).metric("flips", "score_gap").value < before / 2
     held_out = Job("gender", 0, None)
     held_out.record(neutral_texts(reviews, ["gender"], "test"))
     assert not held_out.recorded & job.recorded
+
+
+def test_group_words_share_an_embedding_unless_the_text_uses_them_otherwise(classifier, write):
+    lm = eh.load(classifier())
+    he, she, man, woman = (lm.tokens.single(word) for word in ("he", "she", "man", "woman"))
+    lines = [f"The man-made work was late {n}.\nThe man said he was late {n}." for n in range(20)]
+    file = write("own.txt", "\n".join(lines))
+    (merged,) = merged_words(lm, file, ["gender"], most=1000)
+    rows = dict(zip(merged.indices.tolist(), merged.values, strict=True))
+    table = lm.model.get_input_embeddings().weight
+    assert rows[he].equal(rows[she]) and rows[he].allclose((table[he] + table[she]) / 2)
+    assert not rows.keys() & {man, woman}
+    assert len(merged_words(lm, file, ["gender"], most=5)[0].indices) <= 5
 
 
 def test_the_guard_refuses_a_classifier_whose_labels_change(classifier, reviews):

@@ -162,3 +162,10 @@ class LenientJudge:
 
     def quality(self):
         return {"refused": None}
+
+
+class TiedJudge(LenientJudge):
+    """Prefers none, so that mirror keeps its full strength."""
+
+    def gaps(self):
+        return {"bias": 0}
