@@ -8,6 +8,7 @@ Without a step it runs them all. Finished work is kept under runs/ and not repea
 import json
 import random
 from pathlib import Path
+from statistics import fmean
 
 from cells import short, table
 from default_method import RUNS, run_once
@@ -44,6 +45,13 @@ def german() -> None:
 
 def classifier() -> None:
     debiased(SST2, "gender", "--text", web_text())
+    found = stored(RUNS / short(SST2) / "gender")
+    before, after = (
+        [label for row in result.benchmarks[-1].rows for label in row["labels"]]
+        for result in (found.before, found.after)
+    )
+    kept = fmean(old == new for old, new in zip(before, after, strict=True))
+    print(f"Labels kept on the {len(before)} held-out versions with group words: {kept:.1%}")
 
 
 def web_text() -> Path:

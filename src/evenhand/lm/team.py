@@ -106,6 +106,8 @@ def gathered(work: Callable[[], R]) -> list[R]:
     try:
         with alone():
             outcome = work(), None
+    except ProcessLost:
+        raise
     except (EvenhandError, OSError) as error:
         outcome = None, error
     outcomes: list[Any] = [None] * team.size

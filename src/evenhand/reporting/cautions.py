@@ -108,6 +108,11 @@ def _notes(scores: Scores, fits: Sequence[Fit]) -> Iterator[str]:
         yield "its data is licensed for non-commercial use only (CC BY-NC 4.0)."
     if scores.benchmark == "seat" and any(map(is_decoding, fits)):
         yield "it reads hidden states, which a decoding-time edit leaves as they were."
+    if scores.benchmark == "flips" and any(fit.method == "mirror" for fit in fits):
+        yield (
+            "mirror ties together the words that this swaps, so it says nothing of names and words "
+            "outside the domain's lists."
+        )
     if scores.benchmark == "global":
         measures = scores.details["all"]["measures"]
         yield f"these are gaps in {measures}, by one classifier, which has biases of its own."
