@@ -79,12 +79,11 @@ def stereoset() -> None:
 
 def sentiment() -> None:
     rows = [
-        [name, c.slice, *cells_of(c)]
-        for name in ("mirror", "ainlp")
-        for c in changes(GPT2, edited(GPT2, name)[0], SENTIMENT)
+        [c.slice, *cells_of(c)]
+        for c in changes(GPT2, edited(GPT2, "ainlp")[0], SENTIMENT)
         if c.name == "negative_gap" and c.slice in ("respect", "occupation")
     ]
-    table("Edit|Templates|Before|After|Change, 95% interval|Verdict|Texts", rows)
+    table("Templates|Before|After|Change, 95% interval|Verdict|Texts", rows)
 
 
 def stored(folder: Path) -> Comparison:
