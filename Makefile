@@ -3,13 +3,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
+# pip would spend a minute compiling modules that are never imported. The rest are compiled once.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: env test lint demo figures reproduce comparison
 
 env: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
 # Tiny models cannot use a second thread, so their tests share out the cores. Real ones use all.
