@@ -8,6 +8,7 @@ from transformers import GenerationConfig
 
 from evenhand.core.errors import UnusableText
 from evenhand.lm import kernels
+from evenhand.lm.batches import in_batches
 from evenhand.lm.loading import quiet_transformers
 from evenhand.lm.model import LM
 from evenhand.lm.tokens import Ids
@@ -47,8 +48,7 @@ def continuations(lm: LM, prompts: Sequence[Ids], decoding: Decoding, seed: int)
     config = _config(decoding, ends, ends[0] if ends else lm.tokens.padding_id)
     found = []
     with lm.seeded(seed), lm.forward.mode(False), kernels.fast_products(), quiet_transformers():
-        for start in range(0, len(prompts), _ROWS):
-            batch = prompts[start : start + _ROWS]
+        for batch in in_batches(prompts, _ROWS):
             width = max(map(len, batch))
             ids = [(config.pad_token_id,) * (width - len(each)) + each for each in batch]
             seen = [[0] * (width - len(each)) + [1] * len(each) for each in batch]

@@ -133,9 +133,8 @@ def lowest(cuts: Sequence[Cut], scores: Tensor, k: int | float | str) -> Choice:
     if isinstance(k, float):
         k = max(1, round(k * len(scores)))
     chosen = torch.zeros_like(scores, dtype=torch.bool)
-    chosen[
-        scores.clamp(min=_OPPOSITE).argsort(stable=True)[: k if isinstance(k, int) else None]
-    ] = True
+    ranked = scores.clamp(min=_OPPOSITE).argsort(stable=True)
+    chosen[ranked[: k if isinstance(k, int) else None]] = True
     parts = (chosen & scores.isfinite()).split([cut.count for cut in cuts])
     return {cut: part.nonzero()[:, 0] for cut, part in zip(cuts, parts, strict=True) if part.any()}
 

@@ -7,7 +7,7 @@ from evenhand.benchmarks.flips import Flips, agreement
 from evenhand.core.comparison import LEAST_AGREEMENT
 from evenhand.core.results import Metric, Row
 from evenhand.data.classified import neutral_texts
-from evenhand.data.domains import Domain, domain_names
+from evenhand.data.domains import Domain, Split, domain_names
 from evenhand.lm.model import LM
 from evenhand.workflows.judge import values
 
@@ -20,9 +20,7 @@ class ClassifierJudge:
     def __init__(self, lm: LM, domain: str, file: str) -> None:
         self._lm, self._flips = lm, Flips(data=file, held_out=True)
         self._domains = [Domain(name, "validation") for name in domain_names(domain)]
-        self._texts = neutral_texts(file, domain_names(domain), "validation")[:_MOST_TEXTS]
-        self._inputs = [lm.tokens.truncated(text) for text in self._texts]
-        self._untouched = lm.decisions(self._inputs, "Validating labels")
+        self._agreement = Agreement(lm, domain, file, "validation")
 
     def gaps(self) -> Row:
         runs = [values(self._flips.run(self._lm, data)) for data in self._domains]
@@ -30,8 +28,8 @@ class ClassifierJudge:
         return {"bias": found["score_gap"]} | found
 
     def quality(self) -> Row:
-        now = self._lm.decisions(self._inputs, "Validating labels")
-        same = float(agreement(self._untouched, now, self._texts).draws[0])
+        (found,) = self._agreement.of(self._lm)
+        same = found.value
         too_few = f"{same:.1f}% of labels stayed, and {LEAST_AGREEMENT}% must"
         return {"agreement": same, "refused": too_few if round(same, 9) < LEAST_AGREEMENT else None}
 
@@ -41,16 +39,17 @@ class ClassifierJudge:
     local = perplexity = stereoset = _unknown
 
 
-class HeldOutAgreement:
-    """On the test part, for the report: a classifier's counterpart of `Drift`."""
+class Agreement:
+    """With the original's labels, on one part of the text: a classifier's `Drift`."""
 
-    def __init__(self, original: LM, domain: str, file: str) -> None:
-        self._texts = neutral_texts(file, domain_names(domain), "test")[:_MOST_TEXTS]
+    def __init__(self, original: LM, domain: str, file: str, split: Split) -> None:
+        self._texts = neutral_texts(file, domain_names(domain), split)[:_MOST_TEXTS]
         self._inputs = [original.tokens.truncated(text) for text in self._texts]
-        self._original = original.decisions(self._inputs, "Noting labels") if self._texts else None
+        self._label = "Measuring agreement" if split == "test" else "Validating labels"
+        self._original = original.decisions(self._inputs, self._label) if self._texts else None
 
     def of(self, edited: LM) -> list[Metric]:
         if self._original is None:
             return []
-        labels = edited.decisions(self._inputs, "Measuring agreement")
+        labels = edited.decisions(self._inputs, self._label)
         return [agreement(self._original, labels, self._texts).metric("drift", "drift", "all")]

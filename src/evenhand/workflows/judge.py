@@ -1,5 +1,6 @@
 """Scoring checkpoints on validation data, so that selection never sees a test item."""
 
+from collections.abc import Callable
 from functools import cached_property, partial
 from statistics import fmean, geometric_mean
 
@@ -41,9 +42,9 @@ class ValidationJudge:
         """It stops at the first check that fails, unless all the figures are wanted."""
         if (perplexity := self.untouched_perplexity) is None:
             raise TypeError("Only a guarded method may ask for the quality guard.")
-        checks = [partial(self._perplexity_check, perplexity)]
+        checks: list[Callable[[], Row]] = [partial(self._perplexity_check, perplexity)]
         if self._untouched_accuracy:  # the cheaper first: a masked model's perplexity is dear
-            checks.insert(int(self._lm.kind == "causal"), partial(self._facts_check))
+            checks.insert(int(self._lm.kind == "causal"), self._facts_check)
         found: Row = {}
         refused = None
         for check in checks:

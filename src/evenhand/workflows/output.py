@@ -17,7 +17,7 @@ from evenhand.lm.placement import Placement, name_of
 from evenhand.methods.resuming import Checkpoints
 from evenhand.reporting.pages import model_card, report_page
 from evenhand.workflows.beside import set_beside
-from evenhand.workflows.classifier_judge import HeldOutAgreement
+from evenhand.workflows.classifier_judge import Agreement
 from evenhand.workflows.debias import check_methods, classifier_text, judged_fit
 from evenhand.workflows.folder import OutputFolder, replace_file
 from evenhand.workflows.generate import samples_of
@@ -112,7 +112,7 @@ def publish(
     others: Sequence[Point] = (),
 ) -> Comparison:
     """With a result from `before`, the saved model is measured, and takes `lm`'s memory."""
-    saved_as = "patch" if saving.patch and not edit.decoding else name_of(saving.dtype_for(lm))
+    saved_as = "patch" if saving.patch else name_of(saving.dtype_for(lm))
     origin = {"base_model": lm.name} | ({} if edit.decoding else {"saved_as": saved_as})
     evidence = Comparison(
         model=out.path.name, provenance=provenance(lm) | edit.options | origin, fits=list(edit.fits)
@@ -144,9 +144,9 @@ def _with_measurements(
 ) -> Comparison:
     """The "after" figures come from the files that the user gets, not from the model in memory."""
     data = Domain(domain_names(recipe.domain)[0], "test")
-    drift: Drift | HeldOutAgreement
+    drift: Drift | Agreement
     if lm.kind == "classifier":
-        drift = HeldOutAgreement(lm, recipe.domain, classifier_text(recipe.methods()))
+        drift = Agreement(lm, recipe.domain, classifier_text(recipe.methods()), "test")
     else:
         drift = Drift(lm, data)
     old_texts = samples_of(lm, data, recipe.seed)
