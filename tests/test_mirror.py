@@ -124,11 +124,36 @@ class Scripted:
         return {"refused": self.script[index][1]}
 
 
-def test_it_keeps_the_lowest_bias_that_the_guard_allows(bert):
+@pytest.mark.parametrize(
+    ("traits", "kept"), [(False, "strength 95%"), ("auto", "strength 100% (75% in lower layers)")]
+)
+def test_it_keeps_the_lowest_bias_that_the_guard_allows(bert, traits, kept):
     judge = Scripted(bert, [(0.5, None), (0.3, None), (0.1, "facts fell"), *[(0.4, None)] * 2])
-    fitted = eh.Mirror(k=20, steps=4).fit(bert, Job("gender", 0, judge))
-    assert fitted.kept == "strength 95%"
+    fitted = eh.Mirror(k=20, steps=4, traits=traits).fit(bert, Job("gender", 0, judge))
+    assert fitted.kept == kept
     assert tiny.same(tiny.edited_weights(bert, eh.Edit(tuple(fitted.vectors))), judge.seen[1])
+
+
+def test_with_traits_the_lower_layers_give_way_first(bert):
+    original, judge = tiny.weights(bert), Scripted(bert, [(0, None)] * 5)
+    eh.Mirror(k="all", lr=0.01, steps=2).fit(bert, Job("gender", 0, judge))
+    for layer, share in enumerate([0.5, 1.0]):
+        name = f"bert.encoder.layer.{layer}.output.dense.weight"
+        whole, _, eased = (seen[name] - original[name] for seen in judge.seen[:3])
+        assert whole.abs().max() > 1e-3
+        torch.testing.assert_close(eased, share * whole)
+
+
+@pytest.mark.parametrize(("domain", "traits"), [("gender", "true"), ("gender-they", "false")])
+def test_traits_are_the_default_for_gender_alone(bert, domain, traits):
+    def weights(settings):
+        method = eh.Mirror(k=20, lr=0.01, steps=2, **settings)
+        fitted = method.fit(bert, Job(domain, 0, tiny.LenientJudge()))
+        return tiny.edited_weights(bert, eh.Edit(tuple(fitted.vectors)))
+
+    default = weights({})
+    for value in ("true", "false"):
+        assert tiny.same(default, weights({"traits": value})) == (value == traits)
 
 
 def test_it_fails_when_the_guard_allows_nothing(bert):

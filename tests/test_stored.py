@@ -39,6 +39,14 @@ def test_the_recipe_opens_whole():
     assert (recipe.seed, recipe.benchmarks()) == (3, [eh.Facts(data="facts.txt")])
 
 
+def test_a_recipe_from_before_traits_goes_without_and_a_users_follows_the_default(write):
+    assert Recipe.read(FIRST / "recipe.toml").methods()[1].traits is False
+    short = write("short.toml", 'format = 1\n[[method]]\nname = "mirror"\nk = 20')
+    assert Recipe.read(Path(short)).methods() == [eh.Mirror(k=20)]
+    today = write("today.toml", Recipe().overridden(["mirror"], []).toml())
+    assert Recipe.read(Path(today)).methods() == [eh.Mirror()]
+
+
 def test_a_decoding_time_edit_opens_whole():
     manifest, edit = read_edit(FIRST / "edit")
     assert manifest.model_dump(mode="json", exclude_unset=True) == json.loads(

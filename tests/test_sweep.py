@@ -11,6 +11,7 @@ import torch
 
 import evenhand as eh
 from evenhand.data.domains import Domain
+from evenhand.methods.base import Fitted
 from evenhand.workflows import judge
 from evenhand.workflows.space import Space
 
@@ -116,6 +117,26 @@ def test_a_killed_sweep_resumes_without_repeating_a_trial(dial, tmp_path, over):
     assert whole[:6] + whole[5:] == FITS
     assert tiny.same(*(tiny.weights(eh.load(tmp_path / n / "best")) for n in ("out", "whole")))
     assert not list((tmp_path / "out").glob(".*"))
+
+
+@pytest.mark.parametrize("stored", [{}, {"traits": False}])
+def test_a_sweep_begun_without_traits_goes_on_without(sweep, tmp_path, monkeypatch, stored):
+    monkeypatch.setattr(eh.Mirror, "fit", lambda self, *_: FITS.append(self.traits) or Fitted())
+    monkeypatch.setattr(judge.ValidationJudge, "gaps", lambda _: {"bias": 1.0})
+    monkeypatch.setattr(judge.ValidationJudge, "_accuracy", lambda *_: 90.0)
+    monkeypatch.setattr(judge, "validation_perplexity", lambda *_: 100.0)
+    options = ["--no-measure", "--over", "k=10,20,30", "--trials"]
+    study = json.loads(sweep(*options, 1).out)
+    settings = study["trials"][0]["fits"][0]["settings"]
+    del settings["traits"]
+    settings |= stored
+    (tmp_path / "out" / "sweep.json").write_text(json.dumps(study))
+    for trials in (2, 3):
+        done = sweep(*options, trials)
+        assert done.code == 0, done.err
+    assert FITS[0] == "auto"
+    assert set(FITS[1:]) == {False}
+    assert len(json.loads(done.out)["trials"]) == 3
 
 
 def test_another_sweep_or_folder_is_replaced_only_on_request(dial, tmp_path):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from itertools import chain
 from math import inf
 from typing import Literal
@@ -10,18 +9,18 @@ from typing import Literal
 import torch
 from pydantic import Field
 
-from evenhand.core.errors import GuardError, InputError, UnusableText
+from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.progress import track
-from evenhand.core.results import Row
 from evenhand.core.settings import DataFile
 from evenhand.data.domains import Domain
-from evenhand.edits import Vectors, written
+from evenhand.edits import Vectors
 from evenhand.lm.batches import in_batches
 from evenhand.lm.footprint import Footprint
 from evenhand.lm.model import LM
 from evenhand.lm.vectors import Partition, cut_model, differentiable, lower_parameters
 from evenhand.methods import contrast
-from evenhand.methods.base import Fitted, Job, Judge, Method, VectorCount
+from evenhand.methods.base import Fitted, Job, Method, VectorCount
+from evenhand.methods.mirror_checkpoints import select, strengths
 from evenhand.methods.mirror_classifier import (
     check_text,
     classifier_lessons,
@@ -38,11 +37,6 @@ _LAYERS_SPARED = {"masked": 0.34, "causal": 0.1, "classifier": 0.0}
 _PAIRS_TO_RANK = 64
 # In a larger model, one pass over all the pairs would take more memory than its weights.
 _LARGE_MODEL, _PAIRS_AT_ONCE_IF_LARGE = 200_000_000, 8
-_STRENGTHS = {
-    "masked": (1.0, 0.95, 0.9, 0.8, 0.7),
-    "causal": (1.0, 0.9, 0.8, 0.7, 0.5),
-    "classifier": (1.0, 0.9, 0.8, 0.7, 0.5),
-}
 
 
 class Mirror(Method):
@@ -71,8 +65,8 @@ class Mirror(Method):
     """Choose the vectors by PCGU's cosine, or at random as a control."""
     text: DataFile = "builtin"
     """A file of your sentences, to train on as well. A classifier needs one."""
-    traits: bool = False
-    """On a masked model, also even out rarer descriptive words. It costs more facts."""
+    traits: bool | Literal["auto"] = "auto"
+    """Also even out rarer descriptive words. auto: for gender on a masked model."""
 
     @property
     def guarded(self) -> bool:
@@ -80,7 +74,7 @@ class Mirror(Method):
 
     def check(self, lm: LM, domain: Domain) -> None:
         super().check(lm, domain)
-        if self.traits and lm.kind != "masked":
+        if self.traits is True and lm.kind != "masked":
             raise InputError(f"mirror's traits is for masked models, not {lm.name}: leave it out.")
         if lm.kind == "classifier" and not self.own_files():
             raise InputError(
@@ -103,7 +97,13 @@ class Mirror(Method):
         return max(ranking, 200 * (size.token + 8 * size.logits) + 5 * int(vectors))
 
     def fit(self, lm: LM, job: Job) -> Fitted:
-        return self._select(lm, self._train(lm, job), job.judge)
+        among = strengths(lm, any(self._has_traits(lm, domain) for domain in job.domains))
+        return select(lm, self._train(lm, job), self.partition, job.judge, among)
+
+    def _has_traits(self, lm: LM, domain: str) -> bool:
+        if self.traits == "auto":
+            return lm.kind == "masked" and Domain(domain, "train").has_templates
+        return self.traits
 
     def _train(self, lm: LM, job: Job) -> list[Vectors]:
         k, fixed = self.k, []
@@ -121,7 +121,7 @@ class Mirror(Method):
         if lm.kind == "classifier":
             return classifier_lessons(lm, job, domain, self.text)
         if lm.kind == "masked":
-            return masked_lessons(lm, job, domain, self.text, self.traits)
+            return masked_lessons(lm, job, domain, self.text, self._has_traits(lm, domain))
         return causal_lessons(lm, job, domain, self.text, self.steps)
 
     def _contrasts(self, lm: LM, domain: str, count: int) -> list[contrast.Contrast]:
@@ -159,39 +159,6 @@ class Mirror(Method):
             scores = contrast.shuffled(scores)
         return contrast.lowest(cuts, scores, k)
 
-    def _select(self, lm: LM, trained: list[Vectors], judge: Judge) -> Fitted:
-        """The checkpoints are the trained edit at falling strengths: unlike an earlier step's
-        weights, these have lost the noise of a high learning rate."""
-        checkpoints: list[tuple[Row, float]] = []
-        for strength in _STRENGTHS[lm.kind]:
-            with written(lm, _weakened(lm, trained, strength)):
-                checkpoints.append(
-                    ({"checkpoint": f"strength {strength:.0%}", **judge.gaps()}, strength)
-                )
-        rows = [row for row, _ in checkpoints]
-        for row, strength in sorted(checkpoints, key=lambda checkpoint: checkpoint[0]["bias"]):
-            vectors = _weakened(lm, trained, strength)
-            with written(lm, vectors):
-                row.update(judge.quality())
-            if row["refused"] is None:
-                return Fitted(vectors, self.partition, row["checkpoint"], rows)
-        raise GuardError(
-            f"No checkpoint of mirror passed the quality guard, so no model was written (at "
-            f"{rows[-1]['checkpoint']}, {rows[-1]['refused']}): try more steps or a smaller lr, "
-            "or a larger --max-perplexity-rise if perplexity is the cause."
-        )
-
 
 def _pairs_at_once(size: Footprint) -> int:
     return _PAIRS_AT_ONCE_IF_LARGE if size.parameters > _LARGE_MODEL else _PAIRS_TO_RANK
-
-
-def _weakened(lm: LM, trained: list[Vectors], strength: float) -> list[Vectors]:
-    """`lm` must hold the original values."""
-    return [
-        replace(
-            new,
-            values=Vectors.read(lm, new.cut, new.indices).values.cpu().lerp(new.values, strength),
-        )
-        for new in trained
-    ]

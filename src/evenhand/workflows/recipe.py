@@ -16,6 +16,7 @@ from evenhand.lm.model import LM
 from evenhand.methods import METHODS, Method
 from evenhand.workflows.debias import check_options, chosen_methods
 from evenhand.workflows.measure import built_ins, chosen_benchmarks, held_out, planned_metrics
+from evenhand.workflows.upgrades import upgraded_method
 
 FORMAT = 1
 
@@ -44,9 +45,10 @@ class Recipe(BaseModel):
         for key in stored.keys() - cls.model_fields.keys():
             raise unknown("recipe key", key, cls.model_fields)
         try:
-            return cls.model_validate(stored)
+            recipe = cls.model_validate(stored)
         except ValidationError as error:
             raise InputError(f"In {file}, {explain(error)}.") from None
+        return recipe.model_copy(update={"method": list(map(upgraded_method, recipe.method))})
 
     def overridden(
         self, methods: list[str], benchmarks: list[str], text: Path | None = None, **options: Any

@@ -20,8 +20,9 @@ from evenhand.lm.model import LM
 from evenhand.reporting.exports import points_spreadsheet
 from evenhand.reporting.pages import study_page
 from evenhand.workflows.folder import OutputFolder, replace_file
-from evenhand.workflows.recipe import Recipe
+from evenhand.workflows.recipe import Recipe, table
 from evenhand.workflows.trial_queue import Task, TrialQueue
+from evenhand.workflows.upgrades import as_begun, upgraded_study
 
 STUDY = "sweep.json"
 _FITS = TypeAdapter(list[Fit])
@@ -37,9 +38,16 @@ class StudyFolder:
         resuming = (path.expanduser() / STUDY).is_file() and not overwrite
         self._out = OutputFolder(path, overwrite or resuming, inputs)
         self.path = self._out.path
-        self._earlier = read_study(self.path) if resuming else None
+        self._earlier = upgraded_study(read_study(self.path)) if resuming else None
         self._edits, self._queue = self.path / ".edits", self.path / ".queue"
         self.explained = self._out.explained
+
+    def continuing(self, recipe: Recipe) -> Recipe:
+        """With the defaults that the sweep in this folder began with."""
+        if not self._earlier:
+            return recipe
+        methods = as_begun(recipe.methods(), self._earlier)
+        return recipe.model_copy(update={"method": list(map(table, methods))})
 
     def check(self, plan: Plan) -> None:
         if not self._earlier:

@@ -26,6 +26,7 @@ def sweep(
     lm: LM, recipe: Recipe, over: Sequence[str], seeds: int, trials: int | None, out: StudyFolder
 ) -> Study:
     """Run the trials that `out` lacks, then save and measure the best model, if there is one."""
+    recipe = out.continuing(recipe)
     space = Space(recipe.methods(), over, lm)
     check_seed(recipe.seed + seeds - 1)
     lm.require_language_model("sweep", "run debias with each setting, and compare the results")
