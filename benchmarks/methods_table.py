@@ -34,11 +34,10 @@ SPECS = [
 PAPERS_DATA = "words=dpce,text=lm-bias"
 DPCE, AUTODEBIAS = f"dpce:{PAPERS_DATA}", f"autodebias:{PAPERS_DATA}"
 PAPER, RANDOM = "pcgu:preset=paper,epochs=6", "choose=random-vectors"
-TRAITS = "traits=true"
 
 
 def uncased() -> None:
-    methods = ["mirror", f"mirror:{TRAITS}", f"mirror:{RANDOM}", "pcgu:k=14000,epochs=8"]
+    methods = ["mirror", f"mirror:{RANDOM}", "pcgu:k=14000,epochs=8"]
     methods += [DPCE, AUTODEBIAS, "cda", "self-debias", "leace"]
     print_lineup("uncased", UNCASED, with_noise(UNCASED, methods, ["mirror", AUTODEBIAS]))
 
@@ -89,7 +88,7 @@ def with_noise(model: str, methods: list[str], controlled: list[str]) -> dict[st
 
 def name_of(method: str) -> str:
     name, _, settings = method.partition(":")
-    return name + {RANDOM: ", random vectors", TRAITS: ", traits"}.get(settings, "")
+    return f"{name}, random vectors" if settings == RANDOM else name
 
 
 def print_lineup(
