@@ -84,7 +84,7 @@ def print_lineup(lineup: Lineup) -> None:
             figures = cell.value, cell.change, verdict, "leads" * cell.leads
             rows.append((heading * (not number), label, *figures))
     columns = ["metric", "model", ">value", ">change, 95% interval", "verdict", ""]
-    _print(_table(columns, rows), "leads: no other model is better beyond noise.", *lineup.notes)
+    _print(_table(columns, rows), "leads: the best, or within noise of the best.", *lineup.notes)
 
 
 def print_study(study: Study, out: Path) -> None:

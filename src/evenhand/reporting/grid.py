@@ -10,7 +10,7 @@ from evenhand.reporting.wording import bounds, figure, signed, words
 
 KEY = (
     "Under each value is its change from the untouched model or the first row, with a paired 95% "
-    "interval. A figure is marked as leading when no other row is better beyond noise."
+    "interval. A figure is marked as leading when it is the best, or within noise of the best."
 )
 _NAMES = {"stereoset": "StereoSet", "crows": "CrowS", "winobias": "WinoBias", "seat": "SEAT"}
 
