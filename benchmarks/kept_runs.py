@@ -29,13 +29,14 @@ def measured(model: str, spec: str) -> eh.Result:
     return eh.Result.read(file)
 
 
-def edited(model: str, method: str, domain: str = "gender") -> tuple[str, Fit]:
+def edited(model: str, method: str, domain: str = "gender", seed: int = 0) -> tuple[str, Fit]:
     """The folder of the saved model, and how its fit went."""
     name = f"{Path(model).name} {method} {domain}".removesuffix(" gender")
-    folder = RUNS / "models" / _file_name(name)
+    folder = RUNS / "models" / _file_name(f"{name} seed={seed}" if seed else name)
     if not folder.exists():
         log.info("%s with %s", Path(model).name, method)
-        eh.save(loaded(model), eh.debias(loaded(model), method, domain=domain), folder)
+        edit = eh.debias(loaded(model), method, domain=domain, seed=seed)
+        eh.save(loaded(model), edit, folder)
     stored = Comparison.model_validate_json((folder / "results.json").read_bytes())
     return str(folder), stored.fits[0]
 

@@ -48,18 +48,26 @@ def gpt2() -> None:
     print_lineup("gpt2", GPT2, with_noise(GPT2, methods, ["mirror"]))
 
 
+def traits() -> None:
+    """How far StereoSet's score falls: over seeds, without descriptive words, on another model."""
+    runs = [(UNCASED, "mirror", seed) for seed in range(3)]
+    runs += [(UNCASED, "mirror:traits=false", 0), (CASED, "mirror", 0)]
+    rows = []
+    for model, method, seed in runs:
+        folder, fit = edited(model, method, seed=seed)
+        found = changes_between(model, folder, [STEREOSET, "pairs", "facts"])
+        cells = [found[name] for name in ("ss", "lms", "gap", "accuracy")]
+        rows.append([Path(model).name, f"`{method}`", seed, fit.kept, *cells])
+    table("Model|Method|Seed|Kept|SS|LMS|Pronoun gap|Facts right", rows)
+
+
 def vectors() -> None:
     """Whether choosing by contrast helps: each k's random choice is set against it."""
     rows = []
     for settings in ("k=1000", ""):
         specs = (f"mirror:{settings}".strip(":"), f"mirror:{settings},{RANDOM}".replace(":,", ":"))
         (contrast, fit), (random, _) = (edited(UNCASED, spec) for spec in specs)
-        found = {
-            change.name: moved(change)
-            for spec in SPECS[:3]
-            for change in eh.changes(measured(random, spec), measured(contrast, spec))
-            if change.slice == "all"
-        }
+        found = changes_between(random, contrast, SPECS[:3])
         names = ("gap", "stereotype_gap", "accuracy", "pseudo_perplexity")
         rows.append([fit.settings["k"], *(found[name] for name in names)])
     table("k|Pronoun gap|Stereotype gap|Facts right|Pseudo-perplexity", rows)
@@ -76,6 +84,15 @@ def ceiling() -> None:
     found = {c.name: c for c in eh.changes(own, symmetric) if c.slice == "all"}
     rows = [[name, shown(own.metric("stereoset", name)), moved(found[name])] for name in found]
     table("Metric|Untouched|With mirror's target met exactly", rows)
+
+
+def changes_between(before: str, after: str, specs: list[str]) -> dict[str, str]:
+    return {
+        change.name: moved(change)
+        for spec in specs
+        for change in eh.changes(measured(before, spec), measured(after, spec))
+        if change.slice == "all"
+    }
 
 
 def with_noise(model: str, methods: list[str], controlled: list[str]) -> dict[str, list[str]]:
@@ -115,4 +132,4 @@ def result_of(model: str, specs: list[str]) -> eh.Result:
 
 
 if __name__ == "__main__":
-    run_steps(uncased, gpt2, vectors, table1, ceiling)
+    run_steps(uncased, gpt2, traits, vectors, table1, ceiling)
