@@ -26,8 +26,10 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The guard refuses traits on this model, so the default would fit twice for the same weights.
 demo: $(READY)
-	$(BIN)/evenhand debias distilbert/distilbert-base-uncased --out runs/demo --overwrite
+	$(BIN)/evenhand debias distilbert/distilbert-base-uncased --method mirror:traits=false \
+		--out runs/demo --overwrite
 
 figures: $(READY)
 	$(BIN)/python benchmarks/default_method.py

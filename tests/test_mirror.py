@@ -9,6 +9,8 @@ from evenhand.methods.base import Job
 from evenhand.methods.mirror_batches import BatchMaker, Kind
 from evenhand.methods.mirror_lessons import masked_lessons
 from evenhand.methods.mirror_target import VocabularySwap
+from evenhand.methods.resuming import Checkpoints
+from evenhand.workflows.debias import fit_chain
 from evenhand.workflows.judge import ValidationJudge
 
 WORDS = [("he", "she"), ("his", "her"), ("him", "her")]
@@ -156,12 +158,29 @@ def test_traits_are_the_default_for_gender_alone(bert, domain, traits):
         assert tiny.same(default, weights({"traits": value})) == (value == traits)
 
 
-def test_it_fails_when_the_guard_allows_nothing(bert):
-    original = tiny.weights(bert)
+@pytest.mark.parametrize("choose", ["contrast", "random-vectors"])
+def test_traits_are_dropped_if_the_guard_refuses_them(bert, choose, tmp_path, caplog):
+    def fit(traits, script):
+        method = eh.Mirror(k=20, lr=0.01, steps=2, choose=choose, traits=traits)
+        with Checkpoints(tmp_path / "kept", every=0) as kept:
+            options = {"domain": "gender", "seed": 3}
+            return fit_chain(bert, [method], Scripted(bert, script), options, kept)
+
+    passing = [(0, None)] * 5
+    plain, second = fit(False, passing), fit("auto", [(0, "facts fell")] * 5 + passing)
+    assert "fitted again without" in caplog.text
+    assert tiny.same(tiny.edited_weights(bert, second), tiny.edited_weights(bert, plain))
+    (found,) = second.fits
+    assert found.kept == found.checkpoints[0]["checkpoint"] == "strength 100% without traits"
+    assert found.trained_on == plain.fits[0].trained_on
+
+
+@pytest.mark.parametrize(("traits", "tried"), [("auto", 10), (True, 5), (False, 5)])
+def test_it_fails_when_the_guard_allows_nothing(bert, traits, tried):
+    original, judge = tiny.weights(bert), Scripted(bert, [(0, "facts fell")] * 10)
     with pytest.raises(eh.GuardError, match="facts fell"):
-        eh.Mirror(k=20, steps=4).fit(
-            bert, Job("gender", 0, Scripted(bert, [(0, "facts fell")] * 5))
-        )
+        eh.Mirror(k=20, steps=4, traits=traits).fit(bert, Job("gender", 0, judge))
+    assert len(judge.seen) == tried
     assert tiny.same(tiny.weights(bert), original)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 from math import inf
 from typing import Literal
@@ -9,8 +10,8 @@ from typing import Literal
 import torch
 from pydantic import Field
 
-from evenhand.core.errors import InputError, UnusableText
-from evenhand.core.progress import track
+from evenhand.core.errors import GuardError, InputError, UnusableText
+from evenhand.core.progress import log, track
 from evenhand.core.settings import DataFile
 from evenhand.data.domains import Domain
 from evenhand.edits import Vectors
@@ -66,7 +67,7 @@ class Mirror(Method):
     text: DataFile = "builtin"
     """A file of your sentences, to train on as well. A classifier needs one."""
     traits: bool | Literal["auto"] = "auto"
-    """Also even out rarer descriptive words. auto: for gender on a masked model."""
+    """Also even out rarer descriptive words. auto: for gender on a masked model, guard allowing."""
 
     @property
     def guarded(self) -> bool:
@@ -97,15 +98,38 @@ class Mirror(Method):
         return max(ranking, 200 * (size.token + 8 * size.logits) + 5 * int(vectors))
 
     def fit(self, lm: LM, job: Job) -> Fitted:
-        among = strengths(lm, any(self._has_traits(lm, domain) for domain in job.domains))
-        return select(lm, self._train(lm, job), self.partition, job.judge, among)
+        traits = any(self._has_traits(lm, domain) for domain in job.domains)
+        trained = self._train(lm, job, "Fitting mirror")
+        try:
+            return select(lm, trained, self.partition, job.judge, strengths(lm, traits))
+        except GuardError:
+            if not (traits and self.traits == "auto"):
+                raise
+        trained.clear()  # so that two edits are never held at once
+        log.warning(
+            "With traits, no checkpoint passed the quality guard, so mirror is fitted again "
+            "without. --method mirror:traits=false goes straight to that."
+        )
+        return self.model_copy(update={"traits": False})._fit_again(lm, job)
+
+    def _fit_again(self, lm: LM, job: Job) -> Fitted:
+        """As if it were the first fit. Its own label keeps the two apart when resuming."""
+        job.recorded = None
+        with lm.seeded(job.seed):
+            trained = self._train(lm, job, "Fitting mirror again")
+        fitted = select(lm, trained, self.partition, job.judge, strengths(lm, traits=False))
+        rows = [
+            row | {"checkpoint": f"{row['checkpoint']} without traits"}
+            for row in fitted.checkpoints
+        ]
+        return replace(fitted, kept=f"{fitted.kept} without traits", checkpoints=rows)
 
     def _has_traits(self, lm: LM, domain: str) -> bool:
         if self.traits == "auto":
             return lm.kind == "masked" and Domain(domain, "train").has_templates
         return self.traits
 
-    def _train(self, lm: LM, job: Job) -> list[Vectors]:
+    def _train(self, lm: LM, job: Job, label: str) -> list[Vectors]:
         k, fixed = self.k, []
         if lm.kind == "classifier" and self.partition == "input" and self.lr:
             fixed = merged_words(lm, self.text, job.domains, k / 2 if isinstance(k, int) else inf)
@@ -113,7 +137,7 @@ class Mirror(Method):
         chosen, steps = self._choose(lm, job, k), self.steps * len(job.domains)
         in_turn = zip(*(self._lessons(lm, job, domain) for domain in job.domains), strict=True)
         trainer, lessons = Trainer(lm, chosen, fixed, self.lr, steps), chain.from_iterable(in_turn)
-        for step, lesson in job.resumer.steps(lessons, steps, "Fitting mirror", trainer=trainer):
+        for step, lesson in job.resumer.steps(lessons, steps, label, trainer=trainer):
             trainer.step(step, lesson)
         return trainer.changed()
 
