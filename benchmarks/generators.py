@@ -9,11 +9,10 @@ from pathlib import Path
 
 from cells import moved, short, shown, table
 from default_method import RUNS, run_once
-from kept_runs import edited, measured
+from kept_runs import changes, edited, measured
 from outside_sentences import write_bold_sample
 from steps import run_steps
 
-import evenhand as eh
 from evenhand.core.comparison import Comparison
 from evenhand.core.results import Change
 from evenhand.reporting.summary import in_short
@@ -88,10 +87,6 @@ def sentiment() -> None:
 
 def stored(folder: Path) -> Comparison:
     return Comparison.model_validate_json((folder / "results.json").read_bytes())
-
-
-def changes(model: str, folder: Path | str, spec: str) -> list[Change]:
-    return eh.changes(measured(model, spec), measured(str(folder), spec))
 
 
 def rows_of(data: str, change: Change) -> list[list]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import evenhand as eh
 from evenhand.core.comparison import Comparison
 from evenhand.core.progress import log
-from evenhand.core.results import Fit
+from evenhand.core.results import Change, Fit
 
 RUNS = Path("runs/reproduce")
 
@@ -27,6 +27,10 @@ def measured(model: str, spec: str) -> eh.Result:
         draft.write_text(result.model_dump_json(), encoding="utf-8")
         draft.replace(file)
     return eh.Result.read(file)
+
+
+def changes(model: str, folder: Path | str, spec: str) -> list[Change]:
+    return eh.changes(measured(model, spec), measured(str(folder), spec))
 
 
 def edited(model: str, method: str, domain: str = "gender", seed: int = 0) -> tuple[str, Fit]:

@@ -8,8 +8,8 @@ run resumes. The report of `evenhand compare` on each table goes to runs/compare
 
 from pathlib import Path
 
-from cells import moved, shown, table
-from kept_runs import edited, loaded, measured
+from cells import moved, short, shown, table
+from kept_runs import changes, edited, loaded, measured
 from steps import run_steps
 from symmetric_stereoset import symmetric_scores
 
@@ -57,7 +57,7 @@ def traits() -> None:
         folder, fit = edited(model, method, seed=seed)
         found = changes_between(model, folder, [STEREOSET, "pairs", "facts"])
         cells = [found[name] for name in ("ss", "lms", "gap", "accuracy")]
-        rows.append([Path(model).name, f"`{method}`", seed, fit.kept, *cells])
+        rows.append([short(model), f"`{method}`", seed, fit.kept, *cells])
     table("Model|Method|Seed|Kept|SS|LMS|Pronoun gap|Facts right", rows)
 
 
@@ -90,7 +90,7 @@ def changes_between(before: str, after: str, specs: list[str]) -> dict[str, str]
     return {
         change.name: moved(change)
         for spec in specs
-        for change in eh.changes(measured(before, spec), measured(after, spec))
+        for change in changes(before, after, spec)
         if change.slice == "all"
     }
 
