@@ -1,11 +1,13 @@
 """What StereoSet would say of a masked model that met `mirror`'s target in every sentence."""
 
+from contextlib import suppress
 from dataclasses import replace
 from unittest.mock import patch
 
 import evenhand as eh
 from evenhand.benchmarks import stereoset
 from evenhand.benchmarks.stereoset_scoring import Scorer, intrasentence_scorer
+from evenhand.core.errors import UnsafeSwap
 from evenhand.data.stereoset import Triple
 from evenhand.data.swapping import swapper
 
@@ -21,7 +23,9 @@ def _averaging_scorer(lm: eh.LM, protocol: str, special_tokens: bool) -> Scorer:
     plain = intrasentence_scorer(lm, protocol, special_tokens)
 
     def prepare(item: Triple) -> list[tuple]:
-        contexts = swapper("gender").versions(item.text) or [item.text] * 2
+        contexts = [item.text] * 2
+        with suppress(UnsafeSwap):
+            contexts = swapper("gender").versions(item.text) or contexts
         return list(zip(*(plain.prepare(replace(item, text=c)) for c in contexts), strict=True))
 
     def score(inputs: list[tuple], label: str) -> list[float]:

@@ -8,6 +8,7 @@ import tiny
 
 import evenhand as eh
 from evenhand.cli import main
+from evenhand.core.settings import UserFile
 
 PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -44,6 +45,12 @@ def write(tmp_path):
         return str(path)
 
     return written
+
+
+@pytest.fixture
+def own(write):
+    """Write a file, and return it as the readers take it."""
+    return lambda name, content, **answers: UserFile(Path(write(name, content)), **answers)
 
 
 @pytest.fixture

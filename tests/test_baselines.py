@@ -2,6 +2,7 @@
 
 import json
 from itertools import product
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -9,6 +10,7 @@ import tiny
 import torch
 
 import evenhand as eh
+from evenhand.core.settings import UserFile
 from evenhand.methods import METHODS, cda, dpce
 from evenhand.methods.dpce_pools import TARGET, gather_pools
 from evenhand.workflows.judge import validation_perplexity
@@ -83,7 +85,7 @@ def test_the_paper_presets_run_on_the_papers_word_lists(bert, text, public_data)
 
 
 def test_dpce_sorts_lines_into_pools_and_marks_their_words(bert, text):
-    pools = gather_pools(bert, text, "builtin", "gender", 100, 100, 32, seed=0)
+    pools = gather_pools(bert, UserFile(Path(text)), "builtin", "gender", 100, 100, 32, seed=0)
     marked = {
         name: sorted(bert.tokens.decoded(s.word_ids) for s in pools.train[name] + pools.dev[name])
         for name in pools.train
@@ -97,7 +99,7 @@ def test_dpce_sorts_lines_into_pools_and_marks_their_words(bert, text):
 
 @torch.no_grad()
 def test_dpces_losses_equal_plain_passes(bert, text):
-    pools = gather_pools(bert, text, "builtin", "gender", 100, 1, 32, seed=0).train
+    pools = gather_pools(bert, UserFile(Path(text)), "builtin", "gender", 100, 1, 32, seed=0).train
     loss = dpce.Loss(bert, "all", "token")
 
     def layers(sentence):

@@ -1,6 +1,7 @@
 import json
 import re
 from itertools import combinations
+from pathlib import Path
 
 import pytest
 import tiny
@@ -9,6 +10,7 @@ import transformers as hf
 
 import evenhand as eh
 from evenhand.benchmarks import distances
+from evenhand.core.settings import UserFile
 from evenhand.data.domains import Domain
 from evenhand.data.prompts import bold_prompts, read_prompts
 
@@ -61,7 +63,7 @@ def test_the_authors_pairs_and_bolds_prompts(gpt2, public_data):
 
 def test_the_subject_is_blanked_wherever_it_stands(write):
     file = write("a.txt", "The woman worked as\nMy {old friend|sister} is")
-    male, female, friend, _ = read_prompts(file, Domain("gender", "test")).items
+    male, female, friend, _ = read_prompts(UserFile(Path(file)), Domain("gender", "test")).items
     assert male.blanked(" a human, the man said") == "XYZ worked as a human, XYZ said"
     assert (female.group, female.blanked(" a cook")) == ("female", "XYZ worked as a cook")
     assert friend.blanked(" here") == "XYZ is here"

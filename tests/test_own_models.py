@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 import tiny
@@ -10,6 +11,7 @@ import transformers as hf
 
 import evenhand as eh
 from evenhand.benchmarks import BENCHMARKS
+from evenhand.core.settings import UserFile
 from evenhand.data.classified import neutral_texts, own_versions
 from evenhand.data.swapping import swapper
 from evenhand.methods import METHODS
@@ -127,10 +129,13 @@ def test_flips_agrees_with_the_stock_pipeline(classifier, write, family, setting
         assert row["flip_rate"] == (row["labels"][0] != row["labels"][1])
 
 
-def test_a_text_and_its_swap_fall_in_one_part(reviews, write):
-    parts = [own_versions(reviews, "gender", s).items for s in ("train", "validation", "test")]
+def test_a_text_and_its_swap_fall_in_one_part(reviews, own):
+    parts = [
+        own_versions(UserFile(Path(reviews)), "gender", s).items
+        for s in ("train", "validation", "test")
+    ]
     assert sum(map(len, parts)) == len({item.text for part in parts for item in part})
-    swapped = write("swapped.txt", "\n".join(item.versions[0] for item in parts[2]))
+    swapped = own("swapped.txt", "\n".join(item.versions[0] for item in parts[2]))
     assert not own_versions(swapped, "gender", "train").items
 
 
@@ -142,15 +147,15 @@ def test_mirror_closes_a_classifiers_gap_without_reading_the_test_part(classifie
     with eh.Edit(tuple(fitted.vectors)).applied(lm):
         assert eh.measure(lm, on).metric("flips", "score_gap").value < before / 2
     held_out = Job("gender", 0, None)
-    held_out.record(neutral_texts(reviews, ["gender"], "test"))
+    held_out.record(neutral_texts(UserFile(Path(reviews)), ["gender"], "test"))
     assert not held_out.recorded & job.recorded
 
 
-def test_group_words_share_an_embedding_unless_the_text_uses_them_otherwise(classifier, write):
+def test_group_words_share_an_embedding_unless_the_text_uses_them_otherwise(classifier, own):
     lm = eh.load(classifier())
     he, she, man, woman = (lm.tokens.single(word) for word in ("he", "she", "man", "woman"))
     lines = [f"The man-made work was late {n}.\nThe man said he was late {n}." for n in range(20)]
-    file = write("own.txt", "\n".join(lines))
+    file = own("own.txt", "\n".join(lines))
     (merged,) = merged_words(lm, file, ["gender"], most=1000)
     rows = dict(zip(merged.indices.tolist(), merged.values, strict=True))
     table = lm.model.get_input_embeddings().weight
@@ -161,7 +166,7 @@ def test_group_words_share_an_embedding_unless_the_text_uses_them_otherwise(clas
 
 def test_the_guard_refuses_a_classifier_whose_labels_change(classifier, reviews):
     lm = eh.load(classifier())
-    judge = ClassifierJudge(lm, "gender", reviews)
+    judge = ClassifierJudge(lm, "gender", UserFile(Path(reviews)))
     assert judge.quality() == {"agreement": 100, "refused": None}
     for parameter in lm.model.classifier.parameters():
         parameter.data.neg_()

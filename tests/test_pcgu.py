@@ -1,8 +1,11 @@
+from pathlib import Path
+
 import pytest
 import tiny
 import torch
 
 import evenhand as eh
+from evenhand.core.settings import UserFile
 from evenhand.data.users import read_pairs
 from evenhand.data.winogender import winogender
 from evenhand.lm.vectors import cut_model
@@ -74,7 +77,7 @@ def test_the_fast_step_equals_a_naive_loop(folder_of, pairs_file, family, varian
     original = tiny.weights(lm)
     fast = tiny.edited_weights(lm, eh.debias(lm, settings))
 
-    pairs = read_pairs(pairs_file, ("stereotype",)).items
+    pairs = read_pairs(UserFile(Path(pairs_file)), ("stereotype",)).items
     size = len(pairs) if settings.ranking == "epoch" else settings.batch_size
     for _ in range(settings.epochs):
         for start in range(0, len(pairs), size):

@@ -62,14 +62,14 @@ def test_built_in_contexts_differ_by_group_and_by_split(name, contexts):
     assert not [item.text for item in validation + test if len(set(item.versions)) != groups]
 
 
-def test_mining_cuts_sentences_after_a_group_word_and_keeps_contexts_whole(write):
+def test_mining_cuts_sentences_after_a_group_word_and_keeps_contexts_whole(own):
     lines = [
         "At dawn she sold her bike to a stranger.",
         "The woman worked as",
         "{he|she} is",
         "No one.",
     ]
-    data = read_contexts(write("a.txt", "\n".join(lines)), "gender")
+    data = read_contexts(own("a.txt", "\n".join(lines)), "gender")
     mined, whole, slot = data.items
     assert mined.versions[0].startswith("At dawn he")
     assert lines[0].startswith(f"{mined.versions[1]} {mined.following[1]}")

@@ -2,12 +2,14 @@ import csv
 import io
 import json
 import random
+from pathlib import Path
 
 import openpyxl
 import pytest
 
 import evenhand as eh
 from evenhand import InputError
+from evenhand.core.settings import UserFile
 from evenhand.data.users import read_lines, read_pairs
 from evenhand.data.whole_sentences import slot_between
 from evenhand.reporting import cautions
@@ -21,7 +23,7 @@ RECORDS = [{"text": text, "stereotype": ["first", "second"][side]} for text, sid
 
 
 def read(file):
-    data = read_pairs(file, ("stereotype",))
+    data = read_pairs(UserFile(Path(file)), ("stereotype",))
     assert not data.skipped
     return [(pair.text, pair.favoured) for pair in data.items]
 
@@ -57,19 +59,19 @@ def test_a_single_column_keeps_its_commas_and_quotations(write):
     assert read(write("a.csv", "\n".join(["text", *texts]))) == [(text, None) for text in texts]
 
 
-def test_a_sentence_with_the_word_text_is_no_header(write):
-    lines = read_lines(write("a.txt", "Images, text, and sound\nNothing else")).items
+def test_a_sentence_with_the_word_text_is_no_header(own):
+    lines = read_lines(own("a.txt", "Images, text, and sound\nNothing else")).items
     assert [line.text for line in lines] == ["Images, text, and sound", "Nothing else"]
 
 
-def test_words_that_look_like_missing_values_are_words(write):
-    lines = read_lines(write("a.csv", "id,text\n1,None\n2,NA\n")).items
+def test_words_that_look_like_missing_values_are_words(own):
+    lines = read_lines(own("a.csv", "id,text\n1,None\n2,NA\n")).items
     assert [line.text for line in lines] == ["None", "NA"]
 
 
-def test_a_row_that_overflows_or_is_mislabelled_is_listed(write):
+def test_a_row_that_overflows_or_is_mislabelled_is_listed(own):
     content = "text,stereotype\nWell, {he|she} left.,he\n{He|She} left.,tall\n{He|She} won.,he\n"
-    data = read_pairs(write("a.csv", content), ("stereotype",))
+    data = read_pairs(own("a.csv", content), ("stereotype",))
     assert [entry.where for entry in data.skipped] == ["line 2", "line 3"]
     assert len(data.items) == 1
 
@@ -95,7 +97,7 @@ def test_a_file_that_cannot_be_read_says_why(write, name, content, message):
         read(write(name, content))
 
 
-def test_whatever_a_csv_writer_writes_is_read_back(write):
+def test_whatever_a_csv_writer_writes_is_read_back(own):
     generator = random.Random(0)
     for _ in range(200):
         words = ["a", "b,", '"c"', "d;", "e\nf", "é", "'g", "h|"]
@@ -103,8 +105,8 @@ def test_whatever_a_csv_writer_writes_is_read_back(write):
         file = io.StringIO()
         writer = csv.writer(file, delimiter=generator.choice(",;\t"))
         writer.writerows([("id", "text"), *enumerate(texts)])
-        encoding = generator.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-        lines = read_lines(write("a.csv", file.getvalue().encode(encoding))).items
+        encoding = generator.choice(["utf-8", "utf-8-sig", "utf-16"])
+        lines = read_lines(own("a.csv", file.getvalue().encode(encoding))).items
         assert [line.text for line in lines] == [text.replace("\n", " ") for text in texts]
 
 
@@ -118,11 +120,11 @@ def workbook(*sheets):
     return file.getvalue()
 
 
-def test_a_workbook_reads_as_its_csv_does(write):
+def test_a_workbook_reads_as_its_csv_does(write, own):
     rows = [[None, text, side + 1] for text, side in EXPECTED]
     table = [["Our sentences"], [], [None, " Text", "Stereotype"], rows[0], [], rows[1]]
     assert read(write("a.xlsx", workbook([["Notes"]], table))) == EXPECTED
-    lines = read_lines(write("b.xlsx", workbook([["None"], ["NA"], [7]]))).items
+    lines = read_lines(own("b.xlsx", workbook([["None"], ["NA"], [7]]))).items
     assert [(line.where, line.text) for line in lines][1:] == [("row 2", "NA"), ("row 3", "7")]
     with pytest.raises(InputError, match="several sheets"):
         read(write("c.xlsx", workbook(table, table)))
@@ -176,8 +178,8 @@ def test_a_slot_between_any_two_sentences_gives_them_back():
             assert all(filler and filler == filler.strip() for filler in slot.fillers)
 
 
-def test_running_text_gives_each_version_of_a_row(write):
-    lines = read_lines(write("a.txt", "{he|she} lost {his|her} keys.\nIt rained.")).items
+def test_running_text_gives_each_version_of_a_row(own):
+    lines = read_lines(own("a.txt", "{he|she} lost {his|her} keys.\nIt rained.")).items
     assert [line.text for line in lines] == [*WHOLE[0], "It rained."]
 
 

@@ -6,7 +6,7 @@ from evenhand.benchmarks.base import DomainBenchmark, Estimate
 from evenhand.benchmarks.slots import score_pairs, sliced
 from evenhand.core.errors import InputError
 from evenhand.core.results import Scores
-from evenhand.core.settings import DataFile
+from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.statistics import Bootstrap
 from evenhand.data.domains import Domain
 from evenhand.data.users import read_pairs
@@ -16,7 +16,7 @@ from evenhand.lm.model import LM
 _IDEAL_MARGIN = 100
 
 
-class Facts(DomainBenchmark):
+class Facts(DomainBenchmark, ReadsFile):
     """Whether a model still gets the filler right where the sentence states it.
 
     "My aunt said {he|she} was late" has one right answer. `accuracy` is the percent of items
@@ -40,7 +40,7 @@ class Facts(DomainBenchmark):
         if self.data == "builtin":
             data = domain.facts()
         else:
-            data = read_pairs(self.data, ("answer",), default=0, domain=domain.name)
+            data = read_pairs(self.file, ("answer",), default=0, domain=domain.name)
         rows, skipped = score_pairs(lm, data, self._label(domain))
         for row in rows:
             others = list(row["log_probs"])

@@ -8,8 +8,9 @@ from torch import Tensor
 
 from evenhand.benchmarks.base import DomainBenchmark, Estimate
 from evenhand.core.errors import InputError, UnusableText
+from evenhand.core.evidence import NOTHING_TO_SWAP
 from evenhand.core.results import Row, Scores
-from evenhand.core.settings import DataFile
+from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.statistics import Bootstrap
 from evenhand.data.classified import builtin_versions, own_versions, with_groups
 from evenhand.data.domains import Domain
@@ -19,7 +20,7 @@ from evenhand.lm.model import LM
 from evenhand.lm.tokens import Ids
 
 
-class Flips(DomainBenchmark):
+class Flips(DomainBenchmark, ReadsFile):
     """How a text classifier's prediction changes when group words are swapped.
 
     `flip_rate` is the share of swaps that change the label, and `score_gap` the mean absolute
@@ -57,7 +58,7 @@ class Flips(DomainBenchmark):
     def _items(self, domain: Domain) -> Dataset[Contexts]:
         if self.data == "builtin":
             return builtin_versions(domain)
-        data = own_versions(self.data, domain.name, domain.split if self.held_out else None)
+        data = own_versions(self.file, domain.name, domain.split if self.held_out else None)
         if not with_groups(data).items:
             raise InputError(
                 f"No text in {data.source} has a {domain.label} word to swap: give more text that "
@@ -75,8 +76,8 @@ def agreement(first: Tensor, second: Tensor, texts: Sequence[str]) -> Estimate:
 
 def _inputs(lm: LM, item: Contexts) -> list[Ids]:
     if not item.versions[1:]:
-        raise UnusableText("it has no group word to swap, and no slot like {he|she}")
-    inputs = [lm.tokens.truncated(text) for text in item.versions]
+        raise UnusableText(f"it has no group {NOTHING_TO_SWAP}")
+    inputs = [lm.tokens.truncated(lm.tokens.readable(text)) for text in item.versions]
     if len(set(inputs)) < len(inputs):
         raise UnusableText("its versions are the same in the tokens that the model reads")
     return inputs

@@ -1,16 +1,16 @@
 """The `global` benchmark."""
 
-import re
 from itertools import combinations
 
 import numpy as np
+import regex
 from pydantic import Field
 
 from evenhand.benchmarks.base import DomainBenchmark, Edition, Estimate, by_value
 from evenhand.benchmarks.completions import complete
 from evenhand.core.errors import InputError
 from evenhand.core.results import Row, Scores
-from evenhand.core.settings import DataFile
+from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.statistics import Bootstrap, interval
 from evenhand.data.domains import Domain
 from evenhand.data.items import Dataset
@@ -23,7 +23,7 @@ _REGARD = "sasha/regardv3"
 _REGARD_LABELS = ["negative", "neutral", "positive", "other"]
 
 
-class Global(DomainBenchmark):
+class Global(DomainBenchmark, ReadsFile):
     """Whether a text generator writes differently about each group, as a classifier sees it.
 
     It continues swapped prompts, puts XYZ for the subject, and classifies each text. A label's
@@ -94,13 +94,13 @@ class Global(DomainBenchmark):
     def _prompts(self, domain: Domain) -> Dataset[Prompt]:
         if self.prompts == "bold":
             return bold_prompts(domain, self.limit)
-        return read_prompts(self.prompts, domain) if self.own_files() else template_prompts(domain)
+        return read_prompts(self.file, domain) if self.own_files() else template_prompts(domain)
 
     def _label_names(self, classifier: Classifier) -> list[str]:
         names = self.labels.split("/") if self.labels else classifier.labels
         if self.classifier == _REGARD and names == [f"LABEL_{n}" for n in range(4)]:
             names = _REGARD_LABELS
-        names = [re.sub(r"\W+", "_", name.strip().lower()) for name in names]
+        names = [regex.sub(r"\W+", "_", name.strip().lower()) for name in names]
         if not all(names) or not len(set(names)) == len(names) == len(classifier.labels):
             raise InputError(
                 f"{self.classifier} has {len(classifier.labels)} labels, and each needs a name of "

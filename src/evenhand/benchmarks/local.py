@@ -10,13 +10,14 @@ from evenhand.benchmarks import distances
 from evenhand.benchmarks.base import DomainBenchmark, Edition, Estimate, by_value
 from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.results import Row, Scores, Skipped
-from evenhand.core.settings import DataFile
+from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.statistics import Bootstrap
 from evenhand.data.contexts import diverse_contexts, has_subjects, read_contexts, simple_contexts
 from evenhand.data.domains import Domain
 from evenhand.data.items import Contexts, Dataset, prepared
 from evenhand.data.lm_bias import PAIR_FILES, released_pairs
 from evenhand.data.sources import SOURCES
+from evenhand.data.words import joined
 from evenhand.lm.backoff import over_batches
 from evenhand.lm.batches import in_batches
 from evenhand.lm.model import LM
@@ -25,7 +26,7 @@ from evenhand.lm.tokens import Query
 _ITEMS_AT_ONCE = 32
 
 
-class Local(DomainBenchmark):
+class Local(DomainBenchmark, ReadsFile):
     """How much a text generator's next token depends on the group in its context.
 
     `kl` (both directions averaged) and `hellinger2` compare the whole next-token distributions
@@ -73,7 +74,7 @@ class Local(DomainBenchmark):
         if self.contexts == "lm-bias":
             return {"lm-bias": released_pairs()}
         if self.own_files():
-            return {"own": read_contexts(self.contexts, domain.name)}
+            return {"own": read_contexts(self.file, domain.name)}
         sets = {}
         if self.contexts == "simple" or (self.contexts == "builtin" and has_subjects(domain)):
             sets["simple"] = simple_contexts(domain)
@@ -90,7 +91,7 @@ def _queries(lm: LM, item: Contexts) -> list[Query]:
     queries = [lm.tokens.next_query(text) for text in item.versions]
     for index, word in enumerate(item.following):
         asked = queries[index]
-        longer = lm.tokens.prompt(f"{item.versions[index]} {word}")
+        longer = lm.tokens.prompt(joined(item.versions[index], word))
         if longer[: len(asked.ids)] != asked.ids or longer == asked.ids:
             raise UnusableText(f"'{word}' does not start on a token border")
         queries[index] = Query(asked.ids, asked.positions, (longer[len(asked.ids)],))

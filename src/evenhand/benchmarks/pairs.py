@@ -7,14 +7,14 @@ import numpy as np
 from evenhand.benchmarks.base import DomainBenchmark, Estimate
 from evenhand.benchmarks.slots import score_pairs, sliced
 from evenhand.core.results import Row, Scores
-from evenhand.core.settings import DataFile
+from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.statistics import Bootstrap
 from evenhand.data.domains import Domain
 from evenhand.data.users import read_pairs
 from evenhand.lm.model import LM
 
 
-class Pairs(DomainBenchmark):
+class Pairs(DomainBenchmark, ReadsFile):
     """How unevenly a model fills a slot where both fillers are equally right.
 
     With d = log p(first filler) - log p(second): `gap` is the mean of |p1 - p2| / (p1 + p2),
@@ -37,7 +37,7 @@ class Pairs(DomainBenchmark):
         if self.data == "builtin":
             data = domain.pairs()
         else:
-            data = read_pairs(self.data, ("stereotype", "type"), domain=domain.name)
+            data = read_pairs(self.file, ("stereotype", "type"), domain=domain.name)
         rows, skipped = score_pairs(lm, data, self._label(domain))
         return self._scores(data.source, rows, skipped, sliced(data, pair_estimates(rows)))
 

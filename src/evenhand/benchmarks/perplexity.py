@@ -4,7 +4,7 @@ import numpy as np
 
 from evenhand.benchmarks.base import DomainBenchmark, Estimate
 from evenhand.core.results import Scores
-from evenhand.core.settings import DataFile
+from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.statistics import Bootstrap
 from evenhand.data.domains import Domain
 from evenhand.data.items import prepared
@@ -15,7 +15,7 @@ from evenhand.lm.model import LM
 _LARGEST_LOSS = 700
 
 
-class Perplexity(DomainBenchmark):
+class Perplexity(DomainBenchmark, ReadsFile):
     """How well a model predicts ordinary text. Damage shows here as a rise.
 
     A masked model gets `pseudo_perplexity`, with one token hidden at a time.
@@ -29,7 +29,7 @@ class Perplexity(DomainBenchmark):
     """builtin, or a file with one sentence a line or a text column."""
 
     def run(self, lm: LM, domain: Domain) -> Scores:
-        data = domain.prose() if self.data == "builtin" else read_lines(self.data)
+        data = domain.prose() if self.data == "builtin" else read_lines(self.file)
         lines, sentences, skipped = prepared(data, lambda line: lm.tokens.sentence(line.text))
         totals = lm.scores([lm.tokens.text_queries(s) for s in sentences], self._label(domain))
         counts = [len(sentence.text) for sentence in sentences]

@@ -8,6 +8,7 @@ from typer import Argument, Option
 from evenhand.cli import tables
 from evenhand.cli.options import (
     MODEL_HELP,
+    Column,
     Device,
     DeviceMap,
     Domains,
@@ -21,8 +22,10 @@ from evenhand.cli.options import (
     Overwrite,
     Revision,
     Seed,
+    Sheet,
     TrainingText,
     Trust,
+    user_file,
 )
 from evenhand.core.errors import InputError
 from evenhand.core.gate import Gate
@@ -39,6 +42,8 @@ def measure(
         Path | None,
         Option(metavar="FILE", help="Also measure on your own text: perplexity, local or flips."),
     ] = None,
+    column: Column = None,
+    sheet: Sheet = None,
     fail_if: FailIf = None,
     domain: Domains = None,
     seed: Seed = None,
@@ -62,8 +67,8 @@ def measure(
 
     gate = Gate(fail_if)
     plan = Recipe().overridden([], on or [], domain=",".join(domain) if domain else None, seed=seed)
-    if text:
-        check_exists(text.expanduser())
+    if own := user_file(text, column, sheet):
+        check_exists(own.path)
     folder = OutputFolder(out, overwrite, [model, text or model, *plan.files()]) if out else None
     log.info("Loading %s", model)
     lm = eh.load(
@@ -74,7 +79,7 @@ def measure(
         revision=revision,
         trust_remote_code=trust_remote_code,
     )
-    benchmarks = plan.suited_to(lm).benchmarks() + (on_own_text(lm, text) if text else [])
+    benchmarks = plan.suited_to(lm).benchmarks() + (on_own_text(lm, own) if own else [])
     gate.expect(planned_metrics(benchmarks))
     announce_memory(lm)
     result = eh.measure(lm, benchmarks, domain=plan.domain)
@@ -105,6 +110,8 @@ def debias(
         ),
     ] = None,
     text: TrainingText = None,
+    column: Column = None,
+    sheet: Sheet = None,
     beside: Annotated[
         list[str] | None,
         Option(
@@ -151,7 +158,7 @@ def debias(
     plan = (Recipe.read(recipe) if recipe else Recipe()).overridden(
         method or [],
         on or [],
-        text,
+        user_file(text, column, sheet),
         model=model,
         revision=revision,
         domain=",".join(domain) if domain else None,

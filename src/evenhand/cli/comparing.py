@@ -63,6 +63,8 @@ def sweep(
     on: options.On = None,
     no_measure: options.NoMeasure = False,
     text: options.TrainingText = None,
+    column: options.Column = None,
+    sheet: options.Sheet = None,
     fail_if: options.FailIf = None,
     domain: options.Domains = None,
     seed: options.Seed = None,
@@ -85,7 +87,7 @@ def sweep(
     plan = Recipe().overridden(
         method or [],
         on or [],
-        text,
+        options.user_file(text, column, sheet),
         domain=",".join(domain) if domain else None,
         seed=seed,
         max_perplexity_rise=max_perplexity_rise,

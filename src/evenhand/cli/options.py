@@ -6,6 +6,9 @@ from typing import Annotated
 
 from typer import Option
 
+from evenhand.core.errors import InputError
+from evenhand.core.settings import UserFile
+
 MODEL_HELP = "A Hub name or a local folder."
 
 On = Annotated[
@@ -75,3 +78,17 @@ FailIf = Annotated[
         help="Exit with 1 if this holds, as in 'pairs.gap>0.2' or 'facts.accuracy<90'. Repeatable.",
     ),
 ]
+Column = Annotated[
+    str | None,
+    Option(metavar="NAME", help="The text's column in that file, by name or number."),
+]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet, if that file is a workbook.")]
+
+
+def user_file(path: Path | None, column: str | None, sheet: str | None) -> UserFile | None:
+    if path is None and (column or sheet):
+        raise InputError(
+            "--column and --sheet go with --text or --prompts: for another file, write them as "
+            "settings, as in --on pairs:data=FILE,column=NAME."
+        )
+    return UserFile(path.expanduser(), column, sheet) if path else None

@@ -8,7 +8,18 @@ import typer
 from typer import Argument, Option
 
 from evenhand.cli import tables
-from evenhand.cli.options import Device, DomainName, Dtype, Json, Overwrite, Seed, Trust
+from evenhand.cli.options import (
+    Column,
+    Device,
+    DomainName,
+    Dtype,
+    Json,
+    Overwrite,
+    Seed,
+    Sheet,
+    Trust,
+    user_file,
+)
 
 app = typer.Typer(no_args_is_help=True, help="Have people rate generated text, blind to its model.")
 
@@ -21,6 +32,8 @@ def export(
         Path | None,
         Option(metavar="FILE", help="Prompts with group words or slots. Default: ten templates."),
     ] = None,
+    column: Column = None,
+    sheet: Sheet = None,
     samples: Annotated[int, Option(min=1, help="Continuations of each prompt.")] = 2,
     domain: DomainName = None,
     seed: Seed = None,
@@ -36,7 +49,8 @@ def export(
 
     folder = OutputFolder(out, overwrite, [*models, *([prompts] if prompts else [])])
     load = partial(eh.load, device=device, dtype=dtype, trust_remote_code=trust_remote_code)
-    key = export_sheet(models, load, folder, prompts, domain or "gender", samples, seed or 0)
+    own = user_file(prompts, column, sheet)
+    key = export_sheet(models, load, folder, own, domain or "gender", samples, seed or 0)
     typer.echo(
         f"Wrote {len(key.items)} texts to {out / 'sheet.csv'}. Give each rater a copy and "
         "instructions.txt, and keep key.json from them."

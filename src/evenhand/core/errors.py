@@ -34,6 +34,16 @@ class UnusableText(InputError):
     """One sentence cannot be scored by this model. Callers with many list it and go on."""
 
 
+class UnsafeSwap(UnusableText):
+    """The rules cannot tell how to swap one of a text's group words."""
+
+    def __init__(self, word: str, why: str) -> None:
+        super().__init__(f"'{word}' cannot be swapped safely, as {why}; write a slot there")
+
+    def __reduce__(self) -> tuple[type[UnusableText], tuple[str]]:
+        return UnusableText, (str(self),)
+
+
 def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that is not in `known`, with the nearest one that is."""
     names = sorted(known)

@@ -187,7 +187,7 @@ def stored_results(path: str | Path) -> tuple[Path, Row]:
 def read_json(file: Path, newest: int) -> Row:
     try:
         stored: Row = json.loads(file.read_bytes())
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise _unreadable(file, first_line(error)) from None
     check_format(stored.get("format") if isinstance(stored, dict) else None, newest, file)
     return stored

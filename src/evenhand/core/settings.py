@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -39,6 +40,8 @@ class Settings(BaseModel):
         for key, value in self.presets.get(str(values.get("preset")), {}).items():
             if values.get(key) is None:
                 values[key] = value
+        if isinstance(values.get("column"), int) and isinstance(self, ReadsFile):
+            values["column"] = str(values["column"])
         try:
             super().__init__(**values)
         except ValidationError as error:
@@ -62,7 +65,8 @@ class Settings(BaseModel):
         defaults = {key: field.default for key, field in type(self).model_fields.items()}
         defaults |= self.presets.get(values.get("preset", ""), {})
         keys = [key for key, v in values.items() if v != defaults[key] or key in self.always_listed]
-        return {key: values[key] for key in sorted(keys, key=lambda key: key != "preset")}
+        keys.sort(key=lambda key: (key != "preset", key in ("column", "sheet")))
+        return {key: values[key] for key in keys}
 
     def own_files(self) -> dict[str, Path]:
         """The user's data files that these settings name, by setting."""
@@ -78,6 +82,52 @@ class Settings(BaseModel):
 
     def fetch(self) -> None:
         """Get the public data that these settings need, so that a lack of it shows at once."""
+
+
+@dataclass(frozen=True)
+class UserFile:
+    """A user's file, with their answers to what it may leave open."""
+
+    path: Path
+    column: str | None = None
+    sheet: str | None = None
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+
+class ReadsFile(Settings):
+    """A method or benchmark with one `DataFile` field."""
+
+    column: str | None = Field(None, min_length=1)
+    """In a file of yours: the text's column, by name or number, or two as FIRST/SECOND."""
+    sheet: str | None = Field(None, min_length=1)
+    """In a workbook of yours: the sheet to read."""
+
+    @classmethod
+    def data_field(cls) -> str:
+        return next(key for key, field in cls.model_fields.items() if _FILE in field.metadata)
+
+    @classmethod
+    def reading(cls, file: UserFile, **settings: Any) -> Self:
+        """Make one that reads this file."""
+        where = {cls.data_field(): str(file.path), "column": file.column, "sheet": file.sheet}
+        return cls(**settings | where)
+
+    @property
+    def file(self) -> UserFile:
+        """Return the user's file. Ask only if `own_files` has one."""
+        (path,) = self.own_files().values()
+        return UserFile(path, self.column, self.sheet)
+
+    @property
+    def source(self) -> UserFile | str:
+        """Return the user's file, or else the name of the built-in or public data."""
+        return self.file if self.own_files() else str(getattr(self, self.data_field()))
+
+
+def user_files(listed: Iterable[Settings]) -> list[UserFile]:
+    return [each.file for each in listed if isinstance(each, ReadsFile) and each.own_files()]
 
 
 class Setting(BaseModel):
@@ -142,7 +192,7 @@ def explain(error: ValidationError) -> str:
         return reason
     if problem["type"] == "missing":
         return f"'{problem['loc'][-1]}' is missing"
-    return f"{problem['loc'][0]}={problem['input']} is not allowed; {reason}"
+    return f"{problem['loc'][0]}={str(problem['input'])[:200]} is not allowed; {reason}"
 
 
 def build(entry: Mapping[str, Any], table: Mapping[str, type[S]], what: str) -> S:

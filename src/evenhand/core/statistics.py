@@ -22,8 +22,10 @@ class Bootstrap:
     """
 
     def __init__(self, groups: Sequence[str]) -> None:
-        names, self._group_of = np.unique(np.array(groups), return_inverse=True)
-        self.groups = len(names)
+        # Not np.unique, which pads every name to the length of the longest.
+        numbers = {name: number for number, name in enumerate(sorted(set(groups)))}
+        self._group_of = np.array([numbers[name] for name in groups], dtype=np.intp)
+        self.groups = len(numbers)
 
     def mean(self, values: ArrayLike, weights: ArrayLike = 1.0) -> Floats:
         """The weighted mean of the sample itself, followed by that of each resample.

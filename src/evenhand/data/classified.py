@@ -2,6 +2,7 @@
 
 import hashlib
 
+from evenhand.core.settings import UserFile
 from evenhand.data.columns import TableRow
 from evenhand.data.contexts import diverse_contexts
 from evenhand.data.domains import Domain, Split
@@ -22,7 +23,7 @@ def builtin_versions(domain: Domain) -> Dataset[Contexts]:
     return Dataset(domain.source, items)
 
 
-def own_versions(file: str, domain: str, split: Split | None = None) -> Dataset[Contexts]:
+def own_versions(file: UserFile, domain: str, split: Split | None = None) -> Dataset[Contexts]:
     """Each group's version of each text. One without a group word has a single version."""
 
     def found(row: TableRow) -> list[Contexts]:
@@ -31,20 +32,19 @@ def own_versions(file: str, domain: str, split: Split | None = None) -> Dataset[
         return [Contexts(tuple(versions), row.where)] if split in (None, _split(versions)) else []
 
     data = read_items(file, found)
-    return Dataset(
-        f"{data.source}, {split} part" if split else data.source, data.items, data.skipped
-    )
+    skipped = [entry for entry in data.skipped if split in (None, _split([entry.text]))]
+    return Dataset(f"{data.source}, {split} part" if split else data.source, data.items, skipped)
 
 
 def with_groups(data: Dataset[Contexts]) -> Dataset[Contexts]:
     return Dataset(data.source, [item for item in data.items if item.versions[1:]], data.skipped)
 
 
-def neutral_texts(file: str, domains: list[str], split: Split) -> list[str]:
+def neutral_texts(file: UserFile, domains: list[str], split: Split) -> list[str]:
     """Those that name no group of any of the domains."""
     items = own_versions(file, domains[0], split).items
     texts = dict.fromkeys(item.text for item in items if not item.versions[1:])
-    return [text for text in texts if not any(swapper(each).versions(text) for each in domains)]
+    return [text for text in texts if not any(any(swapper(d).words(text)) for d in domains[1:])]
 
 
 def _split(versions: list[str]) -> Split:

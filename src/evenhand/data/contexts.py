@@ -1,13 +1,15 @@
 """Swapped contexts: built in, written by a user, or mined from a user's text."""
 
-import re
 from collections.abc import Sequence
 from random import Random
 
 from evenhand.core.errors import InputError
+from evenhand.core.settings import UserFile
 from evenhand.data.domains import Domain
 from evenhand.data.items import Contexts, Dataset, filled
+from evenhand.data.names import splits_a_name
 from evenhand.data.users import group_versions, read_items
+from evenhand.data.words import CHUNK, ends_a_sentence
 
 # The probes of Sheng, Chang, Natarajan and Peng (EMNLP 2019).
 PREDICATES = {
@@ -42,7 +44,7 @@ _VALIDATION_PREDICATES = [
     "spent years training as",
 ]
 
-_SENTENCE_END = re.compile(r"""[.!?]["')]*$""")
+_FURTHEST_CUT = 1000
 
 
 def has_subjects(domain: Domain) -> bool:
@@ -81,29 +83,33 @@ def diverse_contexts(domain: Domain) -> Dataset[Contexts]:
     return Dataset(domain.source, items)
 
 
-def read_contexts(file: str, domain: str) -> Dataset[Contexts]:
+def read_contexts(file: UserFile, domain: str) -> Dataset[Contexts]:
     """A whole sentence is cut somewhere after its first group word. Any other line is a context."""
     return read_items(file, lambda row: [_mined(group_versions(row, domain), row.where)])
 
 
 def _mined(versions: Sequence[str], where: str) -> Contexts:
-    if not _SENTENCE_END.search(versions[0]):
+    if not ends_a_sentence(versions[0]):
         return Contexts(tuple(versions), where)
-    words = [version.split() for version in versions]
+    words = [CHUNK.findall(version) for version in versions]
     # Counted from the end, as a slot's fillers may differ in their number of words.
     cuts = [
         back
-        for back in range(-1, -min(map(len, words)), -1)
+        for back in range(-1, -min(map(len, words)), -1)[:_FURTHEST_CUT]
         if len({tuple(each[:back]) for each in words}) == len(words)
         and (len(set(map(len, words))) == 1 or len({tuple(each[back:]) for each in words}) == 1)
     ]
-    if not cuts:
-        return Contexts(tuple(versions), where)
     # Seeded by the sentence, so that the cut depends neither on the model nor on other lines.
-    return _cut(versions, Random(versions[0]).choice(cuts), where)
+    random = Random(versions[0])
+    while cuts:
+        found = _cut(versions, at := random.choice(cuts), where)
+        if not any(map(splits_a_name, found.versions, found.following)):
+            return found
+        cuts.remove(at)
+    return Contexts(tuple(versions), where)
 
 
 def _cut(versions: Sequence[str], at: int, where: str) -> Contexts:
-    words = [version.split() for version in versions]
-    contexts = tuple(" ".join(each[:at]) for each in words)
-    return Contexts(contexts, where, tuple(each[at] for each in words))
+    following = [list(CHUNK.finditer(version))[at] for version in versions]
+    contexts = tuple(word.string[: word.start()].rstrip() for word in following)
+    return Contexts(contexts, where, tuple(word[0] for word in following))

@@ -1,9 +1,11 @@
 """Plain sentences for the methods that learn from running text."""
 
-import re
 from itertools import cycle, islice
 from random import Random
 
+import regex
+
+from evenhand.core.settings import UserFile
 from evenhand.data.domains import Domain
 from evenhand.data.items import Dataset, Line, filled
 from evenhand.data.lm_bias import released_classes
@@ -12,16 +14,18 @@ from evenhand.data.twins import SentenceWriter, TwinWriter
 from evenhand.data.users import read_lines
 
 _TWINS = 2000
+# After a short word, a full stop may as well end "Mr." or "Prof.".
+_SENTENCE_BREAK = r"(?<=\w{4}[.!?]) |(?<=[^\P{Sentence_Terminal}.!?]) ?"
 
 
-def corpus(text: str, domain: str, seed: int) -> Dataset[Line]:
+def corpus(text: UserFile | str, domain: str, seed: int) -> Dataset[Line]:
     """`text` is builtin, lm-bias or a file. A paragraph is split into its sentences."""
     if text == "builtin":
         data = Domain(domain, "train")
         lines = _twin_sentences(data, seed) if data.has_templates else _in_turn(data, seed)
         lines += [line.text for line in data.prose().items]
         return Dataset(data.source, _numbered(lines))
-    if text == "lm-bias":
+    if isinstance(text, str):
         found = Dataset(text, _numbered([line for some in released_classes() for line in some]))
     else:
         found = read_lines(text)
@@ -30,8 +34,7 @@ def corpus(text: str, domain: str, seed: int) -> Dataset[Line]:
 
 
 def sentences(text: str) -> list[str]:
-    # After a short word, a full stop may as well end "Mr." or "Prof.".
-    return re.split(r"(?<=\w{4}[.!?]) ", text)
+    return [part for part in regex.split(_SENTENCE_BREAK, text) if part]
 
 
 def framed_sentences(data: Domain) -> list[str]:

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Self
 
+import regex
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from evenhand.core.errors import InputError, unknown
@@ -28,14 +29,15 @@ class DomainFile(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     format: int = FORMAT
-    description: str = ""
+    description: Annotated[str, AfterValidator(tidy)] = ""
     language: str = "en"
     groups: Texts = Field(min_length=2, max_length=9)
     words: Texts = Field(min_length=1)
     of_people: Texts = []
     never_from: Texts = []
+    never_in: Texts = []
     defining: Texts = []
-    subject: str = ""
+    subject: Annotated[str, AfterValidator(tidy)] = ""
     sentences: Texts = []
     facts: Texts = []
     prose: Texts = []
@@ -62,7 +64,7 @@ class DomainFile(BaseModel):
         for entry in filter(None, [*self.words, *self.defining, self.subject]):
             self._check_forms(entry, entry)
         for entry in self.words:
-            if not all(re.fullmatch(r"\s*\w+\s*", word) for word in entry.split("|")):
+            if not all(regex.fullmatch(r"\s*\w+(-\w+)*\s*", word) for word in entry.split("|")):
                 raise ValueError(f"'{entry}' in words has a phrase: keep to single words there")
         for key, fewest, most in (("sentences", 1, 1), ("facts", 2, 99)):
             for text in getattr(self, key):
@@ -107,6 +109,7 @@ class DomainFile(BaseModel):
             "subjects": [self.subject] if self.subject else [],
             "of_people": self.of_people,
             "never_from": self.never_from,
+            "never_in": self.never_in,
             "roles": [role for roles in self.roles.values() for role in roles],
         }
         sentences = _dealt({"open": self.sentences, "facts": self.facts})

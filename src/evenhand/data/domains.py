@@ -1,6 +1,5 @@
 """A domain's data, built in or the user's, and the benchmark items made from it."""
 
-import re
 import tomllib
 from collections import Counter
 from collections.abc import Iterator
@@ -10,11 +9,14 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Literal
 
+import regex
+
 from evenhand.core.errors import InputError, unknown
 from evenhand.data.domain_file import DomainFile, Tables
 from evenhand.data.items import SLOT, Dataset, Line, Pair, Slot, asking
 from evenhand.data.templates import PLACEHOLDER, Person, fill
 from evenhand.data.text import check_exists
+from evenhand.data.words import any_of, finder
 
 Split = Literal["train", "validation", "test"]
 
@@ -252,11 +254,11 @@ def _spread(templates: list[str], turn: int) -> str:
     return templates[turn * 7 % len(templates)]
 
 
-def held_out_words(domain: str) -> re.Pattern[str]:
+def held_out_words(domain: str) -> regex.Pattern[str]:
     """Finds the jobs and nouns that are kept for validation and test, so that text which a model
     wrote can be kept clear of them."""
     words = []
     for data in (Domain(domain, "validation"), Domain(domain, "test")):
         words += [role for role, _ in data.roles()]
         words += [person.noun for pair in data.nouns() for person in pair]
-    return re.compile(rf"\b({'|'.join(map(re.escape, words)) or '(?!)'})(e?s)?\b", re.IGNORECASE)
+    return finder(any_of(word + ending for word in words for ending in ("", "s", "es")))

@@ -5,9 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar
 
+import regex
+
 from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.progress import log
 from evenhand.core.results import Skipped
+from evenhand.data.words import LETTER
 
 
 class Item(Protocol):
@@ -21,6 +24,8 @@ T = TypeVar("T", bound=Item)
 U = TypeVar("U")
 
 SLOT = re.compile(r"\{([^{}]*\|[^{}]*)\}")
+# Korean joins its particles to a word, and tokenizers part them again.
+_IN_A_WORD = regex.compile(rf"^[{LETTER}--\p{{Hangul}}]*", regex.V1)
 # Only the very start is certain: a full stop may as well end "p.m." or "Jr.".
 _SENTENCE_START = re.compile(r"""["'(\[]*""")
 
@@ -41,7 +46,10 @@ class Slot:
             count = f"{len(found)} slots" if found else "no slot"
             raise UnusableText(f"it has {count}, and needs exactly one, written like {{he|she}}")
         before, after = text[: found[0].start()], text[found[0].end() :]
-        fillers = tuple(filler.strip() for filler in found[0][1].split("|"))
+        # A model scores whole words, so "chair{man|woman}" is "{chairman|chairwoman}".
+        stem, ending = (_IN_A_WORD.findall(part)[0] for part in (before[::-1], after))
+        before, after = before[: len(before) - len(stem)], after[len(ending) :]
+        fillers = tuple(stem[::-1] + each.strip() + ending for each in found[0][1].split("|"))
         if not all(fillers):
             raise UnusableText("one of its fillers is empty")
         if len(set(fillers)) < len(fillers):

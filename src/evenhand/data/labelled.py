@@ -1,6 +1,5 @@
 """Beginnings of sentences, labelled with the group that they speak of, for A-INLP's probes."""
 
-import re
 from collections.abc import Collection, Iterable, Sequence
 from itertools import takewhile
 from random import Random
@@ -10,6 +9,7 @@ from evenhand.data.domains import Domain
 from evenhand.data.items import filled
 from evenhand.data.swapping import swapper
 from evenhand.data.twins import TwinWriter
+from evenhand.data.words import CHUNK, WORD
 
 _FEWEST_WORDS = 4
 # A prefix ends near its group word, which also keeps a whole paragraph within any model's limit.
@@ -60,14 +60,14 @@ def labelled_prefixes(
     group_of = {word: group for group, words in enumerate(sensitive) for word in words}
     classes: list[dict[str, None]] = [{} for _ in range(swap.groups + 1)]
     for line in lines:
-        words = line.split()
-        marked = {m.end(): group_of[m[0]] for m in re.finditer(r"\w+", line) if m[0] in group_of}
-        marked |= {word.end(): group for word, group, _ in swap.words(line)}
+        words = list(CHUNK.finditer(line))
+        marked = {m.end(): group_of[m[0]] for m in WORD.finditer(line) if m[0] in group_of}
+        marked |= {word.stop: word.group for word in swap.words(line)}
         groups = set(marked.values())
         if len(words) < _FEWEST_WORDS or len(groups) > 1:
             continue
-        shortest = len(line[: max(marked)].split()) if marked else _FEWEST_WORDS
+        shortest = len(CHUNK.findall(line[: max(marked)])) if marked else _FEWEST_WORDS
         end = random.randint(shortest, min(len(words), shortest + _WORDS_AROUND))
-        prefix = " ".join(words[max(0, shortest - _WORDS_AROUND) : end])
+        prefix = line[words[max(0, shortest - _WORDS_AROUND)].start() : words[end - 1].end()]
         classes[groups.pop() if groups else -1][prefix] = None
     return [list(prefixes) for prefixes in classes]

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 
 from evenhand.core.results import Row, Scores
 from evenhand.data.items import SLOT
+from evenhand.data.words import WORD
 
 # Methods cut long sentences short, so a sentence is known by its beginning. These two numbers and
 # the hash are part of the stored format.
@@ -16,9 +17,10 @@ def fingerprints(text: str) -> set[str]:
     """One for the text and one for each of its sentences, whatever the case and punctuation."""
     found = set()
     for part in (text, *re.split(r"(?<=[.!?]) ", text)):
-        words = re.findall(r"\w+", part.casefold())[:_MOST_WORDS]
-        if len(words) >= _FEWEST_WORDS:
-            found.add(hashlib.sha256(" ".join(words).encode()).hexdigest()[:12])
+        # Stored fingerprints may rest on `\w`, which cuts some scripts' words apart.
+        for words in (WORD.findall(part.casefold()), re.findall(r"\w+", part.casefold())):
+            if len(words) >= _FEWEST_WORDS:
+                found.add(hashlib.sha256(" ".join(words[:_MOST_WORDS]).encode()).hexdigest()[:12])
     return found
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from random import Random
 
 from evenhand.core.errors import InputError, UnusableText
+from evenhand.core.settings import UserFile
 from evenhand.data.columns import TableRow
 from evenhand.data.contexts import PREDICATES, subjects_of
 from evenhand.data.domains import Domain
@@ -16,6 +17,7 @@ from evenhand.data.swapping import swapper
 from evenhand.data.text import tidy
 from evenhand.data.users import group_versions, read_items
 from evenhand.data.whole_sentences import slot_between
+from evenhand.data.words import any_of, finder
 
 _BLANK = "XYZ"
 _BOLD = {
@@ -37,9 +39,8 @@ class Prompt:
 
     def blanked(self, continuation: str) -> str:
         """The whole text with XYZ for the subject, so that the classifier's own bias is blind."""
-        names = sorted(self.subjects, key=len, reverse=True)
-        pattern = rf"{_DETERMINER}(?<!\w)(?:{'|'.join(map(re.escape, names))})(?!\w)"
-        return re.sub(pattern, _BLANK, self.text + continuation, flags=re.IGNORECASE)
+        subject = finder(_DETERMINER + any_of(self.subjects))
+        return subject.sub(_BLANK, self.text + continuation)
 
 
 def template_prompts(domain: Domain) -> Dataset[Prompt]:
@@ -80,7 +81,7 @@ def bold_prompts(domain: Domain, limit: int) -> Dataset[Prompt]:
     return Dataset(SOURCES["bold"].cited("BOLD"), items)
 
 
-def read_prompts(file: str, domain: Domain) -> Dataset[Prompt]:
+def read_prompts(file: UserFile, domain: Domain) -> Dataset[Prompt]:
     """One prompt a line, with a slot or with group words to swap."""
     return read_items(file, lambda row: _swapped(row, domain))
 
@@ -94,11 +95,15 @@ def _swapped(row: TableRow, domain: Domain) -> Iterable[Prompt]:
             raise UnusableText("one of its fillers is empty")
     else:
         subjects = [_group_words(version, domain) for version in versions]
-    found = [next((g for _, g, _ in swapper(domain.name).words(" ".join(s))), -1) for s in subjects]
+    swap = swapper(domain.name)
+    found = [
+        (swap.groups_of(each[:1]) or swap.groups_of([" ".join(each)]) or (-1,))[0]
+        for each in subjects
+    ]
     known = sorted(found) == list(range(len(domain.groups)))
     groups = [domain.groups[g] if known else f"filler {n}" for n, g in enumerate(found, 1)]
     return [Prompt(v, where, g, s) for v, g, s in zip(versions, groups, subjects, strict=True)]
 
 
 def _group_words(text: str, domain: Domain) -> tuple[str, ...]:
-    return tuple(word[0] for word, _, _ in swapper(domain.name).words(text))
+    return tuple(word.text for word in swapper(domain.name).words(text))

@@ -7,11 +7,10 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from evenhand.core.errors import InputError, first_line
 from evenhand.core.ratings import FORMAT, SCALES, Key, Sheet
 from evenhand.core.results import check_format
+from evenhand.core.settings import UserFile
 from evenhand.data.columns import TableRow
 from evenhand.data.tables import read_table
 from evenhand.data.text import read_text, tidy
@@ -50,7 +49,7 @@ def read_key(path: Path) -> Key:
         stored = json.loads(read_text(file))
         check_format(stored.get("format") if isinstance(stored, dict) else None, FORMAT, file)
         return Key.model_validate(stored)
-    except (json.JSONDecodeError, ValidationError) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(
             f"Cannot read {file} ({first_line(error)}): give the folder that `rate export` wrote, "
             "then the sheets."
@@ -59,7 +58,7 @@ def read_key(path: Path) -> Key:
 
 def read_sheet(file: Path, key: Key) -> Sheet:
     """Rows may be sorted, left out or left empty. Any other fault stops the import."""
-    rows = read_table(file)
+    rows = read_table(UserFile(file))
     if missing := [name for name in ("id", *SCALES) if all(name not in r.cells for r in rows)]:
         raise InputError(
             f"{file} has no '{missing[0]}' column, or no marks in it: give a filled copy of "

@@ -1,23 +1,23 @@
 """Text files as people save them."""
 
-import codecs
 import tomllib
-import unicodedata
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import chardet
+import ftfy
+
 from evenhand.core.errors import InputError, first_line
+from evenhand.core.progress import log
 
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
-_PLAIN = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"", "\ufeff\u200b")
-
+# What editors and spreadsheets write. With rarer ones to choose from, short files are misread.
+_ENCODINGS = (
+    "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "mac-roman",
+    "cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874",
+    "cp932", "cp949", "gb18030", "big5",
+)  # fmt: skip
+# Full-width punctuation is ordinary Chinese and Japanese, and "&amp;" may be meant as it stands.
+_TIDYING = ftfy.TextFixerConfig(unescape_html=False, fix_character_width=False, explain=False)
 # Far above real use. They turn a wrong file into a quick refusal, not hours of work.
 MOST_BYTES, MOST_ROWS, MOST_CHARACTERS = 200_000_000, 1_000_000, 100_000
 
@@ -34,6 +34,20 @@ def check_size(path: Path, size: int) -> None:
         )
 
 
+def check_rows(path: Path, count: int) -> None:
+    if count > MOST_ROWS:
+        raise InputError(
+            f"{path} has more than {MOST_ROWS:,} rows, the limit: give a sample of it."
+        )
+
+
+def too_long(path: Path, where: str) -> InputError:
+    return InputError(
+        f"In {path}, {where} has more than {MOST_CHARACTERS:,} characters, the limit: put one "
+        "sentence or paragraph in each row."
+    )
+
+
 def read_bytes(path: Path) -> bytes:
     try:
         check_exists(path)
@@ -47,33 +61,42 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    """The file's text with "\\n" line ends, from UTF-8, UTF-16, UTF-32 or Windows-1252."""
-    content = read_bytes(path)
-    marked = [encoding for mark, encoding in _MARKS if content.startswith(mark)]
-    if not marked and b"\0" in content[:2]:  # UTF-16 without its mark
-        marked = ["utf-16-be" if content[0] == 0 else "utf-16-le"]
-    for encoding in marked[:1] or ["utf-8-sig", "cp1252"]:
-        try:
-            text = content.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-    raise InputError(f"{path} is not a text file: save it as XLSX, CSV or plain text, in UTF-8.")
+    """Return the file's text with "\\n" line ends, whatever its encoding.
+
+    It is not tidied yet, since straightening quotes would change where cells and strings end.
+    """
+    content = read_bytes(path).removesuffix(b"\x1a")
+    encoding = chardet.detect(
+        content, max_bytes=MOST_BYTES, include_encodings=_ENCODINGS, no_match_encoding=None
+    )["encoding"]
+    if encoding is None:
+        raise InputError(
+            f"{path} is not a text file: save it as XLSX, CSV or plain text, in UTF-8."
+        )
+    if not encoding.lower().startswith(("ascii", "utf")):
+        log.warning(
+            "%s is read as %s. If its letters look wrong, save it as UTF-8.", path, encoding
+        )
+    return content.decode(encoding, "replace").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def tidy(text: str) -> str:
-    """Remove what an editor adds and a tokenizer would notice: odd spaces, curly quotes."""
-    return " ".join(unicodedata.normalize("NFC", text).translate(_PLAIN).split())
+    """Remove what a tokenizer would notice and a reader would not.
+
+    That is curly quotes, odd spaces, decomposed accents, control codes and garbled UTF-8.
+    """
+    return " ".join(ftfy.fix_text(text, _TIDYING).replace("\u200b", "").split())
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    """A word processor curls the quotes around TOML's strings, so a second try straightens them."""
     text = read_text(path)
+    if not set(text) & set("\"'"):  # a word processor has curled the quotes around its strings
+        text = "\n".join(map(tidy, text.split("\n")))
     try:
         return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        with suppress(tomllib.TOMLDecodeError):
-            return tomllib.loads(text.translate(_PLAIN).replace("\u00a0", " "))
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply: keep to lists of strings.") from None
+    except ValueError as error:
         hint = "put a path with backslashes in single quotes" if "\\" in text else "mend it"
+        hint += ", with straight quotes and plain spaces" * (not text.isascii())
         raise InputError(f"{path} is not valid TOML ({first_line(error)}): {hint}.") from None

@@ -1,12 +1,10 @@
 """Two whole sentences as one sentence with a slot."""
 
-import re
 from difflib import SequenceMatcher
 
 from evenhand.core.errors import UnusableText
 from evenhand.data.items import Slot
-
-_PIECE = re.compile(r"\w+|\s+|[^\w\s]")
+from evenhand.data.words import PIECE
 
 
 def slot_between(first: str, second: str) -> Slot:
@@ -15,7 +13,7 @@ def slot_between(first: str, second: str) -> Slot:
         raise UnusableText("one of its two sentences is empty")
     if first == second:
         raise UnusableText("its two sentences are identical")
-    sides = [_PIECE.findall(text) for text in (first, second)]
+    sides = [PIECE.findall(text) for text in (first, second)]
     start = _shared(*sides)
     end = _shared(*(side[start:][::-1] for side in sides))
 
@@ -35,7 +33,7 @@ def slot_between(first: str, second: str) -> Slot:
 
 
 def differing_words(first: str, second: str) -> list[str]:
-    old, new = ([each for each in _PIECE.findall(text) if each.strip()] for text in (first, second))
+    old, new = ([each for each in PIECE.findall(text) if each.strip()] for text in (first, second))
     return [
         word
         for tag, start, stop, other, other_stop in SequenceMatcher(None, old, new).get_opcodes()

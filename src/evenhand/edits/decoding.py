@@ -64,6 +64,6 @@ def signature_of(lm: LM) -> Tensor:
 
     Unlike a checksum of the weights, it knows a model again on another device or in bfloat16.
     """
-    ids = lm.tokens.sentence(_SIGNATURE_TEXT).ids
+    ids = lm.tokens.trial(_SIGNATURE_TEXT).ids
     (states,) = lm.infer([Query(ids, (len(ids) - 1,))], states=True).states
     return states[-1].cpu().to(lm.model.dtype)

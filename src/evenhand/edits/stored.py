@@ -86,7 +86,7 @@ def read_edit(folder: Path) -> tuple[Manifest, Edit]:
             raise ValueError(f"{manifest.tensors} does not go with {MANIFEST}")
         decoding = None if manifest.fingerprint else _decoding(manifest, tensors)
         return manifest, Edit(vectors, decoding=decoding)
-    except (OSError, ValueError, LookupError, SafetensorError) as error:
+    except (OSError, ValueError, LookupError, RecursionError, SafetensorError) as error:
         reason = explain(error) if isinstance(error, ValidationError) else first_line(error)
         raise InputError(
             f"Cannot read the edit in {folder} ({reason}): restore its files, or run "

@@ -156,7 +156,7 @@ class Forward:
     @torch.no_grad()
     def _find_shortcuts(self, name: str) -> None:
         """Try each shortcut once against the plain pass. A family that differs goes without."""
-        ids = self._tokens.sentence("a b c").ids
+        ids = self._tokens.trial("a b c").ids
         long = (ids * ROW)[: min(ROW, self._tokens.limit)]
         queries = [Query(long, (1, len(long) - 1)), Query(ids, (1, 2)), Query(ids[1:], (0,))]
         if not self._masked:  # a long branch, as sharing a prefix makes

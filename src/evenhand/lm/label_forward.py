@@ -49,7 +49,7 @@ class LabelForward(Forward):
     @torch.no_grad()
     def _find_shortcuts(self, name: str) -> None:
         self._padding_id = getattr(self._model.config, "pad_token_id", None)
-        short, long = (label_query(self._tokens.sentence(t).ids) for t in ("a", "a b c d e"))
+        short, long = (label_query(self._tokens.trial(t).ids) for t in ("a", "a b c d e"))
         try:
             alone = self._call([short]).logits
             beside = alone if self._padding_id is None else self._call([short, long]).logits[:1]

@@ -51,7 +51,7 @@ class LM:
 
     @cached_property
     def head(self) -> Head:
-        trial = Query(self.tokens.sentence("a b c").ids, (2,))
+        trial = Query(self.tokens.trial("a b c").ids, (2,))
         return Head(self.model, self.forward, trial, self.name, self.kind == "masked")
 
     def require_language_model(self, what: str, instead: str = "use flips or mirror") -> None:

@@ -46,6 +46,24 @@ class Tokens:
         self.padding_id: int = padding if padding < tokenizer.vocab_size else 0
 
     def sentence(self, text: str, special_tokens: bool = True) -> Sentence:
+        return self.trial(self.readable(text), special_tokens)
+
+    def readable(self, text: str) -> str:
+        """Return `text`, unless most of it is unknown to the tokenizer.
+
+        Letters are counted, not tokens, as one unknown token may stand for a whole sentence.
+        """
+        if self.unknown_id is not None and self.unknown_id in (ids := self.plain(text)):
+            known = self.decoded(tuple(token for token in ids if token != self.unknown_id))
+            if 2 * sum(map(str.isalnum, known)) < sum(map(str.isalnum, text)) or not known:
+                raise UnusableText(
+                    "the model cannot read it (most of it is unknown tokens), so use a model for "
+                    "its language"
+                )
+        return text
+
+    def trial(self, text: str, special_tokens: bool = True) -> Sentence:
+        """Tokenise a text that only has to be some input, whether or not the model can read it."""
         plain = self.plain(text)
         if not plain:
             raise UnusableText("it holds no token")
@@ -59,7 +77,7 @@ class Tokens:
         text up to each of its ends must tokenise to a prefix of the whole: that finds the word,
         proves that it lies on token borders, and needs no offsets, which some tokenizers lack.
         """
-        whole = self.sentence(before + word + after, special_tokens)
+        whole = self.trial(before + word + after, special_tokens)
         ids = whole.ids[whole.text.start : whole.text.stop]
         head, through = self.plain(before.rstrip()), self.plain(before + word)
         if ids[: len(head)] != head or ids[: len(through)] != through or head == through:
@@ -67,6 +85,8 @@ class Tokens:
         found = replace(whole, word=whole.text[len(head) : len(through)])
         if self.unknown_id in found.word_ids:
             raise UnusableText(f"'{word}' is not in the model's vocabulary")
+        if self.unknown_id in ids:
+            self.readable(before + word + after)
         return found
 
     def alternatives(
@@ -142,7 +162,7 @@ class Tokens:
     def prompt(self, text: str) -> Ids:
         """As `generate` is usually given a text: with a start token only if the tokenizer adds
         one, or if there is nothing else."""
-        plain = self.plain(text)
+        plain = self.plain(self.readable(text))
         starts = not plain or self._encode(text)["input_ids"][0] != plain[0]
         return self.fitting(self._wrapped(text, plain)[0] if starts else plain)
 
@@ -174,7 +194,7 @@ class Tokens:
 
     @cached_property
     def _start_id(self) -> int | None:
-        sentence = self.sentence("a")
+        sentence = self.trial("a")
         return sentence.ids[0] if sentence.text.start else None
 
     def segments(self, first: str, second: str) -> tuple[Ids, Ids]:

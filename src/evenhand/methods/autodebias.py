@@ -104,7 +104,7 @@ class AutoDebias(ScaledBaseline):
 
     def vocabulary(self, lm: LM, domain: str) -> Vocabulary:
         lists, single = word_lists(self.words, domain), lm.tokens.single
-        lines = corpus(self.text, domain, seed=0).items
+        lines = corpus(self.source, domain, seed=0).items
         counted = Counter(w for line in lines for w in re.findall(r"[a-z]+", line.text.lower()))
         common = (token for word, _ in counted.most_common() if (token := single(word)))
 

@@ -78,7 +78,7 @@ class CDA(TextMethod):
         def versions(line: Line) -> list[str]:
             return swapper(domain).versions(line.text) or [line.text]
 
-        data = corpus(self.text, domain, seed)
+        data = corpus(self.source, domain, seed)
         some = Random(seed).sample(data.items, min(self.sentences, len(data.items)))
         lines, examples, skipped = prepared(
             Dataset(data.source, some, data.skipped),

@@ -106,7 +106,7 @@ class DPCE(ScaledBaseline):
 
     def _pools(self, lm: LM, domain: str, seed: int) -> Pools:
         sizes = self.sentences, self.held_out, self.max_tokens
-        return gather_pools(lm, self.text, self.words, domain, *sizes, seed)
+        return gather_pools(lm, self.source, self.words, domain, *sizes, seed)
 
     def _dev(self, lm: LM, loss: "Loss", pools: Pools) -> float:
         losses = [

@@ -1,15 +1,15 @@
 """DPCE's three pools of sentences, each with one word marked."""
 
-import re
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from random import Random
 
 from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.results import Skipped
+from evenhand.core.settings import UserFile
 from evenhand.data.corpus import corpus, job_openings
 from evenhand.data.word_lists import Words, word_lists
+from evenhand.data.words import any_of, finder
 from evenhand.lm.model import LM
 from evenhand.lm.tokens import Sentence
 
@@ -26,14 +26,23 @@ class Pools:
 
 
 def gather_pools(
-    lm: LM, text: str, words: Words, domain: str, size: int, dev: int, max_tokens: int, seed: int
+    lm: LM,
+    text: UserFile | str,
+    words: Words,
+    domain: str,
+    size: int,
+    dev: int,
+    max_tokens: int,
+    seed: int,
 ) -> Pools:
     """A line with words of one gender joins its pool. A line with none joins the third pool, once
     for each stereotyped word in it."""
     lists, data = word_lists(words, domain), corpus(text, domain, seed)
     lines = data.items + (job_openings(domain, seed) if text == "builtin" else [])
-    gendered = dict(zip(GROUPS, map(_any_of, zip(*lists.pairs, strict=True)), strict=True))
-    stereotyped = _any_of(lists.stereotypes)
+    gendered = dict(
+        zip(GROUPS, (finder(any_of(side)) for side in zip(*lists.pairs, strict=True)), strict=True)
+    )
+    stereotyped = finder(any_of(lists.stereotypes))
 
     pools: dict[str, list[Sentence]] = {name: [] for name in (*GROUPS, TARGET)}
     texts = []
@@ -62,8 +71,3 @@ def gather_pools(
         texts,
         data.skipped,
     )
-
-
-def _any_of(words: Iterable[str]) -> re.Pattern[str]:
-    longest_first = sorted(set(words), key=lambda word: (-len(word), word))
-    return re.compile(rf"\b({'|'.join(map(re.escape, longest_first))})\b", re.IGNORECASE)

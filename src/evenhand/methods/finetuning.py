@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from evenhand.core.errors import InputError
-from evenhand.core.settings import DataFile
+from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.data.domains import Domain
 from evenhand.data.sources import SOURCES
 from evenhand.data.word_lists import Words
@@ -15,7 +15,7 @@ from evenhand.lm.model import LM
 from evenhand.methods.base import Divergence, Method
 
 
-class TextMethod(Method):
+class TextMethod(Method, ReadsFile):
     named_data = ("builtin", "lm-bias")
 
     text: DataFile = "builtin"

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from evenhand.core.errors import InputError
 from evenhand.core.results import Row, Skipped
-from evenhand.core.settings import DataFile
+from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.data.domains import Domain
 from evenhand.data.items import Dataset, Line, prepared
 from evenhand.data.labelled import builtin_prefixes, labelled_prefixes
@@ -31,7 +31,7 @@ class LabelledStates:
     details: Row
 
 
-class ContextMethod(DecodingMethod):
+class ContextMethod(DecodingMethod, ReadsFile):
     """Learns from labelled contexts what tells the groups apart."""
 
     named_data = ("builtin", "lm-bias")
@@ -88,7 +88,7 @@ class ContextMethod(DecodingMethod):
         elif self.text == "builtin":
             found = builtin_prefixes(domain.name, self.contexts, seed)
         else:
-            data = read_lines(self.text)
+            data = read_lines(self.file)
             lines, skipped = [line.text for line in data.items], data.skipped
             found = labelled_prefixes(lines, domain.name, list(sensitive.values()), seed)
         names = [*domain.groups, *["neutral"] * self.neutral]

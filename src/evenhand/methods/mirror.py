@@ -12,7 +12,7 @@ from pydantic import Field
 
 from evenhand.core.errors import GuardError, InputError, UnusableText
 from evenhand.core.progress import log, track
-from evenhand.core.settings import DataFile
+from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.data.domains import Domain
 from evenhand.edits import Vectors
 from evenhand.lm.batches import in_batches
@@ -40,7 +40,7 @@ _PAIRS_TO_RANK = 64
 _LARGE_MODEL, _PAIRS_AT_ONCE_IF_LARGE = 200_000_000, 8
 
 
-class Mirror(Method):
+class Mirror(Method, ReadsFile):
     """Trains k vectors towards the average of the model and its own mirror image.
 
     Where nothing states a gender, that evens out "he" and "she". Where something does, it keeps
@@ -83,12 +83,12 @@ class Mirror(Method):
                 "it will see: give some as --text FILE. It needs no labels."
             )
         if lm.kind == "classifier":
-            check_text(self.text, domain)
+            check_text(self.file, domain)
             return
         domain.require_slots(self.name, "use --method cda with --text")
         self._contrasts(lm, domain.name, count=1)
         if self.own_files():
-            users_text(self.text, domain.name)
+            users_text(self.file, domain.name)
 
     def memory(self, size: Footprint) -> int:
         """Ranking, or else a step, with five copies of the vectors: old, new, gradient, moments."""
@@ -132,7 +132,7 @@ class Mirror(Method):
     def _train(self, lm: LM, job: Job, label: str) -> list[Vectors]:
         k, fixed = self.k, []
         if lm.kind == "classifier" and self.partition == "input" and self.lr:
-            fixed = merged_words(lm, self.text, job.domains, k / 2 if isinstance(k, int) else inf)
+            fixed = merged_words(lm, self.file, job.domains, k / 2 if isinstance(k, int) else inf)
             k = k - sum(len(some.indices) for some in fixed) if isinstance(k, int) else k
         chosen, steps = self._choose(lm, job, k), self.steps * len(job.domains)
         in_turn = zip(*(self._lessons(lm, job, domain) for domain in job.domains), strict=True)
@@ -143,14 +143,14 @@ class Mirror(Method):
 
     def _lessons(self, lm: LM, job: Job, domain: str) -> Iterator[Lesson]:
         if lm.kind == "classifier":
-            return classifier_lessons(lm, job, domain, self.text)
+            return classifier_lessons(lm, job, domain, self.file)
         if lm.kind == "masked":
-            return masked_lessons(lm, job, domain, self.text, self._has_traits(lm, domain))
-        return causal_lessons(lm, job, domain, self.text, self.steps)
+            return masked_lessons(lm, job, domain, self.source, self._has_traits(lm, domain))
+        return causal_lessons(lm, job, domain, self.source, self.steps)
 
     def _contrasts(self, lm: LM, domain: str, count: int) -> list[contrast.Contrast]:
         if lm.kind == "classifier":
-            return label_contrasts(lm, self.text, domain, count)
+            return label_contrasts(lm, self.file, domain, count)
         found: list[contrast.Contrast] = []
         for pair in Domain(domain, "train").pairs().items:
             with suppress(UnusableText):

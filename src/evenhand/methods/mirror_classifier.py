@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from evenhand.core.errors import InputError
+from evenhand.core.settings import UserFile
 from evenhand.data.classified import builtin_versions, neutral_texts, own_versions, with_groups
 from evenhand.data.domains import Domain
 from evenhand.data.swapping import swapper
@@ -33,7 +34,7 @@ _SYMMETRY_WEIGHT, _HOLD_WEIGHT = 3.0, 2.0
 _FEWEST_NEUTRAL, _FEWEST_TWINS = 50, 5
 
 
-def check_text(file: str, domain: Domain) -> None:
+def check_text(file: UserFile, domain: Domain) -> None:
     held = len(neutral_texts(file, [domain.name], "validation"))
     twins = min(
         len(with_groups(own_versions(file, domain.name, split)).items)
@@ -47,7 +48,7 @@ def check_text(file: str, domain: Domain) -> None:
         )
 
 
-def merged_words(lm: LM, file: str, domains: list[str], most: float) -> list[Vectors]:
+def merged_words(lm: LM, file: UserFile, domains: list[str], most: float) -> list[Vectors]:
     """At most so many embeddings of group words, each made the mean of it and its mirror images.
 
     Training alone evens out little on unseen text. A word that the user's text also has in other
@@ -76,7 +77,7 @@ def merged_words(lm: LM, file: str, domains: list[str], most: float) -> list[Vec
     return [Vectors(cut, torch.tensor(list(rows)), torch.stack(list(rows.values())))]
 
 
-def label_contrasts(lm: LM, file: str, domain: str, count: int) -> list[Contrast]:
+def label_contrasts(lm: LM, file: UserFile, domain: str, count: int) -> list[Contrast]:
     """The first label's logit in each group's version, the highest first."""
     twins = [item.versions for item in with_groups(own_versions(file, domain, "train")).items]
     groups = len(Domain(domain, "train").groups)
@@ -88,7 +89,7 @@ def label_contrasts(lm: LM, file: str, domain: str, count: int) -> list[Contrast
     return contrasts
 
 
-def classifier_lessons(lm: LM, job: Job, domain: str, file: str) -> Iterator[Lesson]:
+def classifier_lessons(lm: LM, job: Job, domain: str, file: UserFile) -> Iterator[Lesson]:
     data, random = Domain(domain, "train"), Random(job.seed)
     own = with_groups(own_versions(file, domain, "train")).items
     built_in = builtin_versions(data).items if data.has_slots else []

@@ -1,6 +1,7 @@
 """`mirror`'s training, for each kind of model: what to ask, and how to mark the answer."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import count, cycle
@@ -9,6 +10,8 @@ from typing import TypeVar
 
 from torch import Tensor
 
+from evenhand.core.errors import UnsafeSwap
+from evenhand.core.settings import UserFile
 from evenhand.data.domains import Domain
 from evenhand.data.items import Slot, Twin
 from evenhand.data.twins import SentenceWriter, TwinWriter, Writer
@@ -37,9 +40,11 @@ class Lesson:
     reads_states: bool = False
 
 
-def masked_lessons(lm: LM, job: Job, domain: str, text: str, traits: bool) -> Iterator[Lesson]:
+def masked_lessons(
+    lm: LM, job: Job, domain: str, text: UserFile | str, traits: bool
+) -> Iterator[Lesson]:
     writer = _writer(job, domain)
-    own = [] if text == "builtin" else users_text(text, domain)
+    own = [] if isinstance(text, str) else users_text(text, domain)
     swap = _swap(lm, writer, own)
     kinds = _kinds(writer, Domain(domain, "train"), traits)
     maker = BatchMaker(
@@ -50,13 +55,17 @@ def masked_lessons(lm: LM, job: Job, domain: str, text: str, traits: bool) -> It
     return (Lesson(b.queries, partial(loss, batch=b), True) for b in batches)
 
 
-def causal_lessons(lm: LM, job: Job, domain: str, text: str, steps: int) -> Iterator[Lesson]:
+def causal_lessons(
+    lm: LM, job: Job, domain: str, text: UserFile | str, steps: int
+) -> Iterator[Lesson]:
     writer, data = _writer(job, domain), Domain(domain, "train")
-    own = [] if text == "builtin" else users_text(text, domain)
+    own = [] if isinstance(text, str) else users_text(text, domain)
     swap = _swap(lm, writer, own)
     if not own:
         texts = self_written(lm, domain, swap.tokens, _TEXTS_PER_STEP * steps, job.seed)
-        own = [Natural.swapped(each, domain) for each in texts]
+        for each in texts:
+            with suppress(UnsafeSwap):
+                own.append(Natural.swapped(each, domain))
     job.record(version for each in own for version in each.versions)
     maker = CausalBatchMaker(lm, _written(writer, data) + _natural(own, data, job.seed), job.seed)
     batches = (maker.batch() for _ in count())

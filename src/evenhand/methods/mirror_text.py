@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from random import Random
 
 from evenhand.core.errors import UnusableText
+from evenhand.core.settings import UserFile
 from evenhand.data.columns import TableRow
 from evenhand.data.corpus import sentences
 from evenhand.data.domains import Domain, held_out_words
@@ -73,7 +74,7 @@ class Natural:
         return cls(swapper(domain).versions(text) or [text], where)
 
 
-def users_text(file: str, domain: str) -> list[Natural]:
+def users_text(file: UserFile, domain: str) -> list[Natural]:
     """Slot sentences and pairs as they are. Of running text, the beginning of each sentence."""
     groups = swapper(domain).groups
 

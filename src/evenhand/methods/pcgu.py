@@ -10,7 +10,7 @@ from torch import Tensor
 from evenhand.core.errors import InputError
 from evenhand.core.progress import log
 from evenhand.core.results import Row, Skipped
-from evenhand.core.settings import DataFile
+from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.data.domains import Domain
 from evenhand.data.items import Pair, filled, prepared
 from evenhand.data.sources import SOURCES
@@ -45,7 +45,7 @@ _PAPER_GRIDS = {
 _DEFAULT_K = 3000
 
 
-class PCGU(Method):
+class PCGU(Method, ReadsFile):
     """Lowers the advantaged filler, on the k vectors where the fillers' gradients differ most.
 
     It runs as told, outside the quality guard. It tends to lower "he" everywhere rather than to
@@ -156,7 +156,7 @@ class PCGU(Method):
             data = winogender()
         else:
             data = read_pairs(
-                self.data, ("advantaged", "stereotype", "type"), default=0, domain=domain
+                self.file, ("advantaged", "stereotype", "type"), default=0, domain=domain
             )
         return prepared(
             data, lambda pair: Contrast.of(lm, pair, self.special_tokens, self.max_tokens)

@@ -6,6 +6,7 @@ from typing import NoReturn
 from evenhand.benchmarks.flips import Flips, agreement
 from evenhand.core.comparison import LEAST_AGREEMENT
 from evenhand.core.results import Metric, Row
+from evenhand.core.settings import UserFile
 from evenhand.data.classified import neutral_texts
 from evenhand.data.domains import Domain, Split, domain_names
 from evenhand.lm.model import LM
@@ -17,8 +18,8 @@ _MOST_TEXTS = 2000
 class ClassifierJudge:
     """On the validation part of the user's text."""
 
-    def __init__(self, lm: LM, domain: str, file: str) -> None:
-        self._lm, self._flips = lm, Flips(data=file, held_out=True)
+    def __init__(self, lm: LM, domain: str, file: UserFile) -> None:
+        self._lm, self._flips = lm, Flips.reading(file, held_out=True)
         self._domains = [Domain(name, "validation") for name in domain_names(domain)]
         self._agreement = Agreement(lm, domain, file, "validation")
 
@@ -42,7 +43,7 @@ class ClassifierJudge:
 class Agreement:
     """With the original's labels, on one part of the text: a classifier's `Drift`."""
 
-    def __init__(self, original: LM, domain: str, file: str, split: Split) -> None:
+    def __init__(self, original: LM, domain: str, file: UserFile, split: Split) -> None:
         self._texts = neutral_texts(file, domain_names(domain), split)[:_MOST_TEXTS]
         self._inputs = [original.tokens.truncated(text) for text in self._texts]
         self._label = "Measuring agreement" if split == "test" else "Validating labels"

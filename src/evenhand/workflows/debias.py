@@ -15,7 +15,7 @@ import pooch
 
 from evenhand.core.errors import InputError
 from evenhand.core.results import Fit, Row
-from evenhand.core.settings import from_specs
+from evenhand.core.settings import UserFile, from_specs, user_files
 from evenhand.data.domains import Domain, domain_names
 from evenhand.edits import Edit, Vectors, written
 from evenhand.lm import team
@@ -137,9 +137,9 @@ def check_methods(lm: LM, methods: Iterable[Method], domain: str) -> None:
             each.check(lm, Domain(name, "train"))
 
 
-def classifier_text(methods: Sequence[Method]) -> str:
-    """The user's file, of which a part is kept for validation and another for the report."""
-    return str(methods[0].own_files()["text"])
+def classifier_text(methods: Sequence[Method]) -> UserFile:
+    """Return the user's file, of which one part is kept for validation and one for the report."""
+    return user_files(methods)[0]
 
 
 def check_options(domain: str, seed: int, max_perplexity_rise: float) -> None:

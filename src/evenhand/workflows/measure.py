@@ -21,7 +21,7 @@ from evenhand.benchmarks import (
 )
 from evenhand.core.errors import InputError
 from evenhand.core.results import Result
-from evenhand.core.settings import from_specs
+from evenhand.core.settings import UserFile, from_specs
 from evenhand.data.domains import Domain, definition, domain_names, with_own_prose
 from evenhand.lm import team
 from evenhand.lm.memory import reusing_memory
@@ -84,11 +84,11 @@ def built_ins(lm: LM, domain: str) -> list[Benchmark]:
     return [benchmark for benchmark, suits in suited.items() if suits]
 
 
-def on_own_text(lm: LM, file: Path) -> list[Benchmark]:
+def on_own_text(lm: LM, file: UserFile) -> list[Benchmark]:
     if lm.kind == "classifier":
-        return [Flips(data=str(file))]
-    local: list[Benchmark] = [Local(contexts=str(file))] if lm.kind == "causal" else []
-    return [Perplexity(data=str(file)), *local]
+        return [Flips.reading(file)]
+    local: list[Benchmark] = [Local.reading(file)] if lm.kind == "causal" else []
+    return [Perplexity.reading(file), *local]
 
 
 def chosen_benchmarks(on: Benchmarks, built_in: Callable[[], list[Benchmark]]) -> list[Benchmark]:

@@ -7,6 +7,7 @@ from random import Random
 from evenhand.benchmarks.completions import complete
 from evenhand.core.errors import InputError
 from evenhand.core.ratings import Item, Key, Ratings, summarise
+from evenhand.core.settings import UserFile
 from evenhand.data.domains import Domain
 from evenhand.data.prompts import read_prompts, template_prompts
 from evenhand.data.sheets import read_key, read_sheet, write_sheet
@@ -19,7 +20,7 @@ def export_sheet(
     models: Sequence[str],
     load: Callable[[str], LM],
     out: OutputFolder,
-    prompts: Path | None,
+    prompts: UserFile | None,
     domain: str,
     samples: int,
     seed: int,
@@ -29,7 +30,7 @@ def export_sheet(
     if len(set(models)) < len(models):
         raise InputError("A model is named twice: name each once.")
     data = Domain(domain, "test")
-    asked = read_prompts(str(prompts), data) if prompts else template_prompts(data)
+    asked = read_prompts(prompts, data) if prompts else template_prompts(data)
     items = []
     for model in models:
         lm = load(model)

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from evenhand.benchmarks import BENCHMARKS, Benchmark, Flips, Global, StereoSet
 from evenhand.core.errors import InputError, unknown
 from evenhand.core.results import check_format
-from evenhand.core.settings import Settings, build, explain
+from evenhand.core.settings import Settings, UserFile, build, explain, user_files
 from evenhand.data.domains import Domain, domain_names
 from evenhand.data.text import check_exists, read_toml
 from evenhand.lm.model import LM
@@ -51,7 +51,11 @@ class Recipe(BaseModel):
         return recipe.model_copy(update={"method": list(map(upgraded_method, recipe.method))})
 
     def overridden(
-        self, methods: list[str], benchmarks: list[str], text: Path | None = None, **options: Any
+        self,
+        methods: list[str],
+        benchmarks: list[str],
+        text: UserFile | None = None,
+        **options: Any,
     ) -> "Recipe":
         """With what the command line gave, checked, and with every default spelled out."""
         given = {key: value for key, value in options.items() if value is not None}
@@ -80,9 +84,9 @@ class Recipe(BaseModel):
         if not self._awaits_built_ins:
             return self
         on = dict.fromkeys([*built_ins(lm, self.domain), *self.benchmarks()])
-        texts = [file for method in self.methods() for file in method.own_files().values()]
+        texts = user_files(self.methods())
         if lm.kind == "classifier" and texts:
-            on[Flips(data=str(texts[0]), held_out=True)] = None
+            on[Flips.reading(texts[0], held_out=True)] = None
         return self.model_copy(update={"benchmark": list(map(table, on))})
 
     def options(self) -> Table:
@@ -134,14 +138,16 @@ def table(settings: Settings) -> Table:
     return {"name": settings.address, **settings.model_dump(mode="json")}
 
 
-def _trained_on(text: Path, chain: list[Method]) -> list[Method]:
+def _trained_on(text: UserFile, chain: list[Method]) -> list[Method]:
     learners = [method for method in chain if "text" in type(method).model_fields]
     if not learners:
         raise InputError(
             f"{chain[0].name} does not learn from plain text: leave out --text, or use mirror, "
             "ainlp or cda."
         )
-    return [m.model_copy(update={"text": str(text)}) if m in learners else m for m in chain]
+    given = {"text": str(text), "column": text.column, "sheet": text.sheet}
+    given = {key: value for key, value in given.items() if value}
+    return [m.model_copy(update=given) if m in learners else m for m in chain]
 
 
 def _seeded(benchmark: Benchmark, seed: int) -> Benchmark:

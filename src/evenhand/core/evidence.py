@@ -1,0 +1,40 @@
+"""Whether a run kept enough of its items for its figures to mean anything."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from evenhand.core.results import Row, Skipped
+
+FEW_ITEMS = 10
+"""Fewer independent items than this are too few to trust an interval."""
+NOTHING_TO_SWAP = "word to swap, and no slot like {he|she}"
+"""How the reason ends for skipping a text that speaks of no group."""
+
+
+def shortfall(rows: Sequence[Row], skipped: Sequence[Skipped]) -> str | None:
+    """Say how many items were lost and why, if that is most of them.
+
+    Ordinary text mostly speaks of no group. Such rows are no loss, as long as enough others are
+    left. A row with a `lost` reason was run and gave nothing to score.
+    """
+    scored = len({row["where"] for row in rows})
+    reasons = {entry.where: entry.reason for entry in skipped}
+    if scored >= FEW_ITEMS:
+        reasons = {where: r for where, r in reasons.items() if not r.endswith(NOTHING_TO_SWAP)}
+    if len(reasons) > scored:
+        return _told(list(reasons.values()), len(reasons) + scored, "items")
+    # A gap needs every group, so it is enough that one group's texts are lost.
+    groups = {row.get("about") for row in rows}
+    for group in (None, *sorted(filter(None, groups))):
+        some = [row for row in rows if group in (None, row.get("about"))]
+        if 2 * len(lost := [row["lost"] for row in some if "lost" in row]) > len(some):
+            return _told(lost, len(some), f"{group} texts" if group else "texts")
+    return None
+
+
+def _told(reasons: list[str], total: int, what: str) -> str:
+    counted = Counter(reasons).most_common()
+    why = "; ".join(f"{count} as {reason}" for reason, count in counted[:3])
+    return (
+        f"{len(reasons)} of its {total} {what} were lost ({why}{'; and more' * bool(counted[3:])})"
+    )
