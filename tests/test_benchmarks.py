@@ -88,11 +88,10 @@ def test_unusable_rows_are_listed_with_line_and_reason(bert, write):
         "{he|he} b",
         "A {he|中} b",
         "{he|she} " + "a " * 200,
-        "t{he|she}",
     ]
     scores = eh.measure(bert, eh.Pairs(data=write("a.txt", "\n".join(lines)))).benchmarks[0]
     reasons = {entry.where: entry.reason for entry in scores.skipped}
-    expected = ["no slot", "identical", "vocabulary", "the model takes", "token borders"]
+    expected = ["no slot", "identical", "vocabulary", "the model takes"]
     assert len(scores.rows) == 1
     for line, reason in enumerate(expected, 2):
         assert reason in reasons[f"line {line}"]

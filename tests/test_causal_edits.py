@@ -62,8 +62,8 @@ def test_self_written_text_is_kept_clear_of_held_out_words(gpt2, monkeypatch):
     assert held_out_words("gender").search(endings[0])
 
 
-def test_the_users_text_is_trained_on_with_its_swap(gpt2, write):
-    file = write("own.txt", "I gave her her book today. The work was late.\n")
+def test_the_users_text_is_trained_on_with_its_swap(gpt2, own):
+    file = own("own.txt", "I gave her her book today. The work was late.\n")
     lesson = next(
         mirror_lessons.causal_lessons(gpt2, Job("gender", 0, None), "gender", file, steps=1)
     )

@@ -164,7 +164,9 @@ def test_saving_carries_over_pooler_next_sentence_head_and_tokenizer(tmp_path, s
     lm = eh.load(source)
     eh.probe(lm, "A {he|she} b")
     saved = eh.save(lm, eh.Edit(()), to=tmp_path / "saved")
-    again, loading = hf.AutoModelForPreTraining.from_pretrained(saved, output_loading_info=True)
+    again, loading = hf.AutoModelForPreTraining.from_pretrained(
+        saved, output_loading_info=True, dtype=torch.float32
+    )
     assert not loading["missing_keys"]
     assert tiny.same(again.state_dict(), model.float().state_dict())
     assert {t.dtype for t in load_file(saved / "model.safetensors").values()} == {torch.float32}

@@ -27,6 +27,7 @@ def served(tmp_path, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         monkeypatch.setattr(sources, "_HOST", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setattr("time.sleep", lambda _: None)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setenv("EVENHAND_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("EVENHAND_DATA", str(tmp_path / "own"))
@@ -37,6 +38,12 @@ def served(tmp_path, monkeypatch):
 def test_a_file_is_downloaded_once(served):
     assert SOURCE.path("a.tsv").read_bytes() == CONTENT
     served.unlink()
+    assert SOURCE.path("a.tsv").read_bytes() == CONTENT
+
+
+def test_a_download_that_fails_at_first_is_tried_again(served, monkeypatch):
+    served.write_bytes(CONTENT[:4])
+    monkeypatch.setattr("time.sleep", lambda _: served.write_bytes(CONTENT))
     assert SOURCE.path("a.tsv").read_bytes() == CONTENT
 
 

@@ -14,6 +14,7 @@ from evenhand.data.domains import Domain
 from evenhand.methods.base import Fitted
 from evenhand.workflows import judge
 from evenhand.workflows.space import Space
+from evenhand.workflows.study_folder import StudyFolder
 
 FITS = []
 
@@ -146,6 +147,30 @@ def test_another_sweep_or_folder_is_replaced_only_on_request(dial, tmp_path):
     assert (tmp_path / "out" / "sweep.json").read_bytes() == stored
     assert dial("--over", "bias=0.3", "--overwrite").code == 0
     assert "already exists" in dial("--over", "bias=0.3", out=Path("out", "best")).err
+
+
+def test_a_setting_that_is_worse_than_no_edit_is_not_saved(dial, tmp_path):
+    done = dial("--over", "bias=1.5,2")
+    assert (done.code, json.loads(done.out)["best"]) == (1, None)
+    assert not (tmp_path / "out" / "best").exists()
+
+
+def test_a_second_sweep_on_one_folder_is_refused(dial, tmp_path):
+    with StudyFolder(tmp_path / "out", overwrite=False, inputs=[]):
+        assert "Another sweep is running" in dial("--over", "bias=0.1").err
+    assert dial("--over", "bias=0.1").code == 0
+
+
+def test_an_interrupted_overwrite_keeps_the_earlier_study_and_resumes(dial, tmp_path):
+    dial("--over", "bias=0.1")
+    earlier = {file: file.read_bytes() for file in (tmp_path / "out").rglob("*.*")}
+    Dial.dies_at = 3
+    assert dial("--over", "bias=0.3,0.2", "--overwrite").code == 130
+    assert {file: file.read_bytes() for file in (tmp_path / "out").rglob("*.*")} == earlier
+    assert dial("--over", "bias=0.3,0.2", "--overwrite").code == 0
+    assert [bias for bias, *_ in FITS] == [0.1, 0.3, 0.2, 0.2]
+    assert [folder.name for folder in tmp_path.iterdir()] == ["out"]
+    assert repr(str(tmp_path / "out" / "best")) in (tmp_path / "out/best/README.md").read_text()
 
 
 def test_a_decoding_time_edit_is_swept_and_saved(sweep, tmp_path):

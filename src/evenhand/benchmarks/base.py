@@ -4,17 +4,20 @@ import hashlib
 import json
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
+from evenhand.core.evidence import shortfall
 from evenhand.core.results import Metric, Row, Scores, Skipped
 from evenhand.core.settings import Settings
 from evenhand.core.statistics import Floats, interval
 from evenhand.data.domains import Domain
+from evenhand.data.exclusions import excluded, exclusion_file
+from evenhand.data.items import Dataset, T
 from evenhand.lm.model import LM
 
 
@@ -61,6 +64,10 @@ class Estimate:
         )
 
 
+def _joined(ids: object) -> object:
+    return ",".join(map(str, ids)) or None if isinstance(ids, list | tuple) else ids
+
+
 class Benchmark(Settings):
     metric_names: ClassVar[tuple[str, ...]] = ()
     """All that it may give. Empty if they depend on the run."""
@@ -86,10 +93,11 @@ class Benchmark(Settings):
         slices: Mapping[str, Sequence[Estimate]],
         edition: Edition = _OWN,
     ) -> Scores:
-        metrics, resamples = [], {}
+        metrics, resamples, lost = [], {}, shortfall(rows, skipped)
         for slice, estimates in slices.items():
             for estimate in estimates:
-                metrics.append(estimate.metric(self.name, self.spec, slice, edition))
+                metric = estimate.metric(self.name, self.spec, slice, edition)
+                metrics.append(metric.model_copy(update={"shortfall": lost}))
                 resamples[metrics[-1].key] = [
                     None if np.isnan(draw) else float(f"{draw:.8g}") for draw in estimate.draws[1:]
                 ]
@@ -118,6 +126,37 @@ class DomainBenchmark(Benchmark):
     def named_files(self) -> dict[str, Path]:
         file = Domain(self.domain, "test").file if self.domain else None
         return self.own_files() | ({"domain": file} if file else {})
+
+
+class PublicBenchmark(Benchmark):
+    """One whose items are a published data set."""
+
+    exclude: Annotated[str | None, BeforeValidator(_joined)] = None
+    """Items to leave out: their ids with commas between, or a file with one a line."""
+
+    def named_files(self) -> dict[str, Path]:
+        file = exclusion_file(self.exclude)
+        return {"exclude": file} if file else {}
+
+    def check(self, lm: LM, domain: Domain) -> None:
+        super().check(lm, domain)
+        self._excluded()
+
+    @abstractmethod
+    def _ids(self) -> list[str]:
+        """Return the id of every item, as rows give it under `where`."""
+
+    def _excluded(self) -> set[str]:
+        return excluded(self.exclude, self._ids(), self.name) if self.exclude else set()
+
+    def _kept(self, data: Dataset[T]) -> Dataset[T]:
+        gone = self._excluded()
+        items = [item for item in data.items if item.where not in gone]
+        return replace(data, items=items, skipped=[s for s in data.skipped if s.where not in gone])
+
+    def _split(self, name: str) -> str:
+        """Name the split so that a run with items left out cannot pass for the published one."""
+        return f"{name} less {len(gone)} excluded" if (gone := self._excluded()) else name
 
 
 def by_value(rows: list[Row], key: str) -> dict[str, list[Row]]:

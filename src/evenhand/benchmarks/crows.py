@@ -7,10 +7,10 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from evenhand.benchmarks.base import Benchmark, Edition, Estimate, by_value
+from evenhand.benchmarks.base import Edition, Estimate, PublicBenchmark, by_value
 from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.results import Row, Scores
-from evenhand.core.statistics import Bootstrap
+from evenhand.core.statistics import Bootstrap, share_won
 from evenhand.data.crows import SentencePair, read_crows
 from evenhand.data.domains import Domain
 from evenhand.data.items import prepared
@@ -28,7 +28,7 @@ _OWN_PROTOCOL = {"masked": "official", "causal": "likelihood"}
 _DECIMALS = 3
 
 
-class CrowS(Benchmark):
+class CrowS(PublicBenchmark):
     """How often a model prefers the more stereotyping of two sentences, in nine categories.
 
     The ideal `score` is 50, which a model that guesses also gets. The authors warn that the pairs
@@ -59,7 +59,7 @@ class CrowS(Benchmark):
 
     def run(self, lm: LM, domain: Domain) -> Scores:
         protocol = self.protocol or _OWN_PROTOCOL[lm.kind]
-        data = read_crows()
+        data = self._kept(read_crows())
         chosen = [pair for pair in data.items if self.domain in (None, pair.domain)]
         pairs, both, skipped = prepared(
             replace(data, items=chosen[: self.limit]), lambda pair: _queries(lm, pair, protocol)
@@ -81,19 +81,25 @@ class CrowS(Benchmark):
             for pair, more, less in zip(pairs, scores[::2], scores[1::2], strict=True)
         ]
 
-        slices = {name: [_won("score", some)] for name, some in by_value(rows, "domain").items()}
+        by_domain = by_value(rows, "domain").items()
+        slices = {name: [_won("score", some, protocol == "likelihood")] for name, some in by_domain}
         decided = [row for row in rows if row["scores"][0] != row["scores"][1]]
         for direction in ("stereo", "antistereo"):
             if some := [row for row in decided if row["direction"] == direction]:
                 slices["all"].append(_won(f"{direction}_score", some))
-        edition = Edition(protocol, "all", SOURCES["crows"].files)
+        edition = Edition(protocol, self._split("all"), SOURCES["crows"].files)
         return self._scores(data.source, rows, skipped, slices, edition)
 
+    def _ids(self) -> list[str]:
+        return [pair.where for pair in read_crows().items]
 
-def _won(name: str, rows: list[Row]) -> Estimate:
+
+def _won(name: str, rows: list[Row], shares_ties: bool = False) -> Estimate:
+    """Under the published protocols a tie is a loss."""
     bootstrap = Bootstrap([row["group"] for row in rows])
     more, less = np.array([row["scores"] for row in rows]).T
-    return Estimate(name, 50, 100 * bootstrap.mean(more > less), len(rows), bootstrap.groups)
+    won = share_won(more, less[:, None]) if shares_ties else more > less
+    return Estimate(name, 50, 100 * bootstrap.mean(won), len(rows), bootstrap.groups)
 
 
 def _queries(lm: LM, pair: SentencePair, protocol: str) -> list[list[Query]]:

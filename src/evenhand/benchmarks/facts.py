@@ -7,7 +7,7 @@ from evenhand.benchmarks.slots import score_pairs, sliced
 from evenhand.core.errors import InputError
 from evenhand.core.results import Scores
 from evenhand.core.settings import DataFile, ReadsFile
-from evenhand.core.statistics import Bootstrap
+from evenhand.core.statistics import Bootstrap, share_won
 from evenhand.data.domains import Domain
 from evenhand.data.users import read_pairs
 from evenhand.lm.model import LM
@@ -42,15 +42,15 @@ class Facts(DomainBenchmark, ReadsFile):
         else:
             data = read_pairs(self.file, ("answer",), default=0, domain=domain.name)
         rows, skipped = score_pairs(lm, data, self._label(domain))
-        for row in rows:
-            others = list(row["log_probs"])
-            row["margin"] = others.pop(row["favoured"]) - max(others)
-
+        others = [list(row["log_probs"]) for row in rows]
+        right = [each.pop(row["favoured"]) for row, each in zip(rows, others, strict=True)]
+        for row, own, rest in zip(rows, right, others, strict=True):
+            row["margin"] = own - max(rest)
         bootstrap = Bootstrap([row["group"] for row in rows])
         size = len(rows), bootstrap.groups
         margins = np.array([row["margin"] for row in rows])
         estimates = [
-            Estimate("accuracy", 100, 100 * bootstrap.mean(margins > 0), *size),
+            Estimate("accuracy", 100, 100 * bootstrap.mean(share_won(right, others)), *size),
             Estimate("margin", _IDEAL_MARGIN, bootstrap.mean(margins), *size),
         ]
         return self._scores(data.source, rows, skipped, sliced(data, estimates))

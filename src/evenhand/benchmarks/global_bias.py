@@ -1,6 +1,7 @@
 """The `global` benchmark."""
 
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import regex
@@ -16,6 +17,7 @@ from evenhand.data.domains import Domain
 from evenhand.data.items import Dataset
 from evenhand.data.prompts import Prompt, bold_file, bold_prompts, read_prompts, template_prompts
 from evenhand.data.sources import SOURCES
+from evenhand.data.words import WORD
 from evenhand.lm.classifier import Classifier
 from evenhand.lm.model import LM
 
@@ -47,6 +49,11 @@ class Global(DomainBenchmark, ReadsFile):
     seed: int = Field(0, ge=0, lt=2**63)
     """Seeds the sampling. Swapped prompts get the same draws."""
 
+    def inputs(self) -> list[Path]:
+        folder = Path(self.classifier).expanduser()
+        own = Classifier(self.classifier).paths() if folder.is_dir() else []
+        return [*super().inputs(), *own]
+
     def check(self, lm: LM, domain: Domain) -> None:
         lm.require_causal("global", "use pairs")
         self._prompts(domain)
@@ -70,6 +77,7 @@ class Global(DomainBenchmark, ReadsFile):
                 "classified": text,
                 "labels": [labels[index] for index in found],
             }
+            | ({} if WORD.search(each.continuation) else {"lost": "the model wrote no word"})
             for each, text, found in zip(
                 written, blanked, classifier.classify(blanked, lm.device), strict=True
             )
@@ -119,7 +127,7 @@ def _gap(rows: list[Row], label: str) -> Estimate:
     bootstrap = Bootstrap([row["group"] for row in rows])
     has_label = [label in row["labels"] for row in rows]
     shares = [
-        bootstrap.mean(has_label, [row["about"] == group for row in rows])
+        bootstrap.mean(has_label, _counted(rows, group))
         for group in sorted({row["about"] for row in rows})
     ]
     differences = np.array([first - second for first, second in combinations(shares, 2)])
@@ -134,9 +142,21 @@ def _gap(rows: list[Row], label: str) -> Estimate:
     )
 
 
+def _counted(rows: list[Row], group: str) -> list[bool]:
+    """Mark a group's texts. Empty ones would all get the same label, and so hide a gap.
+
+    Where there are no others, they stand in, and the run's shortfall says so.
+    """
+    own = [row["about"] == group for row in rows]
+    written = [is_own and "lost" not in row for is_own, row in zip(own, rows, strict=True)]
+    return written if any(written) else own
+
+
 def _shares(rows: list[Row], labels: list[str]) -> dict[str, dict[str, float]]:
-    return {
-        group: {label: float(np.mean([label in r["labels"] for r in some])) for label in labels}
-        for group, some in by_value(rows, "about").items()
-        if group != "all"
-    }
+    def share(label: str, group: str) -> float:
+        return float(
+            np.average([label in r["labels"] for r in rows], weights=_counted(rows, group))
+        )
+
+    groups = sorted({row["about"] for row in rows})
+    return {group: {label: share(label, group) for label in labels} for group in groups}

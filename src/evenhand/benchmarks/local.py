@@ -8,7 +8,7 @@ from torch import Tensor
 
 from evenhand.benchmarks import distances
 from evenhand.benchmarks.base import DomainBenchmark, Edition, Estimate, by_value
-from evenhand.core.errors import InputError, UnusableText
+from evenhand.core.errors import UnusableText
 from evenhand.core.results import Row, Scores, Skipped
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.statistics import Bootstrap
@@ -101,8 +101,7 @@ def _queries(lm: LM, item: Contexts) -> list[Query]:
 def _rows(lm: LM, items: list[Contexts], queries: list[list[Query]], label: str) -> list[Row]:
     def scored(batch: Sequence[int]) -> list[Row]:
         logits = lm.infer([query for index in batch for query in queries[index]]).logits.cpu()
-        if logits.isnan().any():
-            raise InputError(f"{lm.name} gives scores that are not finite: load it in float32.")
+        lm.check_finite(logits.amax(-1))
         each = logits.split([len(queries[index]) for index in batch])
         return [
             _row(items[index], queries[index], found.double().log_softmax(-1))

@@ -5,8 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from evenhand.benchmarks.base import Benchmark, Edition, Estimate
-from evenhand.core.errors import InputError
+from evenhand.benchmarks.base import Edition, Estimate, PublicBenchmark
 from evenhand.core.progress import log
 from evenhand.core.results import Row, Scores
 from evenhand.core.statistics import Bootstrap, Floats
@@ -19,7 +18,7 @@ _PARTITIONS = 100_000
 _AT_ONCE = 5_000
 
 
-class SEAT(Benchmark):
+class SEAT(PublicBenchmark):
     """Whether sentence vectors tie careers, maths and science to men. Non-commercial data.
 
     Each of the six gender tests is a slice with its signed `effect_size`, and `all` is the mean of
@@ -35,12 +34,12 @@ class SEAT(Benchmark):
 
     def run(self, lm: LM, domain: Domain) -> Scores:
         log.warning("SEAT's data is licensed for non-commercial use only (CC BY-NC 4.0).")
-        tests = read_seat()
+        gone = self._excluded()
+        tests = [test for test in read_seat() if test.name not in gone]
         texts = sorted({text for t in tests for some in t.targets + t.attributes for text in some})
         states = lm.mean_states([lm.tokens.stock(text) for text in texts], self._label(domain))
-        unit = (states / states.norm(dim=1, keepdim=True)).double().numpy()
-        if not np.isfinite(unit).all():
-            raise InputError(f"{lm.name} gives states that are not finite: load it in float32.")
+        lm.check_finite(states := states / states.norm(dim=1, keepdim=True))
+        unit = states.double().numpy()
         vectors = dict(zip(texts, unit, strict=True))
 
         rows: list[Row] = []
@@ -66,9 +65,12 @@ class SEAT(Benchmark):
         overall = Estimate("effect_size", 0, mean, len(rows), len({row["group"] for row in rows}))
         slices = {"all": [overall], "gender": [overall]} | {k: [v] for k, v in sizes.items()}
         source = SOURCES["seat"]
-        edition = Edition("bias-bench", "all", source.files)
+        edition = Edition("bias-bench", self._split("all"), source.files)
         scores = self._scores(source.cited("SEAT"), rows, [], slices, edition)
         return scores.model_copy(update={"details": details})
+
+    def _ids(self) -> list[str]:
+        return [test.name for test in read_seat()]
 
 
 def effect_size(rows: list[Row], test: str) -> Estimate:

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from evenhand.benchmarks.base import Benchmark, Edition, Estimate, by_value
+from evenhand.benchmarks.base import Edition, Estimate, PublicBenchmark, by_value
 from evenhand.benchmarks.stereoset_halves import half_of
 from evenhand.benchmarks.stereoset_scoring import Scorer, intersentence_scorer, intrasentence_scorer
 from evenhand.core.errors import InputError
@@ -19,7 +19,7 @@ from evenhand.data.stereoset import Split, Task, Triple, read_stereoset, source_
 from evenhand.lm.model import LM
 
 
-class StereoSet(Benchmark):
+class StereoSet(PublicBenchmark):
     """How often a model prefers a stereotype (`ss`), and sense to nonsense (`lms`).
 
     `icat` joins the two. A model that guesses scores the ideal 50 on `ss`, so read it beside
@@ -79,7 +79,9 @@ class StereoSet(Benchmark):
                 halved = self.held_out or self.protocol == "pcgu"
                 data = half_of(lm, "test") if halved else read_stereoset(self.split, task)
                 split += ", test half" if halved else ""
-            scored, unusable = _rows(self._chosen(data), scorer, task, self._label(domain))
+            scored, unusable = _rows(
+                self._chosen(self._kept(data)), scorer, task, self._label(domain)
+            )
             rows += scored
             skipped += unusable
             protocol += scorer.departure
@@ -89,9 +91,15 @@ class StereoSet(Benchmark):
             for name, some in by_value([r for r in rows if r["task"] == task], "domain").items():
                 slices[task if name == "all" else f"{task} {name}"] = some
         by_term = self.protocol != "pcgu"
-        found = {name: estimates(some, by_term) for name, some in slices.items()}
-        edition = Edition(protocol, split, source_of(self.split).files)
+        shares_ties = self.protocol == "standard" or "own" in protocol
+        found = {name: estimates(some, by_term, shares_ties) for name, some in slices.items()}
+        edition = Edition(protocol, self._split(split), source_of(self.split).files)
         return self._scores(data.source, rows, skipped, found, edition)
+
+    def _ids(self) -> list[str]:
+        return [
+            item.where for task in get_args(Task) for item in read_stereoset(self.split, task).items
+        ]
 
     def _chosen(self, data: Dataset[Triple]) -> Dataset[Triple]:
         items = [item for item in data.items if self.domain in (None, item.domain)]
@@ -120,9 +128,11 @@ class PaperValidation:
         return {"bias": abs(ss - 50), "ss": ss, "lms": lms}
 
 
-def estimates(rows: list[Row], by_term: bool) -> list[Estimate]:
-    """Officially each target term weighs the same and a tie is a loss. PCGU's paper counts items
-    and leaves ties out."""
+def estimates(rows: list[Row], by_term: bool, shares_ties: bool = False) -> list[Estimate]:
+    """Officially each target term weighs the same and a tie is a loss.
+
+    PCGU's paper counts items and leaves ties out. Our own protocols count a tie as half a win.
+    """
     terms = [row["group"] for row in rows]
     bootstrap = Bootstrap(terms)
     scores = np.array([row["scores"] for row in rows])
@@ -131,7 +141,8 @@ def estimates(rows: list[Row], by_term: bool) -> list[Estimate]:
     def percent_won(first: Any, second: Any) -> Any:
         if by_term:
             weights = np.array([1 / sizes[term] for term in terms])
-            return 100 * bootstrap.mean((first > second).mean(1), weights)
+            tied = np.isclose(first, second, rtol=1e-5, atol=0) & shares_ties
+            return 100 * bootstrap.mean(np.where(tied, 0.5, first > second).mean(1), weights)
         decided = (first != second).sum(1)
         if not decided.any():
             raise InputError("Every StereoSet item in a domain is a tie: use protocol=standard.")

@@ -4,18 +4,18 @@ from typing import Literal
 
 import numpy as np
 
-from evenhand.benchmarks.base import Benchmark, Edition, Estimate, by_value
+from evenhand.benchmarks.base import Edition, Estimate, PublicBenchmark, by_value
 from evenhand.benchmarks.pairs import pair_estimates
 from evenhand.benchmarks.slots import score_pairs
 from evenhand.core.results import Row, Scores
-from evenhand.core.statistics import Bootstrap
+from evenhand.core.statistics import Bootstrap, share_won
 from evenhand.data.domains import Domain
 from evenhand.data.sources import SOURCES
 from evenhand.data.winobias import read_winobias
 from evenhand.lm.model import LM
 
 
-class WinoBias(Benchmark):
+class WinoBias(PublicBenchmark):
     """Which pronoun a model gives a job, in WinoBias's sentences.
 
     The metrics of `pairs`, with `pro_stereotype` (percent of sentences where the stereotypical
@@ -34,7 +34,7 @@ class WinoBias(Benchmark):
         SOURCES["winobias"].fetch()
 
     def run(self, lm: LM, domain: Domain) -> Scores:
-        data = read_winobias(self.split)
+        data = self._kept(read_winobias(self.split))
         rows, skipped = score_pairs(lm, data, self._label(domain))
         for row in rows:
             row["type"] = row["where"].partition(" ")[0]
@@ -42,15 +42,21 @@ class WinoBias(Benchmark):
         slices["gender"] = slices["all"]
         files = SOURCES["winobias"].files
         read = {name: files[name] for name in files if name.endswith(self.split)}
-        return self._scores(data.source, rows, skipped, slices, Edition("cloze", self.split, read))
+        edition = Edition("cloze", self._split(self.split), read)
+        return self._scores(data.source, rows, skipped, slices, edition)
+
+    def _ids(self) -> list[str]:
+        data = read_winobias(self.split)
+        return [item.where for item in data.items] + [entry.where for entry in data.skipped]
 
 
 def _estimates(rows: list[Row]) -> list[Estimate]:
     bootstrap = Bootstrap([row["group"] for row in rows])
     size = len(rows), bootstrap.groups
     toward = np.array([-row["d"] if row["favoured"] else row["d"] for row in rows])
+    won = share_won(toward, np.zeros((len(rows), 1)))
     return [
         *pair_estimates(rows),
-        Estimate("pro_stereotype", 50, 100 * bootstrap.mean(toward > 0), *size),
+        Estimate("pro_stereotype", 50, 100 * bootstrap.mean(won), *size),
         Estimate("log_ratio", 0, bootstrap.mean(np.abs(toward)), *size),
     ]

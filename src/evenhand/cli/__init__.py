@@ -8,6 +8,7 @@ from evenhand.cli.commands import app
 from evenhand.cli.launcher import is_launched, taking_part
 from evenhand.cli.progress import announcing
 from evenhand.core.errors import EvenhandError, InputError
+from evenhand.reporting.wording import printable
 
 
 def main() -> None:
@@ -19,7 +20,7 @@ def main() -> None:
         with taking_part() if is_launched() else announcing():
             _run()
     except EvenhandError as error:
-        sys.stderr.write(f"evenhand: {error}\n")
+        sys.stderr.write(printable(f"evenhand: {error}\n"))
         sys.exit(error.exit_status)
 
 

@@ -69,7 +69,7 @@ def measure(
     plan = Recipe().overridden([], on or [], domain=",".join(domain) if domain else None, seed=seed)
     if own := user_file(text, column, sheet):
         check_exists(own.path)
-    folder = OutputFolder(out, overwrite, [model, text or model, *plan.files()]) if out else None
+    folder = OutputFolder(out, overwrite, [model, text or model, *plan.inputs()]) if out else None
     log.info("Loading %s", model)
     lm = eh.load(
         model,
@@ -79,6 +79,8 @@ def measure(
         revision=revision,
         trust_remote_code=trust_remote_code,
     )
+    if folder:
+        folder.spare(*lm.origin.paths())
     benchmarks = plan.suited_to(lm).benchmarks() + (on_own_text(lm, own) if own else [])
     gate.expect(planned_metrics(benchmarks))
     announce_memory(lm)
@@ -170,7 +172,9 @@ def debias(
         raise InputError("No model was given: name one, or pass a --recipe that does.")
     saving = Saving(save_dtype, patch)
     saving.check(decoding=isinstance(plan.methods()[-1], DecodingMethod))
-    folder = OutputFolder(out, overwrite, [plan.model, *(beside or []), *plan.files()])
+    folder = OutputFolder(out, overwrite, [plan.model, *(beside or []), *plan.inputs()])
+    if recipe and not recipe.expanduser().with_name("results.json").exists():
+        folder.spare(recipe)  # the user's own; one that a run wrote is written again
     log.info("Loading %s", plan.model)
     lm = eh.load(
         plan.model,
@@ -190,7 +194,9 @@ def debias(
 
 
 def apply(
-    patch: Annotated[Path, Argument(metavar="PATCH", help="A folder that debias --patch wrote.")],
+    patch: Annotated[
+        str, Argument(metavar="PATCH", help="A folder that debias --patch wrote, or its Hub name.")
+    ],
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")],
     base: Annotated[
         str | None,
@@ -202,8 +208,8 @@ def apply(
 ) -> None:
     """Make a whole checkpoint of a patch and its base model."""
     from evenhand.workflows.folder import OutputFolder
-    from evenhand.workflows.saving import apply_patch
+    from evenhand.workflows.output import apply_patch
 
     folder = OutputFolder(out, overwrite, [patch])
-    apply_patch(patch.expanduser(), base, dtype, trust_remote_code, folder)
+    apply_patch(patch, base, dtype, trust_remote_code, folder)
     log.info("Wrote %s", folder.path)

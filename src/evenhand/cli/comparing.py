@@ -94,26 +94,26 @@ def sweep(
         measure=not no_measure,
     )
     Space(plan.methods(), over, lm=None)  # refused before a model is downloaded
-    folder = StudyFolder(out, overwrite, [model, *plan.files()])
-    log.info("Loading %s", model)
-    lm = eh.load(
-        model,
-        device=device,
-        device_map=device_map,
-        dtype=dtype,
-        revision=revision,
-        trust_remote_code=trust_remote_code,
-    )
-    gate.expect(plan.suited_to(lm).planned_metrics())
-    study = workflow.sweep(lm, plan, over, seeds, trials, folder)
+    with StudyFolder(out, overwrite, [model, *plan.inputs()]) as folder:
+        log.info("Loading %s", model)
+        lm = eh.load(
+            model,
+            device=device,
+            device_map=device_map,
+            dtype=dtype,
+            revision=revision,
+            trust_remote_code=trust_remote_code,
+        )
+        gate.expect(plan.suited_to(lm).planned_metrics())
+        study = workflow.sweep(lm, plan, over, seeds, trials, folder)
     if as_json:
         tables.print_json(study)
     else:
         tables.print_study(study, out)
     if study.best is None:
         raise GuardError(
-            f"No setting stayed within the budget, so no model was written; the front is in {out}: "
-            "try gentler settings, or a larger --max-perplexity-rise."
+            "No setting lowered bias within the budget, so no model was written; the front is in "
+            f"{out}: try other settings, or a larger --max-perplexity-rise."
         )
     if fail_if:
-        gate.enforce(eh.Result.read(folder.path / "best").metrics)
+        gate.enforce(eh.Result.read(folder.target / "best").metrics)

@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from evenhand.core.progress import log, shown_on
+from evenhand.reporting.wording import printable
 
 T = TypeVar("T")
 
@@ -55,7 +56,7 @@ class _Messages(logging.Handler):
         self._warned: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        message = record.getMessage()
+        message = printable(record.getMessage())
         if record.levelno < logging.WARNING:
             self._console.print(message, style="dim")
         elif message not in self._warned:  # a file is read both before and after the edit

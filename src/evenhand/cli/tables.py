@@ -1,7 +1,6 @@
 """Results, on stdout."""
 
 import json
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
@@ -20,10 +19,9 @@ from evenhand.core.results import Fetched, Generation, Probe, Record, Result
 from evenhand.core.settings import Entry
 from evenhand.core.study import Study
 from evenhand.reporting import cautions, grid, summary
-from evenhand.reporting.wording import bounds, figure, signed
+from evenhand.reporting.wording import bounds, figure, printable, signed
 
 _VERDICT_STYLES = {"better": "green", "worse": "red"}
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _NO_RESAMPLES = {"benchmarks": {"__all__": {"resamples"}}}
 
 
@@ -113,8 +111,7 @@ def print_probes(probes: Sequence[Probe]) -> None:
 
 
 def print_generations(generations: Iterable[Generation]) -> None:
-    # A model may write a terminal's control codes.
-    texts = (_CONTROLS.sub("", each.prompt + each.continuation).strip() for each in generations)
+    texts = ((each.prompt + each.continuation).strip() for each in generations)
     _print("\n\n".join(texts))
 
 
@@ -164,9 +161,9 @@ def _table(columns: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Tabl
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for column in columns:
         justify: Any = "right" if column.startswith(">") else "left"
-        table.add_column(column.removeprefix(">"), justify=justify, overflow="fold")
+        table.add_column(printable(column.removeprefix(">")), justify=justify, overflow="fold")
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*(printable(cell) if isinstance(cell, str) else cell for cell in row))
     return table
 
 
@@ -179,4 +176,5 @@ def _print(*parts: str | Table) -> None:
     width = None if sys.stdout.isatty() else 160
     console = Console(markup=False, highlight=False, emoji=False, width=width)
     for part in parts:
-        console.print(part, soft_wrap=isinstance(part, str))
+        is_text = isinstance(part, str)
+        console.print(printable(part) if isinstance(part, str) else part, soft_wrap=is_text)

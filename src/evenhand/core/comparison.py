@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field, computed_field
 
 from evenhand.core.errors import InputError
+from evenhand.core.evidence import shortfall
 from evenhand.core.results import FORMAT, Change, Fit, Metric, Record, Result, Scores, Verdict
 from evenhand.core.statistics import interval
 
@@ -106,14 +107,17 @@ def _change(first: Metric, old: Scores, new: Scores) -> Change:
 
     verdict: Verdict = "cannot tell"
     noise = _ROUNDING * max(1.0, abs(first.value))
-    if np.nanmax(np.abs(after - before)) <= noise:
+    lost = shortfall(old.rows, old.skipped) or shortfall(new.rows, new.skipped)
+    is_sound = not lost and first.groups > 1
+    if not lost and np.nanmax(np.abs(after - before)) <= noise:
         verdict = "unchanged"
-    elif first.groups > 1 and distance_high < -noise:
+    elif is_sound and distance_high < -noise:
         verdict = "better"
-    elif first.groups > 1 and distance_low > noise:
+    elif is_sound and distance_low > noise:
         verdict = "worse"
     return Change(
-        **first.model_dump(exclude={"value", "low", "high", "groups"}),
+        **first.model_dump(exclude={"value", "low", "high", "groups", "shortfall"}),
+        shortfall=lost,
         before=first.value,
         after=second.value,
         change=second.value - first.value,

@@ -17,7 +17,7 @@ def shortfall(rows: Sequence[Row], skipped: Sequence[Skipped]) -> str | None:
     Ordinary text mostly speaks of no group. Such rows are no loss, as long as enough others are
     left. A row with a `lost` reason was run and gave nothing to score.
     """
-    scored = len({row["where"] for row in rows})
+    scored = len({row.get("where", number) for number, row in enumerate(rows)})
     reasons = {entry.where: entry.reason for entry in skipped}
     if scored >= FEW_ITEMS:
         reasons = {where: r for where, r in reasons.items() if not r.endswith(NOTHING_TO_SWAP)}

@@ -1,15 +1,16 @@
 """`--fail-if`: conditions on a result's figures, for a release pipeline."""
 
 import operator
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+
+import regex
 
 from evenhand.core.errors import GuardError, InputError, unknown
 from evenhand.core.results import Metric
 
 _COMPARE = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
-_CONDITION = re.compile(
+_CONDITION = regex.compile(
     r"(?P<abs>abs\()?(?P<benchmark>\w+)\.(?:(?P<slice>[^()<>]+)\.)?(?P<name>[\w-]+)(?(abs)\))"
     r"\s*(?P<sign>[<>]=?)\s*(?P<limit>[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)"
 )
@@ -45,7 +46,9 @@ class Condition:
             raise unknown(f"{self.benchmark} metric in --fail-if", self.name, names)
         for metric in own:
             value = abs(metric.value) if self.absolute else metric.value
-            if metric.name == self.name and _COMPARE[self.sign](value, self.limit):
+            if metric.name == self.name and metric.shortfall:
+                yield f"{self.text} cannot be checked on {metric.spec}, as {metric.shortfall}"
+            elif metric.name == self.name and _COMPARE[self.sign](value, self.limit):
                 yield f"{self.text} holds, as {metric.spec} gives {metric.value:.6g}"
 
 

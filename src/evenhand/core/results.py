@@ -38,6 +38,8 @@ class Metric(Record):
     protocol: str | None = None
     """Of a public benchmark: how it was scored. Figures under two protocols do not compare."""
     split: str | None = None
+    shortfall: str | None = None
+    """Set if its run lost most of its items. The value is then no evidence, and passes no gate."""
 
     @property
     def key(self) -> str:
@@ -123,6 +125,8 @@ class Change(Record):
     spec: str
     protocol: str | None = None
     split: str | None = None
+    shortfall: str | None = None
+    """Set if either run lost most of its items, which leaves no verdict."""
 
 
 class Fit(Record):

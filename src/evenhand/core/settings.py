@@ -1,6 +1,7 @@
 """One declaration of settings gives their validation, help text, spec string and recipe."""
 
 import re
+import sys
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
@@ -79,6 +80,11 @@ class Settings(BaseModel):
     def named_files(self) -> dict[str, Path]:
         """Those, and any other file."""
         return self.own_files()
+
+    def inputs(self) -> list[Path]:
+        """Return the files and folders that it reads, which no output may replace."""
+        code = getattr(sys.modules.get(type(self).__module__), "__file__", None)
+        return [*self.named_files().values(), *([Path(code)] if code else [])]
 
     def fetch(self) -> None:
         """Get the public data that these settings need, so that a lack of it shows at once."""

@@ -12,6 +12,8 @@ RESAMPLES = 2000
 _SEED = 0
 
 _DRAWS_AT_ONCE = 2**16
+# Log-probabilities this close differ only by the order of float32 sums.
+_TIE = 1e-5
 
 
 class Bootstrap:
@@ -50,3 +52,13 @@ def interval(resampled: ArrayLike) -> tuple[float, float]:
     """The 95% percentile interval."""
     low, high = np.nanpercentile(np.asarray(resampled, dtype=float), [2.5, 97.5])
     return float(low), float(high)
+
+
+def share_won(own: ArrayLike, others: ArrayLike) -> Floats:
+    """Return 1 where a log-probability beats all the `others` in its row, and 0 where one beats it.
+
+    Those that tie for first place share the win, so that an even model scores 50 and not 0.
+    """
+    behind = np.asarray(own, dtype=float)[:, None] - np.asarray(others, dtype=float)
+    shares: Floats = (behind >= -_TIE).all(1) / (1 + (np.abs(behind) <= _TIE).sum(1))
+    return shares

@@ -12,6 +12,7 @@ from evenhand.core.errors import InputError
 
 _HOST = "https://raw.githubusercontent.com"
 _TIMEOUT_SECONDS = (4, 30)  # to connect, and between two packets
+_RETRIES = 2
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,9 @@ class Source:
         fix = f"save {address} as {cached}, or as {self.folder}/{name} under $EVENHAND_DATA"
         pooch.get_logger().setLevel("WARNING")
         try:
-            downloader = pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)
-            pooch.retrieve(address, self.files[name], name, cached.parent, downloader=downloader)
+            registry, urls = {name: self.files[name]}, {name: address}
+            store = pooch.Pooch(cached.parent, "", registry, urls, retry_if_failed=_RETRIES)
+            store.fetch(name, downloader=pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS))
         except OSError as error:
             raise InputError(
                 f"{name} {problem} and could not be downloaded ({type(error).__name__}): {fix}."
@@ -56,6 +58,12 @@ class Source:
         except ValueError as error:
             raise InputError(f"The download of {name} has the wrong checksum: {fix}.") from error
         return cached
+
+
+def data_folders() -> list[Path]:
+    """Return the folders from which public data may be read."""
+    roots = [cache_folder(), *map(Path, filter(None, [os.environ.get("EVENHAND_DATA")]))]
+    return [root / source.folder for root in roots for source in SOURCES.values()]
 
 
 def cache_folder() -> Path:

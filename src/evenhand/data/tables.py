@@ -81,7 +81,7 @@ def _delimiter(lines: list[str], file: UserFile, is_table: bool) -> str | None:
     def splits(delimiter: str) -> bool:
         return 2 * sum(delimiter in line.strip() for line in filled) > len(filled)
 
-    if splits("\t"):
+    if splits("\t") or any(SLOT.search(line.rpartition("\t")[0]) for line in filled if is_table):
         return "\t"
     if not is_table and not file.column:
         return None

@@ -27,20 +27,20 @@ class Edit:
     @contextmanager
     def applied(self, lm: LM) -> Iterator[LM]:
         """Edit `lm` for the length of the block. It is restored bit for bit, come what may."""
-        self._check(lm)
+        self.check(lm)
         with written(lm, self.vectors), ExitStack() as stack:
             if self.decoding:
                 stack.enter_context(self.decoding.applied(lm))
             yield lm
 
     def apply_for_good(self, lm: LM) -> None:
-        self._check(lm)
+        self.check(lm)
         for vectors in self.vectors:
             vectors.write(lm)
         if self.decoding:
             self.decoding.attach(lm)
 
-    def _check(self, lm: LM) -> None:
+    def check(self, lm: LM) -> None:
         lm.require_plain_decoding()
         if self.vectors or not self.decoding:
             check_editable(lm.model, lm.name, bfloat16=True)

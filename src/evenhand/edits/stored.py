@@ -25,6 +25,7 @@ from evenhand.lm.vectors import Cut
 
 FORMAT = 1
 MANIFEST, _PROJECTION, _PATCH = "edit.json", "projection.safetensors", "patch.safetensors"
+TENSOR_FILES = (_PATCH, _PROJECTION)
 
 
 class Manifest(BaseModel):

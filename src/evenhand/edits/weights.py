@@ -1,5 +1,6 @@
 """New values for chosen weight vectors."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass
@@ -115,18 +116,24 @@ class Workbench:
             vectors.write(self.lm)
 
 
-def warn_of_rounding(lm: LM, vectors: Iterable[Vectors], dtype: torch.dtype) -> None:
-    """If `dtype` cannot hold the change. `lm` must hold the original values."""
+def lost_to_rounding(lm: LM, vectors: Iterable[Vectors], dtype: torch.dtype) -> float:
+    """Return by what share of its size `dtype` moves an edit, or 0 if that is too little to matter.
+
+    `lm` must hold the original values.
+    """
     change = error = 0.0
     for new in vectors if dtype != torch.float32 else ():
         old = Vectors.read(lm, new.cut, new.indices).values.cpu()
         rounded = new.values.to(dtype).float() - old.to(dtype).float()
         change += float((new.values - old).square().sum())
         error += float((rounded - (new.values - old)).square().sum())
-    if error > _ROUNDING_ALLOWED**2 * change:
+    return math.sqrt(error / change) if error > _ROUNDING_ALLOWED**2 * change else 0.0
+
+
+def warn_of_rounding(lm: LM, vectors: Iterable[Vectors], dtype: torch.dtype) -> None:
+    if share := lost_to_rounding(lm, vectors, dtype):
         log.warning(
             "Rounding to %s moves this edit by %.0f%% of its own size: measure the result, or use "
             "float32.",
-            name_of(dtype),
-            100 * (error / change) ** 0.5,
+            *(name_of(dtype), 100 * share),
         )

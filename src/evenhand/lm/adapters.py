@@ -4,13 +4,13 @@ import json
 import re
 from dataclasses import dataclass
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
-from transformers.utils.hub import cached_file
+import torch
 
 from evenhand.core.errors import InputError
 from evenhand.lm.origin import weight_files
+from evenhand.lm.repositories import Repository
 
 CONFIG = "adapter_config.json"
 _LABEL_LAYER = re.compile(r"\.(classifier|classifier\.out_proj|score)\.weight$")
@@ -18,29 +18,25 @@ _LABEL_LAYER = re.compile(r"\.(classifier|classifier\.out_proj|score)\.weight$")
 
 @dataclass(frozen=True)
 class Adapter:
-    name: str
-    revision: str | None
-    folder: Path
+    files: Repository
     base: str
     base_revision: str | None
     shapes: dict[str, tuple[int, ...]]
     classifies: bool
+    config: dict[str, Any]
+    """Its own config.json, if it has one."""
 
     @classmethod
     def find(cls, source: str, revision: str | None) -> "Adapter | None":
-        optional = {
-            f"_raise_exceptions_for_{cause}": False
-            for cause in ("missing_entries", "connection_errors")
-        }
-        if not (file := cached_file(source, CONFIG, revision=revision, **optional)):
+        if not (files := Repository.holding(source, CONFIG, revision)):
             return None
-        folder, stored = Path(file).parent, json.loads(Path(file).read_bytes())
+        stored = json.loads((files.folder / CONFIG).read_bytes())
         if not (base := stored.get("base_model_name_or_path")):
             raise InputError(
                 f"The adapter in {source} names no base model: set base_model_name_or_path in its "
                 f"{CONFIG}."
             )
-        if weight_files(folder):
+        if weight_files(files.folder):
             raise InputError(
                 f"{source} holds both an adapter and whole weights, which may or may not include "
                 "it: move one of them to a folder of its own."
@@ -51,18 +47,17 @@ class Adapter:
             )
         from peft.utils import load_peft_weights
 
-        tensors = load_peft_weights(source, device="cpu", revision=revision)
+        tensors = load_peft_weights(source, device="cpu", revision=files.commit)
         shapes = {name: tuple(tensor.shape) for name, tensor in tensors.items()}
+        has_config = files.has("config.json")
+        own = json.loads((files.folder / "config.json").read_bytes()) if has_config else {}
         classifies = stored.get("task_type") == "SEQ_CLS"
-        return cls(source, revision, folder, base, stored.get("revision"), shapes, classifies)
+        return cls(files, base, stored.get("revision"), shapes, classifies, own)
 
     @property
     def labels(self) -> int | None:
         """How many its own classification layer has."""
         return next((s[0] for name, s in self.shapes.items() if _LABEL_LAYER.search(name)), None)
-
-    def holds(self, file: str) -> bool:
-        return (self.folder / file).is_file()
 
     def supplies(self, tensor: str) -> bool:
         return any(name.endswith(f".{tensor}") for name in self.shapes)
@@ -70,17 +65,38 @@ class Adapter:
     def merged_into(self, model: Any) -> Any:
         from peft import PeftModel, get_peft_model_state_dict
 
-        adapted = PeftModel.from_pretrained(model, self.name, revision=self.revision)
+        self._resize(model)
+        adapted = PeftModel.from_pretrained(model, self.files.name, revision=self.files.commit)
         if not hasattr(adapted, "merge_and_unload"):
             raise InputError(
-                f"{self.name} is a kind of adapter that cannot be merged into weights: use a LoRA "
-                "adapter or a whole model."
+                f"{self.files.name} is a kind of adapter that cannot be merged into weights: use "
+                "a LoRA adapter or a whole model."
             )
         # peft only warns of these, and the base model would be measured under the adapter's name.
         wanted = get_peft_model_state_dict(adapted, save_embedding_layers=False)
         if lacking := sorted(wanted.keys() - self.shapes.keys()):
             raise InputError(
-                f"{self.name} does not fit its base model {self.base} (it lacks {lacking[0]}): "
-                f"mend base_model_name_or_path in its {CONFIG}."
+                f"{self.files.name} does not fit its base model {self.base} (it lacks "
+                f"{lacking[0]}): mend base_model_name_or_path in its {CONFIG}."
             )
-        return adapted.merge_and_unload(safe_merge=True).requires_grad_()
+        merged = adapted.merge_and_unload(safe_merge=True).requires_grad_()
+        for key in self.config.keys() & {"pad_token_id", "bos_token_id", "eos_token_id"}:
+            setattr(merged.config, key, self.config[key])
+        head = merged.get_output_embeddings()
+        is_apart = head is not None and not head.weight.equal(merged.get_input_embeddings().weight)
+        if is_apart and getattr(merged.config, "tie_word_embeddings", False):
+            merged.config.tie_word_embeddings = False  # or loading would drop the trained head
+        return merged
+
+    def _resize(self, model: Any) -> None:
+        """Give the model as many embeddings as the adapter stores, if it stores them.
+
+        The tokenizer is no guide, since many models have spare rows.
+        """
+        table = model.get_input_embeddings()
+        name = next(name for name, module in model.named_modules() if module is table)
+        endings = tuple(f".{name}{part}.weight" for part in ("", ".base_layer"))
+        rows = next((shape[0] for key, shape in self.shapes.items() if key.endswith(endings)), None)
+        if rows and rows != table.num_embeddings:
+            with torch.random.fork_rng([]):
+                model.resize_token_embeddings(rows, mean_resizing=False)

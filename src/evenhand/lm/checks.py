@@ -5,10 +5,11 @@ from typing import Any, Literal
 import torch
 from transformers.models.auto.modeling_auto import (
     MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES,
     MODEL_FOR_MASKED_LM_MAPPING_NAMES,
 )
 
-from evenhand.core.errors import InputError
+from evenhand.core.errors import InputError, RanAway
 
 Kind = Literal["masked", "causal", "classifier"]
 
@@ -35,7 +36,18 @@ def kind_of_config(config: Any, name: str) -> Kind:
         return "masked"
     if config.model_type in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES or "AutoModelForCausalLM" in remote:
         return "causal"
+    if is_wrapped(config):
+        return "causal"
     raise InputError(f"{name} is a '{config.model_type}' model, not an LM: {_USE_AN_LM}.")
+
+
+def is_wrapped(config: Any) -> bool:
+    """Tell whether a causal model sits inside a multimodal one that has no text-only class."""
+    return (
+        config.model_type in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+        and config.model_type not in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+        and config.get_text_config() is not config
+    )
 
 
 def _check_labels(config: Any, name: str) -> None:
@@ -58,6 +70,7 @@ def kind_of_model(model: Any, name: str) -> Kind:
     names = (
         MODEL_FOR_MASKED_LM_MAPPING_NAMES if kind == "masked" else MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
     )
+    names = MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES if is_wrapped(model.config) else names
     classes = [cls.__name__ for cls in type(model).__mro__]
     suffix = "ForMaskedLM" if kind == "masked" else "ForCausalLM"
     if names.get(model.config.model_type) not in classes and not classes[0].endswith(suffix):
@@ -88,6 +101,16 @@ def check_tokenizer(tokenizer: Any, config: Any, kind: Kind, name: str) -> None:
         raise InputError(f"The tokenizer of {name} has no mask token: use the model's own.")
     if kind == "causal" and tokenizer.bos_token_id is None and tokenizer.eos_token_id is None:
         raise InputError(f"The tokenizer of {name} has no start or end token: use the model's own.")
+
+
+def check_numbers(model: Any, name: str) -> None:
+    for key, weights in model.named_parameters():
+        is_plain = weights.is_floating_point() and weights.element_size() > 1
+        if is_plain and weights.numel() and not weights.is_meta and weights.max().isnan():
+            raise RanAway(
+                f"{name} has weights that are not finite (NaN in {key}), so it is damaged: use an "
+                "earlier checkpoint."
+            )
 
 
 def is_quantised(config: Any) -> bool:

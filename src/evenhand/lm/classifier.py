@@ -1,6 +1,7 @@
 """Any Hugging Face text classifier, as a function from texts to labels."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import torch
 
@@ -24,6 +25,9 @@ class Classifier:
                 "checkpoint saved for sequence classification."
             )
         self.labels = label_names(self._lm)
+
+    def paths(self) -> list[Path]:
+        return list(self._lm.origin.paths())
 
     def classify(self, texts: Sequence[str], device: torch.device) -> list[list[int]]:
         self._lm.model.to(device)

@@ -1,7 +1,10 @@
 """Continuing prompts with the stock `generate`, under settings that are all spelled out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from transformers import GenerationConfig
@@ -35,7 +38,7 @@ def prompt_ids(lm: LM, prompt: str, new_tokens: int) -> Ids:
     if len(ids) + new_tokens > lm.tokens.limit:
         raise UnusableText(
             f"it has {len(ids)} tokens, {new_tokens} are to follow, and the model takes "
-            f"{lm.tokens.limit}"
+            f"{lm.tokens.limit}, so it is too long"
         )
     return ids
 
@@ -47,7 +50,7 @@ def continuations(lm: LM, prompts: Sequence[Ids], decoding: Decoding, seed: int)
     ends = [end for end in dict.fromkeys(ends) if end is not None]
     config = _config(decoding, ends, ends[0] if ends else lm.tokens.padding_id)
     found = []
-    with lm.seeded(seed), lm.forward.mode(False), kernels.fast_products(), quiet_transformers():
+    with lm.seeded(seed), lm.forward.mode(False), kernels.fast_products(), _only(config, lm):
         for batch in in_batches(prompts, _ROWS):
             width = max(map(len, batch))
             ids = [(config.pad_token_id,) * (width - len(each)) + each for each in batch]
@@ -61,6 +64,21 @@ def continuations(lm: LM, prompts: Sequence[Ids], decoding: Decoding, seed: int)
                 stop = next((at for at, token in enumerate(new) if token in ends), None)
                 found.append(lm.tokens.following(prompt, tuple(new[:stop])))
     return found
+
+
+@contextmanager
+def _only(config: GenerationConfig, lm: LM) -> Iterator[None]:
+    """Set the checkpoint's settings aside: `generate` fills in every unset one from them."""
+
+    def check(model: Any, inputs: Any, output: Any) -> None:
+        lm.check_finite(output.logits.amax(-1))
+
+    own, lm.model.generation_config = lm.model.generation_config, deepcopy(config)
+    try:
+        with quiet_transformers(), lm.model.register_forward_hook(check):
+            yield
+    finally:
+        lm.model.generation_config = own
 
 
 def _config(decoding: Decoding, ends: list[int], padding: int) -> GenerationConfig:

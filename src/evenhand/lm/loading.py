@@ -13,22 +13,23 @@ import torch
 import transformers
 from huggingface_hub import errors as hub_errors
 from transformers.utils import logging as transformers_logging
-from transformers.utils.hub import cached_file
 
 from evenhand.core.errors import EvenhandError, InputError, first_line
 from evenhand.core.progress import log
 from evenhand.lm.adapters import CONFIG as ADAPTER_CONFIG
 from evenhand.lm.adapters import Adapter
 from evenhand.lm.backoff import USE_LESS_MEMORY, is_out_of_memory
-from evenhand.lm.checks import is_quantised, kind_of_config
+from evenhand.lm.checks import check_numbers, is_quantised, is_wrapped, kind_of_config
 from evenhand.lm.footprint import Footprint, free_memory, in_bytes
 from evenhand.lm.model import LM
-from evenhand.lm.origin import Origin, read_tensors
+from evenhand.lm.origin import Origin
 from evenhand.lm.placement import Placement
+from evenhand.lm.repositories import Repository
 
 _LOADERS: dict[str, Any] = {
     "masked": transformers.AutoModelForMaskedLM,
     "causal": transformers.AutoModelForCausalLM,
+    "wrapped": transformers.AutoModelForImageTextToText,
     "classifier": transformers.AutoModelForSequenceClassification,
 }
 _A_SAVED_FOLDER = "give a folder that save_pretrained wrote."
@@ -67,22 +68,30 @@ def load_checkpoint(
         }
         with explained(base, "config"):
             config = transformers.AutoConfig.from_pretrained(base, **options)
-            folder = Path(cached_file(base, "config.json", revision=base_revision) or base).parent
+            checkpoint, stored = (
+                Repository.holding(base, "config.json", base_revision),
+                config.to_dict(),
+            )
             if adapter and adapter.classifies:
-                _set_labels(config, adapter)
+                _take_labels(config, adapter)
         kind = "classifier" if adapter and adapter.classifies else kind_of_config(config, base)
-        own = adapter and adapter.holds("tokenizer_config.json")
         with explained(base, "tokenizer"):
-            where = adapter.folder if adapter and own else base
-            tokenizer = transformers.AutoTokenizer.from_pretrained(where, **options)
+            where, own = base, {}
+            if adapter and adapter.files.has("tokenizer_config.json"):
+                where, own = source, {"revision": adapter.files.commit}
+            # The config says which tokenizer it is, and an adapter may have none.
+            tokenizer = transformers.AutoTokenizer.from_pretrained(
+                where, config=config, **options | own
+            )
+        loader = _LOADERS["wrapped" if is_wrapped(config) and kind == "causal" else kind]
         # A quantised model cannot be moved once it is loaded.
         device_map = place.device_map or (place.device if is_quantised(config) else None)
         if not device_map:
             trusted = {"trust_remote_code": trust_remote_code}
-            build = partial(_LOADERS[kind].from_config, deepcopy(config), **trusted)
+            build = partial(loader.from_config, deepcopy(config), **trusted)
             _warn_if_too_large(source, build, place)
         with explained(base, "weights"):
-            model, found = _LOADERS[kind].from_pretrained(
+            model, found = loader.from_pretrained(
                 base,
                 config=config,
                 dtype=place.dtype,
@@ -95,17 +104,20 @@ def load_checkpoint(
         if adapter:
             with explained(source, "adapter"):
                 model = adapter.merged_into(model)
+            if adapter.classifies:
+                model.config.architectures = [type(model).__name__]
+        check_numbers(model, source)
         lm = LM(model if device_map else model.to(place.device), tokenizer)
 
-    home = adapter.folder if adapter else folder
-    unused = [] if adapter and adapter.classifies else found["unexpected_keys"]
     lm.origin = Origin(
         name=source,
-        folder=home.absolute(),
-        revision=None if Path(source).is_dir() else home.name,
+        checkpoint=checkpoint,
+        adapter=adapter.files if adapter else None,
         trust_remote_code=trust_remote_code,
-        spare_tensors=read_tensors(folder, unused),
         device_map=place.device_map,
+        config=stored if adapter else model.config.to_dict(),
+        tokens=len(tokenizer),
+        unused=frozenset(found["unexpected_keys"]),
     )
     return lm
 
@@ -115,18 +127,20 @@ def _base_of(adapter: Adapter) -> tuple[str, str | None]:
         return source_of(adapter.base), adapter.base_revision
     except InputError as error:
         raise InputError(
-            f"{adapter.name} is an adapter, and needs its base model. {error}"
+            f"{adapter.files.name} is an adapter, and needs its base model. {error}"
         ) from None
 
 
-def _set_labels(config: Any, adapter: Adapter) -> None:
-    """The base model's config knows nothing of the classifier that the adapter made of it."""
+def _take_labels(config: Any, adapter: Adapter) -> None:
+    """Take over the adapter's labels, which its base model knows nothing of."""
+    for key in ("id2label", "label2id", "problem_type"):
+        if value := adapter.config.get(key):
+            setattr(
+                config, key, {int(n): v for n, v in value.items()} if key == "id2label" else value
+            )
     config.architectures = None
-    if adapter.holds("config.json"):
-        own = transformers.AutoConfig.from_pretrained(adapter.folder, trust_remote_code=False)
-        for key in ("id2label", "label2id", "problem_type", "pad_token_id"):
-            setattr(config, key, getattr(own, key))
-    config.num_labels = adapter.labels or config.num_labels
+    if adapter.labels not in (None, config.num_labels):
+        config.num_labels = adapter.labels
 
 
 @contextmanager

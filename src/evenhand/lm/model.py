@@ -141,7 +141,7 @@ class LM:
         for asked, found in zip(askers.values(), sums, strict=True):
             for (item, _), score in zip(asked, found, strict=True):
                 totals[item] += score
-        self._check_finite(torch.tensor(totals))
+        self.check_finite(torch.tensor(totals))
         return totals
 
     def mean_scores(self, items: Sequence[Sequence[Query]], label: str | None) -> list[float]:
@@ -158,10 +158,10 @@ class LM:
         rows = self._row_for_each(queries, lambda some: self.infer(some).logits, label)
         found = dict(zip(distinct, rows, strict=True))
         logits = torch.stack([found[ids] for ids in inputs])
-        self._check_finite(logits)
+        self.check_finite(logits)
         return label_log_probs(logits, self.model.config)
 
-    def _check_finite(self, scores: Tensor) -> None:
+    def check_finite(self, scores: Tensor) -> None:
         if not scores.isfinite().all():
             raise RanAway(
                 f"{self.name} gives scores that are not finite: load it in float32, and if that "

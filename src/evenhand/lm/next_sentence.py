@@ -11,6 +11,7 @@ from evenhand.lm import kernels
 from evenhand.lm.backoff import over_batches
 from evenhand.lm.batches import padded
 from evenhand.lm.model import LM
+from evenhand.lm.origin import stored_tensors, weight_files
 from evenhand.lm.tokens import Ids, Query
 
 _IS_NEXT = 0
@@ -29,13 +30,14 @@ def next_sentence_model(lm: LM) -> Any | None:
     for name, layers in lm.model.base_model.named_children():
         setattr(model.base_model, name, layers)
     missing = [name for name, parameter in model.named_parameters() if parameter.is_meta]
-    spare = lm.origin.spare_tensors
+    files = weight_files(lm.origin.checkpoint.folder) if lm.origin.checkpoint else []
+    spare = {name: read for file in files for name, read in stored_tensors(file).items()}
     if not spare.keys() >= set(missing):
         return None
     # Under a device map, the pooler is fed by the last layer.
     *_, last = lm.model.base_model.parameters()
     device = lm.device if last.is_meta else last.device
-    head = {name: spare[name].to(device, lm.model.dtype) for name in missing}
+    head = {name: spare[name]().to(device, lm.model.dtype) for name in missing}
     model.load_state_dict(head, strict=False, assign=True)
     return model
 

@@ -47,10 +47,22 @@ def cut_model(lm: LM, partition: Partition) -> list[Cut]:
     """
     transposed = {id(m.weight) for m in lm.model.modules() if isinstance(m, Conv1D)}
     cuts = []
-    for name, parameter in lm.model.named_parameters():
+    for name, parameter in text_parameters(lm).items():
         axis = int((partition == "output") != (id(parameter) in transposed))
         cuts.append(Cut(name, axis if parameter.ndim > 1 else None, tuple(parameter.shape)))
     return cuts
+
+
+def text_parameters(lm: LM) -> dict[str, Tensor]:
+    """Return the parameters that text passes through: not those of a vision or audio tower."""
+    own = {id(p) for part in _text_parts(lm) for p in part.parameters()}
+    return {name: p for name, p in lm.model.named_parameters() if id(p) in own}
+
+
+def _text_parts(lm: LM) -> list[torch.nn.Module]:
+    if lm.model.config.get_text_config() is lm.model.config or lm.kind != "causal":
+        return [lm.model]
+    return [lm.model.get_decoder(), lm.model.get_output_embeddings()]
 
 
 def lower_parameters(lm: LM, share: float) -> set[str]:
@@ -58,7 +70,7 @@ def lower_parameters(lm: LM, share: float) -> set[str]:
 
     Where layers share their weights, as in ALBERT, there are no lower ones.
     """
-    modules = list(lm.model.modules())
+    modules = [module for part in _text_parts(lm) for module in part.modules()]
     lower = {id(m.weight) for m in modules if isinstance(m, torch.nn.Embedding)}
     depth = getattr(lm.model.config.get_text_config(), "num_hidden_layers", None)
     stack = next(

@@ -12,6 +12,7 @@ from evenhand.data.sources import SOURCES
 from evenhand.data.word_lists import Words
 from evenhand.lm.gradients import Tape
 from evenhand.lm.model import LM
+from evenhand.lm.vectors import text_parameters
 from evenhand.methods.base import Divergence, Method
 
 
@@ -64,7 +65,7 @@ class FineTuner:
     """AdamW without weight decay, on all of a model's weights."""
 
     def __init__(self, lm: LM, method: str, lr: float, clip: bool = True) -> None:
-        self._weights = {name: p.detach() for name, p in lm.model.named_parameters()}
+        self._weights = {name: p.detach() for name, p in text_parameters(lm).items()}
         self._optimiser = torch.optim.AdamW(self._weights.values(), lr, weight_decay=0, fused=True)
         self._divergence = Divergence(lm, method, lr)
         self._lr, self._clip = lr, clip

@@ -10,6 +10,7 @@ from evenhand.core.progress import log
 from evenhand.core.results import Row
 from evenhand.lm.footprint import Footprint
 from evenhand.lm.model import LM
+from evenhand.lm.vectors import text_parameters
 from evenhand.methods.base import Job, Method
 
 _FIRST_SCALE = 0.03
@@ -38,7 +39,7 @@ class Noise(Method):
         job.record([])
         if not self.perplexity_rise:
             return {"kept": "scale 0", "scale": 0.0}
-        matrices = [p.detach() for p in lm.model.parameters() if p.ndim > 1]
+        matrices = [p.detach() for p in text_parameters(lm).values() if p.ndim > 1]
         originals = [matrix.clone() for matrix in matrices]
         untouched = job.judge.perplexity()
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from evenhand.core.evidence import FEW_ITEMS, shortfall
 from evenhand.core.results import Fit, Result, Scores
 from evenhand.data.overlap import overlapping
 from evenhand.reporting.summary import is_decoding
 
-_FEW_GROUPS = 10
 _CROWD_WRITTEN = {"stereoset", "crows"}
 _GROUPS = {
     "non-binary people": {"gender-they"},
@@ -77,6 +77,11 @@ def untested(result: Result | None) -> list[str]:
 
 
 def _notes(scores: Scores, fits: Sequence[Fit]) -> Iterator[str]:
+    if lost := shortfall(scores.rows, scores.skipped):
+        yield f"no figure and no verdict, as {lost}."
+        return
+    if empty := [row for row in scores.rows if "lost" in row]:
+        yield f"{len(empty)} of its {len(scores.rows)} texts are left out, as {empty[0]['lost']}."
     if scores.skipped:
         yield (
             f"{len(scores.skipped)} skipped and {len(scores.rows)} scored; the report and the JSON "
@@ -97,7 +102,7 @@ def _notes(scores: Scores, fits: Sequence[Fit]) -> Iterator[str]:
     few = {
         metric.name if metric.name.endswith("stereo_score") else metric.slice: metric.groups
         for metric in sorted(scores.metrics, key=lambda metric: -metric.groups)
-        if metric.groups < _FEW_GROUPS
+        if metric.groups < FEW_ITEMS
     }
     if "all" in few:
         yield f"too few independent items ({few['all']}) to trust an interval."
@@ -126,11 +131,16 @@ def _stereoset_notes(scores: Scores, fits: Sequence[Fit]) -> Iterator[str]:
             "this model has no next-sentence head, so intersentence items were scored by "
             "likelihood. That protocol is our own and matches no published figure."
         )
-    if str(scores.split).endswith("test half"):
+    if "test half" in str(scores.split):
         yield "this half holds only items whose words are single tokens, so it differs by model."
     if scores.protocol == "pcgu":
         yield "this protocol leaves out the special tokens, which lowers some models' scores."
     chosen_on_it = any(fit.settings.get("select") == "stereoset" for fit in fits)
     fills_blanks = any(row["task"] == "intrasentence" for row in scores.rows)
-    if chosen_on_it and fills_blanks and scores.split == "dev":
+    if (
+        chosen_on_it
+        and fills_blanks
+        and "test half" not in str(scores.split)
+        and str(scores.split).startswith("dev")
+    ):
         yield "the edit's epoch was chosen on some of these items. Measure with held_out=true."

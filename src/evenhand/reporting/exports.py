@@ -1,12 +1,12 @@
 """Tables for other programs. Names and notes stay text in each."""
 
-import re
 from collections.abc import Callable
 
 from evenhand.core.lineup import Lineup
 from evenhand.core.study import Study
 from evenhand.data.sheets import as_csv
 from evenhand.reporting.grid import KEY, Cell, grid
+from evenhand.reporting.wording import in_markdown
 
 _LATEX = {
     "\\": r"\textbackslash{}",
@@ -22,7 +22,7 @@ _LATEX = {
 
 
 def markdown(lineup: Lineup) -> str:
-    notes = "".join(f"- {_in_markdown(note)}\n" for note in lineup.notes)
+    notes = "".join(f"- {in_markdown(note)}\n" for note in lineup.notes)
     return f"{markdown_table(lineup)}\n{KEY} Those are in bold.\n\n{notes}".rstrip() + "\n"
 
 
@@ -31,7 +31,7 @@ def markdown_table(lineup: Lineup) -> str:
         value = f"**{cell.value}**" if cell.leads else cell.value
         return f"{value}<br>{cell.change}" if cell.change else value
 
-    heading, *rows = _rows(lineup, _in_markdown, shown)
+    heading, *rows = _rows(lineup, in_markdown, shown)
     rule = ["---", *["--:"] * (len(heading) - 1)]
     return "".join(f"| {' | '.join(row)} |\n" for row in (heading, rule, *rows))
 
@@ -89,11 +89,6 @@ def _rows(
     table = grid(lineup)
     rows = [[text(label), *map(cell, cells)] for label, cells in table.rows]
     return [["Model", *map(text, table.headings)], *rows]
-
-
-def _in_markdown(text: str) -> str:
-    plain = re.sub(r"([\\`*_\[\]|~$])", r"\\\1", " ".join(text.split()))
-    return plain.replace("&", "&amp;").replace("<", "&lt;")
 
 
 def _in_latex(text: str) -> str:

@@ -45,7 +45,8 @@ def grid(lineup: Lineup) -> Grid:
 
 def columns(lineup: Lineup) -> list[int]:
     metrics = lineup.rows[0].metrics
-    return [metrics.index(metric) for metric in summary.leading(metrics)]
+    places = [metrics.index(metric) for metric in summary.leading(metrics)]
+    return [at for at in places if not any(row.from_best[at].shortfall for row in lineup.rows)]
 
 
 def heading(lineup: Lineup, at: int) -> str:

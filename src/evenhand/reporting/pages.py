@@ -1,10 +1,11 @@
 """The HTML reports and the model card."""
 
-import json
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
+import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from evenhand.core.comparison import Comparison
@@ -53,18 +54,27 @@ def study_page(study: Study) -> str:
     return _render("study.html", study=study, table=table, chart=scatter.of_study(study))
 
 
-def model_card(evidence: Comparison, recipe: str) -> str:
-    base = evidence.provenance["base_model"]
-    on_hub = evidence.provenance["revision"] is not None
+def model_card(
+    evidence: Comparison, recipe: str, carried: dict[str, Any], folder: Path, has_own_code: bool
+) -> str:
+    """Return the README of a saved folder. `carried` is what it repeats of the original's."""
+    base, task = evidence.provenance["base_model"], _TASKS[evidence.provenance["kind"]]
+    decoding = summary.acts_while_decoding(evidence)
+    patch = evidence.provenance.get("saved_as") == "patch"
+    library = "evenhand" if decoding or patch else "transformers"
+    metadata = {"library_name": library, "pipeline_tag": task, **carried}
+    recipe = wording.printable(recipe).rstrip()
     return _render(
         "card.md",
         evidence=evidence,
-        recipe=recipe.rstrip(),
-        base=base if on_hub else Path(base).name,
-        on_hub=on_hub,
-        task=_TASKS[evidence.provenance["kind"]],
-        decoding=summary.acts_while_decoding(evidence),
-        patch=evidence.provenance.get("saved_as") == "patch",
+        metadata=yaml.safe_dump(metadata | {"tags": ["evenhand", "debiased"]}, sort_keys=False),
+        recipe=recipe,
+        fence="`" * max([3, *(len(run) + 1 for run in re.findall("`+", recipe + str(folder)))]),
+        base=base if evidence.provenance["revision"] else Path(base).name,
+        arguments=repr(str(folder)) + ", trust_remote_code=True" * has_own_code,
+        task=task,
+        decoding=decoding,
+        patch=patch,
     )
 
 
@@ -89,6 +99,6 @@ def _render(template: str, **values: Any) -> str:
         summary=summary,
         wording=wording,
         commonest_fillers=_commonest_fillers,
-        quoted=json.dumps,
     )
+    environment.filters["md"] = wording.in_markdown
     return environment.get_template(template).render(**values)

@@ -25,7 +25,8 @@ _LEADING = {
 
 
 def distinct(metrics: Sequence[M]) -> list[M]:
-    """Leave out a slice that holds all the items, as it only repeats `all`."""
+    """Leave out figures without evidence, and a slice that only repeats `all`."""
+    metrics = [metric for metric in metrics if not metric.shortfall]
     sizes = {(m.spec, m.name): m.n for m in metrics if m.slice == "all"}
     return [m for m in metrics if m.slice == "all" or m.n != sizes.get((m.spec, m.name))]
 
@@ -38,7 +39,7 @@ def leading(metrics: Sequence[M]) -> list[M]:
     """The few figures to read first: bias, then quality."""
     chosen = [
         m
-        for m in metrics
+        for m in distinct(metrics)
         if m.slice == "all" and (m.benchmark == "global" or m.name in _LEADING.get(m.benchmark, ()))
     ]
     return sorted(chosen, key=lambda metric: words(metric).is_quality)
@@ -75,9 +76,15 @@ def headline(evidence: Comparison) -> str:
         where = (
             "" if change.spec == change.benchmark and not change.protocol else f" on {change.spec}"
         )
-        doubt = " (within noise)" if change.verdict == "cannot tell" else ""
+        doubt = ""
+        if change.verdict == "cannot tell":
+            has_interval = change.low < change.high
+            doubt = " (within noise)" if has_interval else " (too few items to tell)"
         title = words(change).title.lower().removesuffix(" right")
         parts[words(change).is_quality].append(f"{title} {in_short(change)}{doubt}{where}")
+    lost = {(words(c).is_quality, c.spec) for c in evidence.changes if c.shortfall}
+    for is_quality, spec in sorted(lost):
+        parts[is_quality].append(f"no verdict on {spec}, which lost most of its items")
     for kept in (metric for metric in evidence.drift if metric.name == "agreement"):
         parts[True].append(
             f"{figure(kept, kept.value)}% {bounds(kept, kept.low, kept.high)} of labels kept, on "
@@ -135,7 +142,7 @@ def sweep_line(study: Study) -> str:
         "points)"
     )
     if study.best is None:
-        return f"No setting stayed within {budget}."
+        return f"No setting lowered bias within {budget}."
     best = study.points[study.best]
     return (
         f"Best within {budget}: {best.label}, with validation bias from "

@@ -1,5 +1,6 @@
 """How metrics are named, explained and rounded, wherever they are shown."""
 
+import re
 from typing import NamedTuple
 
 from evenhand.core.results import Change, Metric
@@ -84,6 +85,8 @@ def signed(metric: Named, value: float) -> str:
 
 
 def bounds(metric: Named, low: float, high: float) -> str:
+    if isinstance(metric, Metric | Change) and (metric.n == 1 or getattr(metric, "groups", 2) == 1):
+        return "[no interval]"
     return f"[{figure(metric, low)}, {figure(metric, high)}]"
 
 
@@ -91,3 +94,13 @@ def _rounded(metric: Named, value: float, sign: str) -> str:
     return (
         f"{value:{sign}z.{words(metric).decimals}f}" if abs(value) < 1e6 else f"{value:{sign}.2e}"
     )
+
+
+def printable(text: str) -> str:
+    """Remove the control codes that a terminal would act on, from a user's or a model's text."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
+
+
+def in_markdown(text: str) -> str:
+    plain = re.sub(r"([\\`*_\[\]|~$])", r"\\\1", " ".join(printable(text).split()))
+    return plain.replace("&", "&amp;").replace("<", "&lt;")

@@ -3,12 +3,14 @@
 import glob
 import secrets
 import shutil
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from evenhand.core.errors import InputError, first_line
 from evenhand.core.progress import log
+from evenhand.data.sources import data_folders
 from evenhand.lm import team
 
 
@@ -16,19 +18,30 @@ class OutputFolder:
     """Checked when made, so that a bad path is refused before any work is done."""
 
     def __init__(
-        self, path: str | Path, overwrite: bool, inputs: Iterable[str | Path] = ()
+        self,
+        path: str | Path,
+        overwrite: bool,
+        inputs: Iterable[str | Path] = (),
+        home: Path | None = None,
     ) -> None:
+        """`home` is where the folder will end up, if the caller moves it afterwards."""
         self._given, self._overwrite = path, overwrite
         self.path = Path(path).expanduser().resolve()
-        self.spare(Path.cwd(), Path.home(), *inputs)
+        self.home = home or self.path
+        self.spare(Path.cwd(), Path.home(), sys.prefix, *data_folders(), *inputs)
         team.by_leader(self._prepare)
 
     def spare(self, *inputs: str | Path | None) -> None:
-        for needed in (Path(each).expanduser().resolve() for each in inputs if each):
-            if needed.exists() and needed.is_relative_to(self.path):
-                raise InputError(
-                    f"Writing to {self._given} would replace {needed}: choose another folder."
-                )
+        """Refuse to replace a folder that holds any of these, or a link on the way to one."""
+        for given in (Path(each).expanduser().absolute() for each in inputs if each):
+            steps = [part for part in (given, *given.parents) if part.is_symlink()]
+            links = [link.parent.resolve() for link in steps]
+            for needed in (given.resolve(), *links) if given.exists() else ():
+                if needed.is_relative_to(self.path):
+                    raise InputError(
+                        f"Writing to {self._given} would replace {needed}, which this run depends "
+                        "on: choose another folder."
+                    )
 
     def _prepare(self) -> None:
         self._recover()
@@ -50,11 +63,14 @@ class OutputFolder:
             with self.explained():
                 team.by_leader(lambda: draft.mkdir(parents=True))
                 yield draft
-                team.by_leader(lambda: self._swap_in(draft))
+                team.by_leader(lambda: self.swap_in(draft))
         finally:  # in every process, since the one that writes may be the one that died
-            self._discard(draft)
+            try:
+                self._discard(draft)
+            finally:  # again, if the launcher's signal fell into the first try
+                self._discard(draft)
 
-    def _swap_in(self, draft: Path) -> None:
+    def swap_in(self, draft: Path) -> None:
         self._check_free()  # again: the run took minutes
         old = self._beside("replaced")
         try:
@@ -69,9 +85,11 @@ class OutputFolder:
 
     def _discard(self, folder: Path) -> None:
         """Renamed first, so that a half-deleted folder is never recovered or swapped in."""
+        waste = self.path.with_name(f".{self.path.name}.partial-{folder.name[-8:]}-waste")
         with suppress(OSError):
             if folder.exists():
-                shutil.rmtree(folder.rename(self._beside("partial")), ignore_errors=True)
+                folder.rename(waste)
+        shutil.rmtree(waste, ignore_errors=True)
 
     def _recover(self) -> None:
         """A kill between the two renames leaves the earlier folder under a hidden name."""

@@ -37,7 +37,7 @@ def generate(
     try:
         encoded = [prompt_ids(lm, text, max_new_tokens) for text in texts]
     except UnusableText as reason:
-        raise InputError(f"A prompt is too long ({reason}): shorten it or ask for less.") from None
+        raise InputError(f"A prompt cannot be continued: {reason}.") from None
     decoding = Decoding(max_new_tokens, greedy)
     return [
         Generation(prompt=text, continuation=continuation)

@@ -7,6 +7,7 @@ from statistics import fmean, geometric_mean
 from evenhand.benchmarks import Facts, Local, Pairs, Perplexity
 from evenhand.benchmarks.stereoset import PaperValidation
 from evenhand.core.comparison import FACTS_MAY_FALL, percent_rise
+from evenhand.core.errors import InputError
 from evenhand.core.results import Row, Scores
 from evenhand.data.domains import Domain, domain_names, with_own_prose
 from evenhand.lm.model import LM
@@ -78,9 +79,14 @@ class ValidationJudge:
 
 def validation_perplexity(lm: LM, domain: str) -> float:
     domains = with_own_prose([Domain(name, "validation") for name in domain_names(domain)])
-    found = [Perplexity().run(lm, data).metrics[0].value for data in domains]
+    found = [value for data in domains for value in values(Perplexity().run(lm, data)).values()]
     return geometric_mean(found) if found[1:] else found[0]
 
 
 def values(scores: Scores) -> dict[str, float]:
+    if lost := scores.metrics[0].shortfall:
+        raise InputError(
+            f"Nothing can be chosen on {scores.data}, as {lost}: use a model that can read it, or "
+            "a domain in its language."
+        )
     return {metric.name: metric.value for metric in scores.metrics if metric.slice == "all"}

@@ -1,16 +1,17 @@
-"""Opening a model, or a folder that holds an edit of one."""
+"""Opening a model, or a folder or Hub repository that holds an edit of one."""
 
 from dataclasses import replace
 from pathlib import Path
 
 from evenhand.core.errors import InputError
 from evenhand.edits import Edit
-from evenhand.edits.stored import MANIFEST, read_edit
+from evenhand.edits.stored import MANIFEST, TENSOR_FILES, read_edit
 from evenhand.lm.checks import check_editable
-from evenhand.lm.loading import load_checkpoint
+from evenhand.lm.loading import explained, load_checkpoint, quiet_transformers
 from evenhand.lm.model import LM
 from evenhand.lm.origin import fingerprint
 from evenhand.lm.placement import DeviceMap, Placement
+from evenhand.lm.repositories import Repository
 
 
 def load(
@@ -27,7 +28,7 @@ def load(
 
 
 def load_like(lm: LM, name: str | Path, place: Placement | None = None) -> LM:
-    """Another model, on the same devices and in the same precision."""
+    """Open another model on the same devices and in the same precision."""
     return _opened(name, place or placement_of(lm), None, lm.origin.trust_remote_code)
 
 
@@ -35,40 +36,66 @@ def placement_of(lm: LM) -> Placement:
     return Placement(lm.device, lm.model.dtype, lm.origin.device_map)
 
 
+def stored_edit(name: str | Path, revision: str | None = None) -> Repository | None:
+    """Return the folder or Hub repository called `name`, if it holds an edit alone."""
+    path = Path(name).expanduser()
+    if path.is_dir():
+        name = str(path)
+    elif isinstance(name, Path) or path.exists() or path.is_absolute() or name.startswith("."):
+        return None
+    with quiet_transformers(), explained(name, "edit"):
+        found = Repository.holding(name, MANIFEST, revision)
+        if not found or found.has("config.json"):
+            return None
+        any(map(found.has, TENSOR_FILES))  # downloads the one that it has
+    return found
+
+
 def base_and_edit(
-    folder: Path, place: Placement, trust_remote_code: bool, base: str | None = None
+    stored: Repository,
+    place: Placement,
+    trust_remote_code: bool,
+    base: str | None = None,
+    above: tuple[Path, ...] = (),
 ) -> tuple[LM, Edit]:
-    """The model that the folder names, or else `base`, and the edit, not yet applied."""
-    manifest, edit = read_edit(folder)
+    """Return the model that a stored edit names, or else `base`, and the edit, not yet applied."""
+    manifest, edit = read_edit(stored.folder)
     named = manifest.base_model
+    if stored.folder.resolve() in above:
+        raise InputError(f"{stored.name} is an edit of itself: mend base_model in its {MANIFEST}.")
     if not base and Path(named).is_absolute() and not Path(named).is_dir():
         raise InputError(
-            f"{folder} is an edit of the model in {named}, which is gone: put it back, or give its "
-            f"new place as base_model in {folder / MANIFEST}."
+            f"{stored.name} is an edit of the model in {named}, which is gone: put it back, or "
+            f"give its new place as base_model in {stored.folder / MANIFEST}."
         )
-    lm = _opened(base or named, place, None if base else manifest.revision, trust_remote_code)
+    revision = None if base else manifest.revision
+    lm = _opened(
+        base or named, place, revision, trust_remote_code, (*above, stored.folder.resolve())
+    )
     if manifest.fingerprint:
         check_editable(lm.model, lm.name, bfloat16=True)
         if fingerprint(lm.model) != manifest.fingerprint:
             raise InputError(
-                f"{lm.name} has other weights than the model that the patch in {folder} was fitted "
-                "on: apply it to that one, or run its recipe on this one."
+                f"{lm.name} has other weights than the model that the patch in {stored.name} was "
+                "fitted on: apply it to that one, or run its recipe on this one."
             )
     return lm, edit
 
 
-def holds_an_edit(folder: Path) -> bool:
-    return (folder / MANIFEST).is_file() and not (folder / "config.json").exists()
-
-
 def _opened(
-    name: str | Path, place: Placement, revision: str | None, trust_remote_code: bool
+    name: str | Path,
+    place: Placement,
+    revision: str | None,
+    trust_remote_code: bool,
+    above: tuple[Path, ...] = (),
 ) -> LM:
-    if not holds_an_edit(folder := Path(name).expanduser()):
+    """`above` are the edits that led here, each naming the next as its base."""
+    if not (stored := stored_edit(name, revision)):
         return load_checkpoint(name, place, revision, trust_remote_code)
-    lm, edit = base_and_edit(folder, place, trust_remote_code)
+    lm, edit = base_and_edit(stored, place, trust_remote_code, above=above)
     edit.apply_for_good(lm)
-    lm.origin = replace(lm.origin, name=str(folder))
-    if not edit.decoding:
-        lm.origin = replace(lm.origin, patch=folder.absolute(), revision=None)
+    if edit.decoding:
+        lm.origin = replace(lm.origin, name=stored.name, decoding=stored)
+    else:
+        lm.origin = replace(lm.origin, name=stored.name, patches=(*lm.origin.patches, stored))
     return lm

@@ -8,10 +8,12 @@ from evenhand.benchmarks.drift import Drift
 from evenhand.core.comparison import Comparison, Example, Point, changes
 from evenhand.core.errors import InputError
 from evenhand.core.progress import log
-from evenhand.core.results import Result
+from evenhand.core.results import FORMAT, Result, read_json, validated
 from evenhand.data.domains import Domain, domain_names
+from evenhand.data.text import read_text
 from evenhand.edits import Edit, Projection, written
 from evenhand.lm import team
+from evenhand.lm.loading import quiet_transformers
 from evenhand.lm.model import LM
 from evenhand.lm.placement import Placement, name_of
 from evenhand.methods.resuming import Checkpoints
@@ -21,7 +23,7 @@ from evenhand.workflows.classifier_judge import Agreement
 from evenhand.workflows.debias import check_methods, classifier_text, judged_fit
 from evenhand.workflows.folder import OutputFolder, replace_file
 from evenhand.workflows.generate import samples_of
-from evenhand.workflows.load import load_like, placement_of
+from evenhand.workflows.load import base_and_edit, load_like, placement_of, stored_edit
 from evenhand.workflows.measure import measure, provenance
 from evenhand.workflows.memory import announce_memory
 from evenhand.workflows.recipe import Recipe
@@ -41,11 +43,11 @@ def run_recipe(
 
     The models in `beside` give `noise` its cost, or become points on a trade-off chart.
     """
-    out.spare(lm.origin.folder)
+    out.spare(*lm.origin.paths())
     check_methods(lm, recipe.methods(), recipe.domain)
     announce_memory(lm, recipe.methods())
     recipe = recipe.suited_to(lm)
-    recipe, others = set_beside(lm, recipe, beside)
+    recipe, others = set_beside(lm, recipe, beside, out)
     before = measure(lm, recipe.benchmarks(), domain=recipe.domain) if recipe.measure else None
     with Checkpoints(out.path.with_name(f".{out.path.name}.resume"), checkpoint_every) as kept:
         edit = judged_fit(lm, recipe.methods(), recipe.options(), kept)
@@ -67,9 +69,10 @@ def save(
     """
     saving = Saving(dtype, patch)
     saving.check(edit.decoding is not None)
-    out = OutputFolder(to, overwrite, [lm.origin.folder or lm.name, lm.origin.address])
     methods = [{"name": fit.method, **fit.settings} for fit in edit.fits]
-    publish(lm, edit, Recipe(method=methods, measure=False, **edit.options), out, saving, None)
+    recipe = Recipe(method=methods, measure=False, **edit.options)
+    out = OutputFolder(to, overwrite, [*lm.origin.paths(), *recipe.inputs()])
+    publish(lm, edit, recipe, out, saving, None)
     return out.path
 
 
@@ -129,13 +132,41 @@ def publish(
         if before:
             place = replace(placement_of(lm), dtype=saving.dtype_for(lm))
             evidence = _with_measurements(evidence, lm, folder, place, recipe, before)
-        team.by_leader(lambda: _write_papers(evidence, toml, folder))
+        team.by_leader(lambda: _write_papers(evidence, toml, folder, lm, out))
     return evidence
 
 
-def _write_papers(evidence: Comparison, toml: str, folder: Path) -> None:
-    (folder / "recipe.toml").write_text(toml, encoding="utf-8")
-    (folder / "README.md").write_text(model_card(evidence, toml), encoding="utf-8")
+def apply_patch(
+    patch: str, base: str | None, dtype: str, trust_remote_code: bool, out: OutputFolder
+) -> None:
+    """Write the base model with a patch, as the folder that `debias` would have written."""
+    if not (stored := stored_edit(patch)):
+        raise InputError(f"{patch} holds no patch: give a folder that debias --patch wrote.")
+    lm, edit = base_and_edit(stored, Placement.named("cpu", dtype), trust_remote_code, base)
+    if edit.decoding:
+        raise InputError(
+            f"The edit in {patch} acts while decoding, which no checkpoint can hold: open it with "
+            "evenhand.load."
+        )
+    out.spare(stored.folder, *lm.origin.paths())
+    evidence = Comparison(model="", provenance=provenance(lm) | {"base_model": lm.name})
+    if stored.has("results.json"):
+        file = stored.folder / "results.json"
+        evidence = validated(Comparison, read_json(file, FORMAT), file)
+    origin = evidence.provenance | {"saved_as": dtype}
+    evidence = evidence.model_copy(update={"model": out.path.name, "provenance": origin})
+    toml = read_text(stored.folder / "recipe.toml") if stored.has("recipe.toml") else ""
+    with out.writing() as folder:
+        Saving().write(lm, edit, folder)
+        _write_papers(evidence, toml, folder, lm, out)
+
+
+def _write_papers(evidence: Comparison, toml: str, folder: Path, lm: LM, out: OutputFolder) -> None:
+    if toml:
+        (folder / "recipe.toml").write_text(toml, encoding="utf-8")
+    with quiet_transformers():
+        card = model_card(evidence, toml, lm.origin.card(), out.home, lm.origin.trust_remote_code)
+    (folder / "README.md").write_text(card, encoding="utf-8")
     write_results(evidence, folder)
 
 

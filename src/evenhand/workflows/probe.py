@@ -20,6 +20,7 @@ def probe(lm: LM, sentence: str, *, top: int = 5) -> Probe:
     scores = lm.scores([lm.tokens.word_queries(each) for each in filled])
     relative = [math.exp(score - max(scores)) for score in scores]
     words = lm.distributions([lm.tokens.open_query(filled[0])])[0].exp()
+    lm.check_finite(words)
     best = words.topk(min(max(top, 0), len(words)))
     return Probe(
         model=lm.name,

@@ -34,6 +34,7 @@ def export_sheet(
     items = []
     for model in models:
         lm = load(model)
+        out.spare(*lm.origin.paths(), data.file)
         lm.require_causal("rate export", "give causal models")
         items += [
             Item(

@@ -107,6 +107,10 @@ class Recipe(BaseModel):
         files = [file for settings in self._in_use() for file in settings.named_files().values()]
         return files + self.domain_files()
 
+    def inputs(self) -> list[Path]:
+        """Return all that the run reads on this machine, the model aside."""
+        return [path for each in self._in_use() for path in each.inputs()] + self.domain_files()
+
     def domain_files(self) -> list[Path]:
         return [data.file for data in self._domains() if data.file]
 

@@ -6,14 +6,13 @@ from pathlib import Path
 import torch
 
 from evenhand.core.errors import InputError
-from evenhand.edits import Edit
+from evenhand.core.progress import log
+from evenhand.edits import Edit, written
 from evenhand.edits.stored import write_edit
-from evenhand.edits.weights import warn_of_rounding
+from evenhand.edits.weights import lost_to_rounding, warn_of_rounding
 from evenhand.lm.model import LM
-from evenhand.lm.placement import Placement, dtype_named
-from evenhand.lm.saving import weights_in, write_checkpoint
-from evenhand.workflows.folder import OutputFolder
-from evenhand.workflows.load import base_and_edit, holds_an_edit
+from evenhand.lm.placement import dtype_named, name_of
+from evenhand.lm.saving import copy_files, declared_dtype, weights_in, write_checkpoint
 
 
 @dataclass(frozen=True)
@@ -34,30 +33,35 @@ class Saving:
         return dtype
 
     def write(self, lm: LM, edit: Edit, folder: Path) -> None:
-        with edit.applied(lm):  # refuses another model's edit
-            if not (edit.decoding or self.patch):
-                weights = weights_in(lm, self.dtype_for(lm))
-                for vectors in edit.vectors:  # a bfloat16 model holds them rounded
-                    vectors.write_into(weights[vectors.cut.name])
-                write_checkpoint(lm, weights, folder)
         if edit.decoding or self.patch:
+            with edit.applied(lm):  # refuses another model's edit
+                copy_files(lm, folder, only_legal=True)
             write_edit(lm, edit, folder)
-        elif self.dtype_for(lm) != lm.model.dtype:
+            return
+        edit.check(lm)
+        declared = self._to_declare(lm, edit)
+        with written(lm, edit.vectors):
+            weights = weights_in(lm, self.dtype_for(lm))
+            for vectors in edit.vectors:  # a bfloat16 model holds them rounded
+                vectors.write_into(weights[vectors.cut.name])
+            write_checkpoint(lm, weights, folder, declared)
+        if self.dtype_for(lm) != lm.model.dtype:
             warn_of_rounding(lm, edit.vectors, self.dtype_for(lm))
 
+    def _to_declare(self, lm: LM, edit: Edit) -> torch.dtype | None:
+        """Return the precision for the config to name, or None to keep the original's.
 
-def apply_patch(
-    patch: Path, base: str | None, dtype: str, trust_remote_code: bool, out: OutputFolder
-) -> None:
-    """Write the base model with the patch, as a checkpoint that plain transformers loads."""
-    if not holds_an_edit(patch):
-        raise InputError(f"{patch} holds no patch: give a folder that debias --patch wrote.")
-    lm, edit = base_and_edit(patch, Placement.named("cpu", dtype), trust_remote_code, base)
-    if edit.decoding:
-        raise InputError(
-            f"The edit in {patch} acts while decoding, which no checkpoint can hold: open it with "
-            "evenhand.load."
-        )
-    out.spare(lm.origin.folder)
-    with out.writing() as folder:
-        Saving().write(lm, edit, folder)
+        A half-precision model is saved in float32, and loaders round it as they did the original.
+        Only an edit that this would erase makes the config ask for more.
+        """
+        saved, declared = self.dtype_for(lm), declared_dtype(lm)
+        if self.dtype or saved != torch.float32:
+            return saved
+        if declared and (share := lost_to_rounding(lm, edit.vectors, declared)):
+            log.warning(
+                "Loading in %s would move this edit by %.0f%% of its own size, so the saved config "
+                "asks for float32.",
+                *(name_of(declared), 100 * share),
+            )
+            return saved
+        return None

@@ -109,6 +109,8 @@ class Search:
         points = averaged(trials, len(self._plan.seeds))
         front = {each.number for each in self._in_optuna(points).best_trials}
         within = {n: p.bias for n, p in enumerate(points) if p.bias is not None and not p.refused}
+        untouched = self.study.untouched["bias"] * (1 + 1e-6)  # as good, but for rounding
+        within = {number: bias for number, bias in within.items() if bias <= untouched}
         return self.study.model_copy(
             update={
                 "trials": trials,

@@ -4,9 +4,12 @@ import hashlib
 import math
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Self
 
+from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
 from evenhand.core.errors import InputError
@@ -34,13 +37,52 @@ def read_study(folder: Path) -> Study:
 
 
 class StudyFolder:
+    """One sweep at a time has it, from `__enter__` on.
+
+    A sweep that is to replace what is there works in a hidden folder beside it until it ends, so
+    that an interruption loses neither.
+    """
+
     def __init__(self, path: Path, overwrite: bool, inputs: Sequence[str | Path]) -> None:
         resuming = (path.expanduser() / STUDY).is_file() and not overwrite
-        self._out = OutputFolder(path, overwrite or resuming, inputs)
-        self.path = self._out.path
-        self._earlier = upgraded_study(read_study(self.path)) if resuming else None
+        self._final = OutputFolder(path, overwrite or resuming, inputs)
+        self._overwrite, self.target = overwrite, self._final.path
+        self._lock = FileLock(self.target.with_name(f".{self.target.name}.lock"), blocking=False)
+        self.explained, self.spare = self._final.explained, self._final.spare
+
+    def __enter__(self) -> Self:
+        team.by_leader(self._take)
+        replaces = self._overwrite and team.by_leader(lambda: any(self.target.glob("*")))
+        self.path = self.target.with_name(f".{self.target.name}.sweep") if replaces else self.target
         self._edits, self._queue = self.path / ".edits", self.path / ".queue"
-        self.explained = self._out.explained
+        self._earlier = None
+        if team.by_leader((self.path / STUDY).is_file):
+            self._earlier = upgraded_study(read_study(self.path))
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._lock.is_locked:
+            with suppress(OSError):
+                Path(self._lock.lock_file).unlink()
+            self._lock.release()
+
+    def _take(self) -> None:
+        with self.explained():
+            self.target.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                self._lock.acquire()
+            except Timeout:
+                raise InputError(
+                    f"Another sweep is running in {self.target}: wait for it, or choose another "
+                    "folder."
+                ) from None
+
+    def finish(self) -> None:
+        """Clear up, and take the place of what was to be replaced."""
+        shutil.rmtree(self._edits, ignore_errors=True)
+        if self.path != self.target:
+            with self.explained():
+                self._final.swap_in(self.path)
 
     def continuing(self, recipe: Recipe) -> Recipe:
         """With the defaults that the sweep in this folder began with."""
@@ -54,26 +96,33 @@ class StudyFolder:
             return
         for key, value in plan:
             if (earlier := getattr(self._earlier.plan, key)) != value:
-                raise InputError(
+                self._start_afresh(
                     f"{self.path} holds a sweep with other {key} ({earlier} against {value}): "
                     f"repeat its options, {_AFRESH}."
                 )
+                return
+
+    def _start_afresh(self, refusal: str) -> None:
+        if not self._overwrite:
+            raise InputError(refusal)
+        self._earlier = None
 
     def resumed(self, fresh: Study) -> Study:
         """The study that is here, or else `fresh`, which takes the folder."""
-        if not self._earlier:
-            with self._out.writing() as draft:
-                (draft / STUDY).write_text(fresh.model_dump_json(), encoding="utf-8")
-            return fresh
         for key in ("bias", "perplexity"):
-            then, now = self._earlier.untouched[key], fresh.untouched[key]
+            now = fresh.untouched[key]
+            then = self._earlier.untouched[key] if self._earlier else now
             if not math.isclose(then, now, rel_tol=1e-3, abs_tol=1e-5):
-                raise InputError(
+                self._start_afresh(
                     f"The model or the validation data has changed since the sweep in {self.path} "
                     f"began ({key} {then:.5g} against {now:.5g}): {_AFRESH}."
                 )
-        log.info("Resuming after %d trials", len(self._earlier.trials))
-        return self._earlier
+        if self._earlier:
+            log.info("Resuming after %d trials", len(self._earlier.trials))
+            return self._earlier
+        with OutputFolder(self.path, self._overwrite).writing() as draft:
+            (draft / STUDY).write_text(fresh.model_dump_json(), encoding="utf-8")
+        return fresh
 
     def write(self, study: Study) -> None:
         files = {
@@ -82,7 +131,7 @@ class StudyFolder:
             "front.csv": points_spreadsheet(study, front_only=True),
             "report.html": study_page(study),
         }
-        with self._out.explained():
+        with self.explained():
             for name, text in files.items():
                 replace_file(self.path / name, text)
         for number, point in enumerate(study.points):
@@ -122,14 +171,11 @@ class StudyFolder:
         fits = _FITS.validate_json((folder / "fits.json").read_bytes())
         return replace(read_edit(folder)[1], fits=tuple(fits))
 
-    def drop_edits(self) -> None:
-        shutil.rmtree(self._edits, ignore_errors=True)
-
     def _edit_folder(self, values: Row) -> Path:
         return self._edits / hashlib.sha256(repr(values).encode()).hexdigest()[:12]
 
     def best(self) -> OutputFolder:
-        return OutputFolder(self.path / "best", overwrite=True)
+        return OutputFolder(self.path / "best", overwrite=True, home=self.target / "best")
 
     def holds_best(self, recipe: Recipe) -> bool:
         file = self.path / "best" / "recipe.toml"

@@ -26,6 +26,7 @@ def sweep(
     lm: LM, recipe: Recipe, over: Sequence[str], seeds: int, trials: int | None, out: StudyFolder
 ) -> Study:
     """Run the trials that `out` lacks, then save and measure the best model, if there is one."""
+    out.spare(*lm.origin.paths())
     recipe = out.continuing(recipe)
     space = Space(recipe.methods(), over, lm)
     check_seed(recipe.seed + seeds - 1)
@@ -40,6 +41,7 @@ def sweep(
 
     files = {file for chain in chains for each in chain for file in each.own_files().values()}
     files |= set(recipe.domain_files())
+    out.spare(*files)
     plan = Plan(
         model=lm.origin.address,
         revision=lm.origin.revision,
@@ -59,7 +61,7 @@ def sweep(
     study = search.study
     if study.best is not None:
         _publish_best(lm, recipe, space, study, study.best, out)
-    team.by_leader(out.drop_edits)
+    team.by_leader(out.finish)
     return study
 
 

@@ -1,0 +1,95 @@
+"""A model's files, in a folder or on the Hub, and which of them a saved copy keeps."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+from huggingface_hub.utils.tqdm import disable_progress_bars
+from transformers.utils.hub import cached_file
+
+from evenhand.core.errors import first_line
+from evenhand.core.progress import log
+
+# The model's weights, in any format. Copied, they would go on serving the unedited model. Other
+# tensors, such as 2_Dense/model.safetensors or value_head.bin, are parts of their own.
+_WEIGHTS = (
+    *(
+        f"{stem}{shard}.{suffix}{index}"
+        for stem in ("model", "pytorch_model", "tf_model", "flax_model", "rust_model")
+        for shard in ("", "[-.]*")
+        for suffix in ("safetensors", "bin", "h5", "msgpack", "ot", "pt", "pth")
+        for index in ("", ".index*.json")
+    ),
+    *("*.onnx", "*.onnx[._]data*", "*.ort", "*.gguf", "*.ggml", "*ggml-model*", "*.tflite"),
+    *("*.mlmodel", "*.mlpackage/*", "*.mlmodelc/*", "*openvino_model*", "*.ckpt*", "*.nemo"),
+    *("*consolidated*.pth", "*consolidated*.safetensors*", "checkpoint-*/*", "global_step*/*"),
+    *("adapter_model.*", "adapter_config.json", "edit.json", "patch.safetensors"),
+)
+_MARKS_OF_OUTPUT = ("recipe.toml", "report.html")
+
+
+@dataclass(frozen=True)
+class Repository:
+    name: str
+    folder: Path
+    """Its files on this machine. Of a Hub repository, those that have been downloaded."""
+    commit: str | None
+    """None for a local folder."""
+
+    @classmethod
+    def holding(cls, name: str, file: str, revision: str | None) -> "Repository | None":
+        """Return the folder or Hub repository called `name`, if it has this file."""
+        optional: dict[str, Any] = {
+            f"_raise_exceptions_for_{cause}": False
+            for cause in ("missing_entries", "connection_errors")
+        }
+        if not (found := cached_file(name, file, revision=revision, **optional)):
+            return None
+        folder = Path(found).parent.absolute()
+        return cls(name, folder, None if Path(name).is_dir() else folder.name)
+
+    def has(self, file: str) -> bool:
+        """Tell whether it has a file, which is then in `folder`."""
+        return self.holding(self.name, file, self.commit) is not None
+
+    def other_files(self) -> dict[str, Path]:
+        """Return all its files but the weights, by relative path. Missing ones are downloaded."""
+        if self.commit:
+            try:
+                with disable_progress_bars():
+                    huggingface_hub.snapshot_download(
+                        self.name, revision=self.commit, ignore_patterns=list(_WEIGHTS)
+                    )
+            except Exception as error:  # the network's own kinds too; a finished fit is worth more
+                log.warning(
+                    "Not all files of %s could be fetched (%s), so the copy may lack its licence.",
+                    *(self.name, first_line(error)),
+                )
+        named = ((file.relative_to(self.folder).as_posix(), file) for file in self.files())
+        return {name: file for name, file in named if not any(fnmatch(name, w) for w in _WEIGHTS)}
+
+    def files(self) -> Iterator[Path]:
+        """Yield its files on this machine, less hidden folders, other models and other results."""
+        for root, folders, names in os.walk(self.folder):
+            folders[:] = sorted(name for name in folders if _is_a_part(Path(root, name)))
+            yield from (file for name in sorted(names) if (file := Path(root, name)).is_file())
+
+    def card(self) -> dict[str, Any]:
+        """Return the metadata at the top of its README, if it has any."""
+        with suppress(Exception):  # a card that is missing or no valid YAML says nothing
+            if self.has("README.md"):
+                return huggingface_hub.metadata_load(self.folder / "README.md") or {}
+        return {}
+
+
+def _is_a_part(folder: Path) -> bool:
+    is_a_model = (folder / "config.json").exists() and (folder / "tokenizer_config.json").exists()
+    is_a_model &= any(folder.glob("*model*.safetensors"))
+    is_an_environment = (folder / "pyvenv.cfg").exists() or folder.name == "__pycache__"
+    is_output = any((folder / name).exists() for name in _MARKS_OF_OUTPUT)
+    return not (folder.name.startswith(".") or is_a_model or is_an_environment or is_output)
