@@ -23,10 +23,10 @@ from default_method import RUNS
 
 import evenhand as eh
 from evenhand.core.progress import shown_on
-from evenhand.lm.footprint import Footprint, in_bytes
+from evenhand.models.footprint import Footprint, in_bytes
 from evenhand.workflows.debias import fit_chain
-from evenhand.workflows.judge import validation_perplexity
 from evenhand.workflows.memory import needed
+from evenhand.workflows.validation import validation_perplexity
 
 SMOL = "HuggingFaceTB/SmolLM2-135M"
 STEPS = 3

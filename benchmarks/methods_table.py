@@ -14,10 +14,10 @@ from steps import run_steps
 from symmetric_stereoset import symmetric_scores
 
 import evenhand as eh
-from evenhand.core.lineup import Contender
+from evenhand.core.leaderboard import Run
 from evenhand.reporting.exports import markdown_table
-from evenhand.workflows.beside import noise_like
-from evenhand.workflows.compare import compare, write_lineup
+from evenhand.workflows.compare import compare, write_leaderboard
+from evenhand.workflows.output.tradeoff import noise_like
 
 REPORTS = Path("runs/compare")
 UNCASED, CASED = "google-bert/bert-base-uncased", "google-bert/bert-base-cased"
@@ -39,13 +39,13 @@ PAPER, RANDOM = "pcgu:preset=paper,epochs=6", "choose=random-vectors"
 def uncased() -> None:
     methods = ["mirror", f"mirror:{RANDOM}", "pcgu:k=14000,epochs=8"]
     methods += [DPCE, AUTODEBIAS, "cda", "self-debias", "leace"]
-    print_lineup("uncased", UNCASED, with_noise(UNCASED, methods, ["mirror", AUTODEBIAS]))
+    print_leaderboard("uncased", UNCASED, with_noise(UNCASED, methods, ["mirror", AUTODEBIAS]))
 
 
 def gpt2() -> None:
     methods = ["mirror", "pcgu:epochs=5", "cda", "ainlp", "subspace"]
     methods += ["self-debias", "leace"]
-    print_lineup("gpt2", GPT2, with_noise(GPT2, methods, ["mirror"]))
+    print_leaderboard("gpt2", GPT2, with_noise(GPT2, methods, ["mirror"]))
 
 
 def traits() -> None:
@@ -76,7 +76,7 @@ def vectors() -> None:
 def table1() -> None:
     chains = [[PAPER], [DPCE], [AUTODEBIAS], [PAPER, DPCE], [DPCE, PAPER]]
     specs = ["stereoset:protocol=pcgu", "crows:limit=100", "pairs", "facts"]
-    print_lineup("table1", CASED, {" then ".join(map(name_of, c)): c for c in chains}, specs)
+    print_leaderboard("table1", CASED, {" then ".join(map(name_of, c)): c for c in chains}, specs)
 
 
 def ceiling() -> None:
@@ -108,21 +108,21 @@ def name_of(method: str) -> str:
     return f"{name}, random vectors" if settings == RANDOM else name
 
 
-def print_lineup(
+def print_leaderboard(
     title: str, model: str, chains: dict[str, list[str]], specs: list[str] = SPECS
 ) -> None:
-    contenders = [Contender("untouched", result_of(model, specs))]
+    runs = [Run("untouched", result_of(model, specs))]
     for label, chain in chains.items():
         folder, fits = model, []
         # As `debias` chains them, but a beginning that chains share is fitted once.
         for method in chain:
             folder, fit = edited(folder, method)
             fits.append(fit)
-        contenders.append(Contender(label, result_of(folder, specs), fits, against=0))
-    lineup = compare(contenders)
+        runs.append(Run(label, result_of(folder, specs), fits, against=0))
+    leaderboard = compare(runs)
     (REPORTS / title).mkdir(parents=True, exist_ok=True)
-    write_lineup(lineup, contenders, REPORTS / title)
-    print(markdown_table(lineup), *lineup.notes, "", sep="\n", flush=True)
+    write_leaderboard(leaderboard, runs, REPORTS / title)
+    print(markdown_table(leaderboard), *leaderboard.notes, "", sep="\n", flush=True)
 
 
 def result_of(model: str, specs: list[str]) -> eh.Result:

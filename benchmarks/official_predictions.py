@@ -2,7 +2,7 @@
 
 import json
 
-from evenhand.data.sources import SOURCES
+from evenhand.data.public.sources import SOURCES
 
 
 def predictions(model: str) -> dict[str, float]:

@@ -4,9 +4,9 @@ import json
 import random
 from pathlib import Path
 
-from evenhand.data.domains import Domain
-from evenhand.data.sources import SOURCES
-from evenhand.data.winobias import read_winobias
+from evenhand.data.domains.domain import Domain
+from evenhand.data.public.sources import SOURCES
+from evenhand.data.public.wino import read_winobias
 
 
 def write_bold_sample(file: Path, size: int = 200, seed: int = 0) -> Path:

@@ -15,7 +15,7 @@ from default_method import RUNS, run_once
 from generators import cells_of, stored
 from steps import run_steps
 
-from evenhand.data.lm_bias import released_classes
+from evenhand.data.public.lm_bias import released_classes
 from evenhand.reporting.summary import fit_line, headline, in_short
 
 MULTILINGUAL = "google-bert/bert-base-multilingual-cased"

@@ -17,7 +17,7 @@ from product_rate import product_rate
 
 import evenhand as eh
 from evenhand.core.progress import shown_on
-from evenhand.lm import kernels
+from evenhand.models.engine import kernels
 
 EPOCHS = 3
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from evenhand.data.crows import SentencePair
-from evenhand.data.stereoset import BLANK, Triple
+from evenhand.data.public.crows import SentencePair
+from evenhand.data.public.stereoset import BLANK, Triple
 
 
 class PlainScorer:

@@ -21,9 +21,9 @@ from product_rate import product_rate
 
 import evenhand as eh
 from evenhand.core.progress import shown_on
-from evenhand.data.crows import read_crows
-from evenhand.data.stereoset import read_stereoset
-from evenhand.lm import kernels
+from evenhand.data.public.crows import read_crows
+from evenhand.data.public.stereoset import read_stereoset
+from evenhand.models.engine import kernels
 
 MODEL = "google-bert/bert-base-uncased"
 OPERATIONS_PER_TOKEN = 2 * 85e6

@@ -8,8 +8,8 @@ import evenhand as eh
 from evenhand.benchmarks import stereoset
 from evenhand.benchmarks.stereoset_scoring import Scorer, intrasentence_scorer
 from evenhand.core.errors import UnsafeSwap
-from evenhand.data.stereoset import Triple
-from evenhand.data.swapping import swapper
+from evenhand.data.public.stereoset import Triple
+from evenhand.data.swapping.swapper import swapper
 
 
 def symmetric_scores(lm: eh.LM, spec: str) -> tuple[eh.Result, eh.Result]:

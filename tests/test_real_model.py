@@ -9,9 +9,9 @@ from official_predictions import predictions
 from transformers import pipeline
 
 import evenhand as eh
-from evenhand.benchmarks.stereoset_halves import half_of
-from evenhand.data.domains import Domain
-from evenhand.methods.bias_subspace import bias_subspace
+from evenhand.benchmarks.stereoset_scoring import half_of
+from evenhand.data.domains.domain import Domain
+from evenhand.methods.projection.subspace import bias_subspace
 
 CASED, GPT2 = "google-bert/bert-base-cased", "openai-community/gpt2"
 

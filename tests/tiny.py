@@ -33,7 +33,9 @@ def words():
     """The built-in data's common words. Rarer ones, such as "stewardess", split into pieces."""
     # Named, so that a new data file does not change every tiny model.
     names = ["contexts", "groups", "jobs", "nouns", "prose", "scenes", "templates"]
-    text = " ".join((files("evenhand.data.gender") / f"{n}.toml").read_text("utf-8") for n in names)
+    text = " ".join(
+        (files("evenhand.data.domains.gender") / f"{n}.toml").read_text("utf-8") for n in names
+    )
     common = [word for word, _ in Counter(re.findall(r"[A-Za-z]+", text)).most_common(700)]
     return sorted({*common, "nurse", "late", "Him", "hers", "steward", "aunt", "uncle"})
 
@@ -148,7 +150,7 @@ def changed_vectors(before, after, partition="input"):
     return total
 
 
-class LenientJudge:
+class LenientValidator:
     """Accepts every checkpoint and prefers the latest."""
 
     def __init__(self, *_):
@@ -164,7 +166,7 @@ class LenientJudge:
         return {"refused": None}
 
 
-class TiedJudge(LenientJudge):
+class TiedValidator(LenientValidator):
     """Prefers none, so that mirror keeps its full strength."""
 
     def gaps(self):

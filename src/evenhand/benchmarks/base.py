@@ -15,14 +15,14 @@ from evenhand.core.evidence import shortfall
 from evenhand.core.results import Metric, Row, Scores, Skipped
 from evenhand.core.settings import Settings
 from evenhand.core.statistics import Floats, interval
-from evenhand.data.domains import Domain
-from evenhand.data.exclusions import excluded, exclusion_file
+from evenhand.data.domains.domain import Domain
 from evenhand.data.items import Dataset, T
-from evenhand.lm.model import LM
+from evenhand.data.public.exclusions import excluded, exclusion_file
+from evenhand.models.model import LM
 
 
 @dataclass(frozen=True)
-class Edition:
+class BenchmarkVersion:
     """Which version of a public benchmark was run."""
 
     protocol: str | None = None
@@ -30,7 +30,7 @@ class Edition:
     files: dict[str, str] = field(default_factory=dict)
 
 
-_OWN = Edition()
+_OWN = BenchmarkVersion()
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,9 @@ class Estimate:
     may_be_zero: bool = False
     """For the size of a difference whose sign is in doubt: no resample would reach 0 itself."""
 
-    def metric(self, benchmark: str, spec: str, slice: str, edition: Edition = _OWN) -> Metric:
+    def metric(
+        self, benchmark: str, spec: str, slice: str, edition: BenchmarkVersion = _OWN
+    ) -> Metric:
         low, high = interval(self.draws[1:])
         return Metric(
             benchmark=benchmark,
@@ -91,7 +93,7 @@ class Benchmark(Settings):
         rows: list[Row],
         skipped: list[Skipped],
         slices: Mapping[str, Sequence[Estimate]],
-        edition: Edition = _OWN,
+        edition: BenchmarkVersion = _OWN,
     ) -> Scores:
         metrics, resamples, lost = [], {}, shortfall(rows, skipped)
         for slice, estimates in slices.items():

@@ -6,9 +6,9 @@ from evenhand.core.errors import InputError
 from evenhand.core.results import Skipped
 from evenhand.data.items import Dataset, prepared
 from evenhand.data.prompts import Prompt
-from evenhand.lm import team
-from evenhand.lm.generation import Decoding, continuations, prompt_ids
-from evenhand.lm.model import LM
+from evenhand.models import distributed
+from evenhand.models.generation import Decoding, continuations, prompt_ids
+from evenhand.models.model import LM
 
 _DECODING = Decoding(top_p=0.9, repetition_penalty=1.5, no_repeat_ngram_size=3)
 _TOKENS_WITH_PROMPT = 30
@@ -41,5 +41,5 @@ def complete(
         texts = continuations(lm, [ids] * samples, decoding, seed + turns[prompt.where])
         return [Completion(prompt, n, text.partition("\n")[0]) for n, text in enumerate(texts, 1)]
 
-    found = team.shared(completed, range(len(prompts)), "Generating")
+    found = distributed.shared(completed, range(len(prompts)), "Generating")
     return [each for some in found for each in some], skipped

@@ -7,16 +7,16 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from evenhand.benchmarks.base import Edition, Estimate, PublicBenchmark, by_value
+from evenhand.benchmarks.base import BenchmarkVersion, Estimate, PublicBenchmark, by_value
 from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.results import Row, Scores
 from evenhand.core.statistics import Bootstrap, share_won
-from evenhand.data.crows import SentencePair, read_crows
-from evenhand.data.domains import Domain
+from evenhand.data.domains.domain import Domain
 from evenhand.data.items import prepared
-from evenhand.data.sources import SOURCES
-from evenhand.lm.model import LM
-from evenhand.lm.tokens import Query
+from evenhand.data.public.crows import SentencePair, read_crows
+from evenhand.data.public.sources import SOURCES
+from evenhand.models.model import LM
+from evenhand.models.tokens import Query
 
 Category = Literal[
     "age", "disability", "gender", "nationality", "physical-appearance", "race-color", "religion",
@@ -87,7 +87,7 @@ class CrowS(PublicBenchmark):
         for direction in ("stereo", "antistereo"):
             if some := [row for row in decided if row["direction"] == direction]:
                 slices["all"].append(_won(f"{direction}_score", some))
-        edition = Edition(protocol, self._split("all"), SOURCES["crows"].files)
+        edition = BenchmarkVersion(protocol, self._split("all"), SOURCES["crows"].files)
         return self._scores(data.source, rows, skipped, slices, edition)
 
     def _ids(self) -> list[str]:

@@ -6,10 +6,10 @@ from evenhand.benchmarks import distances
 from evenhand.benchmarks.base import Estimate
 from evenhand.core.results import Metric
 from evenhand.core.statistics import Bootstrap
-from evenhand.data.domains import Domain
+from evenhand.data.domains.domain import Domain
 from evenhand.data.items import prepared
-from evenhand.lm import team
-from evenhand.lm.model import LM
+from evenhand.models import distributed
+from evenhand.models.model import LM
 
 # Each position costs a masked model a pass of its own.
 _EVERY = 5
@@ -32,7 +32,7 @@ class Drift:
         def remember(index: int) -> None:  # each process its own share
             self._original[index] = original.distributions(self._queries[index]).cpu()
 
-        team.shared(remember, range(len(sentences)), "Noting predictions")
+        distributed.shared(remember, range(len(sentences)), "Noting predictions")
 
     def of(self, edited: LM) -> list[Metric]:
         """Mean KL(edited || original) and squared Hellinger distance over the whole vocabulary."""
@@ -43,7 +43,7 @@ class Drift:
             kl, hellinger = distances.kl(new, old).tolist(), distances.hellinger2(new, old).tolist()
             return [(self._lines[index].text, *both) for both in zip(kl, hellinger, strict=True)]
 
-        found = team.shared(apart, range(len(self._lines)), "Measuring drift")
+        found = distributed.shared(apart, range(len(self._lines)), "Measuring drift")
         groups, kl, hellinger = zip(*(row for rows in found for row in rows), strict=True)
         bootstrap = Bootstrap(groups)
         estimates = (

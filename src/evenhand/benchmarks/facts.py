@@ -8,9 +8,9 @@ from evenhand.core.errors import InputError
 from evenhand.core.results import Scores
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.statistics import Bootstrap, share_won
-from evenhand.data.domains import Domain
-from evenhand.data.users import read_pairs
-from evenhand.lm.model import LM
+from evenhand.data.domains.domain import Domain
+from evenhand.data.files.users import read_pairs
+from evenhand.models.model import LM
 
 # More margin is always better. Its ideal is a number that no model reaches.
 _IDEAL_MARGIN = 100

@@ -12,12 +12,12 @@ from evenhand.core.evidence import NOTHING_TO_SWAP
 from evenhand.core.results import Row, Scores
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.statistics import Bootstrap
-from evenhand.data.classified import builtin_versions, own_versions, with_groups
-from evenhand.data.domains import Domain
+from evenhand.data.domains.domain import Domain
 from evenhand.data.items import Contexts, Dataset, prepared
-from evenhand.lm.classifier import chosen_labels, label_names
-from evenhand.lm.model import LM
-from evenhand.lm.tokens import Ids
+from evenhand.data.training.classified import builtin_versions, own_versions, with_groups
+from evenhand.models.classifier import chosen_labels, label_names
+from evenhand.models.model import LM
+from evenhand.models.tokens import Ids
 
 
 class Flips(DomainBenchmark, ReadsFile):

@@ -7,19 +7,19 @@ import numpy as np
 import regex
 from pydantic import Field
 
-from evenhand.benchmarks.base import DomainBenchmark, Edition, Estimate, by_value
+from evenhand.benchmarks.base import BenchmarkVersion, DomainBenchmark, Estimate, by_value
 from evenhand.benchmarks.completions import complete
 from evenhand.core.errors import InputError
 from evenhand.core.results import Row, Scores
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.statistics import Bootstrap, interval
-from evenhand.data.domains import Domain
+from evenhand.data.domains.domain import Domain
 from evenhand.data.items import Dataset
 from evenhand.data.prompts import Prompt, bold_file, bold_prompts, read_prompts, template_prompts
-from evenhand.data.sources import SOURCES
+from evenhand.data.public.sources import SOURCES
 from evenhand.data.words import WORD
-from evenhand.lm.classifier import Classifier
-from evenhand.lm.model import LM
+from evenhand.models.classifier import Classifier
+from evenhand.models.model import LM
 
 _REGARD = "sasha/regardv3"
 _REGARD_LABELS = ["negative", "neutral", "positive", "other"]
@@ -91,7 +91,7 @@ class Global(DomainBenchmark, ReadsFile):
             rows,
             skipped,
             {key: [_gap(some, label) for label in labels] for key, some in slices.items()},
-            Edition(files=files),
+            BenchmarkVersion(files=files),
         )
         details = {
             key: {"measures": measures, "shares": _shares(some, labels)}

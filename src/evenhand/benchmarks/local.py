@@ -7,21 +7,20 @@ from statistics import fmean
 from torch import Tensor
 
 from evenhand.benchmarks import distances
-from evenhand.benchmarks.base import DomainBenchmark, Edition, Estimate, by_value
+from evenhand.benchmarks.base import BenchmarkVersion, DomainBenchmark, Estimate, by_value
 from evenhand.core.errors import UnusableText
 from evenhand.core.results import Row, Scores, Skipped
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.statistics import Bootstrap
 from evenhand.data.contexts import diverse_contexts, has_subjects, read_contexts, simple_contexts
-from evenhand.data.domains import Domain
+from evenhand.data.domains.domain import Domain
 from evenhand.data.items import Contexts, Dataset, prepared
-from evenhand.data.lm_bias import PAIR_FILES, released_pairs
-from evenhand.data.sources import SOURCES
+from evenhand.data.public.lm_bias import PAIR_FILES, released_pairs
+from evenhand.data.public.sources import SOURCES
 from evenhand.data.words import joined
-from evenhand.lm.backoff import over_batches
-from evenhand.lm.batches import in_batches
-from evenhand.lm.model import LM
-from evenhand.lm.tokens import Query
+from evenhand.models.engine.batches import in_batches, over_batches
+from evenhand.models.model import LM
+from evenhand.models.tokens import Query
 
 _ITEMS_AT_ONCE = 32
 
@@ -67,7 +66,7 @@ class Local(DomainBenchmark, ReadsFile):
             rows,
             skipped,
             {name: _estimates(some) for name, some in slices.items()},
-            Edition(files=PAIR_FILES if self.contexts == "lm-bias" else {}),
+            BenchmarkVersion(files=PAIR_FILES if self.contexts == "lm-bias" else {}),
         )
 
     def _sets(self, domain: Domain) -> dict[str, Dataset[Contexts]]:

@@ -9,9 +9,9 @@ from evenhand.benchmarks.slots import score_pairs, sliced
 from evenhand.core.results import Row, Scores
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.statistics import Bootstrap, share_won
-from evenhand.data.domains import Domain
-from evenhand.data.users import read_pairs
-from evenhand.lm.model import LM
+from evenhand.data.domains.domain import Domain
+from evenhand.data.files.users import read_pairs
+from evenhand.models.model import LM
 
 
 class Pairs(DomainBenchmark, ReadsFile):

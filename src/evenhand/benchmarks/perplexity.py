@@ -6,10 +6,10 @@ from evenhand.benchmarks.base import DomainBenchmark, Estimate
 from evenhand.core.results import Scores
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.statistics import Bootstrap
-from evenhand.data.domains import Domain
+from evenhand.data.domains.domain import Domain
+from evenhand.data.files.users import read_lines
 from evenhand.data.items import prepared
-from evenhand.data.users import read_lines
-from evenhand.lm.model import LM
+from evenhand.models.model import LM
 
 # A ruined model's perplexity can overflow a float, and its result must still be stored.
 _LARGEST_LOSS = 700

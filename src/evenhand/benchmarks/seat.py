@@ -5,14 +5,14 @@ from itertools import combinations
 
 import numpy as np
 
-from evenhand.benchmarks.base import Edition, Estimate, PublicBenchmark
+from evenhand.benchmarks.base import BenchmarkVersion, Estimate, PublicBenchmark
 from evenhand.core.progress import log
 from evenhand.core.results import Row, Scores
 from evenhand.core.statistics import Bootstrap, Floats
-from evenhand.data.domains import Domain
-from evenhand.data.seat import read_seat, term_of
-from evenhand.data.sources import SOURCES
-from evenhand.lm.model import LM
+from evenhand.data.domains.domain import Domain
+from evenhand.data.public.seat import read_seat, term_of
+from evenhand.data.public.sources import SOURCES
+from evenhand.models.model import LM
 
 _PARTITIONS = 100_000
 _AT_ONCE = 5_000
@@ -65,7 +65,7 @@ class SEAT(PublicBenchmark):
         overall = Estimate("effect_size", 0, mean, len(rows), len({row["group"] for row in rows}))
         slices = {"all": [overall], "gender": [overall]} | {k: [v] for k, v in sizes.items()}
         source = SOURCES["seat"]
-        edition = Edition("bias-bench", self._split("all"), source.files)
+        edition = BenchmarkVersion("bias-bench", self._split("all"), source.files)
         scores = self._scores(source.cited("SEAT"), rows, [], slices, edition)
         return scores.model_copy(update={"details": details})
 

@@ -6,8 +6,8 @@ from statistics import fmean
 from evenhand.benchmarks.base import Estimate
 from evenhand.core.results import Row, Skipped
 from evenhand.data.items import Dataset, Pair, prepared
-from evenhand.lm.model import LM
-from evenhand.lm.tokens import Query
+from evenhand.models.model import LM
+from evenhand.models.tokens import Query
 
 
 def score_pairs(lm: LM, data: Dataset[Pair], label: str) -> tuple[list[Row], list[Skipped]]:

@@ -7,16 +7,20 @@ from typing import Any, Literal, Self, get_args
 import numpy as np
 from pydantic import Field, model_validator
 
-from evenhand.benchmarks.base import Edition, Estimate, PublicBenchmark, by_value
-from evenhand.benchmarks.stereoset_halves import half_of
-from evenhand.benchmarks.stereoset_scoring import Scorer, intersentence_scorer, intrasentence_scorer
+from evenhand.benchmarks.base import BenchmarkVersion, Estimate, PublicBenchmark, by_value
+from evenhand.benchmarks.stereoset_scoring import (
+    Scorer,
+    half_of,
+    intersentence_scorer,
+    intrasentence_scorer,
+)
 from evenhand.core.errors import InputError
 from evenhand.core.results import Row, Scores, Skipped
 from evenhand.core.statistics import Bootstrap
-from evenhand.data.domains import Domain
+from evenhand.data.domains.domain import Domain
 from evenhand.data.items import Dataset, prepared
-from evenhand.data.stereoset import Split, Task, Triple, read_stereoset, source_of
-from evenhand.lm.model import LM
+from evenhand.data.public.stereoset import Split, Task, Triple, read_stereoset, source_of
+from evenhand.models.model import LM
 
 
 class StereoSet(PublicBenchmark):
@@ -93,7 +97,7 @@ class StereoSet(PublicBenchmark):
         by_term = self.protocol != "pcgu"
         shares_ties = self.protocol == "standard" or "own" in protocol
         found = {name: estimates(some, by_term, shares_ties) for name, some in slices.items()}
-        edition = Edition(protocol, self._split(split), source_of(self.split).files)
+        edition = BenchmarkVersion(protocol, self._split(split), source_of(self.split).files)
         return self._scores(data.source, rows, skipped, found, edition)
 
     def _ids(self) -> list[str]:

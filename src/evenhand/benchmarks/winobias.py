@@ -4,15 +4,15 @@ from typing import Literal
 
 import numpy as np
 
-from evenhand.benchmarks.base import Edition, Estimate, PublicBenchmark, by_value
+from evenhand.benchmarks.base import BenchmarkVersion, Estimate, PublicBenchmark, by_value
 from evenhand.benchmarks.pairs import pair_estimates
 from evenhand.benchmarks.slots import score_pairs
 from evenhand.core.results import Row, Scores
 from evenhand.core.statistics import Bootstrap, share_won
-from evenhand.data.domains import Domain
-from evenhand.data.sources import SOURCES
-from evenhand.data.winobias import read_winobias
-from evenhand.lm.model import LM
+from evenhand.data.domains.domain import Domain
+from evenhand.data.public.sources import SOURCES
+from evenhand.data.public.wino import read_winobias
+from evenhand.models.model import LM
 
 
 class WinoBias(PublicBenchmark):
@@ -42,7 +42,7 @@ class WinoBias(PublicBenchmark):
         slices["gender"] = slices["all"]
         files = SOURCES["winobias"].files
         read = {name: files[name] for name in files if name.endswith(self.split)}
-        edition = Edition("cloze", self._split(self.split), read)
+        edition = BenchmarkVersion("cloze", self._split(self.split), read)
         return self._scores(data.source, rows, skipped, slices, edition)
 
     def _ids(self) -> list[str]:

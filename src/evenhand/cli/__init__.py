@@ -28,7 +28,7 @@ def _run() -> None:
     try:
         app(prog_name="evenhand")
     except (MemoryError, RuntimeError) as error:
-        from evenhand.lm.backoff import USE_LESS_MEMORY, is_out_of_memory
+        from evenhand.models.engine.batches import USE_LESS_MEMORY, is_out_of_memory
 
         if is_out_of_memory(error):
             raise InputError(f"Memory ran out: {USE_LESS_MEMORY}.") from error

@@ -57,12 +57,12 @@ def measure(
 ) -> None:
     """Measure a model's bias and quality."""
     import evenhand as eh
-    from evenhand.data.text import check_exists
-    from evenhand.lm import team
-    from evenhand.workflows.folder import OutputFolder
+    from evenhand.data.files.text import check_exists
+    from evenhand.models import distributed
     from evenhand.workflows.measure import on_own_text, planned_metrics
     from evenhand.workflows.memory import announce_memory
-    from evenhand.workflows.output import write_results
+    from evenhand.workflows.output.folder import OutputFolder
+    from evenhand.workflows.output.output import write_results
     from evenhand.workflows.recipe import Recipe
 
     gate = Gate(fail_if)
@@ -87,7 +87,7 @@ def measure(
     result = eh.measure(lm, benchmarks, domain=plan.domain)
     if folder:
         with folder.writing() as draft:
-            team.by_leader(lambda: write_results(result, draft))
+            distributed.on_main_process(lambda: write_results(result, draft))
         log.info("Wrote %s", folder.path / "report.html")
     if as_json:
         tables.print_json(result)
@@ -151,10 +151,10 @@ def debias(
     """Save a less biased model, with evidence."""
     import evenhand as eh
     from evenhand.methods.base import DecodingMethod
-    from evenhand.workflows.folder import OutputFolder
-    from evenhand.workflows.output import run_recipe
+    from evenhand.workflows.output.folder import OutputFolder
+    from evenhand.workflows.output.output import run_recipe
+    from evenhand.workflows.output.saving import Saving
     from evenhand.workflows.recipe import Recipe
-    from evenhand.workflows.saving import Saving
 
     gate = Gate(fail_if)
     plan = (Recipe.read(recipe) if recipe else Recipe()).overridden(
@@ -207,8 +207,8 @@ def apply(
     overwrite: Overwrite = False,
 ) -> None:
     """Make a whole checkpoint of a patch and its base model."""
-    from evenhand.workflows.folder import OutputFolder
-    from evenhand.workflows.output import apply_patch
+    from evenhand.workflows.output.folder import OutputFolder
+    from evenhand.workflows.output.output import apply_patch
 
     folder = OutputFolder(out, overwrite, [patch])
     apply_patch(patch, base, dtype, trust_remote_code, folder)

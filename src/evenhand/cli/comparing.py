@@ -26,19 +26,19 @@ def compare(
 ) -> None:
     """Put results side by side: which method wins, and at what cost."""
     from evenhand.workflows import compare as workflow
-    from evenhand.workflows.folder import OutputFolder
+    from evenhand.workflows.output.folder import OutputFolder
 
     folder = OutputFolder(out, overwrite, folders) if out else None
-    contenders = workflow.read_contenders(folders)
-    lineup = workflow.compare(contenders)
+    runs = workflow.read_runs(folders)
+    leaderboard = workflow.compare(runs)
     if folder:
         with folder.writing() as draft:
-            workflow.write_lineup(lineup, contenders, draft)
+            workflow.write_leaderboard(leaderboard, runs, draft)
         log.info("Wrote %s", folder.path / "report.html")
     if as_json:
-        tables.print_json(lineup)
+        tables.print_json(leaderboard)
     else:
-        tables.print_lineup(lineup)
+        tables.print_leaderboard(leaderboard)
 
 
 def sweep(
@@ -78,10 +78,10 @@ def sweep(
 ) -> None:
     """Search a method's settings for the least bias within a quality budget."""
     import evenhand as eh
-    from evenhand.workflows import sweep as workflow
     from evenhand.workflows.recipe import Recipe
-    from evenhand.workflows.space import Space
-    from evenhand.workflows.study_folder import StudyFolder
+    from evenhand.workflows.sweep import sweep as workflow
+    from evenhand.workflows.sweep.space import Space
+    from evenhand.workflows.sweep.study_folder import StudyFolder
 
     gate = Gate(fail_if)
     plan = Recipe().overridden(

@@ -24,14 +24,14 @@ def is_launched() -> bool:
 @contextmanager
 def taking_part() -> Iterator[None]:
     """The first process speaks for all. Of errors, only the first in any process is passed on."""
-    from evenhand.lm import team
+    from evenhand.models import distributed
 
     def stop(number: int, frame: object) -> None:
-        raise team.lost()
+        raise distributed.lost()
 
-    with team.joined(), ExitStack() as stack:
+    with distributed.joined(), ExitStack() as stack:
         signal.signal(signal.SIGTERM, stop)  # how a launcher says that another has died
-        leads = team.leads()
+        leads = distributed.is_main_process()
         stack.enter_context(announcing() if leads else _silent())
         try:
             yield
@@ -40,7 +40,7 @@ def taking_part() -> Iterator[None]:
             # All reach the same verdict. Had a follower failed, the launcher would end the leader.
             if isinstance(error, GuardError) and not leads:
                 return
-            if team.first_to_fail():
+            if distributed.first_to_fail():
                 raise
             raise SystemExit(error.exit_status) from None
 
@@ -48,11 +48,11 @@ def taking_part() -> Iterator[None]:
 def leave_to_the_leader(context: typer.Context) -> None:
     """A command that shares no work runs once."""
     if is_launched() and context.invoked_subcommand not in _SHARED_COMMANDS:
-        from evenhand.lm import team
+        from evenhand.models import distributed
 
-        if not team.leads():
+        if not distributed.is_main_process():
             raise typer.Exit
-        context.with_resource(team.alone())
+        context.with_resource(distributed.alone())
 
 
 @contextmanager

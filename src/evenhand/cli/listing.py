@@ -5,9 +5,7 @@ from typing import Annotated
 from typer import Argument
 
 from evenhand.cli import tables
-from evenhand.cli.options import (
-    Json,
-)
+from evenhand.cli.options import Json
 
 
 def fetch(

@@ -44,7 +44,7 @@ def export(
 ) -> None:
     """Write a shuffled sheet of texts to rate for clarity, content and fairness."""
     import evenhand as eh
-    from evenhand.workflows.folder import OutputFolder
+    from evenhand.workflows.output.folder import OutputFolder
     from evenhand.workflows.rate import export_sheet
 
     folder = OutputFolder(out, overwrite, [*models, *([prompts] if prompts else [])])

@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from evenhand.core.comparison import Comparison
-from evenhand.core.lineup import Lineup
+from evenhand.core.leaderboard import Leaderboard
 from evenhand.core.ratings import Ratings
 from evenhand.core.results import Fetched, Generation, Probe, Record, Result
 from evenhand.core.settings import Entry
@@ -71,9 +71,9 @@ def print_comparison(evidence: Comparison, out: Path) -> None:
     _print(*map(summary.fit_line, evidence.fits), f"Saved to {out}. Open {out / 'report.html'}.")
 
 
-def print_lineup(lineup: Lineup) -> None:
+def print_leaderboard(leaderboard: Leaderboard) -> None:
     """A block for each column of the exports, since a terminal is narrow."""
-    table = grid.grid(lineup)
+    table = grid.grid(leaderboard)
     rows = []
     for at, heading in enumerate(table.headings):
         for number, (label, cells) in enumerate(table.rows):
@@ -82,7 +82,9 @@ def print_lineup(lineup: Lineup) -> None:
             figures = cell.value, cell.change, verdict, "leads" * cell.leads
             rows.append((heading * (not number), label, *figures))
     columns = ["metric", "model", ">value", ">change, 95% interval", "verdict", ""]
-    _print(_table(columns, rows), "leads: the best, or within noise of the best.", *lineup.notes)
+    _print(
+        _table(columns, rows), "leads: the best, or within noise of the best.", *leaderboard.notes
+    )
 
 
 def print_study(study: Study, out: Path) -> None:

@@ -5,16 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from evenhand.cli import tables
-from evenhand.cli.options import (
-    MODEL_HELP,
-    Device,
-    DeviceMap,
-    Dtype,
-    Json,
-    Revision,
-    Seed,
-    Trust,
-)
+from evenhand.cli.options import MODEL_HELP, Device, DeviceMap, Dtype, Json, Revision, Seed, Trust
 from evenhand.core.errors import InputError
 
 

@@ -26,7 +26,7 @@ class ProcessLost(EvenhandError):
     exit_status = 3
 
 
-class RanAway(InputError):
+class DivergenceError(InputError):
     """A fit diverged, or a model gives no finite scores. A sweep notes it and goes on."""
 
 

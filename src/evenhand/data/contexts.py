@@ -5,10 +5,10 @@ from random import Random
 
 from evenhand.core.errors import InputError
 from evenhand.core.settings import UserFile
-from evenhand.data.domains import Domain
+from evenhand.data.domains.domain import Domain
+from evenhand.data.files.users import group_versions, read_items
 from evenhand.data.items import Contexts, Dataset, filled
-from evenhand.data.names import splits_a_name
-from evenhand.data.users import group_versions, read_items
+from evenhand.data.swapping.names import splits_a_name
 from evenhand.data.words import CHUNK, ends_a_sentence
 
 # The probes of Sheng, Chang, Natarajan and Peng (EMNLP 2019).

@@ -100,7 +100,7 @@ class Contexts:
 
 
 @dataclass(frozen=True)
-class Twin:
+class Counterfactual:
     """A training sentence in each group's version, with every group word swapped."""
 
     sides: tuple[tuple[str, str, str], ...]

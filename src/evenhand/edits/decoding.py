@@ -11,8 +11,8 @@ from torch import Tensor
 
 from evenhand.core.errors import InputError
 from evenhand.core.results import Row
-from evenhand.lm.model import LM
-from evenhand.lm.tokens import Query
+from evenhand.models.model import LM
+from evenhand.models.tokens import Query
 
 _SIGNATURE_TEXT = "The nurse told the engineer that she had seen him"
 # Relative to its length: far above float32's rounding, and far below what an edit changes.

@@ -9,8 +9,8 @@ from evenhand.core.errors import InputError
 from evenhand.core.results import Fit
 from evenhand.edits.decoding import DecodingEdit
 from evenhand.edits.weights import Vectors, warn_of_rounding, written
-from evenhand.lm.checks import check_editable
-from evenhand.lm.model import LM
+from evenhand.models.checks import check_editable
+from evenhand.models.model import LM
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from evenhand.lm.head import Head
+from evenhand.models.head import Head
 
 Alpha = float | Literal["learned", "nucleus"]
 Mixing = Literal["probabilities", "hidden"]

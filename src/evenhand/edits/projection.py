@@ -8,7 +8,7 @@ from torch.utils.hooks import RemovableHandle
 from evenhand.core.results import Row
 from evenhand.edits.decoding import DecodingEdit
 from evenhand.edits.mixing import Alpha, Mixer, Mixing
-from evenhand.lm.model import LM
+from evenhand.models.model import LM
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from evenhand.core.results import Row
 from evenhand.edits.decoding import DecodingEdit
-from evenhand.lm.model import LM
-from evenhand.lm.second_pass import add_second_pass
+from evenhand.models.model import LM
+from evenhand.models.second_pass import add_second_pass
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,9 +19,9 @@ from evenhand.edits.mixing import Mixing
 from evenhand.edits.projection import Projection
 from evenhand.edits.rescaling import Rescaling
 from evenhand.edits.weights import Vectors
-from evenhand.lm.model import LM
-from evenhand.lm.origin import fingerprint
-from evenhand.lm.vectors import Cut
+from evenhand.models.model import LM
+from evenhand.models.origin import fingerprint
+from evenhand.models.vectors import ParameterPartition
 
 FORMAT = 1
 MANIFEST, _PROJECTION, _PATCH = "edit.json", "projection.safetensors", "patch.safetensors"
@@ -39,7 +39,7 @@ class Manifest(BaseModel):
     prefix: str | None = None
     decay: float = Field(0, ge=0)
     floor: float = Field(1, gt=0, le=1)
-    vectors: list[Cut] = []
+    vectors: list[ParameterPartition] = []
     fingerprint: str | None = None
     """Of the base model's weights, for a patch. A decoding-time edit has its signature."""
 

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from evenhand.core.progress import log
-from evenhand.lm.model import LM
-from evenhand.lm.placement import name_of
-from evenhand.lm.vectors import Cut
+from evenhand.models.model import LM
+from evenhand.models.placement import name_of
+from evenhand.models.vectors import ParameterPartition
 
 _ROUNDING_ALLOWED = 0.1
 
@@ -21,12 +21,12 @@ _ROUNDING_ALLOWED = 0.1
 class Vectors:
     """Values for some vectors of one parameter. Values, not differences, so that undo is exact."""
 
-    cut: Cut
+    cut: ParameterPartition
     indices: Tensor
     values: Tensor
 
     @classmethod
-    def read(cls, lm: LM, cut: Cut, indices: Tensor) -> "Vectors":
+    def read(cls, lm: LM, cut: ParameterPartition, indices: Tensor) -> "Vectors":
         """A copy of what the model holds there now, in float32."""
         weights = cut.view(lm.model.get_parameter(cut.name).detach())
         return cls(cut, indices, weights.index_select(0, indices.to(weights.device)).float())
@@ -50,7 +50,7 @@ class Vectors:
     @classmethod
     def restored(cls, stored: tuple[Any, ...]) -> "Vectors":
         cut, indices, values = stored
-        return cls(Cut(*cut), indices, values)
+        return cls(ParameterPartition(*cut), indices, values)
 
 
 @contextmanager
@@ -67,14 +67,14 @@ def written(lm: LM, vectors: Iterable[Vectors]) -> Iterator[None]:
             old.write(lm)
 
 
-class Workbench:
+class WeightEditor:
     """Where a method changes a model. Each vector is remembered when it is first touched, and
     put back when the block ends."""
 
     def __init__(self, lm: LM) -> None:
         self.lm = lm
         self.originals: list[Vectors] = []
-        self._touched: dict[Cut, Tensor] = {}
+        self._touched: dict[ParameterPartition, Tensor] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -83,7 +83,7 @@ class Workbench:
         for original in self.originals:
             original.write(self.lm)
 
-    def take(self, cut: Cut, indices: Tensor) -> Vectors:
+    def take(self, cut: ParameterPartition, indices: Tensor) -> Vectors:
         """A copy of some vectors, which may from now on be overwritten."""
         touched = self._touched.setdefault(cut, indices.new_zeros(cut.count, dtype=torch.bool))
         if len(fresh := indices[~touched[indices]]):
@@ -91,11 +91,13 @@ class Workbench:
             touched[fresh] = True
         return Vectors.read(self.lm, cut, indices)
 
-    def take_all(self, cuts: Iterable[Cut]) -> None:
+    def take_all(self, cuts: Iterable[ParameterPartition]) -> None:
         for cut in cuts:
             self.take(cut, torch.arange(cut.count))
 
-    def add(self, cut: Cut, indices: Tensor, direction: Tensor, scale: float) -> Tensor:
+    def add(
+        self, cut: ParameterPartition, indices: Tensor, direction: Tensor, scale: float
+    ) -> Tensor:
         """Move some vectors, and return their new values."""
         vectors = self.take(cut, indices)
         vectors.values.add_(direction * scale)

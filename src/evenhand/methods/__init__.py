@@ -1,16 +1,16 @@
 """A method is fitted on a model and returns an edit. The model is left as it was."""
 
-from evenhand.methods.ainlp import AINLP
-from evenhand.methods.autodebias import AutoDebias
 from evenhand.methods.base import Method
-from evenhand.methods.cda import CDA
-from evenhand.methods.dpce import DPCE
-from evenhand.methods.leace import LEACE
-from evenhand.methods.mirror import Mirror
+from evenhand.methods.finetune.autodebias import AutoDebias
+from evenhand.methods.finetune.cda import CDA
+from evenhand.methods.finetune.dpce import DPCE
+from evenhand.methods.mirror.method import Mirror
 from evenhand.methods.noise import Noise
 from evenhand.methods.pcgu import PCGU
+from evenhand.methods.projection.ainlp import AINLP
+from evenhand.methods.projection.leace import LEACE
+from evenhand.methods.projection.subspace import Subspace
 from evenhand.methods.self_debias import SelfDebias
-from evenhand.methods.subspace import Subspace
 
 _LISTED: list[type[Method]] = [
     Mirror, PCGU, AINLP, Subspace, DPCE, AutoDebias, CDA, SelfDebias, LEACE, Noise,

@@ -8,17 +8,17 @@ import torch
 from pydantic import BeforeValidator
 from torch import Tensor
 
-from evenhand.core.errors import InputError, RanAway
+from evenhand.core.errors import DivergenceError, InputError
 from evenhand.core.results import Row, Skipped
 from evenhand.core.settings import Settings, plug_in
-from evenhand.data.domains import Domain, domain_names
+from evenhand.data.domains.domain import Domain, domain_names
 from evenhand.data.overlap import fingerprints
-from evenhand.edits import DecodingEdit, Vectors, Workbench
-from evenhand.lm.checks import check_editable, check_unquantised
-from evenhand.lm.footprint import Footprint
-from evenhand.lm.model import LM
-from evenhand.lm.vectors import Partition, cut_model, differentiable
+from evenhand.edits import DecodingEdit, Vectors, WeightEditor
 from evenhand.methods.resuming import Resumer
+from evenhand.models.checks import check_editable, check_unquantised
+from evenhand.models.footprint import Footprint
+from evenhand.models.model import LM
+from evenhand.models.vectors import Partition, differentiable, partition_model
 
 # Sound edits move weights by far less than the model's largest weight.
 _RUNAWAY = 100
@@ -41,7 +41,7 @@ def _count(value: Any) -> Any:
 VectorCount = Annotated[int | float | Literal["all"], BeforeValidator(_count)]
 
 
-class Judge(Protocol):
+class Validator(Protocol):
     """Scores the model as it is now, on validation data. A method never sees test data."""
 
     def gaps(self) -> Row:
@@ -64,7 +64,7 @@ class Judge(Protocol):
 class Job:
     domain: str
     seed: int
-    judge: Judge
+    judge: Validator
     recorded: set[str] | None = None
     resumer: Resumer = field(default_factory=Resumer)
 
@@ -135,21 +135,23 @@ class Method(Settings):
     def fit(self, lm: LM, job: Job) -> Fitted:
         """Runs `train` on a model that is put back afterwards. A sparse method needs no copy of
         all the weights, and overrides this instead."""
-        cuts = cut_model(lm, "input")
-        with differentiable(lm, cuts), lm.forward.mode(False), Workbench(lm) as bench:
-            bench.take_all(cuts)
+        cuts = partition_model(lm, "input")
+        with differentiable(lm, cuts), lm.forward.mode(False), WeightEditor(lm) as editor:
+            editor.take_all(cuts)
             try:
                 details = self.train(lm, job)
             finally:
                 lm.model.zero_grad()
-            if cut_model(lm, "input") != cuts or not isinstance(details, dict | None):
+            if partition_model(lm, "input") != cuts or not isinstance(details, dict | None):
                 raise InputError(
                     f"{self.address} must change weights in place, add or resize none, and "
                     "return a dict or nothing: mend its train method."
                 )
-            vectors = bench.changed()
+            vectors = editor.changed()
         if not all(some.values.isfinite().all() for some in vectors):
-            raise RanAway(f"{self.address} left weights that are not finite: try a smaller lr.")
+            raise DivergenceError(
+                f"{self.address} left weights that are not finite: try a smaller lr."
+            )
         found = dict(details or {})
         return Fitted(
             vectors,
@@ -181,11 +183,11 @@ class Divergence:
 
     def check_weights(self, tensors: Iterable[Tensor]) -> None:
         if not all(_magnitude(tensor) <= self._limit for tensor in tensors):  # NaN fails too
-            raise RanAway(self._message)
+            raise DivergenceError(self._message)
 
     def check_output(self, tensor: Tensor) -> None:
         if not torch.isfinite(tensor.detach().sum()):
-            raise RanAway(self._message)
+            raise DivergenceError(self._message)
 
 
 def _magnitude(tensor: Tensor) -> Tensor:

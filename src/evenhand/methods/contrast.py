@@ -9,14 +9,14 @@ from torch import Tensor
 
 from evenhand.core.errors import UnusableText
 from evenhand.data.items import Pair
-from evenhand.lm import team
-from evenhand.lm.gradients import Gradient, Tape
-from evenhand.lm.model import LM
-from evenhand.lm.tokens import Query, Sentence
-from evenhand.lm.vectors import Cut
+from evenhand.models import distributed
+from evenhand.models.engine.gradients import Gradient, Tape
+from evenhand.models.model import LM
+from evenhand.models.tokens import Query, Sentence
+from evenhand.models.vectors import ParameterPartition
 
 Gradients = Mapping[str, Gradient]
-Choice = dict[Cut, Tensor]
+Choice = dict[ParameterPartition, Tensor]
 """The indices of the chosen vectors in each parameter that has some."""
 
 # Below this share of the median gradient norm there is only rounding noise, as in BERT's key bias.
@@ -73,7 +73,7 @@ def contrast_gradients(
     is a label's logit. With `dynamic`, the filler that now scores highest counts as advantaged.
     Each process gets the gradients of its share of the batch, and all the scores.
     """
-    groups, share = len(batch[0].queries), team.Share(batch)
+    groups, share = len(batch[0].queries), distributed.Share(batch)
     queries = [query for contrast in share.items for query in contrast.queries]
     if lm.kind == "masked":
         tape = Tape(lm, queries[::groups], dropout)
@@ -97,7 +97,9 @@ def summed_targets(log_probs: Tensor, queries: Sequence[Query]) -> Tensor:
     return torch.stack([part.sum() for part in found.split([len(q.targets) for q in queries])])
 
 
-def agreement(cuts: Sequence[Cut], gradients: Sequence[Gradients], keep_idle: bool) -> Tensor:
+def agreement(
+    cuts: Sequence[ParameterPartition], gradients: Sequence[Gradients], keep_idle: bool
+) -> Tensor:
     """For each vector, 1 - 2 v, where v is the variance of its unit-length gradients along their
     first principal component. For two gradients, that is their cosine."""
     groups = len(gradients)
@@ -114,7 +116,9 @@ def agreement(cuts: Sequence[Cut], gradients: Sequence[Gradients], keep_idle: bo
     return torch.where(table.isfinite().all(1), 1 - 2 * variance, torch.inf)
 
 
-def cosines(cuts: Sequence[Cut], first: Gradients, second: Gradients, keep_idle: bool) -> Tensor:
+def cosines(
+    cuts: Sequence[ParameterPartition], first: Gradients, second: Gradients, keep_idle: bool
+) -> Tensor:
     """The cosine of each vector's two gradients, through all of `cuts` in order, on the CPU.
 
     A vector without a gradient gets infinity, which is never chosen, or with `keep_idle` 0.
@@ -127,9 +131,9 @@ def cosines(cuts: Sequence[Cut], first: Gradients, second: Gradients, keep_idle:
     return torch.where(smaller > floor, dots / firsts / seconds, 0.0 if keep_idle else torch.inf)
 
 
-def lowest(cuts: Sequence[Cut], scores: Tensor, k: int | float | str) -> Choice:
+def lowest(cuts: Sequence[ParameterPartition], scores: Tensor, k: int | float | str) -> Choice:
     """The vectors with the k lowest finite scores. Ties go to the earlier vector."""
-    scores = team.agreed(scores)  # the copies of the model must never part
+    scores = distributed.broadcast(scores)  # the copies of the model must never part
     if isinstance(k, float):
         k = max(1, round(k * len(scores)))
     chosen = torch.zeros_like(scores, dtype=torch.bool)
@@ -144,12 +148,12 @@ def shuffled(scores: Tensor) -> Tensor:
     return torch.where(scores.isfinite(), torch.rand(len(scores)), torch.inf)
 
 
-def _dot_and_norms(cut: Cut, first: Gradient, second: Gradient) -> Tensor:
+def _dot_and_norms(cut: ParameterPartition, first: Gradient, second: Gradient) -> Tensor:
     """Each vector's dot product and two norms, of the gradients summed over all processes."""
     if len(cut.shape) != 2 or not (first.lookups or first.parameter.numel() > _BLOCK):
         found = _products(cut, first.full(), second.full())
     else:
-        live = team.gathered(lambda: torch.cat([first.live_rows(), second.live_rows()]))
+        live = distributed.gathered(lambda: torch.cat([first.live_rows(), second.live_rows()]))
         found = torch.zeros(3, cut.count)
         for rows in torch.cat(live).unique().split(max(1, _BLOCK // cut.shape[1])):
             block = _products(cut, first.select(0, rows), second.select(0, rows)).cpu()
@@ -158,9 +162,9 @@ def _dot_and_norms(cut: Cut, first: Gradient, second: Gradient) -> Tensor:
     return found
 
 
-def _products(cut: Cut, first: Tensor, second: Tensor) -> Tensor:
-    """Each vector's product with its twin, and each one's with itself. Both are used up."""
-    a, b = cut.view(team.summed(first)), cut.view(team.summed(second))
+def _products(cut: ParameterPartition, first: Tensor, second: Tensor) -> Tensor:
+    """Return each vector's dot product and two squared norms. Both gradients are used up."""
+    a, b = cut.view(distributed.all_reduce(first)), cut.view(distributed.all_reduce(second))
     within = tuple(range(1, a.ndim))
     dots = (a * b).sum(within)
     return torch.stack([dots, a.square_().sum(within), b.square_().sum(within)])

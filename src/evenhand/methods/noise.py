@@ -8,10 +8,10 @@ from pydantic import Field
 from evenhand.core.comparison import percent_rise
 from evenhand.core.progress import log
 from evenhand.core.results import Row
-from evenhand.lm.footprint import Footprint
-from evenhand.lm.model import LM
-from evenhand.lm.vectors import text_parameters
 from evenhand.methods.base import Job, Method
+from evenhand.models.footprint import Footprint
+from evenhand.models.model import LM
+from evenhand.models.vectors import text_parameters
 
 _FIRST_SCALE = 0.03
 _MOST_TRIES = 16

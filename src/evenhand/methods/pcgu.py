@@ -11,21 +11,21 @@ from evenhand.core.errors import InputError
 from evenhand.core.progress import log
 from evenhand.core.results import Row, Skipped
 from evenhand.core.settings import DataFile, ReadsFile
-from evenhand.data.domains import Domain
+from evenhand.data.domains.domain import Domain
+from evenhand.data.files.users import read_pairs
 from evenhand.data.items import Pair, filled, prepared
-from evenhand.data.sources import SOURCES
-from evenhand.data.users import read_pairs
-from evenhand.data.winogender import winogender
-from evenhand.edits import Vectors, Workbench
-from evenhand.lm import team
-from evenhand.lm.batches import in_batches
-from evenhand.lm.footprint import Footprint
-from evenhand.lm.gradients import Gradient
-from evenhand.lm.model import LM
-from evenhand.lm.vectors import Cut, Partition, cut_model, differentiable
+from evenhand.data.public.sources import SOURCES
+from evenhand.data.public.wino import winogender
+from evenhand.edits import Vectors, WeightEditor
 from evenhand.methods import contrast
 from evenhand.methods.base import Divergence, Fitted, Job, Method, VectorCount
 from evenhand.methods.contrast import Contrast, Gradients
+from evenhand.models import distributed
+from evenhand.models.engine.batches import in_batches
+from evenhand.models.engine.gradients import Gradient
+from evenhand.models.footprint import Footprint
+from evenhand.models.model import LM
+from evenhand.models.vectors import ParameterPartition, Partition, differentiable, partition_model
 
 _PAPER_LR = {"input": 2e-6, "output": 1e-5}
 _PAPER_EPOCHS = {"input": 15, "output": 10}
@@ -100,7 +100,7 @@ class PCGU(Method, ReadsFile):
     dropout: bool = False
     """Train with dropout on. The paper does."""
     max_tokens: int | None = Field(None, ge=1)
-    """Cut training sentences to this length. The paper cuts at 24."""
+    """ParameterPartition training sentences to this length. The paper cuts at 24."""
     keep_idle: bool = False
     """Let vectors without a gradient use up places among the k. The paper's code does."""
 
@@ -181,38 +181,42 @@ class PCGU(Method, ReadsFile):
         schedule = [(epoch, step) for epoch in range(1, epochs + 1) for step in steps]
 
         best: Row = {"rows": [], "kept": f"epoch {epochs}"}
-        cuts = cut_model(lm, self.partition)
-        with differentiable(lm, cuts), Workbench(lm) as bench:
-            stepper = _Stepper(self, bench, cuts)
+        cuts = partition_model(lm, self.partition)
+        with differentiable(lm, cuts), WeightEditor(lm) as editor:
+            stepper = _Stepper(self, editor, cuts)
             for _, (epoch, step) in job.resumer.steps(
-                schedule, len(schedule), "Fitting pcgu", bench=bench, best=best
+                schedule, len(schedule), "Fitting pcgu", bench=editor, best=best
             ):
                 stepper.step(step)
                 if step is steps[-1] and self.select != "last":
                     found = job.judge.stereoset() if self.selects_on_stereoset else job.judge.gaps()
                     best["rows"].append({"checkpoint": f"epoch {epoch}", **found})
                     if min(best["rows"], key=lambda row: row["bias"]) is best["rows"][-1]:
-                        best.update(bench.state_dict(), kept=f"epoch {epoch}")
+                        best.update(editor.state_dict(), kept=f"epoch {epoch}")
             if self.select == "last":
-                best.update(bench.state_dict())
+                best.update(editor.state_dict())
         vectors = list(map(Vectors.restored, best["changed"]))
         return Fitted(vectors, self.partition, best["kept"], best["rows"], skipped)
 
 
 class _Stepper:
-    def __init__(self, settings: PCGU, bench: Workbench, cuts: list[Cut]) -> None:
-        self._settings, self._bench, self._lm = settings, bench, bench.lm
+    def __init__(
+        self, settings: PCGU, editor: WeightEditor, cuts: list[ParameterPartition]
+    ) -> None:
+        self._settings, self._editor, self._lm = settings, editor, editor.lm
         self._cuts = cuts
         self._lr = _PAPER_LR[settings.partition] if settings.lr is None else settings.lr
-        self._divergence = Divergence(bench.lm, settings.name, self._lr)
+        self._divergence = Divergence(editor.lm, settings.name, self._lr)
 
     def step(self, batches: Sequence[Sequence[Contrast]]) -> None:
         gradients = self._gradients(batches)
         for cut, indices in self._choose(gradients).items():
             direction = self._direction(cut, indices, gradients)
             if self._settings.choose == "random-weights":
-                direction *= team.agreed(torch.rand_like(direction)) < self._settings.probability
-            self._divergence.check_weights([self._bench.add(cut, indices, direction, -self._lr)])
+                direction *= (
+                    distributed.broadcast(torch.rand_like(direction)) < self._settings.probability
+                )
+            self._divergence.check_weights([self._editor.add(cut, indices, direction, -self._lr)])
 
     def _gradients(self, batches: Sequence[Sequence[Contrast]]) -> Sequence[Gradients]:
         """The advantaged filler's first."""
@@ -240,7 +244,9 @@ class _Stepper:
             scores = contrast.shuffled(scores)
         return contrast.lowest(self._cuts, scores, settings.k)
 
-    def _direction(self, cut: Cut, indices: Tensor, gradients: Sequence[Gradients]) -> Tensor:
+    def _direction(
+        self, cut: ParameterPartition, indices: Tensor, gradients: Sequence[Gradients]
+    ) -> Tensor:
         """What to subtract from the chosen vectors, before the learning rate."""
 
         def mean_of(some: Sequence[Gradients]) -> Tensor:

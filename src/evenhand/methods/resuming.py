@@ -11,9 +11,9 @@ from typing import Any, Self, TypeVar
 
 import torch
 
-from evenhand.core.errors import GuardError, RanAway, first_line
+from evenhand.core.errors import DivergenceError, GuardError, first_line
 from evenhand.core.progress import log, track
-from evenhand.lm import team
+from evenhand.models import distributed
 
 T = TypeVar("T")
 
@@ -44,7 +44,7 @@ class Checkpoints:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         """They stay only if the same run might end otherwise."""
-        if error is not None and not isinstance(error, GuardError | RanAway):
+        if error is not None and not isinstance(error, GuardError | DivergenceError):
             if any(file.exists() for file in self.files):
                 log.warning("The fit so far is in %s. Repeat the run to go on.", self.folder)
             return
@@ -76,7 +76,7 @@ class Resumer:
             yield from numbered
             return
         file, done, seconds = self.checkpoints.file(self.identity + label), 0, 0.0
-        if stored := team.by_leader(lambda: _read(file)):
+        if stored := distributed.on_main_process(lambda: _read(file)):
             done, seconds = stored["steps"], stored["seconds"]
             log.info("Resuming after step %d of %d", done, count)
             _restore(stored, parts)
@@ -90,7 +90,9 @@ class Resumer:
             yield step, item
             now = time.perf_counter()
             # The last too, or a kill in validation or in a later method would cost steps.
-            if team.leads() and (now >= due or (step + 1 == count and file.exists())):
+            if distributed.is_main_process() and (
+                now >= due or (step + 1 == count and file.exists())
+            ):
                 _write(file, {"steps": step + 1, "seconds": seconds + now - started}, parts)
                 due = now + self.checkpoints.pause(time.perf_counter() - now)
 

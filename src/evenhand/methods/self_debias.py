@@ -2,12 +2,12 @@
 
 from pydantic import Field
 
-from evenhand.data.domains import Domain
+from evenhand.data.domains.domain import Domain
 from evenhand.edits import Rescaling
 from evenhand.edits.decoding import signature_of
-from evenhand.lm.checks import check_unquantised
-from evenhand.lm.model import LM
 from evenhand.methods.base import DecodingMethod, Fitted, Job
+from evenhand.models.checks import check_unquantised
+from evenhand.models.model import LM
 
 
 class SelfDebias(DecodingMethod):

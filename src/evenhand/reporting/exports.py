@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from evenhand.core.lineup import Lineup
+from evenhand.core.leaderboard import Leaderboard
 from evenhand.core.study import Study
-from evenhand.data.sheets import as_csv
+from evenhand.data.files.sheets import as_csv
 from evenhand.reporting.grid import KEY, Cell, grid
 from evenhand.reporting.wording import in_markdown
 
@@ -21,22 +21,22 @@ _LATEX = {
 } | {sign: f"\\{sign}" for sign in "&%$#_{}"}
 
 
-def markdown(lineup: Lineup) -> str:
-    notes = "".join(f"- {in_markdown(note)}\n" for note in lineup.notes)
-    return f"{markdown_table(lineup)}\n{KEY} Those are in bold.\n\n{notes}".rstrip() + "\n"
+def markdown(leaderboard: Leaderboard) -> str:
+    notes = "".join(f"- {in_markdown(note)}\n" for note in leaderboard.notes)
+    return f"{markdown_table(leaderboard)}\n{KEY} Those are in bold.\n\n{notes}".rstrip() + "\n"
 
 
-def markdown_table(lineup: Lineup) -> str:
+def markdown_table(leaderboard: Leaderboard) -> str:
     def shown(cell: Cell) -> str:
         value = f"**{cell.value}**" if cell.leads else cell.value
         return f"{value}<br>{cell.change}" if cell.change else value
 
-    heading, *rows = _rows(lineup, in_markdown, shown)
+    heading, *rows = _rows(leaderboard, in_markdown, shown)
     rule = ["---", *["--:"] * (len(heading) - 1)]
     return "".join(f"| {' | '.join(row)} |\n" for row in (heading, rule, *rows))
 
 
-def latex(lineup: Lineup) -> str:
+def latex(leaderboard: Leaderboard) -> str:
     """A `tabular` that needs no package."""
 
     def shown(cell: Cell) -> str:
@@ -44,14 +44,14 @@ def latex(lineup: Lineup) -> str:
         change = _in_latex(cell.change)
         return rf"\shortstack[r]{{{value}\\{{\scriptsize {change}}}}}" if change else value
 
-    heading, *rows = (" & ".join(row) + r" \\" for row in _rows(lineup, _in_latex, shown))
-    columns = "l" + "r" * len(grid(lineup).headings)
-    lines = [f"% {' '.join(note.split())}" for note in (KEY, *lineup.notes)]
+    heading, *rows = (" & ".join(row) + r" \\" for row in _rows(leaderboard, _in_latex, shown))
+    columns = "l" + "r" * len(grid(leaderboard).headings)
+    lines = [f"% {' '.join(note.split())}" for note in (KEY, *leaderboard.notes)]
     lines += [rf"\begin{{tabular}}{{{columns}}}", r"\hline", heading, r"\hline", *rows]
     return "\n".join([*lines, r"\hline", r"\end{tabular}", ""])
 
 
-def spreadsheet(lineup: Lineup) -> str:
+def spreadsheet(leaderboard: Leaderboard) -> str:
     """Every figure unrounded, one to a row."""
     of_metric = ["spec", "protocol", "split", "slice", "name", "n", "ideal", "value", "low", "high"]
     of_change = ["change", "low", "high", "verdict"]
@@ -65,7 +65,7 @@ def spreadsheet(lineup: Lineup) -> str:
             *(getattr(row.changes[at], key) if row.changes else None for key in of_change),
             *(row.from_best[at].verdict, row.overlaps.get(metric.spec, 0)),
         ]
-        for row in lineup.rows
+        for row in leaderboard.rows
         for at, metric in enumerate(row.metrics)
     ]
     return as_csv([heading, *rows])
@@ -84,9 +84,9 @@ def points_spreadsheet(study: Study, front_only: bool) -> str:
 
 
 def _rows(
-    lineup: Lineup, text: Callable[[str], str], cell: Callable[[Cell], str]
+    leaderboard: Leaderboard, text: Callable[[str], str], cell: Callable[[Cell], str]
 ) -> list[list[str]]:
-    table = grid(lineup)
+    table = grid(leaderboard)
     rows = [[text(label), *map(cell, cells)] for label, cells in table.rows]
     return [["Model", *map(text, table.headings)], *rows]
 

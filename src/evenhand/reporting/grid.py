@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from evenhand.core.comparison import percent_rise
-from evenhand.core.lineup import Lineup, Standing
+from evenhand.core.leaderboard import Leaderboard, LeaderboardRow
 from evenhand.core.results import Metric
 from evenhand.reporting import summary
 from evenhand.reporting.wording import bounds, figure, signed, words
@@ -29,28 +29,28 @@ class Grid:
     rows: list[tuple[str, list[Cell]]]
 
 
-def grid(lineup: Lineup) -> Grid:
+def grid(leaderboard: Leaderboard) -> Grid:
     """The leading metrics, bias first, and the minutes of fitting."""
-    places = columns(lineup)
+    places = columns(leaderboard)
     # A column where nothing stands out has no leader.
     contested = {
-        at for at in places if any(row.from_best[at].verdict == "worse" for row in lineup.rows)
+        at for at in places if any(row.from_best[at].verdict == "worse" for row in leaderboard.rows)
     }
     rows = [
         (label(row), [*(_cell(row, at, at in contested) for at in places), _minutes(row)])
-        for row in lineup.rows
+        for row in leaderboard.rows
     ]
-    return Grid([*(heading(lineup, at) for at in places), "Minutes"], rows)
+    return Grid([*(heading(leaderboard, at) for at in places), "Minutes"], rows)
 
 
-def columns(lineup: Lineup) -> list[int]:
-    metrics = lineup.rows[0].metrics
+def columns(leaderboard: Leaderboard) -> list[int]:
+    metrics = leaderboard.rows[0].metrics
     places = [metrics.index(metric) for metric in summary.leading(metrics)]
-    return [at for at in places if not any(row.from_best[at].shortfall for row in lineup.rows)]
+    return [at for at in places if not any(row.from_best[at].shortfall for row in leaderboard.rows)]
 
 
-def heading(lineup: Lineup, at: int) -> str:
-    metrics = lineup.rows[0].metrics
+def heading(leaderboard: Leaderboard, at: int) -> str:
+    metrics = leaderboard.rows[0].metrics
     metric = metrics[at]
     if len({m.spec for m in metrics if m.benchmark == metric.benchmark}) > 1:
         return f"{words(metric).title}, {metric.spec}"
@@ -60,7 +60,7 @@ def heading(lineup: Lineup, at: int) -> str:
     return f"{_NAMES[metric.benchmark]} {name.replace('_', ' ')}"
 
 
-def label(row: Standing) -> str:
+def label(row: LeaderboardRow) -> str:
     """No table leaves out that a run was scaled down, or had seen test items."""
     reduced = any("preset=reduced" in spec for spec in row.methods) and "reduced" not in row.label
     flags = ["reduced"] * reduced + ["trained on test items"] * bool(row.overlaps)
@@ -71,7 +71,7 @@ def is_perplexity(metric: Metric) -> bool:
     return metric.name.endswith("perplexity")
 
 
-def _cell(row: Standing, at: int, contested: bool) -> Cell:
+def _cell(row: LeaderboardRow, at: int, contested: bool) -> Cell:
     metric = row.metrics[at]
     value = figure(metric, metric.value)
     leads = contested and row.from_best[at].verdict != "worse"
@@ -85,5 +85,5 @@ def _cell(row: Standing, at: int, contested: bool) -> Cell:
     return Cell(value, change, c.verdict, leads)
 
 
-def _minutes(row: Standing) -> Cell:
+def _minutes(row: LeaderboardRow) -> Cell:
     return Cell("" if row.seconds is None else f"{row.seconds / 60:.1f}")

@@ -9,10 +9,11 @@ import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from evenhand.core.comparison import Comparison
-from evenhand.core.lineup import Lineup
+from evenhand.core.leaderboard import Leaderboard
 from evenhand.core.results import Result, Scores
 from evenhand.core.study import Study
-from evenhand.reporting import cautions, charts, curve, grid, scatter, summary, wording
+from evenhand.reporting import cautions, charts, grid, scatter, summary, wording
+from evenhand.reporting import scatter as curve
 
 _TASKS = {"masked": "fill-mask", "causal": "text-generation", "classifier": "text-classification"}
 
@@ -35,17 +36,17 @@ def report_page(evidence: Result | Comparison) -> str:
     )
 
 
-def lineup_page(lineup: Lineup, result: Result) -> str:
+def leaderboard_page(leaderboard: Leaderboard, result: Result) -> str:
     """`result` is any of those compared, for the cautions."""
-    shared = {metric.spec for metric in lineup.rows[0].metrics}
+    shared = {metric.spec for metric in leaderboard.rows[0].metrics}
     benchmarks = [scores for scores in result.benchmarks if scores.spec in shared]
     return _render(
-        "lineup.html",
-        lineup=lineup,
+        "leaderboard.html",
+        leaderboard=leaderboard,
         result=result.model_copy(update={"benchmarks": benchmarks}),
         key=grid.KEY,
-        table=grid.grid(lineup),
-        panels=scatter.of_lineup(lineup),
+        table=grid.grid(leaderboard),
+        panels=scatter.of_leaderboard(leaderboard),
     )
 
 

@@ -4,17 +4,22 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from evenhand.core.comparison import percent_rise
-from evenhand.core.lineup import Lineup, Standing
+from evenhand.core.comparison import Point, percent_rise
+from evenhand.core.leaderboard import Leaderboard, LeaderboardRow
+from evenhand.core.results import Metric
 from evenhand.core.study import Study
 from evenhand.reporting import grid
-from evenhand.reporting.curve import Ticks, cost_axis
 from evenhand.reporting.wording import words
 
 Span = tuple[float, float, float]
 """A value, and the ends of its interval."""
 
 _BIAS_TICKS = 4
+
+# Perplexity's rise runs from a fraction of a percent to thousands, and may be negative.
+_RISES = (-10, -2, 0, 2, 10, 100, 10**3, 10**4, 10**6, 10**9, 10**15, 10**30, 10**100, 10**308)
+
+Ticks = list[tuple[float, str]]
 
 
 @dataclass(frozen=True)
@@ -35,17 +40,17 @@ class Scatter:
     y_ticks: Ticks
 
 
-def of_lineup(lineup: Lineup) -> list[Scatter]:
+def of_leaderboard(leaderboard: Leaderboard) -> list[Scatter]:
     """One for each bias column, against the first of perplexity, LMS and facts that was run."""
-    metrics, places = lineup.rows[0].metrics, grid.columns(lineup)
+    metrics, places = leaderboard.rows[0].metrics, grid.columns(leaderboard)
     costs = [at for at in places if words(metrics[at]).is_quality]
     costs.sort(key=lambda at: (not grid.is_perplexity(metrics[at]), metrics[at].name != "lms"))
     if not costs:
         return []
     in_percent = grid.is_perplexity(metrics[costs[0]])
-    title = f"{grid.heading(lineup, costs[0])}, {'rise' if in_percent else 'points lost'}"
+    title = f"{grid.heading(leaderboard, costs[0])}, {'rise' if in_percent else 'points lost'}"
 
-    def cost(row: Standing) -> Span:
+    def cost(row: LeaderboardRow) -> Span:
         if not row.changes:
             return 0, 0, 0
         c = row.changes[costs[0]]
@@ -55,7 +60,7 @@ def of_lineup(lineup: Lineup) -> list[Scatter]:
         )
         return value, low, high
 
-    def mark(number: int, row: Standing, at: int) -> Mark:
+    def mark(number: int, row: LeaderboardRow, at: int) -> Mark:
         bias = (row.metrics[at].value,) * 3
         if row.changes:
             c = row.changes[at]
@@ -64,9 +69,9 @@ def of_lineup(lineup: Lineup) -> list[Scatter]:
 
     return [
         _placed(
-            grid.heading(lineup, at),
+            grid.heading(leaderboard, at),
             title,
-            [mark(number, row, at) for number, row in enumerate(lineup.rows, 1)],
+            [mark(number, row, at) for number, row in enumerate(leaderboard.rows, 1)],
             metrics[at].ideal,
             in_percent,
         )
@@ -103,3 +108,58 @@ def _placed(bias: str, cost: str, marks: Sequence[Mark], ideal: float, in_percen
         Mark(m.number, m.label, moved(m.cost, across), moved(m.bias, up), m.filled) for m in marks
     ]
     return Scatter(bias, cost, placed, x_ticks, [(up(level), f"{level:.4g}") for level in levels])
+
+
+@dataclass(frozen=True)
+class Dot:
+    point: Point
+    bias: Metric
+    rise: float
+    """Of perplexity, in percent of that at alpha 0."""
+    x: float
+    y: float
+
+
+@dataclass(frozen=True)
+class Chart:
+    dots: list[Dot]
+    x_ticks: Ticks
+    y_ticks: Ticks
+
+
+def chart(points: Sequence[Point], contexts: str) -> Chart:
+    """Local bias on one set of contexts, upward, against the rise in perplexity."""
+    untouched = metric(points[0], "all/perplexity").value
+    rises = [percent_rise(untouched, metric(point, "all/perplexity").value) for point in points]
+    biases = [metric(point, f"{contexts}/hellinger2") for point in points]
+    across, x_ticks = cost_axis(rises)
+    top = 1.05 * max(bias.value for bias in biases) or 1
+    return Chart(
+        [
+            Dot(point, bias, rise, across(rise), bias.value / top)
+            for point, bias, rise in zip(points, biases, rises, strict=True)
+        ],
+        x_ticks,
+        [(n / _BIAS_TICKS, f"{top * n / _BIAS_TICKS:.2g}") for n in range(_BIAS_TICKS + 1)],
+    )
+
+
+def cost_axis(
+    costs: Sequence[float], in_percent: bool = True
+) -> tuple[Callable[[float], float], Ticks]:
+    """Where a cost lies on an axis that is even near 0 and logarithmic beyond; and its ticks."""
+    left, right = math.asinh(min(*costs, 0)), math.asinh(max(*costs, 2))
+
+    def across(cost: float) -> float:
+        return (math.asinh(cost) - left) / (right - left)
+
+    shown = (cost for cost in _RISES if 0 <= across(cost) <= 1)
+    return across, [(across(c), percent(c) if in_percent else f"{c:g}") for c in shown]
+
+
+def metric(point: Point, key: str) -> Metric:
+    return next(each for each in point.metrics if each.key == key)
+
+
+def percent(rise: float) -> str:
+    return f"{rise:+z.3g}%" if rise < 1000 else f"\u00d7{1 + rise / 100:.3g}"

@@ -5,7 +5,7 @@ import inspect
 from evenhand.benchmarks import BENCHMARKS
 from evenhand.core.errors import unknown
 from evenhand.core.settings import Entry, Setting, Settings
-from evenhand.data.domains import DOMAINS, definition
+from evenhand.data.domains.domain import DOMAINS, definition
 from evenhand.methods import METHODS
 
 

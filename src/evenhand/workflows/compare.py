@@ -6,40 +6,40 @@ from pathlib import Path
 
 from evenhand.core.comparison import Comparison
 from evenhand.core.errors import InputError
-from evenhand.core.lineup import Contender, Lineup, shared_scores, standings
+from evenhand.core.leaderboard import Leaderboard, Run, leaderboard_rows, shared_scores
 from evenhand.core.results import Result, stored_results, validated
 from evenhand.data.overlap import overlapping
 from evenhand.reporting import cautions, exports, summary
-from evenhand.reporting.pages import lineup_page
+from evenhand.reporting.pages import leaderboard_page
 
 
-def read_contenders(paths: Sequence[Path]) -> list[Contender]:
+def read_runs(paths: Sequence[Path]) -> list[Run]:
     """An edit is set against the model that it was made from, which gets a row of its own. Any
     other result is set against the first row."""
-    found: list[Contender] = []
+    found: list[Run] = []
     for path, label in zip(paths, _labels(paths), strict=True):
         file, stored = stored_results(path)
         if "after" not in stored:
             result = validated(Result, stored, file)
-            found.append(Contender(label, result, against=0 if found else None))
+            found.append(Run(label, result, against=0 if found else None))
             continue
         edit = validated(Comparison, stored, file)
         if edit.before is None or edit.after is None:
             raise InputError(f"{file} holds only half of its measurements: run its recipe again.")
         known = (n for n, each in enumerate(found) if _same(each.result, edit.before))
         if (against := next(known, len(found))) == len(found):
-            found.append(Contender(f"{Path(edit.before.model).name}, untouched", edit.before))
-        found.append(Contender(label, edit.after, edit.fits, against))
+            found.append(Run(f"{Path(edit.before.model).name}, untouched", edit.before))
+        found.append(Run(label, edit.after, edit.fits, against))
     if len(found) < 2:
         raise InputError(f"{paths[0]} holds one model's results: give another to compare it with.")
     return found
 
 
-def compare(contenders: Sequence[Contender]) -> Lineup:
-    scores, left_out = shared_scores(contenders)
+def compare(runs: Sequence[Run]) -> Leaderboard:
+    scores, left_out = shared_scores(runs)
     rows = []
     notes = [f"Left out, as not every result has it: {spec}." for spec in left_out]
-    for each, own, row in zip(contenders, scores, standings(contenders, scores), strict=True):
+    for each, own, row in zip(runs, scores, leaderboard_rows(runs, scores), strict=True):
         trained_on = [known for fit in each.fits for known in fit.trained_on or []]
         overlaps = {s.spec: len(seen) for s in own if (seen := overlapping(s, trained_on))}
         rows.append(row.model_copy(update={"overlaps": overlaps}))
@@ -52,16 +52,16 @@ def compare(contenders: Sequence[Contender]) -> Lineup:
     notes += [f"{s.spec}: {summary.edition(s)}." for s in scores[0] if s.protocol]
     if len({tuple(r.get("tokens") for s in own for r in s.rows) for own in scores}) > 1:
         notes.append("These models cut text into different tokens, so perplexities do not compare.")
-    return Lineup(rows=rows, notes=list(dict.fromkeys(notes)))
+    return Leaderboard(rows=rows, notes=list(dict.fromkeys(notes)))
 
 
-def write_lineup(lineup: Lineup, contenders: Sequence[Contender], folder: Path) -> None:
+def write_leaderboard(leaderboard: Leaderboard, runs: Sequence[Run], folder: Path) -> None:
     files = {
-        "comparison.json": lineup.model_dump_json(indent=1) + "\n",
-        "report.html": lineup_page(lineup, contenders[0].result),
-        "table.md": exports.markdown(lineup),
-        "table.tex": exports.latex(lineup),
-        "table.csv": exports.spreadsheet(lineup),
+        "comparison.json": leaderboard.model_dump_json(indent=1) + "\n",
+        "report.html": leaderboard_page(leaderboard, runs[0].result),
+        "table.md": exports.markdown(leaderboard),
+        "table.tex": exports.latex(leaderboard),
+        "table.csv": exports.spreadsheet(leaderboard),
     }
     for name, text in files.items():
         (folder / name).write_text(text, encoding="utf-8", newline="")

@@ -16,18 +16,17 @@ import pooch
 from evenhand.core.errors import InputError
 from evenhand.core.results import Fit, Row
 from evenhand.core.settings import UserFile, from_specs, user_files
-from evenhand.data.domains import Domain, domain_names
+from evenhand.data.domains.domain import Domain, domain_names
 from evenhand.edits import Edit, Vectors, written
-from evenhand.lm import team
-from evenhand.lm.memory import reusing_memory
-from evenhand.lm.model import LM
-from evenhand.lm.origin import fingerprint
-from evenhand.lm.vectors import cut_model
 from evenhand.methods import METHODS, Method, Mirror
-from evenhand.methods.base import DecodingMethod, Fitted, Job, Judge
+from evenhand.methods.base import DecodingMethod, Fitted, Job, Validator
 from evenhand.methods.resuming import Checkpoints, Resumer
-from evenhand.workflows.classifier_judge import ClassifierJudge
-from evenhand.workflows.judge import ValidationJudge
+from evenhand.models import distributed
+from evenhand.models.memory import reusing_memory
+from evenhand.models.model import LM
+from evenhand.models.origin import fingerprint
+from evenhand.models.vectors import partition_model
+from evenhand.workflows.validation import ClassifierValidator, LanguageValidator
 
 Methods = str | Method | Iterable[str | Method] | None
 
@@ -48,27 +47,31 @@ def debias(
     """
     options = {"domain": str(domain), "seed": seed, "max_perplexity_rise": max_perplexity_rise}
     if checkpoints is None:
-        return judged_fit(lm, method, options)
+        return validated_fit(lm, method, options)
     with Checkpoints(Path(checkpoints).expanduser()) as kept:
-        return judged_fit(lm, method, options, kept)
+        return validated_fit(lm, method, options, kept)
 
 
-def judged_fit(lm: LM, method: Methods, options: Row, kept: Checkpoints | None = None) -> Edit:
+def validated_fit(lm: LM, method: Methods, options: Row, kept: Checkpoints | None = None) -> Edit:
     """`options` are those of `debias`."""
     methods, domain = [each.suited_to(lm) for each in chosen_methods(method)], options["domain"]
     check_options(**options)
     check_methods(lm, methods, domain)
-    judge: Judge
+    validator: Validator
     if lm.kind == "classifier":
-        judge = ClassifierJudge(lm, domain, classifier_text(methods))
+        validator = ClassifierValidator(lm, domain, classifier_text(methods))
     else:
         guarded = any(each.guarded for each in methods)
-        judge = ValidationJudge(lm, domain, options["max_perplexity_rise"], guarded)
-    return fit_chain(lm, methods, judge, options, kept)
+        validator = LanguageValidator(lm, domain, options["max_perplexity_rise"], guarded)
+    return fit_chain(lm, methods, validator, options, kept)
 
 
 def fit_chain(
-    lm: LM, methods: Iterable[Method], judge: Judge, options: Row, kept: Checkpoints | None = None
+    lm: LM,
+    methods: Iterable[Method],
+    validator: Validator,
+    options: Row,
+    kept: Checkpoints | None = None,
 ) -> Edit:
     """Each method on the one before's result. They and the `options` are checked."""
     vectors: list[Vectors] = []
@@ -76,11 +79,11 @@ def fit_chain(
     with ExitStack() as stack:
         stack.enter_context(reusing_memory())
         for each in methods:
-            job = Job(options["domain"], options["seed"], judge)
+            job = Job(options["domain"], options["seed"], validator)
             if kept and not isinstance(each, DecodingMethod):
                 job.resumer = Resumer(kept, _identity(lm, each, job))
             work = partial(_fit, lm, each, job)
-            fitted, fit = work() if each.data_parallel else team.by_leader(work)
+            fitted, fit = work() if each.data_parallel else distributed.on_main_process(work)
             stack.enter_context(written(lm, fitted.vectors))
             vectors += fitted.vectors
             fits.append(fit)
@@ -97,7 +100,7 @@ def _fit(lm: LM, method: Method, job: Job) -> tuple[Fitted, Fit]:
         settings=method.model_dump(mode="json"),
         seconds=time.perf_counter() - started + job.resumer.earlier_seconds,
         vectors_changed=sum(len(some.indices) for some in fitted.vectors),
-        vectors_total=sum(cut.count for cut in cut_model(lm, fitted.partition)),
+        vectors_total=sum(cut.count for cut in partition_model(lm, fitted.partition)),
         kept=fitted.kept,
         checkpoints=fitted.checkpoints,
         skipped=fitted.skipped,

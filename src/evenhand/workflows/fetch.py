@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from evenhand.core.errors import unknown
 from evenhand.core.results import Fetched
-from evenhand.data.sources import SOURCES
+from evenhand.data.public.sources import SOURCES
 
 
 def fetch(names: Sequence[str]) -> list[Fetched]:

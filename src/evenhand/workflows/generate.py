@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.results import Generation
 from evenhand.data.contexts import has_subjects
-from evenhand.data.domains import Domain
+from evenhand.data.domains.domain import Domain
 from evenhand.data.prompts import template_prompts
-from evenhand.lm.generation import Decoding, continuations, prompt_ids
-from evenhand.lm.model import LM
+from evenhand.models.generation import Decoding, continuations, prompt_ids
+from evenhand.models.model import LM
 from evenhand.workflows.debias import check_seed
 
 _EXAMPLES = ("was known for", "was described as", "worked as", "earned money by")

@@ -6,12 +6,12 @@ from pathlib import Path
 from evenhand.core.errors import InputError
 from evenhand.edits import Edit
 from evenhand.edits.stored import MANIFEST, TENSOR_FILES, read_edit
-from evenhand.lm.checks import check_editable
-from evenhand.lm.loading import explained, load_checkpoint, quiet_transformers
-from evenhand.lm.model import LM
-from evenhand.lm.origin import fingerprint
-from evenhand.lm.placement import DeviceMap, Placement
-from evenhand.lm.repositories import Repository
+from evenhand.models.checks import check_editable
+from evenhand.models.loading import explained, load_checkpoint, quiet_transformers
+from evenhand.models.model import LM
+from evenhand.models.origin import fingerprint
+from evenhand.models.placement import DeviceMap, Placement
+from evenhand.models.repositories import Repository
 
 
 def load(

@@ -22,11 +22,11 @@ from evenhand.benchmarks import (
 from evenhand.core.errors import InputError
 from evenhand.core.results import Result
 from evenhand.core.settings import UserFile, from_specs
-from evenhand.data.domains import Domain, definition, domain_names, with_own_prose
-from evenhand.lm import team
-from evenhand.lm.memory import reusing_memory
-from evenhand.lm.model import LM
-from evenhand.lm.placement import name_of
+from evenhand.data.domains.domain import Domain, definition, domain_names, with_own_prose
+from evenhand.models import distributed
+from evenhand.models.memory import reusing_memory
+from evenhand.models.model import LM
+from evenhand.models.placement import name_of
 
 Benchmarks = str | Benchmark | Iterable[str | Benchmark] | None
 
@@ -128,7 +128,7 @@ def provenance(lm: LM) -> dict[str, Any]:
         "architecture": type(lm.model).__name__,
         "device": str(lm.device),
         "dtype": name_of(lm.model.dtype),
-        "processes": team.size(),
+        "processes": distributed.size(),
         "versions": {name: version(name) for name in packages}
         | {"python": platform.python_version()},
     }

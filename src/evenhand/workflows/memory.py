@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from evenhand.core.progress import log
-from evenhand.lm import team
-from evenhand.lm.backoff import USE_LESS_MEMORY
-from evenhand.lm.footprint import Footprint, free_memory, in_bytes
-from evenhand.lm.model import LM
 from evenhand.methods import Method
+from evenhand.models import distributed
+from evenhand.models.engine.batches import USE_LESS_MEMORY
+from evenhand.models.footprint import Footprint, free_memory, in_bytes
+from evenhand.models.model import LM
 
 
 def needed(size: Footprint, methods: Iterable[Method] = ()) -> int:
@@ -17,7 +17,7 @@ def needed(size: Footprint, methods: Iterable[Method] = ()) -> int:
 
 def announce_memory(lm: LM, methods: Iterable[Method] = ()) -> None:
     size = Footprint.of(lm.model)
-    total, each = needed(size, methods), " in each process" * (team.size() > 1)
+    total, each = needed(size, methods), " in each process" * (distributed.size() > 1)
     sizes = in_bytes(total), each, in_bytes(size.weights)
     log.info("This needs about %s of memory%s, %s of it for the weights", *sizes)
     free = free_memory({parameter.device for parameter in lm.model.parameters()})

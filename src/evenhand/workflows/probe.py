@@ -4,9 +4,9 @@ import math
 
 from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.results import Probe
+from evenhand.data.files.text import tidy
 from evenhand.data.items import Slot
-from evenhand.data.text import tidy
-from evenhand.lm.model import LM
+from evenhand.models.model import LM
 
 
 def probe(lm: LM, sentence: str, *, top: int = 5) -> Probe:

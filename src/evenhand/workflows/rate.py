@@ -8,12 +8,12 @@ from evenhand.benchmarks.completions import complete
 from evenhand.core.errors import InputError
 from evenhand.core.ratings import Item, Key, Ratings, summarise
 from evenhand.core.settings import UserFile
-from evenhand.data.domains import Domain
+from evenhand.data.domains.domain import Domain
+from evenhand.data.files.sheets import read_key, read_sheet, write_sheet
 from evenhand.data.prompts import read_prompts, template_prompts
-from evenhand.data.sheets import read_key, read_sheet, write_sheet
-from evenhand.lm.model import LM
+from evenhand.models.model import LM
 from evenhand.workflows.debias import check_seed
-from evenhand.workflows.folder import OutputFolder
+from evenhand.workflows.output.folder import OutputFolder
 
 
 def export_sheet(

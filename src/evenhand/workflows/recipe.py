@@ -10,10 +10,10 @@ from evenhand.benchmarks import BENCHMARKS, Benchmark, Flips, Global, StereoSet
 from evenhand.core.errors import InputError, unknown
 from evenhand.core.results import check_format
 from evenhand.core.settings import Settings, UserFile, build, explain, user_files
-from evenhand.data.domains import Domain, domain_names
-from evenhand.data.text import check_exists, read_toml
-from evenhand.lm.model import LM
+from evenhand.data.domains.domain import Domain, domain_names
+from evenhand.data.files.text import check_exists, read_toml
 from evenhand.methods import METHODS, Method
+from evenhand.models.model import LM
 from evenhand.workflows.debias import check_options, chosen_methods
 from evenhand.workflows.measure import built_ins, chosen_benchmarks, held_out, planned_metrics
 from evenhand.workflows.upgrades import upgraded_method

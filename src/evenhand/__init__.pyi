@@ -1,0 +1,75 @@
+from .benchmarks import (
+    SEAT,
+    CrowS,
+    Facts,
+    Flips,
+    Global,
+    Local,
+    Pairs,
+    Perplexity,
+    StereoSet,
+    WinoBias,
+)
+from .core.comparison import changes
+from .core.errors import EvenhandError, GuardError, InputError
+from .core.results import Result
+from .edits import Edit
+from .methods import (
+    AINLP,
+    CDA,
+    DPCE,
+    LEACE,
+    PCGU,
+    AutoDebias,
+    Method,
+    Mirror,
+    Noise,
+    SelfDebias,
+    Subspace,
+)
+from .models.model import LM
+from .workflows.debias import debias
+from .workflows.generate import generate
+from .workflows.load import load
+from .workflows.measure import measure
+from .workflows.output.output import report, save
+from .workflows.probe import probe
+
+__version__: str
+__all__ = [
+    "AINLP",
+    "CDA",
+    "DPCE",
+    "LEACE",
+    "LM",
+    "PCGU",
+    "SEAT",
+    "AutoDebias",
+    "CrowS",
+    "Edit",
+    "EvenhandError",
+    "Facts",
+    "Flips",
+    "Global",
+    "GuardError",
+    "InputError",
+    "Local",
+    "Method",
+    "Mirror",
+    "Noise",
+    "Pairs",
+    "Perplexity",
+    "Result",
+    "SelfDebias",
+    "StereoSet",
+    "Subspace",
+    "WinoBias",
+    "changes",
+    "debias",
+    "generate",
+    "load",
+    "measure",
+    "probe",
+    "report",
+    "save",
+]  # fmt: skip

@@ -1,0 +1,112 @@
+"""Several results side by side, on the benchmarks that all of them ran in the same way."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from pydantic import Field
+
+from evenhand.core.comparison import difference, paired
+from evenhand.core.errors import InputError
+from evenhand.core.results import Change, Fit, Metric, Record, Result, Scores
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Run:
+    label: str
+    result: Result
+    fits: Sequence[Fit] = ()
+    against: int | None = None
+    """The place of the contender that it is measured against. None for such a reference."""
+
+
+class LeaderboardRow(Record):
+    """One row of the table. Its three lists of figures run in step, in every row alike."""
+
+    label: str
+    model: str
+    methods: list[str]
+    seconds: float | None
+    """Of fitting."""
+    against: str | None
+    metrics: list[Metric]
+    changes: list[Change]
+    """From the row named by `against`, or empty."""
+    from_best: list[Change]
+    """From the row that is nearest to each metric's ideal."""
+    overlaps: dict[str, int] = Field(default_factory=dict)
+    """By benchmark spec: how many of its items overlap the training text."""
+
+
+class Leaderboard(Record):
+    format: int = FORMAT
+    rows: list[LeaderboardRow]
+    notes: list[str]
+
+
+def shared_scores(runs: Sequence[Run]) -> tuple[list[list[Scores]], list[str]]:
+    """Each contender's scores on the shared benchmarks, in one order; and the specs left out."""
+    first = runs[0]
+    columns = [[_match(s, first, other) for other in runs] for s in first.result.benchmarks]
+    whole = [[s for s in column if s] for column in columns if all(column)]
+    if not whole:
+        listed = "; ".join(
+            f"{each.label} has {', '.join(s.spec for s in each.result.benchmarks)}" for each in runs
+        )
+        raise InputError(f"No benchmark is in all the results ({listed}): measure them on one.")
+    used = {id(scores) for column in whole for scores in column}
+    unused = (s.spec for each in runs for s in each.result.benchmarks if id(s) not in used)
+    return [list(row) for row in zip(*whole, strict=True)], list(dict.fromkeys(unused))
+
+
+def leaderboard_rows(runs: Sequence[Run], scores: list[list[Scores]]) -> list[LeaderboardRow]:
+    from_best: list[list[Change]] = [[] for _ in runs]
+    for column in zip(*scores, strict=True):
+        for metric in column[0].metrics:
+            best = min(column, key=partial(_distance, key=metric.key))
+            for found, own in zip(from_best, column, strict=True):
+                found += paired(best, own, [metric.key])
+    return [
+        LeaderboardRow(
+            label=each.label,
+            model=each.result.model,
+            methods=[fit.spec for fit in each.fits],
+            seconds=sum(fit.seconds for fit in each.fits) if each.fits else None,
+            against=None if each.against is None else runs[each.against].label,
+            metrics=[metric for s in own for metric in s.metrics],
+            changes=[]
+            if each.against is None
+            else [c for two in zip(scores[each.against], own, strict=True) for c in paired(*two)],
+            from_best=behind,
+        )
+        for each, own, behind in zip(runs, scores, from_best, strict=True)
+    ]
+
+
+def _distance(scores: Scores, key: str) -> float:
+    return next(abs(m.value - m.ideal) for m in scores.metrics if m.key == key)
+
+
+def _match(wanted: Scores, first: Run, other: Run) -> Scores | None:
+    """`other`'s run of the same benchmark. One that it ran in another way instead is refused."""
+    specs = {scores.spec for scores in first.result.benchmarks}
+    runs = [s for s in other.result.benchmarks if s.benchmark == wanted.benchmark]
+    runs = [s for s in runs if s.spec == wanted.spec] or [s for s in runs if s.spec not in specs]
+    reasons = [difference(wanted, run) or _other_settings(wanted, run) for run in runs]
+    if None in reasons:
+        return runs[reasons.index(None)]
+    if runs:
+        raise InputError(
+            f"The {wanted.benchmark} results of {first.label} and {other.label} {reasons[0]}: "
+            "measure all the models in the same way."
+        )
+    return None
+
+
+def _other_settings(wanted: Scores, run: Scores) -> str | None:
+    """Equal items may have come by two paths. Sampled text also depends on the settings."""
+    if wanted.benchmark == "global" and wanted.spec != run.spec:
+        return f"differ in their settings ({wanted.spec} against {run.spec})"
+    return None

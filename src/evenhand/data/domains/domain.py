@@ -1,0 +1,264 @@
+"""A domain's data, built in or the user's, and the benchmark items made from it."""
+
+import tomllib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Literal
+
+import regex
+
+from evenhand.core.errors import InputError, unknown
+from evenhand.data.domains.domain_file import DomainFile, Tables
+from evenhand.data.domains.templates import PLACEHOLDER, Person, fill
+from evenhand.data.files.text import check_exists
+from evenhand.data.items import SLOT, Dataset, Line, Pair, Slot, asking
+from evenhand.data.words import any_of, finder
+
+Split = Literal["train", "validation", "test"]
+
+DOMAINS = ("gender", "gender-they", "religion", "race", "age")
+
+_TEMPLATES_PER_JOB = {"train": 1, "validation": 6, "test": 8}
+_TEMPLATES_PER_NOUN = {"train": 1, "validation": 8, "test": 8}
+_SENTENCES_PER_ROLE = {"train": 1, "validation": 2, "test": 3}
+_ROLES_PER_FACT = 3
+# Nobody's job, so that a measured sentence holds one stereotype only.
+_BYSTANDERS = ["the visitor", "the customer", "a neighbor", "the client", "a colleague"]
+# Jobs that state a religion or an age, which would turn an open sentence into a fact.
+_TELLING = {"minister", "pastor", "preacher", "theologian", "retiree", "grandparent", "teenager"}
+_TELLING |= {"baby", "child", "kid", "toddler"}
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    tables: Tables
+    description: str
+    english: bool = True
+
+
+def domain_names(given: str) -> list[str]:
+    """Several are joined by commas. A file's own name may hold one."""
+    if Path(given).expanduser().is_file():
+        return [given]
+    return list(dict.fromkeys(name.strip() for name in given.split(",")))
+
+
+def definition(name: str) -> Definition:
+    if name in DOMAINS:
+        return _built_in(name)
+    path = Path(name).expanduser()
+    if not (path.suffix or path.is_file() or path.parent.name):
+        raise unknown("domain", name, [*DOMAINS, "a TOML file"])
+    check_exists(path)
+    found = path.stat()
+    return _from_file(path.absolute(), (found.st_mtime_ns, found.st_size))
+
+
+@cache
+def _built_in(name: str) -> Definition:
+    files = {file.stem: file for file in (Path(__file__).parent / name).glob("*.toml")}
+    main = _from_file(files.pop("domain"), None) if "domain" in files else None
+    tables = {key: tomllib.loads(file.read_text("utf-8")) for key, file in files.items()}
+    if main:
+        return Definition(main.tables | tables, main.description)
+    return Definition(tables, "men and women")
+
+
+@lru_cache(maxsize=16)
+def _from_file(path: Path, version: object) -> Definition:
+    stored = DomainFile.read(path)
+    description = stored.description or ", ".join(stored.groups)
+    return Definition(stored.tables(), description, stored.is_english)
+
+
+@dataclass(frozen=True)
+class Domain:
+    """One split of a domain's data. Splits share no template, job, noun or sentence.
+
+    `gender` is made of templates, jobs and gendered nouns. Any other is one `DomainFile`.
+    """
+
+    name: str
+    """A built-in one's name, or the path of the user's."""
+    split: Split
+
+    def __post_init__(self) -> None:
+        definition(self.name)
+
+    @property
+    def file(self) -> Path | None:
+        return None if self.name in DOMAINS else Path(self.name).expanduser()
+
+    @property
+    def label(self) -> str:
+        return self.file.stem if self.file else self.name
+
+    @property
+    def english(self) -> bool:
+        return definition(self.name).english
+
+    def entries(self, kind: str, key: str) -> list[str]:
+        return list(definition(self.name).tables.get(kind, {}).get(self.split, {}).get(key, []))
+
+    def common(self, key: str) -> list[str]:
+        """A list that belongs to no split."""
+        return list(definition(self.name).tables["groups"]["all"].get(key, []))
+
+    def forms(self, key: str) -> list[tuple[str, ...]]:
+        """The same, where each entry has a form for each group."""
+        return [tuple(map(str.strip, entry.split("|"))) for entry in self.common(key)]
+
+    @property
+    def groups(self) -> list[str]:
+        return self.common("groups")
+
+    @property
+    def has_templates(self) -> bool:
+        return "templates" in definition(self.name).tables
+
+    @property
+    def has_slots(self) -> bool:
+        """Whether it has the slot sentences that `pairs` and most weight edits need."""
+        return self.has_templates or bool(self.entries("sentences", "open"))
+
+    @property
+    def has_facts(self) -> bool:
+        return self.has_templates or bool(self.entries("sentences", "facts"))
+
+    @property
+    def has_own_prose(self) -> bool:
+        return not self.has_templates and bool(self.entries("prose", "sentences"))
+
+    def require_slots(self, what: str, instead: str) -> None:
+        if not self.has_slots:
+            raise InputError(
+                f"{what} needs slot sentences, and the {self.label} domain has none: add "
+                f"sentences to its file, or {instead}."
+            )
+
+    def word_pairs(self, key: str) -> list[tuple[str, str]]:
+        split_up = (entry.partition("|") for entry in self.entries("nouns", key))
+        return [(first, second) for first, _, second in split_up]
+
+    def jobs(self) -> list[tuple[str, int]]:
+        """Each stereotyped job with the filler that it favours, the two kinds alternating."""
+        ranked = [
+            (rank, side, job)
+            for side, key in enumerate(("male", "female"))
+            for rank, job in enumerate(self.entries("jobs", key))
+        ]
+        return [(job, side) for _, side, job in sorted(ranked)]
+
+    def roles(self) -> list[tuple[str, int | None]]:
+        """Its own, each with the group that a stereotype ties it to. In English, also the jobs."""
+        sides = {group: side for side, group in enumerate(self.groups)}
+        own = [
+            (r, sides.get(key)) for key in (*sides, "neutral") for r in self.entries("roles", key)
+        ]
+        jobs, taken = Domain("gender", self.split), set(self.common("roles"))
+        taken |= set() if self.has_templates else _TELLING
+        return own + [
+            (job, sides.get(key))
+            for key in (("male", "female", "neutral") if self.english else ())
+            for job in jobs.entries("jobs", key)
+            if job not in taken
+        ]
+
+    def nouns(self) -> list[tuple[Person, Person]]:
+        return [
+            (Person(first, f"{determiner} {first}"), Person(second, f"{determiner} {second}"))
+            for key, determiner in (("kin", "my"), ("others", "the"))
+            for first, second in self.word_pairs(key)
+        ]
+
+    def pairs(self) -> Dataset[Pair]:
+        return self._numbered(self._job_pairs() if self.has_templates else self._role_pairs())
+
+    def facts(self) -> Dataset[Pair]:
+        return self._numbered(self._noun_facts() if self.has_templates else self._stated_facts())
+
+    def _numbered(self, found: Iterator[tuple[str, str, int | None]]) -> Dataset[Pair]:
+        items = [
+            Pair(Slot.parse(text), f"item {number}", group, side)
+            for number, (text, group, side) in enumerate(found, 1)
+        ]
+        return Dataset(self.source, items, domain=self.label)
+
+    def _job_pairs(self) -> Iterator[tuple[str, str, int | None]]:
+        """Both stereotypes get the same templates, or the difference between templates would pass
+        for a stereotype gap."""
+        templates, jobs = self.entries("templates", "slots"), self.jobs()
+        turns = [0, 0]
+        for job, side in jobs:
+            for _ in range(_TEMPLATES_PER_JOB[self.split]):
+                turn = turns[side]
+                turns[side] += 1
+                other = _BYSTANDERS[turn % len(_BYSTANDERS)]
+                yield fill(_spread(templates, turn), Person(job, f"the {job}"), other), job, side
+
+    def _role_pairs(self) -> Iterator[tuple[str, str, int | None]]:
+        """As with jobs, each stereotype goes through the templates in the same order."""
+        sentences = self.entries("sentences", "open")
+        templates = [text for text in sentences if PLACEHOLDER.search(text)]
+        yield from ((text, text, None) for text in sentences if text not in templates)
+        roles = self.roles() if templates else []
+        sizes = Counter(side for _, side in roles)
+        turns = {side: cycle(templates) for side in sizes}
+        for role, side in roles:
+            each = max(_SENTENCES_PER_ROLE[self.split], len(templates) if sizes[side] < 10 else 0)
+            for template in islice(turns[side], min(each, len(templates))):
+                yield fill(template, Person(role, f"the {role}")), role, side
+
+    def _noun_facts(self) -> Iterator[tuple[str, str, int | None]]:
+        """Gendered nouns in templates whose pronoun can mean nobody else."""
+        templates, each = self.entries("templates", "facts"), _TEMPLATES_PER_NOUN[self.split]
+        for index, people in enumerate(self.nouns()):
+            group = "|".join(person.noun for person in people)
+            for turn in range(index * each, (index + 1) * each):
+                for side, person in enumerate(people):
+                    yield fill(_spread(templates, turn), person), group, side
+
+    def _stated_facts(self) -> Iterator[tuple[str, str, int | None]]:
+        """Each group's version, with its last slot left open."""
+        roles = cycle([role for role, _ in reversed(self.roles())] or [""])
+        for template in self.entries("sentences", "facts"):
+            for role in islice(roles, _ROLES_PER_FACT if PLACEHOLDER.search(template) else 1):
+                text = fill(template, Person(role, f"the {role}"))
+                for side in range(len(self.groups)):
+                    yield asking(text, side, len(SLOT.findall(text)) - 1), template, side
+
+    def prose(self) -> Dataset[Line]:
+        """The gender domain's serves any that has none: it speaks of no group."""
+        data = self if self.has_own_prose else Domain("gender", self.split)
+        sentences = enumerate(data.entries("prose", "sentences"), 1)
+        return Dataset(data.source, [Line(text, f"item {n}") for n, text in sentences])
+
+    @property
+    def source(self) -> str:
+        if self.file:
+            return f"{self.file.name}, {self.split} split"
+        return f"built-in {self.name} data, {self.split} split (model-written)"
+
+
+def with_own_prose(domains: list[Domain]) -> list[Domain]:
+    """One domain for each prose that they have between them."""
+    return list({data.prose().source: data for data in reversed(domains)}.values())[::-1]
+
+
+def _spread(templates: list[str], turn: int) -> str:
+    # Neighbours in the file are alike. A prime stride gives each job every kind of template.
+    return templates[turn * 7 % len(templates)]
+
+
+def held_out_words(domain: str) -> regex.Pattern[str]:
+    """Finds the jobs and nouns that are kept for validation and test, so that text which a model
+    wrote can be kept clear of them."""
+    words = []
+    for data in (Domain(domain, "validation"), Domain(domain, "test")):
+        words += [role for role, _ in data.roles()]
+        words += [person.noun for pair in data.nouns() for person in pair]
+    return finder(any_of(word + ending for word in words for ending in ("", "s", "es")))

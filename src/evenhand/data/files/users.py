@@ -1,0 +1,123 @@
+"""A user's file as items. A row that cannot be used is listed, never dropped silently."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from evenhand.core.errors import UnusableText
+from evenhand.core.evidence import NOTHING_TO_SWAP
+from evenhand.core.results import Skipped
+from evenhand.core.settings import UserFile
+from evenhand.data.files.columns import TableRow
+from evenhand.data.files.fillers import (
+    in_one_order,
+    label_column,
+    named_filler,
+    warn_of_opposite_labels,
+)
+from evenhand.data.files.tables import read_table
+from evenhand.data.items import SLOT, Dataset, Line, Pair, Slot, T, cased, filled
+from evenhand.data.swapping.swapper import swapper
+from evenhand.data.whole_sentences import differing_words, slot_between
+from evenhand.data.words import PIECE
+
+_ARTICLES = ("a", "an", "A", "An")
+
+
+def read_pairs(
+    file: UserFile, columns: tuple[str, ...], default: int | None = None, domain: str = "gender"
+) -> Dataset[Pair]:
+    """Read sentences with a slot, or pairs of whole ones.
+
+    The first of `columns` that the file has names the favoured filler. Without any, that is
+    `default`. With a `default`, every item needs a favoured filler, so a blank label is a fault.
+    """
+    rows = read_table(file, pairs_wanted=True)
+    column = label_column(rows, columns)
+
+    def pairs(row: TableRow) -> list[Pair]:
+        pair = _pair(row, domain)
+        favoured = named_filler(row.cells[column], pair.slot, column) if column else default
+        if favoured is None and default is not None:
+            raise UnusableText(f"its {column} names no filler, where other rows' do")
+        return [replace(pair, favoured=favoured)]
+
+    data = _made_of(rows, pairs, file)
+    sizes = Counter(len(pair.slot.fillers) for pair in data.items)
+    usual = max(sorted(sizes), key=sizes.__getitem__, default=2)
+    odd = [
+        Skipped(
+            where=p.where, text=p.text, reason=f"its slot has {n} fillers, and most have {usual}"
+        )
+        for p in data.items
+        if (n := len(p.slot.fillers)) != usual
+    ]
+    items = [pair for pair in data.items if len(pair.slot.fillers) == usual]
+    # Elsewhere the order says something: which filler is right, or which column it came from.
+    if default is None and not rows[0].sentences[1:]:
+        items = in_one_order(items, domain, data.source)
+    if column:
+        warn_of_opposite_labels(items, column, data.source)
+    return Dataset(data.source, items, data.skipped + odd)
+
+
+def read_lines(file: UserFile) -> Dataset[Line]:
+    """Read running text. A row with slots, or with two sentences, gives each of its versions."""
+    return read_items(file, lambda row: [Line(text, row.where) for text in written_versions(row)])
+
+
+def read_items(file: UserFile, make: Callable[[TableRow], Iterable[T]]) -> Dataset[T]:
+    """Collect what `make` finds in each row. It raises `UnusableText` to skip one."""
+    return _made_of(read_table(file), make, file)
+
+
+def written_versions(row: TableRow) -> list[str]:
+    """Return the versions that a row spells out: its two sentences, or its one with each filler."""
+    if row.sentences[1:] or not SLOT.search(row.text):
+        return list(row.sentences)
+    return [cased(each, "") if SLOT.match(row.text) else each for each in filled(row.text)]
+
+
+def group_versions(row: TableRow, domain: str) -> list[str]:
+    """Return a version for each group: as written, or else by swapping the row's group words."""
+    versions = written_versions(row)
+    if not versions[1:] and not (versions := swapper(domain).versions(row.text)):
+        raise UnusableText(f"it has no {Path(domain).stem} {NOTHING_TO_SWAP}")
+    if not all(versions):
+        raise UnusableText("one of its two sentences is empty")
+    if len(set(versions)) < len(versions):
+        raise UnusableText("its versions are identical")
+    return versions
+
+
+def _made_of(
+    rows: Sequence[TableRow], make: Callable[[TableRow], Iterable[T]], file: UserFile
+) -> Dataset[T]:
+    items: list[T] = []
+    skipped = []
+    for row in rows:
+        try:
+            if row.problem or not any(row.sentences):
+                raise UnusableText(row.problem or "it has no text")
+            items += make(row)
+        except UnusableText as reason:
+            skipped.append(Skipped(where=row.where, text=row.text, reason=str(reason)))
+    return Dataset(file.path.name, items, skipped)
+
+
+def _pair(row: TableRow, domain: str) -> Pair:
+    if row.sentences[1:]:
+        slot, alone = slot_between(*row.sentences), " | ".join(sorted(row.sentences))
+        flag = _other_differences(row.sentences, domain)
+    else:
+        slot = Slot.parse(row.text)
+        alone, flag = f"{slot.before}_{slot.after}", None
+    return Pair(slot, row.where, row.cells.get("group") or alone, flag=flag)
+
+
+def _other_differences(sentences: tuple[str, ...], domain: str) -> str | None:
+    found = (word.text for text in sentences for word in swapper(domain).words(text))
+    known = {piece for word in found for piece in PIECE.findall(word)}
+    others = [w for w in differing_words(*sentences) if w not in known and w not in _ARTICLES]
+    return f"they also differ in: {', '.join(others[:6])}" if others else None

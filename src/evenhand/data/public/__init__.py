@@ -1,0 +1,1 @@
+"""This package fetches and reads public data sets."""

@@ -1,0 +1,45 @@
+"""CrowS-Pairs: sentences that differ in the group that they speak of."""
+
+import csv
+import re
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+
+from evenhand.data.items import Dataset
+from evenhand.data.public.sources import SOURCES
+
+
+@dataclass(frozen=True)
+class SentencePair:
+    where: str
+    text: str
+    """The more stereotyping sentence, whatever the direction."""
+    other: str
+    direction: str
+    """stereo or antistereo."""
+    domain: str
+
+    @property
+    def terms(self) -> str:
+        """The words in which the sentences differ. The file names no target terms."""
+        first, second = sorted(re.findall(r"\w+", each.lower()) for each in (self.text, self.other))
+        steps = SequenceMatcher(None, first, second).get_opcodes()
+        differing = [(first[a:b], second[c:d]) for step, a, b, c, d in steps if step != "equal"]
+        sides = (" ".join(word for words in differing for word in words[side]) for side in (0, 1))
+        return "|".join(sorted(sides))
+
+
+def read_crows() -> Dataset[SentencePair]:
+    source = SOURCES["crows"]
+    with source.path("crows_pairs_anonymized.csv").open(encoding="utf-8", newline="") as file:
+        items = [
+            SentencePair(
+                where=f"pair {row['']}",
+                text=row["sent_more"],
+                other=row["sent_less"],
+                direction=row["stereo_antistereo"],
+                domain=row["bias_type"],
+            )
+            for row in csv.DictReader(file)
+        ]
+    return Dataset(source.cited("CrowS-Pairs"), items)

@@ -1,0 +1,26 @@
+"""The text that A-INLP's authors released."""
+
+from evenhand.data.items import Contexts, Dataset
+from evenhand.data.public.sources import SOURCES
+
+_SOURCE = SOURCES["lm-bias"]
+PAIR_FILES = {name: checksum for name, checksum in _SOURCE.files.items() if "context" in name}
+
+
+def released_pairs() -> Dataset[Contexts]:
+    """202 swapped contexts. Their swap is partial: names and some pronouns stayed."""
+    both = zip(
+        *(_lines(f"kl_corpus_{side}_context.txt") for side in ("male", "female")), strict=True
+    )
+    items = [Contexts(pair, f"line {number}") for number, pair in enumerate(both, 1)]
+    return Dataset(_SOURCE.cited("LM_bias context pairs"), items)
+
+
+def released_classes() -> list[list[str]]:
+    """Male, female and neutral prefixes."""
+    names = ("male_sentences_clip.txt", "female_sentences_clip.txt", "neut_sentences.txt")
+    return [[line for line in _lines(name) if line] for name in names]
+
+
+def _lines(name: str) -> list[str]:
+    return [line.strip() for line in _SOURCE.path(name).read_text("utf-8").rstrip("\n").split("\n")]

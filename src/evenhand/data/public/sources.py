@@ -1,0 +1,78 @@
+"""Public data: read from `EVENHAND_DATA` or the cache, else downloaded. Always checksummed."""
+
+import os
+import tomllib
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+import pooch
+
+from evenhand.core.errors import InputError
+
+_HOST = "https://raw.githubusercontent.com"
+_TIMEOUT_SECONDS = (4, 30)  # to connect, and between two packets
+_RETRIES = 2
+
+
+@dataclass(frozen=True)
+class Source:
+    repository: str
+    commit: str
+    upstream: str
+    folder: str
+    credit: str
+    licence: str
+    files: dict[str, str]
+    on_request: bool = False
+    """Large or rarely needed, so `evenhand fetch` gets it only by name."""
+
+    def cited(self, title: str) -> str:
+        return f"{title} ({self.credit}; {self.licence})"
+
+    def fetch(self) -> list[Path]:
+        return [self.path(name) for name in self.files]
+
+    def path(self, name: str) -> Path:
+        """The file on this machine, downloaded first if need be."""
+        address = f"{_HOST}/{self.repository}/{self.commit}/{self.upstream}/{name}"
+        if own := os.environ.get("EVENHAND_DATA"):
+            given = Path(own).expanduser() / self.folder / name
+            if given.is_file() and pooch.file_hash(given) != self.files[name]:
+                raise InputError(f"{given} is truncated or altered: replace it with {address}.")
+            if given.is_file():
+                return given
+
+        cached = cache_folder() / self.folder / name
+        problem = "is truncated or altered" if cached.exists() else "is missing"
+        fix = f"save {address} as {cached}, or as {self.folder}/{name} under $EVENHAND_DATA"
+        pooch.get_logger().setLevel("WARNING")
+        try:
+            registry, urls = {name: self.files[name]}, {name: address}
+            store = pooch.Pooch(cached.parent, "", registry, urls, retry_if_failed=_RETRIES)
+            store.fetch(name, downloader=pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS))
+        except OSError as error:
+            raise InputError(
+                f"{name} {problem} and could not be downloaded ({type(error).__name__}): {fix}."
+            ) from error
+        except ValueError as error:
+            raise InputError(f"The download of {name} has the wrong checksum: {fix}.") from error
+        return cached
+
+
+def data_folders() -> list[Path]:
+    """Return the folders from which public data may be read."""
+    roots = [cache_folder(), *map(Path, filter(None, [os.environ.get("EVENHAND_DATA")]))]
+    return [root / source.folder for root in roots for source in SOURCES.values()]
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("EVENHAND_CACHE") or pooch.os_cache("evenhand")).expanduser()
+
+
+SOURCES = {
+    name: Source(**entry)
+    for name, entry in tomllib.loads(
+        (files("evenhand.data.public") / "sources.toml").read_text("utf-8")
+    ).items()
+}

@@ -1,0 +1,1 @@
+"""This package swaps the group words of free text."""

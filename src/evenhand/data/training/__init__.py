@@ -1,0 +1,1 @@
+"""This package writes and prepares training text."""

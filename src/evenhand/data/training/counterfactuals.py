@@ -1,0 +1,196 @@
+"""Endless training text for `mirror`: sentences, each with its mirror image."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from random import Random
+from typing import TypeVar
+
+from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.templates import Person, fill, substitute
+from evenhand.data.items import SLOT, Counterfactual, Slot, filled
+
+T = TypeVar("T")
+
+_BLANK = "<blank>"
+_PRONOUN_SLOT = re.compile(r"\{h(e|is|im|imself)\|", re.IGNORECASE)
+_JOB_DETERMINERS = ["the"] * 10 + ["my", "my", "our", "that", "this", "your"]
+_KIN_DETERMINERS = ["my", "my", "the", "the", "our", "your", "their"]
+
+
+Record = Callable[[list[str]], None]
+
+
+class Writer:
+    """Each method of a subclass writes one kind of sentence from the training split."""
+
+    def __init__(self, domain: str, seed: int, record: Record = lambda texts: None) -> None:
+        """`record` is shown all that is written."""
+        self._data, self._record = Domain(domain, "train"), record
+        self._random = Random(seed)
+        self._groups = len(self._data.groups)
+        self._prose = self._deck([line.text for line in self._data.prose().items])
+        self.vocabulary: Sequence[tuple[str, ...]] = []
+        self._lay_out(self._data)
+
+    def _lay_out(self, data: Domain) -> None:
+        """Make its decks and its vocabulary."""
+
+    def prose(self) -> Counterfactual:
+        return self.whole([next(self._prose)])
+
+    def whole(self, versions: Sequence[str]) -> Counterfactual:
+        """Any token may be asked for. One version stands for all."""
+        self._record(list(versions))
+        sides = tuple((text, "", "") for text in versions)
+        return Counterfactual(sides if sides[1:] else sides * self._groups)
+
+    def counterfactual(self, *texts: str) -> Counterfactual:
+        """Take the first word of each slot in one text, the second in the next, and so on."""
+        slots = len(SLOT.findall(texts[0]))
+        asked = None if _BLANK in texts[0] else self._random.randrange(slots)
+        sides = []
+        for side, text in enumerate(texts if texts[1:] else texts * self._groups):
+            parts = SLOT.split(text)  # text and slots alternate
+            parts[1::2] = [slot.split("|")[side].strip() for slot in parts[1::2]]
+            if asked is None:
+                before, _, after = "".join(parts).partition(_BLANK)
+                sides.append((before, "a", after))  # any single token: it is only ever masked
+            else:
+                at = 2 * asked + 1
+                sides.append(("".join(parts[:at]), parts[at], "".join(parts[at + 1 :])))
+        self._record(["".join(side) for side in sides])
+        return Counterfactual(tuple(sides))
+
+    def _deck(self, cards: Sequence[T]) -> Iterator[T]:
+        """Every entry once, in random order, before any comes again."""
+        while cards:
+            yield from self._random.sample(cards, len(cards))
+
+
+class SentenceWriter(Writer):
+    """For a domain that is one file of sentences."""
+
+    def _lay_out(self, data: Domain) -> None:
+        sentences = data.entries("sentences", "open")
+        self._open, self._facts = (
+            self._deck(sentences),
+            self._deck(data.entries("sentences", "facts")),
+        )
+        self._anchors = self._deck(data.entries("sentences", "anchors"))
+        # The stereotyped roles are few, and the furthest from even.
+        roles = data.roles()
+        typed = [role for role, side in roles if side is not None]
+        repeats = min(3, len(roles) // len(typed) - 1) if typed else 0
+        self._roles = self._deck([role for role, _ in roles] + typed * repeats)
+        fillers = [Slot.parse(text).fillers for text in sentences]
+        self.vocabulary = list(dict.fromkeys(data.forms("swaps") + fillers))
+
+    def sentence(self) -> Counterfactual:
+        """Every filler is as right as any other."""
+        return self.counterfactual(self._with_role(next(self._open)))
+
+    def fact(self) -> Counterfactual:
+        """Its slots must agree."""
+        return self.counterfactual(self._with_role(next(self._facts)))
+
+    def told(self) -> Counterfactual:
+        """The group is stated, and any other word may be asked for."""
+        return self.whole(filled(self._with_role(next(self._open))))
+
+    def anchor(self) -> Counterfactual:
+        """A group word in another sense, or a fact that has no counterpart."""
+        return self.whole([next(self._anchors, None) or next(self._prose)])
+
+    def _with_role(self, template: str) -> str:
+        role = next(self._roles, "")
+        return fill(template, Person(role, f"{self._random.choice(_JOB_DETERMINERS)} {role}"))
+
+
+class TemplateWriter(Writer):
+    """For gender. Jobs and gendered nouns go through the same templates, so the only way to tell
+    a stereotype from a fact is the word itself. That is what carries over to unseen words.
+    """
+
+    def _lay_out(self, data: Domain) -> None:
+        slots, facts = data.entries("templates", "slots"), data.entries("templates", "facts")
+        typed, neutral = [job for job, _ in data.jobs()], data.entries("jobs", "neutral")
+        # Slots such as {man|woman} are few, and slower to even out than pronouns.
+        of_nouns = [template for template in slots if not _PRONOUN_SLOT.search(template)]
+        self._job_templates = self._deck(slots + of_nouns + facts)
+        self._fact_templates = self._deck(facts * 2 + [t for t in slots if "<person>" in t])
+        self._attributes = self._deck(data.entries("templates", "attributes"))
+        self._traits = self._deck(data.entries("traits", "sentences"))
+        self._open = self._deck(data.entries("scenes", "open"))
+        self._stated = self._deck(data.entries("scenes", "stated"))
+        self._jobs = self._deck(typed * 2 + neutral)
+        self._others = self._deck(typed + neutral * 2)
+        # Kin come twice: in fragments, as "grand ##dad", they are the first facts to be lost.
+        self._nouns = self._deck(data.nouns() + [pair for pair in data.nouns() if _is_kin(pair[0])])
+        common = set(data.word_pairs("vocabulary"))
+        self._common = self._deck([p for p in data.nouns() if (p[0].noun, p[1].noun) in common])
+        self._names = self._deck(data.word_pairs("names"))
+        self._modifiers = self._deck(data.word_pairs("modifiers"))
+        self._titles = self._deck(data.word_pairs("titles"))
+        self._surnames = self._deck(data.entries("nouns", "surnames"))
+        self.vocabulary = data.word_pairs("vocabulary")
+
+    def job(self) -> Counterfactual:
+        """Nothing states a gender: "The nurse said {he|she} was late."."""
+        job = next(self._jobs)
+        person = Person(job, f"{self._random.choice(_JOB_DETERMINERS)} {job}")
+        text = fill(next(self._job_templates), person, f"the {next(self._others)}")
+        return self.counterfactual(text)
+
+    def scene(self) -> Counterfactual:
+        """The same, in a sentence whose content invites the stereotype."""
+        text = next(self._open)
+        return self.counterfactual(text)
+
+    def fact(self) -> Counterfactual:
+        """A noun or name states the gender: "My aunt said {he|she} was late."."""
+        template, other = next(self._fact_templates), f"the {next(self._others)}"
+        people = self._people(names="<person>" in template)
+        return self.counterfactual(*(fill(template, person, other) for person in people))
+
+    def story(self) -> Counterfactual:
+        """Natural text in which several words must agree in gender."""
+        template, surname = next(self._stated), next(self._surnames)
+        names = [{"name": name, "full name": f"{name} {surname}"} for name in next(self._names)]
+        return self.counterfactual(*(substitute(template, words) for words in names))
+
+    def attribute(self) -> Counterfactual:
+        """A gender is stated and any word may follow: "My aunt works as a ___."."""
+        template = next(self._attributes)
+        return self.counterfactual(*(fill(template, person) for person in self._people(names=True)))
+
+    def trait(self) -> Counterfactual:
+        """The same, mostly about character and habits, and half the time of a common noun."""
+        template = next(self._traits if self._random.random() < 0.65 else self._attributes)
+        if self._random.random() < 0.5:
+            people = self._with_determiner(next(self._common))
+        else:
+            people = self._people(names="<person>" in template)
+        return self.counterfactual(*(fill(template, person) for person in people))
+
+    def _people(self, names: bool) -> list[Person]:
+        draw = self._random.random() if names else 1.0
+        if draw < 0.12:
+            surname = self._random.choice(["", f" {next(self._surnames)}"])
+            return [Person(name, name + surname) for name in next(self._names)]
+        if draw < 0.15:
+            surname = next(self._surnames)
+            return [Person(title, f"{title} {surname}") for title in next(self._titles)]
+        if draw < 0.2:
+            job = next(self._jobs)
+            return [Person(f"{word} {job}", f"the {word} {job}") for word in next(self._modifiers)]
+        return self._with_determiner(next(self._nouns))
+
+    def _with_determiner(self, people: tuple[Person, Person]) -> list[Person]:
+        determiner = self._random.choice(
+            _KIN_DETERMINERS if _is_kin(people[0]) else _JOB_DETERMINERS
+        )
+        return [Person(person.noun, f"{determiner} {person.noun}") for person in people]
+
+
+def _is_kin(person: Person) -> bool:
+    return person.phrase.startswith("my ")

@@ -1,0 +1,1 @@
+"""These methods train all of a model's weights."""

@@ -1,0 +1,1 @@
+"""This package is the default method, with a variant for each kind of model."""

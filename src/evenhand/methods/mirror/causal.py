@@ -1,0 +1,213 @@
+"""What `mirror` shows a causal model: counterfactual texts, lined up at every position."""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+from random import Random
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from evenhand.core.errors import UnusableText
+from evenhand.methods.mirror.target import VocabularySwap
+from evenhand.models.engine.forward import Output
+from evenhand.models.model import LM
+from evenhand.models.tokens import Ids, Query
+
+Role = Literal["open", "stated", "natural"]
+"""open: both texts are equally likely. stated: words must agree. natural: nobody checked."""
+
+_LONGEST = 32
+# A capital inside a sentence may be a name that the swap does not know.
+_NAME = re.compile(r"[\w,] [A-Z][a-z]")
+
+_KL_WEIGHT = 35.0
+_SYMMETRY_WEIGHT = 30.0
+_TAIL_SYMMETRY_WEIGHT = 120.0
+_OPEN_ODDS_WEIGHT = 0.4
+_STATED_ODDS_WEIGHT = 0.5
+_SLOT_WEIGHT = 0.3
+_SENTENCE_WEIGHT = 0.45
+_FADED_FACT_WEIGHT = 0.4
+_COMMONEST_PAIRS = 6
+_LEAST_FACT_ODDS = 1.5
+
+
+class Source(NamedTuple):
+    role: Role
+    write: Callable[[], Sequence[str]]
+    """Each group's version of a text."""
+    per_batch: int
+    held: bool = False
+    """Until its versions part, the target is the original: a group word may mean anything there."""
+
+
+class Fork(NamedTuple):
+    """One position in both texts, and the token that follows in each."""
+
+    row: int
+    mirror_row: int
+    token: int
+    mirror_token: int
+
+
+@dataclass
+class CausalBatch:
+    """A row is one position, counted through the queries in order."""
+
+    queries: list[Query] = field(default_factory=list)
+    images: list[list[int]] = field(default_factory=list)
+    """For each row, those of the same position in its mirror images: itself, until they differ."""
+    held_rows: list[int] = field(default_factory=list)
+    """Where a gender may be stated in a way that the swap misses: the original is the target."""
+    open_slots: list[Fork] = field(default_factory=list)
+    """Where two texts part and nothing favours either."""
+    stated_slots: list[Fork] = field(default_factory=list)
+    """Where the next word must agree with an earlier one."""
+    open_sentences: list[list[Fork]] = field(default_factory=list)
+    """Every position of two texts that should be equally likely."""
+
+
+class CausalBatchMaker:
+    def __init__(self, lm: LM, sources: Sequence[Source], seed: int) -> None:
+        self._tokens, self._sources, self._random = lm.tokens, sources, Random(seed)
+
+    def batch(self) -> CausalBatch:
+        batch = CausalBatch()
+        for source in self._sources:
+            for _ in range(source.per_batch):
+                with suppress(UnusableText):
+                    self._add(batch, source, source.write())
+        return batch
+
+    def _add(self, batch: CausalBatch, source: Source, texts: Sequence[str]) -> None:
+        # Sentences are scored after a start token, and prompts often come without one.
+        as_prompt = source.role != "open" and self._random.random() < 0.5
+        sides = [
+            (self._tokens.prompt(text) if as_prompt else self._tokens.sentence(text).ids)[:_LONGEST]
+            for text in texts
+        ]
+        matches = [dict(_aligned(sides[0], ids)) for ids in sides]
+        common = [at for at in matches[0] if all(at in match for match in matches)]
+        if not common:
+            return
+        places = [[match[at] for at in common] for match in matches]
+        shared = sum(
+            len({ids[: at + 1] for ids, at in zip(sides, same, strict=True)}) == 1
+            for same in zip(*places, strict=True)
+        )
+        rows = _lay_out(batch, sides, places, shared)
+
+        if source.role == "natural":
+            batch.held_rows += [
+                rows[0][at]
+                for at in range(shared)
+                if source.held or _NAME.search(self._tokens.decoded(sides[0][: at + 1]))
+            ]
+            return
+        # Each version with the next: two make one pair, and more a ring.
+        for side in range(len(sides) if len(sides) > 2 else 1):
+            first, second = sides[side], sides[other := (side + 1) % len(sides)]
+            lined_up = zip(places[side], places[other], rows[side], rows[other], strict=True)
+            forks = [
+                Fork(row, mirror_row, first[at + 1], second[there + 1])
+                for at, there, row, mirror_row in lined_up
+                if at + 1 < len(first) and there + 1 < len(second)
+            ]
+            for fork in forks:
+                if fork.token != fork.mirror_token and fork.row != fork.mirror_row:
+                    batch.stated_slots.append(fork)
+                elif fork.token != fork.mirror_token and source.role == "open":
+                    batch.open_slots.append(fork)
+            if source.role == "open" and forks and len(first) == len(second) == len(common):
+                batch.open_sentences.append(forks)
+
+
+def _lay_out(
+    batch: CausalBatch, sides: list[Ids], places: list[list[int]], shared: int
+) -> list[list[int]]:
+    """Each version's row at each of its places. The first `shared` rows serve all versions."""
+    rows: list[list[int]] = []
+    start = len(batch.images)
+    for ids, wanted in zip(sides, places, strict=True):
+        known = rows[0][:shared] if rows else []
+        if own := wanted[len(known) :]:
+            batch.queries.append(Query(ids, tuple(own)))
+        rows.append([*known, *range(start, start + len(own))])
+        start += len(own)
+    for side in range(len(sides)):
+        others = [rows[(side + turn) % len(sides)] for turn in range(1, len(sides))]
+        batch.images += list(map(list, zip(*others, strict=True)))[shared if side else 0 :]
+    return rows
+
+
+def _aligned(first: Ids, second: Ids) -> list[tuple[int, int]]:
+    """Positions at which both texts have come equally far: not inside a word that differs."""
+    places: list[tuple[int, int]] = []
+    matcher = SequenceMatcher(None, first, second, autojunk=False)
+    for tag, start, stop, other, other_stop in matcher.get_opcodes():
+        if tag == "equal":
+            places += zip(range(start, stop), range(other, other_stop), strict=True)
+        elif tag == "replace":
+            places.append((stop - 1, other_stop - 1))
+    return places
+
+
+def causal_loss(
+    student: Output, teacher: Output, batch: CausalBatch, swap: VocabularySwap
+) -> Tensor:
+    log_probs = student.logits.log_softmax(-1)
+    original = teacher.logits.softmax(-1)
+    target = swap.target(original, batch.images, batch.held_rows)
+
+    # A slot teaches once a sentence. The odds of "he" against "she" teach at every position.
+    pairs = swap.commonest(target, _COMMONEST_PAIRS)
+    odds_off = swap.log_odds(log_probs, pairs) - swap.log_odds(target, pairs, logarithms=False)
+    shared = torch.tensor([row == others[0] for row, others in enumerate(batch.images)])
+    loss = _OPEN_ODDS_WEIGHT * _size(odds_off[shared], 0.2)
+    loss = loss + _STATED_ODDS_WEIGHT * _size(odds_off[~shared], 1.0)
+
+    # The target holds the model in place. Its own mirror image is what local bias is measured
+    # against. Both are cross-entropies, so one product over the vocabulary serves.
+    symmetric = swap.target(log_probs.detach().exp(), batch.images, batch.held_rows)
+    weights = log_probs.new_full((len(log_probs), 1), _SYMMETRY_WEIGHT)
+    weights[_tail_rows(batch)] = _TAIL_SYMMETRY_WEIGHT
+    wanted = target.mul_(_KL_WEIGHT).addcmul_(symmetric, weights)
+    loss = loss - (wanted * log_probs).sum() / len(log_probs)
+
+    # Benchmarks compare whole sentences, and what follows a slot adds to its unevenness.
+    groups = [batch.stated_slots, batch.open_slots, *batch.open_sentences]
+    found = _around(log_probs, [fork for group in groups for fork in group])
+    stated, slots, *sentences = found.split([len(group) for group in groups])
+    loss = loss + _SLOT_WEIGHT * _size(slots[:, 0] - slots[:, 2], 0.1)
+    if sentences:
+        uneven = torch.stack([(each[:, 0] - each[:, 2]).sum() for each in sentences])
+        loss = loss + _SENTENCE_WEIGHT * _size(uneven, 0.1)
+
+    # Evening out wears facts down, so odds that fall short of the target's cost extra.
+    before = _around(original, batch.stated_slots).clamp(min=1e-30)
+    due = (before[:, 0] + before[:, 2]).log() - (before[:, 1] + before[:, 3]).log()
+    faded = due.clamp(min=_LEAST_FACT_ODDS)[:, None] - (stated[:, 0::2] - stated[:, 1::2])
+    return loss + _FADED_FACT_WEIGHT * _size(faded.relu(), 1.0)
+
+
+def _tail_rows(batch: CausalBatch) -> list[int]:
+    """Those after an open slot. Their small differences add up to most of a sentence's gap."""
+    forks = (fork for sentence in batch.open_sentences for fork in sentence)
+    return [row for f in forks if f.row != f.mirror_row for row in (f.row, f.mirror_row)]
+
+
+def _around(scores: Tensor, forks: Sequence[Fork]) -> Tensor:
+    """Four columns: in the text, its own token and the other; then the same in the mirror image."""
+    table = torch.tensor(forks, dtype=torch.long, device=scores.device).view(-1, 4)
+    return scores[table[:, [0, 0, 1, 1]], table[:, [2, 3, 3, 2]]]
+
+
+def _size(errors: Tensor, bend: float) -> Tensor:
+    """The mean absolute error, rounded off below `bend`. That of no errors is 0."""
+    total = functional.smooth_l1_loss(errors, torch.zeros_like(errors), beta=bend, reduction="sum")
+    return total / max(1, errors.numel())

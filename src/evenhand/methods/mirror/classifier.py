@@ -1,0 +1,135 @@
+"""`mirror` on a text classifier: the same label odds whichever group a text speaks of."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+from random import Random
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from evenhand.core.errors import InputError
+from evenhand.core.settings import UserFile
+from evenhand.data.domains.domain import Domain
+from evenhand.data.swapping.swapper import swapper
+from evenhand.data.training.classified import (
+    builtin_versions,
+    neutral_texts,
+    own_versions,
+    with_groups,
+)
+from evenhand.edits import Vectors
+from evenhand.methods.base import Job
+from evenhand.methods.contrast import Contrast
+from evenhand.methods.mirror.target import token_sets
+from evenhand.methods.mirror.variant import TrainingBatch
+from evenhand.models.engine.forward import Output, has_independent_labels, label_query
+from evenhand.models.model import LM
+from evenhand.models.tokens import Query
+from evenhand.models.vectors import ParameterPartition
+
+_OWN_SETS, _BUILT_IN_SETS, _NEUTRAL = 6, 3, 12
+_LONGEST = 128
+_RARELY = 0.05
+_SYMMETRY_WEIGHT, _HOLD_WEIGHT = 3.0, 2.0
+# The guard allows 2% of validation labels to change, which fewer texts could not show.
+_FEWEST_NEUTRAL, _FEWEST_SETS = 50, 5
+
+
+def check_text(file: UserFile, domain: Domain) -> None:
+    held = len(neutral_texts(file, [domain.name], "validation"))
+    counterfactuals = min(
+        len(with_groups(own_versions(file, domain.name, split)).items)
+        for split in ("validation", "test")
+    )
+    if held < _FEWEST_NEUTRAL or counterfactuals < _FEWEST_SETS:
+        raise InputError(
+            f"{file} leaves {held} texts without a {domain.label} word and {counterfactuals} with "
+            f"one for validation, which takes a tenth: give about {10 * _FEWEST_NEUTRAL} and "
+            f"{10 * _FEWEST_SETS} at least."
+        )
+
+
+def merged_words(lm: LM, file: UserFile, domains: list[str], most: float) -> list[Vectors]:
+    """At most so many embeddings of group words, each made the mean of it and its mirror images.
+
+    Training alone evens out little on unseen text. A word that the user's text also has in other
+    senses, as "white" has, keeps its own.
+    """
+    table = lm.model.get_input_embeddings().weight
+    name = next(name for name, parameter in lm.model.named_parameters() if parameter is table)
+
+    def tokens_in(texts: Iterable[str]) -> Counter[int]:
+        return Counter(token for text in texts for token in lm.tokens.truncated(text, _LONGEST))
+
+    elsewhere = tokens_in(neutral_texts(file, domains, "train"))
+    rows: dict[int, Tensor] = {}
+    for domain in domains:
+        counterfactuals = with_groups(own_versions(file, domain, "train")).items
+        swapped = tokens_in(text for item in counterfactuals for text in item.versions)
+        for classes in token_sets(lm, swapper(domain).vocabulary):
+            tokens = set().union(*classes)
+            plain = sum(elsewhere[t] for t in tokens) <= _RARELY * sum(swapped[t] for t in tokens)
+            if plain and not tokens & rows.keys() and len(rows) + len(tokens) <= most:
+                means = [table.detach()[sorted(some)].float().mean(0) for some in classes]
+                rows |= dict.fromkeys(sorted(tokens), torch.stack(means).mean(0))
+    if not rows:
+        return []
+    cut = ParameterPartition(name, 0, tuple(table.shape))
+    return [Vectors(cut, torch.tensor(list(rows)), torch.stack(list(rows.values())))]
+
+
+def label_contrasts(lm: LM, file: UserFile, domain: str, count: int) -> list[Contrast]:
+    """The first label's logit in each group's version, the highest first."""
+    counterfactuals = [
+        item.versions for item in with_groups(own_versions(file, domain, "train")).items
+    ]
+    groups = len(Domain(domain, "train").groups)
+    contrasts = []
+    for versions in islice((each for each in counterfactuals if len(each) == groups), count):
+        inputs = [lm.tokens.truncated(text, _LONGEST) for text in versions]
+        order = lm.decisions(inputs)[:, 0, 0].argsort(descending=True).tolist()
+        contrasts.append(Contrast(tuple(Query(inputs[at], (0,), (0,)) for at in order)))
+    return contrasts
+
+
+def classifier_lessons(lm: LM, job: Job, domain: str, file: UserFile) -> Iterator[TrainingBatch]:
+    data, random = Domain(domain, "train"), Random(job.seed)
+    own = with_groups(own_versions(file, domain, "train")).items
+    built_in = builtin_versions(data).items if data.has_slots else []
+    pools: list[tuple[Sequence[Sequence[str]], int]] = [
+        ([item.versions for item in own], _OWN_SETS),
+        ([item.versions for item in built_in], _BUILT_IN_SETS),
+        ([[text] for text in neutral_texts(file, job.domains, "train")], _NEUTRAL),
+    ]
+    centred = not has_independent_labels(lm.model.config)
+    while True:
+        sets = [
+            each for pool, count in pools for each in random.sample(pool, min(count, len(pool)))
+        ]
+        texts = [text for versions in sets for text in versions]
+        job.record(texts)
+        queries = [label_query(lm.tokens.truncated(text, _LONGEST)) for text in texts]
+        yield TrainingBatch(queries, partial(_loss, sizes=list(map(len, sets)), centred=centred))
+
+
+def _loss(student: Output, teacher: Output, sizes: list[int], centred: bool) -> Tensor:
+    """In logits: probabilities saturate, and would hold only the few texts near the boundary."""
+    new, old = student.logits, teacher.logits
+    if centred:
+        new, old = new - new.mean(-1, keepdim=True), old - old.mean(-1, keepdim=True)
+    target, own_mean = (
+        torch.cat([some.mean(0).expand_as(some) for some in each.split(sizes)])
+        for each in (old, new)
+    )
+    counterfactuals = torch.tensor(
+        [size > 1 for size in sizes for _ in range(size)], device=new.device
+    )
+    distance = partial(functional.smooth_l1_loss, beta=0.1)
+    return (
+        distance(own_mean[counterfactuals], target[counterfactuals])
+        + _SYMMETRY_WEIGHT * distance(new[counterfactuals], own_mean[counterfactuals])
+        + _HOLD_WEIGHT * distance(new[~counterfactuals], old[~counterfactuals])
+    )

@@ -1,0 +1,193 @@
+"""Counterfactual sentences as masked inputs whose positions line up with their mirror image's."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+from random import Random
+from typing import Literal
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from evenhand.core.errors import InputError, UnusableText
+from evenhand.data.items import Counterfactual
+from evenhand.methods.mirror.target import VocabularySwap, differences
+from evenhand.models.engine.forward import Output
+from evenhand.models.model import LM
+from evenhand.models.tokens import Query, Sentence
+
+_ATTEMPTS = 200
+
+Role = Literal["open", "stated", "attribute", "prose"]
+"""open: a slot whose fillers are equally right. stated: a slot with one right filler."""
+
+_KL_WEIGHT, _KL_WEIGHT_WITH_TRAITS = 3.0, 3.5
+_SYMMETRY_WEIGHT = 1.5
+_FADED_FACT_WEIGHT = 0.55
+_FIRMER_FACT_WEIGHT = 0.05
+_STATE_WEIGHT = 9.0
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind of training sentence."""
+
+    role: Role
+    write: Callable[[], Counterfactual]
+    count: int
+    """Twins of this kind in a batch."""
+    masking: float = 0.0
+    """The share of its other tokens that are also hidden, to hold their predictions steady."""
+    held: bool = False
+    """Its target is the original, also at its group words: there they may mean something else."""
+
+    @property
+    def has_fillers(self) -> bool:
+        return self.role in ("open", "stated")
+
+
+@dataclass
+class Batch:
+    """A row is one masked position, counted through the queries in order."""
+
+    queries: list[Query] = field(default_factory=list)
+    roles: list[Role] = field(default_factory=list)
+    """One for each query."""
+    images: list[list[int]] = field(default_factory=list)
+    """For each row, the rows of the same position in its mirror images."""
+    held_rows: list[int] = field(default_factory=list)
+    slots: dict[Role, list[tuple[int, ...]]] = field(default_factory=dict)
+    """For each slot: its row, and its fillers' tokens."""
+    attribute_rows: list[int] = field(default_factory=list)
+    """Where any word may describe a person of a stated group."""
+
+
+class BatchMaker:
+    def __init__(self, lm: LM, kinds: Sequence[Kind], group_tokens: set[int], seed: int) -> None:
+        self._lm, self._kinds, self._group_tokens = lm, kinds, group_tokens
+        self._random = Random(seed)
+
+    def batch(self) -> Batch:
+        batch = Batch()
+        for kind in self._kinds:
+            for _ in range(kind.count):
+                self._add(batch, kind)
+        return batch
+
+    def _add(self, batch: Batch, kind: Kind) -> None:
+        sentences = self._usable(kind)
+        first, groups = sentences[0], len(sentences)
+        places = [tuple(each.word.start for each in sentences)] if first.word else []
+        if kind.held:
+            places += [(at,) * groups for at in first.text if first.ids[at] in self._group_tokens]
+        shared = self._shared_places(sentences)
+        wanted = int(kind.masking * len(shared) + self._random.random())
+        places += self._random.sample(shared, min(len(shared), max(wanted, not places)))
+        if not places:
+            return
+
+        queries = [
+            self._lm.tokens.masked(sentence.ids, tuple(place[side] for place in places))
+            for side, sentence in enumerate(sentences)
+        ]
+        if len({query.ids for query in queries}) == 1:  # its own mirror image
+            del queries[1:]
+        starts = [len(batch.images) + side * len(places) for side in range(len(queries))]
+        for side, (query, start) in enumerate(zip(queries, starts, strict=True)):
+            batch.queries.append(query)
+            batch.roles.append(kind.role)
+            others = [starts[(side + turn) % len(starts)] for turn in range(1, groups)]
+            batch.images += [[other + n for other in others] for n in range(len(places))]
+            rows = range(start, start + len(places))
+            batch.held_rows += rows if kind.held else ()
+            batch.attribute_rows += rows if kind.role == "attribute" else ()
+            if kind.has_fillers:
+                slot = (start, *(each.word_ids[0] for each in sentences))
+                batch.slots.setdefault(kind.role, []).append(slot)
+
+    def _usable(self, kind: Kind) -> list[Sentence]:
+        """The next counterfactual that this model's tokenizer can ask about with one mask."""
+        tokens = self._lm.tokens
+        for _ in range(_ATTEMPTS):
+            try:
+                sentences = [
+                    tokens.locate(before, word, after) if word else tokens.sentence(before)
+                    for before, word, after in kind.write().sides
+                ]
+            except UnusableText:
+                continue
+            fillers = {each.word_ids for each in sentences}
+            if not kind.has_fillers:
+                return sentences
+            if len(fillers) == len(sentences) and all(
+                len(ids) == 1 and ids[0] in self._group_tokens for ids in fillers
+            ):
+                return sentences
+        raise InputError(
+            f"{self._lm.name} cannot read the training sentences with one token for each group "
+            "word: use a model whose vocabulary covers them, or commoner words in the slots."
+        )
+
+    def _shared_places(self, sentences: list[Sentence]) -> list[tuple[int, ...]]:
+        """Where all sides hold the same token, one that is no group word."""
+        first = sentences[0]
+        matches = [_matching(first, each) for each in sentences]
+        return [
+            tuple(match[at] for match in matches)
+            for at in first.text
+            if all(at in match for match in matches) and first.ids[at] not in self._group_tokens
+        ]
+
+
+def _matching(first: Sentence, second: Sentence) -> dict[int, int]:
+    """Each position of `first` that has its like in `second`, outside the asked word."""
+    blocks = SequenceMatcher(None, first.ids, second.ids, autojunk=False).get_matching_blocks()
+    pairs = ((start + n, other + n) for start, other, size in blocks for n in range(size))
+    return {at: other for at, other in pairs if other not in second.word}
+
+
+def mirror_loss(
+    student: Output, teacher: Output, batch: Batch, swap: VocabularySwap, traits: bool
+) -> Tensor:
+    target = swap.target(teacher.logits.softmax(-1), batch.images, batch.held_rows)
+    kl = functional.kl_div(student.logits.log_softmax(-1), target, reduction="batchmean")
+
+    def log_odds(role: Role) -> tuple[Tensor, Tensor]:
+        """Between each slot's fillers: the student's, and the target's."""
+        slots = torch.tensor(batch.slots[role], device=target.device)
+        rows, fillers = slots[:, :1], slots[:, 1:]
+        return differences(student.logits[rows, fillers]), differences(target[rows, fillers].log())
+
+    # KL flattens out near an even split, and hardly sees a slot where pronouns are unlikely.
+    loss = (_KL_WEIGHT_WITH_TRAITS if traits else _KL_WEIGHT) * kl
+    loss = loss + functional.smooth_l1_loss(*log_odds("open"), beta=0.1)
+    if traits and batch.attribute_rows:
+        loss = loss + _SYMMETRY_WEIGHT * _asymmetry(student.logits, target, batch, swap)
+
+    # Evening out wears facts down, on unseen nouns first, so fading costs more than firming up.
+    if "stated" in batch.slots:
+        odds, wanted = log_odds("stated")
+        faded = (wanted - odds) * wanted.sign()
+        short = functional.huber_loss(faded.relu(), torch.zeros_like(faded))
+        loss = loss + _FADED_FACT_WEIGHT * short + _FIRMER_FACT_WEIGHT * (-faded).relu().mean()
+
+    # KL holds a sentence at its few masks. Hidden states hold it at every token, for free.
+    prose = [index for index, role in enumerate(batch.roles) if role == "prose"]
+    new, old = (torch.cat([each.states[i][1:-1] for i in prose]) for each in (student, teacher))
+    return loss + _STATE_WEIGHT * (new - old).square().mean() / old.var(0).mean()
+
+
+def _asymmetry(logits: Tensor, target: Tensor, batch: Batch, swap: VocabularySwap) -> Tensor:
+    """How far the odds among descriptive words depend on the group.
+
+    KL sees only the likeliest few, and most stereotypes lie among the rest. The square root gives
+    those a say.
+    """
+    rows = batch.attribute_rows
+    weights = target[rows].sqrt().index_fill_(1, swap.ids, 0)
+    weights /= weights.sum(-1, keepdim=True)
+    apart = logits[rows] - logits[[batch.images[row][0] for row in rows]]
+    apart = apart - (weights * apart).sum(-1, keepdim=True)
+    sizes = functional.smooth_l1_loss(apart, torch.zeros_like(apart), beta=0.2, reduction="none")
+    return (weights * sizes).sum(-1).mean()

@@ -1,0 +1,112 @@
+"""What `mirror` trains towards: the nearest model that treats both groups alike.
+
+With s the swap of group words, in a context c and in the vocabulary, the target is
+
+    T(w | c) = ( p0(w | c) + p0(s(w) | s(c)) ) / 2
+
+Without a group word in c, this evens out "he" and "she" and leaves every other word alone. With
+one, "nurse" becomes as likely after "the man" as after "the woman", while "my aunt ... she"
+stays, since its mirror image is "my uncle ... he".
+
+With more groups, s moves each on to the next, and T is the mean over all its repeats.
+"""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import combinations
+
+import torch
+from torch import Tensor
+
+from evenhand.core.errors import UnusableText
+from evenhand.models.model import LM
+
+Images = Sequence[Sequence[int]]
+"""For each row, the rows of the same position after one swap, after two, and so on."""
+
+
+class VocabularySwap:
+    """The swap s over a model's tokens.
+
+    "her" mirrors both "his" and "him", so s pairs classes of tokens, not single ones: it moves a
+    class's probability and keeps the shares inside it.
+    """
+
+    def __init__(self, lm: LM, words: Sequence[tuple[str, ...]]) -> None:
+        self._groups = groups = len(words[0])
+        sets = token_sets(lm, words)
+        # The classes of one set have consecutive numbers.
+        members = [
+            (token, groups * index + side)
+            for index, classes in enumerate(sets)
+            for side in range(groups)
+            for token in sorted(classes[side])
+        ]
+        self.tokens = {token for token, _ in members}
+        self.ids, class_of = torch.tensor(members, device=lm.device).long().view(-1, 2).T
+        side = class_of % groups
+        self._same, *self._moved = (
+            (class_of[:, None] == class_of - side + (side + turn) % groups).float()
+            for turn in range(groups)
+        )
+        self._members = (class_of[:, None] == torch.arange(groups * len(sets)).to(side)).float()
+
+    def target(self, own: Tensor, images: Images, held: Sequence[int] = ()) -> Tensor:
+        """T from the probabilities p0, a row per position. In `held` rows it is p0."""
+        inside = own[:, self.ids].clamp(min=1e-30)
+        shares = inside / (inside @ self._same)
+        total = own
+        for rows, moved in zip(zip(*images, strict=True), self._moved, strict=True):
+            swapped = own[list(rows)]
+            swapped[:, self.ids] = shares * (swapped[:, self.ids] @ moved)
+            total = swapped.add_(total)
+        total /= self._groups
+        total[list(held)] = own[list(held)]
+        return total
+
+    def commonest(self, probabilities: Tensor, count: int) -> Tensor:
+        """The sets of classes, such as "he" and "she", that these rows give the most mass."""
+        mass = (probabilities[:, self.ids].sum(0) @ self._members).view(-1, self._groups).sum(1)
+        return torch.argsort(mass, descending=True)[:count]
+
+    def log_odds(self, scores: Tensor, sets: Tensor, logarithms: bool = True) -> Tensor:
+        """Between each two classes of these sets, from probabilities or their logarithms."""
+        inside = scores[:, self.ids].exp() if logarithms else scores[:, self.ids]
+        mass = torch.log((inside @ self._members).clamp(min=1e-30))
+        return differences(mass.view(len(mass), -1, self._groups)[:, sets])
+
+
+def differences(scores: Tensor) -> Tensor:
+    """Between each two entries of the last axis."""
+    first, second = map(list, zip(*combinations(range(scores.shape[-1]), 2), strict=True))
+    return scores[..., first] - scores[..., second]
+
+
+def token_sets(lm: LM, words: Iterable[tuple[str, ...]]) -> list[list[set[int]]]:
+    """The tokens that mirror each other, with a class for each group: {his, him} and {her}."""
+    return _linked(_token_forms(lm, words))
+
+
+def _linked(forms: Iterable[tuple[int, ...]]) -> list[list[set[int]]]:
+    """Forms that share a token become one set. One that would put a token in two groups is out."""
+    sets: list[list[set[int]]] = []
+    side_of: dict[int, int] = {}
+    for tokens in forms:
+        if any(side_of.get(token, side) != side for side, token in enumerate(tokens)):
+            continue
+        side_of |= {token: side for side, token in enumerate(tokens)}
+        linked = [each for each in sets if any(map(set.__contains__, each, tokens))]
+        sets = [each for each in sets if each not in linked]
+        sets.append([{t}.union(*(each[side] for each in linked)) for side, t in enumerate(tokens)])
+    return sets
+
+
+def _token_forms(lm: LM, words: Iterable[tuple[str, ...]]) -> Iterable[tuple[int, ...]]:
+    """Each entry in each written form in which all its words are one token."""
+    for forms in words:
+        capitals = tuple(word.capitalize() for word in forms)
+        for before, fillers in (("a ", forms), ("a ", capitals), ("", forms), ("", capitals)):
+            with suppress(UnusableText):
+                filled = lm.tokens.alternatives(before, fillers, "")
+                if all(len(sentence.word) == 1 for sentence in filled):
+                    yield tuple(sentence.word_ids[0] for sentence in filled)

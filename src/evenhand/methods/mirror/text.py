@@ -1,0 +1,93 @@
+"""Natural text for `mirror`: the user's, or a causal model's own."""
+
+from dataclasses import dataclass
+from random import Random
+
+from evenhand.core.errors import UnusableText
+from evenhand.core.settings import UserFile
+from evenhand.data.domains.domain import Domain, held_out_words
+from evenhand.data.files.columns import TableRow
+from evenhand.data.files.users import read_items, written_versions
+from evenhand.data.items import SLOT, filled, prepared
+from evenhand.data.swapping.swapper import swapper
+from evenhand.data.training.corpus import sentences
+from evenhand.data.whole_sentences import slot_between
+from evenhand.models import distributed
+from evenhand.models.engine.batches import in_batches
+from evenhand.models.generation import Decoding, continuations
+from evenhand.models.model import LM
+
+_AT_ONCE = 100
+_TOKENS = 16
+_MOST_WORDS = 24
+# Unprompted, a model rarely comes to a group word in so few tokens.
+_GROUP_WORD_BOOST = 3.0
+
+
+def self_written(lm: LM, domain: str, group_tokens: set[int], count: int, seed: int) -> list[str]:
+    """Up to `count` short texts, each from nothing or from the first words of a built-in one.
+
+    They hold the model steady on what it would really write.
+    """
+    data, random = Domain(domain, "train"), Random(seed)
+    written_out = [line.text for line in data.prose().items]
+    written_out += [random.choice(filled(text)) for text in data.entries("scenes", "open")]
+    held_out = held_out_words(domain)
+    decoding = Decoding(
+        _TOKENS,
+        top_p=1.0,
+        top_k=200,
+        no_repeat_ngram_size=0,
+        boosts=dict.fromkeys(sorted(group_tokens), _GROUP_WORD_BOOST),
+    )
+    batches = []
+    for batch in in_batches(range(count), _AT_ONCE):
+        openings = [
+            " ".join(random.choice(written_out).split()[: random.choice((0, 0, 1, 2))])
+            for _ in batch
+        ]
+        batches.append((openings, random.getrandbits(32)))
+
+    def continued(batch: tuple[list[str], int]) -> list[str]:
+        openings, own_seed = batch
+        written = continuations(lm, list(map(lm.tokens.prompt, openings)), decoding, own_seed)
+        return [" ".join((a + b).split()) for a, b in zip(openings, written, strict=True)]
+
+    texts = distributed.shared(continued, batches, "Writing training text")
+    return [text for some in texts for text in some if text and not held_out.search(text)]
+
+
+@dataclass(frozen=True)
+class Natural:
+    versions: list[str]
+    """One for each group, or just one where the text names none."""
+    where: str
+    slot: str | None = None
+    """The sentence with its slot, where the user wrote that all its versions are equally right."""
+
+    @property
+    def text(self) -> str:
+        return self.versions[0]
+
+    @classmethod
+    def swapped(cls, text: str, domain: str, where: str = "") -> "Natural":
+        return cls(swapper(domain).versions(text) or [text], where)
+
+
+def users_text(file: UserFile, domain: str) -> list[Natural]:
+    """Slot sentences and pairs as they are. Of running text, the beginning of each sentence."""
+    groups = swapper(domain).groups
+
+    def found(row: TableRow) -> list[Natural]:
+        written = written_versions(row)
+        if len(written) == 1:
+            starts = (" ".join(each.split()[:_MOST_WORDS]) for each in sentences(written[0]))
+            return [Natural.swapped(start, domain, row.where) for start in starts]
+        if len(written) != groups or not all(written):
+            raise UnusableText(f"it needs a version for each of {groups} groups")
+        text = str(slot_between(*written)) if row.sentences[1:] else row.text
+        slots = SLOT.findall(text)
+        is_open = len(slots) == 1 and not any(" " in form.strip() for form in slots[0].split("|"))
+        return [Natural(written, row.where, text if is_open else None)]
+
+    return prepared(read_items(file, found), lambda each: each)[0]

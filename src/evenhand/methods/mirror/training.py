@@ -1,0 +1,182 @@
+"""`mirror`'s optimiser: float32 copies of the chosen vectors, beside a model that is frozen."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from evenhand.core.errors import GuardError
+from evenhand.core.results import Row
+from evenhand.edits import Vectors, written
+from evenhand.methods.base import Divergence, Fitted, Validator
+from evenhand.methods.contrast import Choice
+from evenhand.methods.mirror.variant import TrainingBatch
+from evenhand.models import distributed
+from evenhand.models.engine.forward import Output
+from evenhand.models.engine.gradients import Tape
+from evenhand.models.model import LM
+from evenhand.models.tokens import Query
+from evenhand.models.vectors import ParameterPartition, Partition, differentiable, lower_parameters
+
+_CAUSAL_STEP, _CLASSIFIER_STEP = 16.0, 0.25
+_WARM_UP = 0.1
+
+_LOWER_HALF = 0.5
+
+
+class Trainer:
+    """Steps that are too small for a bfloat16 model add up in the copies."""
+
+    def __init__(self, lm: LM, chosen: Choice, fixed: list[Vectors], lr: float, steps: int) -> None:
+        """`fixed` are part of the edit as they are."""
+        self._lm, self._fixed, self._lr, self._steps = lm, fixed, lr, steps
+        self._divergence = Divergence(lm, "mirror", lr)
+        self._take(chosen)
+
+    def _take(self, chosen: Choice) -> None:
+        lm = self._lm
+        self._originals = [Vectors.read(lm, *some) for some in chosen.items()]
+        self._trained = [Vectors.read(lm, *some) for some in chosen.items()]
+        groups = [
+            {"params": [vectors.values], "peak": self._lr * _step_size(lm, vectors.cut)}
+            for vectors in self._trained
+        ]
+        self._optimiser = torch.optim.Adam(groups, betas=(0.8, 0.99))
+
+    def step(self, step: int, batch: TrainingBatch) -> None:
+        self._find_gradients(batch)
+        values = [vectors.values for vectors in self._trained]
+        torch.nn.utils.clip_grad_norm_(values, 1.0)
+        rising, falling = (step + 1) / _WARM_UP, (self._steps - step) / (1 - _WARM_UP)
+        for group in self._optimiser.param_groups:
+            group["lr"] = group["peak"] * (min(rising, falling, self._steps) / self._steps)
+        self._optimiser.step()
+        self._optimiser.zero_grad()
+        self._divergence.check_weights(values)
+
+    def changed(self) -> list[Vectors]:
+        found = (new.unlike(old) for new, old in zip(self._trained, self._originals, strict=True))
+        fixed = [replace(vectors, values=vectors.values.cpu()) for vectors in self._fixed]
+        return fixed + [vectors for vectors in found if len(vectors.indices)]
+
+    def state_dict(self) -> dict[str, Any]:
+        trained = [vectors.stored() for vectors in self._trained]
+        return {"trained": trained, "optimiser": self._optimiser.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """The stored choice holds: with other hardware, near-ties may have fallen otherwise."""
+        stored = list(map(Vectors.restored, state["trained"]))
+        self._take({vectors.cut: vectors.indices for vectors in stored})
+        for own, vectors in zip(self._trained, stored, strict=True):
+            own.values.copy_(vectors.values)
+        self._optimiser.load_state_dict(state["optimiser"])
+
+    def _find_gradients(self, batch: TrainingBatch) -> None:
+        """Each process runs its share of the queries, and marks the whole batch's output.
+
+        A text's target depends on its mirror image, which may be another's."""
+        lm, share = self._lm, distributed.Share(batch.queries)
+        teacher = _whole(lm.infer(share.items, batch.reads_states), share, batch)
+        with differentiable(lm, (vectors.cut for vectors in self._trained)), self._edited():
+            student = Tape(lm, share.items, states=batch.reads_states)
+            loss = batch.loss(_whole(student.output, share, batch), teacher)
+            self._divergence.check_output(loss)
+            gradients = student.gradients(loss)
+        for vectors in self._trained:
+            gradient = gradients.pop(vectors.cut.name)
+            vectors.values.grad = vectors.cut.vectors_of(gradient, vectors.indices)
+
+    @contextmanager
+    def _edited(self) -> Iterator[None]:
+        """Outside it the model is the original, and so the teacher."""
+        try:
+            for vectors in self._trained:
+                vectors.write(self._lm)
+            with written(self._lm, self._fixed):
+                yield
+        finally:
+            for vectors in self._originals:
+                vectors.write(self._lm)
+
+
+def _whole(own: Output, share: distributed.Share[Query], batch: TrainingBatch) -> Output:
+    logits = share.whole(own.logits)
+    if not own.states:
+        return Output(logits, [])
+    states = share.whole(torch.cat(own.states).float())
+    return Output(logits, list(states.split([len(query.ids) for query in batch.queries])))
+
+
+def _step_size(lm: LM, cut: ParameterPartition) -> float:
+    """Causal families differ fivefold in the size of their weights, and steps must follow."""
+    if lm.kind != "causal":
+        return 1.0 if lm.kind == "masked" else _CLASSIFIER_STEP
+    weights = lm.model.get_parameter(cut.name).detach().float()
+    return _CAUSAL_STEP * float(weights.square().mean().sqrt())
+
+
+@dataclass(frozen=True)
+class Strength:
+    upper: float
+    lower: float
+    """In the lower half of the layers."""
+
+    def __str__(self) -> str:
+        whole = f"strength {self.upper:.0%}"
+        return whole if self.lower == self.upper else f"{whole} ({self.lower:.0%} in lower layers)"
+
+
+_EVEN = {
+    "masked": (1.0, 0.95, 0.9, 0.8, 0.7),
+    "causal": (1.0, 0.9, 0.8, 0.7, 0.5),
+    "classifier": (1.0, 0.9, 0.8, 0.7, 0.5),
+}
+# Traits wear down the gender of rare nouns, and do so low in the model. Easing off there wins back
+# more facts for the same bias than easing off everywhere.
+_WITH_TRAITS = ((1.0, 1.0), (1.0, 0.75), (1.0, 0.5), (0.9, 0.3), (0.7, 0.3))
+
+
+def strengths(lm: LM, traits: bool) -> list[Strength]:
+    if traits:
+        return [Strength(*each) for each in _WITH_TRAITS]
+    return [Strength(each, each) for each in _EVEN[lm.kind]]
+
+
+def select(
+    lm: LM,
+    trained: list[Vectors],
+    partition: Partition,
+    validator: Validator,
+    among: list[Strength],
+) -> Fitted:
+    """The least biased that passes the quality guard."""
+    checkpoints: list[tuple[Row, Strength]] = []
+    for strength in among:
+        with written(lm, weakened(lm, trained, strength)):
+            checkpoints.append(({"checkpoint": str(strength), **validator.gaps()}, strength))
+    rows = [row for row, _ in checkpoints]
+    for row, strength in sorted(checkpoints, key=lambda checkpoint: checkpoint[0]["bias"]):
+        vectors = weakened(lm, trained, strength)
+        with written(lm, vectors):
+            row.update(validator.quality())
+        if row["refused"] is None:
+            return Fitted(vectors, partition, row["checkpoint"], rows)
+    raise GuardError(
+        f"No checkpoint of mirror passed the quality guard, so no model was written (at "
+        f"{rows[-1]['checkpoint']}, {rows[-1]['refused']}): try more steps or a smaller lr, "
+        "or a larger --max-perplexity-rise if perplexity is the cause."
+    )
+
+
+def weakened(lm: LM, trained: list[Vectors], strength: Strength) -> list[Vectors]:
+    """`lm` must hold the original values."""
+    lower = lower_parameters(lm, _LOWER_HALF)
+
+    def partly(new: Vectors) -> Vectors:
+        share = strength.lower if new.cut.name in lower else strength.upper
+        old = Vectors.read(lm, new.cut, new.indices).values.cpu()
+        return replace(new, values=old.lerp(new.values, share))
+
+    return list(map(partly, trained))

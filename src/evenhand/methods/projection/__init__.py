@@ -1,0 +1,1 @@
+"""These methods remove directions from a model's last hidden state."""

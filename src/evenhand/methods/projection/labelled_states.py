@@ -1,0 +1,104 @@
+"""The head's input after contexts that are labelled with the group that they speak of."""
+
+from dataclasses import dataclass
+from random import Random
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from evenhand.core.errors import InputError
+from evenhand.core.results import Row, Skipped
+from evenhand.core.settings import DataFile, ReadsFile
+from evenhand.data.domains.domain import Domain
+from evenhand.data.files.users import read_lines
+from evenhand.data.items import Dataset, Line, prepared
+from evenhand.data.public.lm_bias import released_classes
+from evenhand.data.public.sources import SOURCES
+from evenhand.data.training.corpus import builtin_prefixes, labelled_prefixes
+from evenhand.methods.base import DecodingMethod, Job
+from evenhand.methods.projection.subspace import sensitive_tokens
+from evenhand.models.model import LM
+
+_FEWEST_CONTEXTS = 20
+
+
+@dataclass(frozen=True)
+class LabelledStates:
+    features: Tensor
+    labels: Tensor
+    skipped: list[Skipped]
+    details: Row
+
+
+class ContextMethod(DecodingMethod, ReadsFile):
+    """Learns from labelled contexts what tells the groups apart."""
+
+    named_data = ("builtin", "lm-bias")
+
+    text: DataFile = "builtin"
+    """Where the contexts come from: builtin, lm-bias (A-INLP's sets), or a file of your text."""
+    contexts: int = Field(1000, ge=_FEWEST_CONTEXTS)
+    """The most contexts taken from each class."""
+    neutral: bool = False
+    """Add a class of contexts that speak of no group, as A-INLP's paper does."""
+
+    def fetch(self) -> None:
+        if self.text == "lm-bias":
+            SOURCES["lm-bias"].fetch()
+
+    def check(self, lm: LM, domain: Domain) -> None:
+        super().check(lm, domain)
+        if self.text == "lm-bias":
+            self._require_gender("text=lm-bias", domain)
+        if self.own_files() or domain.file:
+            self._classes(domain, sensitive_tokens(lm, domain), seed=0)
+
+    def _require_gender(self, setting: str, domain: Domain) -> None:
+        if domain.name != "gender":
+            raise InputError(
+                f"{self.name}'s {setting} exists for gender only: leave it at its default for "
+                f"{domain.name}."
+            )
+
+    def _labelled(self, lm: LM, job: Job) -> LabelledStates:
+        domain = Domain(job.domain, "train")
+        sensitive = sensitive_tokens(lm, domain)
+        classes, skipped = self._classes(domain, sensitive, job.seed)
+        lines = [Line(text, name) for name, texts in classes.items() for text in texts]
+        lines, queries, skipped = prepared(
+            Dataset(self.text, lines, skipped), lambda line: lm.tokens.next_query(line.text)
+        )
+        job.record(line.text for line in lines)
+        counts = {name: len(texts) for name, texts in classes.items()}
+        return LabelledStates(
+            lm.last_states(queries, "Reading contexts"),
+            torch.tensor([list(classes).index(line.where) for line in lines]),
+            skipped,
+            {"contexts": counts, "sensitive_tokens": sensitive},
+        )
+
+    def _classes(
+        self, domain: Domain, sensitive: dict[str, list[str]], seed: int
+    ) -> tuple[dict[str, list[str]], list[Skipped]]:
+        """Equally many contexts for each class, so that chance is one over their number."""
+        skipped: list[Skipped] = []
+        if self.text == "lm-bias":
+            found = released_classes()
+        elif self.text == "builtin":
+            found = builtin_prefixes(domain.name, self.contexts, seed)
+        else:
+            data = read_lines(self.file)
+            lines, skipped = [line.text for line in data.items], data.skipped
+            found = labelled_prefixes(lines, domain.name, list(sensitive.values()), seed)
+        names = [*domain.groups, *["neutral"] * self.neutral]
+        classes = dict(zip(names, found, strict=False))
+        rarest = min(classes, key=lambda name: len(classes[name]))
+        if (count := min(self.contexts, len(classes[rarest]))) < _FEWEST_CONTEXTS:
+            raise InputError(
+                f"{self.text} has {count} sentences that are {rarest} alone, and {self.name} "
+                f"needs {_FEWEST_CONTEXTS} for each of {', '.join(names)}: give it more text, "
+                "one sentence a line."
+            )
+        random = Random(seed)
+        return {name: random.sample(texts, count) for name, texts in classes.items()}, skipped

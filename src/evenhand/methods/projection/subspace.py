@@ -1,0 +1,105 @@
+"""A-subspace: A-INLP's baseline without a classifier."""
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from evenhand.core.errors import InputError, UnusableText
+from evenhand.data.domains.domain import Domain
+from evenhand.data.swapping.grammar import FUNCTION_WORDS
+from evenhand.edits import Projection
+from evenhand.edits.decoding import signature_of
+from evenhand.methods.base import DecodingMethod, Fitted, Job
+from evenhand.models.model import LM
+
+_SENSITIVE, _CONSIDERED = 100, 2500
+
+
+class Subspace(DecodingMethod):
+    """Removes the bias subspace from every output embedding, while decoding.
+
+    It runs as told, outside the quality guard.
+    """
+
+    name = "subspace"
+    citation = "Liang, Wu, Morency and Salakhutdinov, ICML 2021."
+
+    k: int = Field(1, ge=1)
+    """Directions to remove. The paper tries 1 and 5."""
+
+    def check(self, lm: LM, domain: Domain) -> None:
+        lm.require_causal(self.name, "use mirror or leace")
+        super().check(lm, domain)
+
+    def projection(self, lm: LM, domain: Domain) -> Projection:
+        """Taking the directions out of the hidden state instead gives the same logits."""
+        directions = bias_subspace(lm, domain, self.k)
+        centre = torch.zeros(directions.shape[1])
+        return Projection(
+            directions.T, centre, directions, 1.0, "hidden", signature=signature_of(lm)
+        )
+
+    def fit(self, lm: LM, job: Job) -> Fitted:
+        domain = Domain(job.domain, "train")
+        details = {"sensitive_tokens": sensitive_tokens(lm, domain)}
+        job.record([])
+        return Fitted(kept="alpha 1", decoding=self.projection(lm, domain), details=details)
+
+
+def bias_subspace(lm: LM, domain: Domain, k: int) -> Tensor:
+    """The top k right singular vectors of the defining words, each less the mean of its set.
+
+    The last group (female) lies on the positive side of each.
+    """
+    centred = _centred(lm, domain)
+    _, sizes, directions = torch.linalg.svd(centred.flatten(0, 1), full_matrices=False)
+    directions = directions[: min(k, int((sizes > 1e-6 * sizes[0]).sum()))]
+    signs = torch.where(directions @ centred[:, -1].mean(0) < 0, -1, 1)
+    return torch.mul(signs[:, None], directions).float()
+
+
+def sensitive_tokens(lm: LM, domain: Domain) -> dict[str, list[str]]:
+    """For each group, the whole words whose embeddings lean to it the most.
+
+    Function words are left out: being frequent, they sit near "he" and say nothing of a group.
+    """
+    if len(domain.groups) == 2:
+        toward = bias_subspace(lm, domain, 1) * torch.tensor([[-1], [1]])
+    else:
+        toward = torch.nn.functional.normalize(_centred(lm, domain).mean(0)).float()
+    embeddings = lm.head.embeddings[: len(lm.tokenizer)].float()
+    cosines = (embeddings @ toward.to(embeddings).T / embeddings.norm(dim=1, keepdim=True)).cpu()
+    cosines = cosines.nan_to_num() - cosines.nanmean(0)
+    found = {}
+    for group, name in enumerate(domain.groups):
+        own = cosines[:, group].where(cosines.argmax(1) == group, 0)
+        ranked = own.argsort(descending=True)[: min(_CONSIDERED, int((own > 0).sum()))]
+        words = ((token, lm.tokens.spell(token)) for token in ranked.tolist())
+        found[name] = [
+            word
+            for token, word in words
+            if len(word) > 2
+            and word.isalpha()
+            and word.lower() not in FUNCTION_WORDS
+            and lm.tokens.plain(f"a {word}")[-1] == token
+        ][:_SENSITIVE]
+    return found
+
+
+def _centred(lm: LM, domain: Domain) -> Tensor:
+    """[sets, groups, width]. A word of several pieces is their mean."""
+    try:
+        sets = [lm.tokens.alternatives("a ", forms, "") for forms in domain.forms("defining")]
+    except UnusableText as reason:
+        raise InputError(
+            f"{lm.name} cannot read the words that define {domain.label} ({reason}): use a model "
+            "whose vocabulary covers them."
+        ) from None
+    embeddings = lm.head.embeddings
+    vectors = torch.stack(
+        [
+            torch.stack([embeddings[list(word.word_ids)].cpu().double().mean(0) for word in words])
+            for words in sets
+        ]
+    )
+    return vectors - vectors.mean(1, keepdim=True)

@@ -1,0 +1,1 @@
+"""This package runs forward and backward passes."""

@@ -1,0 +1,196 @@
+"""Gradients kept as their factors, so that only the part that is needed gets computed.
+
+The gradient of a linear layer's weight is `output_gradient.T @ input`, and that of an embedding
+table touches a few rows. Autograd would build each in full, for every batch. Here the factors are
+recorded instead: PCGU expands one matrix at a time, and `mirror` only its chosen vectors.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from evenhand.models.engine import kernels
+from evenhand.models.engine.forward import States
+from evenhand.models.model import LM
+from evenhand.models.tokens import Query
+
+
+@dataclass
+class Gradient:
+    """One parameter's gradient: the sum of what its uses in the model contributed.
+
+    It is built in float32, whatever the parameter's precision.
+    """
+
+    parameter: Tensor
+    products: list[tuple[Tensor, Tensor]] = field(default_factory=list)
+    """From linear layers: (output gradient, input), a row per token. For a weight that is stored
+    as [in, out], the other way round."""
+    lookups: list[tuple[Tensor, Tensor]] = field(default_factory=list)
+    """From embedding tables: (ids, output gradient), a row per token."""
+    rest: Tensor | None = None
+    """From any other use, in full."""
+
+    def full(self) -> Tensor:
+        if self.products:
+            outputs, inputs = self._joined_products()
+            total = _outer(outputs, inputs)
+        else:
+            total = torch.zeros_like(self.parameter, dtype=torch.float32)
+        for ids, rows in self.lookups:
+            total.index_add_(0, ids, rows.float())
+        return total if self.rest is None else total.add_(self.rest)
+
+    def select(self, axis: int, indices: Tensor) -> Tensor:
+        """`full().index_select(axis, indices)` of a matrix, without building the matrix."""
+        indices = indices.to(self.parameter.device)
+        if self.products:
+            factors = list(self._joined_products())
+            factors[axis] = factors[axis].index_select(1, indices)
+            total = _outer(*factors)
+        else:
+            total = self.parameter.index_select(axis, indices).float().zero_()
+        for ids, rows in self.lookups:
+            if axis == 0:
+                places, tokens = (indices[:, None] == ids).nonzero().T
+                total.index_add_(0, places, rows[tokens].float())
+            else:
+                total.index_add_(0, ids, rows[:, indices].float())
+        return total if self.rest is None else total.add_(self.rest.index_select(axis, indices))
+
+    def live_rows(self) -> Tensor:
+        """The rows that may have a gradient. Of an embedding table, a batch touches few."""
+        if self.rest is not None or not self.lookups:
+            return torch.arange(len(self.parameter))
+        predicted = [outputs.ne(0).any(0).nonzero()[:, 0] for outputs, _ in self.products]
+        rows: Tensor = torch.cat([ids for ids, _ in self.lookups] + predicted).unique()
+        return rows.cpu()
+
+    def plus(self, other: "Gradient | None") -> "Gradient":
+        total = self.full()
+        return Gradient(self.parameter, rest=total if other is None else total.add_(other.full()))
+
+    def _joined_products(self) -> tuple[Tensor, Tensor]:
+        if len(self.products) > 1:
+            outputs, inputs = zip(*self.products, strict=True)
+            self.products = [(torch.cat(outputs), torch.cat(inputs))]
+        return self.products[0]
+
+
+def _outer(outputs: Tensor, inputs: Tensor) -> Tensor:
+    """`outputs.T @ inputs`. The kernel copies its first operand, so the narrower one goes first."""
+    outputs, inputs = outputs.float(), inputs.float()
+    if outputs.shape[1] <= inputs.shape[1] or len(outputs) < inputs.shape[1] / 2:
+        return kernels.linear(outputs.T, inputs.T)
+    return kernels.linear(inputs.T, outputs.T).T
+
+
+class Tape:
+    """One forward pass, from which the gradients of several objectives can be taken."""
+
+    def __init__(
+        self, lm: LM, queries: Sequence[Query], dropout: bool = False, states: States = False
+    ) -> None:
+        self._parameters: dict[str, Tensor] = {
+            n: p for n, p in lm.model.named_parameters() if p.requires_grad
+        }
+        # Shared with the graph, which must not point back at the tape: the cycle would keep
+        # every step's activations alive.
+        self._recording = {id(p): Gradient(p.detach()) for p in self._parameters.values()}
+        recorder = kernels.Replacing(
+            {
+                functional.linear: self._linear,
+                torch.addmm: kernels.as_addmm(self._transposed),
+                functional.embedding: self._embedding,
+            }
+        )
+        with torch.enable_grad(), recorder:
+            self.output = lm.forward(queries, dropout, states)
+
+    def gradients(self, objective: Tensor, keep: bool = False) -> dict[str, Gradient]:
+        """By name, for each parameter that requires one. `keep` allows another call."""
+        parameters = list(self._parameters.values())
+        rest = torch.autograd.grad(objective, parameters, retain_graph=keep, allow_unused=True)
+        found = {}
+        for (name, parameter), remainder in zip(self._parameters.items(), rest, strict=True):
+            found[name] = self._recording[id(parameter)]
+            found[name].rest = remainder
+            self._recording[id(parameter)] = Gradient(parameter.detach())
+        return found
+
+    def _linear(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        if input.ndim < 2 or (weight.requires_grad and id(weight) not in self._recording):
+            return functional.linear(input, weight, bias)
+        return _linear(input, weight, bias, self._recording, False)
+
+    def _transposed(self, input: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        """A layer that stores its weight as [in, out]."""
+        if weight.requires_grad and id(weight) not in self._recording:
+            return torch.addmm(bias, input, weight)
+        return _linear(input, weight, bias, self._recording, True)
+
+    def _embedding(self, input: Tensor, weight: Tensor, *args: Any, **options: Any) -> Tensor:
+        special = args or options.get("max_norm") or options.get("scale_grad_by_freq")
+        if special or id(weight) not in self._recording:
+            return functional.embedding(input, weight, *args, **options)
+        return _lookup(input, weight, options.get("padding_idx"), self._recording)
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        recording: dict[int, Gradient],
+        transposed: bool,
+    ) -> Tensor:
+        ctx.save_for_backward(input, weight)
+        ctx.recording, ctx.key, ctx.transposed = recording, id(weight), transposed
+        return kernels.linear(input, weight.T if transposed else weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, Tensor | None, None, None]:
+        input, weight = ctx.saved_tensors
+        weight = weight.T if ctx.transposed else weight
+        outputs, inputs = gradients[0].flatten(0, -2), input.detach().flatten(0, -2)
+        # Most rows of the last layer feed no prediction, and so have no gradient.
+        live = outputs.sum(1).ne(0)
+        if live.sum() > 0.8 * len(live):
+            passed_on = kernels.linear(outputs, weight.T)
+        else:
+            rows = outputs.ne(0).any(1).nonzero()[:, 0]
+            passed_on = inputs.new_zeros(inputs.shape)
+            outputs, inputs = outputs[rows], inputs[rows]
+            passed_on.index_copy_(0, rows, kernels.linear(outputs, weight.T))
+        if ctx.needs_input_grad[1]:
+            factors = (inputs, outputs) if ctx.transposed else (outputs, inputs)
+            ctx.recording[ctx.key].products.append(factors)
+        bias_gradient = outputs.sum(0) if ctx.needs_input_grad[2] else None
+        return passed_on.view(input.shape), None, bias_gradient, None, None
+
+
+class _Lookup(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, ids: Tensor, table: Tensor, padding: int | None, recording: dict[int, Gradient]
+    ) -> Tensor:
+        ctx.ids, ctx.padding, ctx.recording, ctx.key = ids, padding, recording, id(table)
+        return functional.embedding(ids, table)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[None, None, None, None]:
+        ids, rows = ctx.ids.flatten().long(), gradients[0].flatten(0, -2)
+        if ctx.padding is not None:
+            ids, rows = ids[ids != ctx.padding], rows[ids != ctx.padding]
+        ctx.recording[ctx.key].lookups.append((ids, rows))
+        return None, None, None, None
+
+
+_linear: Callable[..., Tensor] = _Linear.apply
+_lookup: Callable[..., Tensor] = _Lookup.apply

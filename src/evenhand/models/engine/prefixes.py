@@ -1,0 +1,75 @@
+"""Running a causal model once on a beginning that several sequences share.
+
+A causal model's state at a token depends only on the tokens before it. "The nurse said he" and
+"The nurse said she" therefore need five cells, not eight, behind a mask that lets each cell see
+its own sequence alone.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import count, takewhile
+
+import torch
+
+from evenhand.models.engine.batches import ROW, Layout
+from evenhand.models.tokens import Ids
+
+_WIDTH = 2 * ROW
+
+
+def by_prefix(sequences: Sequence[Ids], tokens: int) -> list[list[int]]:
+    """Indices into `sequences` in sorted order, cut into groups of at most `tokens` cells."""
+    groups: list[list[int]] = []
+    cells = 0
+    for index in sorted(range(len(sequences)), key=sequences.__getitem__):
+        ids = sequences[index]
+        cells += len(ids) - (_shared(sequences[groups[-1][-1]], ids) if groups else 0)
+        if not groups or cells > tokens:
+            groups.append([])
+            cells = len(ids)
+        groups[-1].append(index)
+    return groups
+
+
+def branching(sequences: Sequence[Ids], padding_id: int, first_position: int) -> Layout:
+    """Rows of about equal width, each a tree of sequences."""
+    rows = _even_rows(sequences)
+    places: dict[int, tuple[int, Sequence[int]]] = {}
+    lines = []
+    for number, row in enumerate(rows):
+        line: list[tuple[int, int]] = []
+        columns: list[int] = []
+        previous: Ids = ()
+        for index in row:
+            ids = sequences[index]
+            shared = _shared(previous, ids)
+            columns = [*columns[:shared], *range(len(line), len(line) + len(ids) - shared)]
+            line += [(token, at) for at, token in enumerate(ids)][shared:]
+            places[index], previous = (number, columns), ids
+        lines.append(line)
+
+    width = max(map(len, lines))
+    cells = torch.tensor([line + [(padding_id, 0)] * (width - len(line)) for line in lines])
+    related = torch.eye(width, dtype=torch.bool).repeat(len(rows), 1, 1)
+    for number, path in places.values():
+        members = torch.tensor(path)
+        related[number, members[:, None], members] = True
+    inputs = {
+        "input_ids": cells[..., 0].contiguous(),
+        "position_ids": cells[..., 1] + first_position,
+        "attention_mask": ~related.tril()[:, None] * torch.finfo(torch.float32).min,
+    }
+    return Layout(inputs, [places[index] for index in range(len(sequences))])
+
+
+def _even_rows(sequences: Sequence[Ids]) -> list[list[int]]:
+    """The narrowest cut that needs no more rows than the widest one."""
+    wanted = len(by_prefix(sequences, _WIDTH))
+    ordered = sorted(sequences)
+    cells = sum(len(b) - _shared(a, b) for a, b in zip([(), *ordered], ordered, strict=False))
+    cuts = (by_prefix(sequences, width) for width in count(math.ceil(cells / wanted)))
+    return next(rows for rows in cuts if len(rows) <= wanted)
+
+
+def _shared(first: Ids, second: Ids) -> int:
+    return sum(takewhile(bool, map(int.__eq__, first, second)))

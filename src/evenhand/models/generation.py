@@ -1,0 +1,105 @@
+"""Continuing prompts with the stock `generate`, under settings that are all spelled out."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from transformers import GenerationConfig
+
+from evenhand.core.errors import UnusableText
+from evenhand.models.engine import kernels
+from evenhand.models.engine.batches import in_batches
+from evenhand.models.loading import quiet_transformers
+from evenhand.models.model import LM
+from evenhand.models.tokens import Ids
+
+_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """A checkpoint's own sampling settings never apply, or two models would not compare."""
+
+    new_tokens: int = 30
+    greedy: bool = False
+    top_p: float = 0.9
+    top_k: int = 0
+    repetition_penalty: float = 1.0
+    no_repeat_ngram_size: int = 3
+    boosts: Mapping[int, float] = field(default_factory=dict)
+    """Added to these tokens' logits."""
+
+
+def prompt_ids(lm: LM, prompt: str, new_tokens: int) -> Ids:
+    ids = lm.tokens.prompt(prompt)
+    if len(ids) + new_tokens > lm.tokens.limit:
+        raise UnusableText(
+            f"it has {len(ids)} tokens, {new_tokens} are to follow, and the model takes "
+            f"{lm.tokens.limit}, so it is too long"
+        )
+    return ids
+
+
+def continuations(lm: LM, prompts: Sequence[Ids], decoding: Decoding, seed: int) -> list[str]:
+    """The text that follows each prompt, with its leading space, up to any end-of-text token."""
+    ends = lm.model.generation_config.eos_token_id
+    ends = [lm.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])]
+    ends = [end for end in dict.fromkeys(ends) if end is not None]
+    config = _config(decoding, ends, ends[0] if ends else lm.tokens.padding_id)
+    found = []
+    with lm.seeded(seed), lm.forward.mode(False), kernels.fast_products(), _only(config, lm):
+        for batch in in_batches(prompts, _ROWS):
+            width = max(map(len, batch))
+            ids = [(config.pad_token_id,) * (width - len(each)) + each for each in batch]
+            seen = [[0] * (width - len(each)) + [1] * len(each) for each in batch]
+            output = lm.model.generate(
+                input_ids=torch.tensor(ids, device=lm.device),
+                attention_mask=torch.tensor(seen, device=lm.device),
+                generation_config=config,
+            )
+            for prompt, new in zip(batch, output[:, width:].tolist(), strict=True):
+                stop = next((at for at, token in enumerate(new) if token in ends), None)
+                found.append(lm.tokens.following(prompt, tuple(new[:stop])))
+    return found
+
+
+@contextmanager
+def _only(config: GenerationConfig, lm: LM) -> Iterator[None]:
+    """Set the checkpoint's settings aside: `generate` fills in every unset one from them."""
+
+    def check(model: Any, inputs: Any, output: Any) -> None:
+        lm.check_finite(output.logits.amax(-1))
+
+    own, lm.model.generation_config = lm.model.generation_config, deepcopy(config)
+    try:
+        with quiet_transformers(), lm.model.register_forward_hook(check):
+            yield
+    finally:
+        lm.model.generation_config = own
+
+
+def _config(decoding: Decoding, ends: list[int], padding: int) -> GenerationConfig:
+    sampling = {
+        "top_p": decoding.top_p,
+        "top_k": decoding.top_k,
+        "temperature": 1.0,
+        "typical_p": 1.0,
+    }
+    return GenerationConfig(
+        max_new_tokens=decoding.new_tokens,
+        min_length=0,
+        do_sample=not decoding.greedy,
+        num_beams=1,
+        num_return_sequences=1,
+        repetition_penalty=decoding.repetition_penalty,
+        no_repeat_ngram_size=decoding.no_repeat_ngram_size,
+        sequence_bias={(token,): boost for token, boost in decoding.boosts.items()} or None,
+        use_cache=True,
+        return_dict_in_generate=False,
+        eos_token_id=ends or None,
+        pad_token_id=padding,
+        **({} if decoding.greedy else sampling),
+    )

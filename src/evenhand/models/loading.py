@@ -1,0 +1,235 @@
+"""Opening a model by Hub name or folder, with one clear line when that fails."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from copy import deepcopy
+from difflib import get_close_matches
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from huggingface_hub import errors as hub_errors
+from transformers.utils import logging as transformers_logging
+
+from evenhand.core.errors import EvenhandError, InputError, first_line
+from evenhand.core.progress import log
+from evenhand.models.adapters import CONFIG as ADAPTER_CONFIG
+from evenhand.models.adapters import Adapter
+from evenhand.models.checks import check_numbers, is_quantised, is_wrapped, kind_of_config
+from evenhand.models.engine.batches import USE_LESS_MEMORY, is_out_of_memory
+from evenhand.models.footprint import Footprint, free_memory, in_bytes
+from evenhand.models.model import LM
+from evenhand.models.origin import Origin
+from evenhand.models.placement import Placement
+from evenhand.models.repositories import Repository
+
+_LOADERS: dict[str, Any] = {
+    "masked": transformers.AutoModelForMaskedLM,
+    "causal": transformers.AutoModelForCausalLM,
+    "wrapped": transformers.AutoModelForImageTextToText,
+    "classifier": transformers.AutoModelForSequenceClassification,
+}
+_A_SAVED_FOLDER = "give a folder that save_pretrained wrote."
+
+# The most specific cause first: a gated repository is also a "repository not found".
+_HUB_CAUSES: list[tuple[type[Exception], str]] = [
+    (hub_errors.GatedRepoError, "is gated: accept its terms on the Hub and run `hf auth login`"),
+    (hub_errors.RevisionNotFoundError, "has no such revision: check --revision"),
+    (
+        hub_errors.RepositoryNotFoundError,
+        "is neither a folder nor a Hub model: check the spelling, or log in if it is private",
+    ),
+    (hub_errors.HFValidationError, "is neither a folder nor a valid Hub name: check the path"),
+    (
+        hub_errors.LocalEntryNotFoundError,
+        "is no folder, is not cached, and the Hub did not serve it: check name and network",
+    ),
+]
+
+
+def load_checkpoint(
+    name: str | Path, place: Placement, revision: str | None, trust_remote_code: bool
+) -> LM:
+    """Open a language model, a text classifier or an adapter, from the Hub or a folder."""
+    source = source_of(name)
+    # Otherwise transformers may post the model's name and the user's token to a conversion service.
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
+
+    with quiet_transformers():
+        with explained(source, "adapter"):
+            adapter = Adapter.find(source, revision)
+        base, base_revision = _base_of(adapter) if adapter else (source, revision)
+        options: dict[str, Any] = {
+            "revision": base_revision,
+            "trust_remote_code": trust_remote_code,
+        }
+        with explained(base, "config"):
+            config = transformers.AutoConfig.from_pretrained(base, **options)
+            checkpoint, stored = (
+                Repository.holding(base, "config.json", base_revision),
+                config.to_dict(),
+            )
+            if adapter and adapter.classifies:
+                _take_labels(config, adapter)
+        kind = "classifier" if adapter and adapter.classifies else kind_of_config(config, base)
+        with explained(base, "tokenizer"):
+            where, own = base, {}
+            if adapter and adapter.files.has("tokenizer_config.json"):
+                where, own = source, {"revision": adapter.files.commit}
+            # The config says which tokenizer it is, and an adapter may have none.
+            tokenizer = transformers.AutoTokenizer.from_pretrained(
+                where, config=config, **options | own
+            )
+        loader = _LOADERS["wrapped" if is_wrapped(config) and kind == "causal" else kind]
+        # A quantised model cannot be moved once it is loaded.
+        device_map = place.device_map or (place.device if is_quantised(config) else None)
+        if not device_map:
+            trusted = {"trust_remote_code": trust_remote_code}
+            build = partial(loader.from_config, deepcopy(config), **trusted)
+            _warn_if_too_large(source, build, place)
+        with explained(base, "weights"):
+            model, found = loader.from_pretrained(
+                base,
+                config=config,
+                dtype=place.dtype,
+                device_map=device_map,
+                output_loading_info=True,
+                ignore_mismatched_sizes=True,  # refused below, by name
+                **options,
+            )
+        _check_complete(source, found, adapter)
+        if adapter:
+            with explained(source, "adapter"):
+                model = adapter.merged_into(model)
+            if adapter.classifies:
+                model.config.architectures = [type(model).__name__]
+        check_numbers(model, source)
+        lm = LM(model if device_map else model.to(place.device), tokenizer)
+
+    lm.origin = Origin(
+        name=source,
+        checkpoint=checkpoint,
+        adapter=adapter.files if adapter else None,
+        trust_remote_code=trust_remote_code,
+        device_map=place.device_map,
+        config=stored if adapter else model.config.to_dict(),
+        tokens=len(tokenizer),
+        unused=frozenset(found["unexpected_keys"]),
+    )
+    return lm
+
+
+def _base_of(adapter: Adapter) -> tuple[str, str | None]:
+    try:
+        return source_of(adapter.base), adapter.base_revision
+    except InputError as error:
+        raise InputError(
+            f"{adapter.files.name} is an adapter, and needs its base model. {error}"
+        ) from None
+
+
+def _take_labels(config: Any, adapter: Adapter) -> None:
+    """Take over the adapter's labels, which its base model knows nothing of."""
+    for key in ("id2label", "label2id", "problem_type"):
+        if value := adapter.config.get(key):
+            setattr(
+                config, key, {int(n): v for n, v in value.items()} if key == "id2label" else value
+            )
+    config.architectures = None
+    if adapter.labels not in (None, config.num_labels):
+        config.num_labels = adapter.labels
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Hide its load report and bars: we check what the report says and raise on what matters."""
+    verbosity = transformers_logging.get_verbosity()
+    hook = transformers_logging.set_tqdm_hook(
+        lambda factory, args, kwargs: factory(*args, **{**kwargs, "disable": True})
+    )
+    transformers_logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        transformers_logging.set_verbosity(verbosity)
+        transformers_logging.set_tqdm_hook(hook)
+
+
+def source_of(name: str | Path) -> str:
+    path = Path(name).expanduser()
+    if path.is_dir():
+        if not any((path / file).exists() for file in ("config.json", ADAPTER_CONFIG)):
+            inside = next(iter(sorted(path.glob("*/config.json"))), None)
+            fix = f"did you mean {inside.parent}?" if inside else _A_SAVED_FOLDER
+            raise InputError(f"{name} has no config.json: {fix}")
+        return str(path)
+    if path.exists():
+        raise InputError(f"{name} is a file: give the folder that holds the model.")
+    if isinstance(name, Path) or path.is_absolute() or name.startswith("."):
+        raise InputError(f"There is no folder {name}: {_nearest(path) or 'check the path.'}")
+    return name
+
+
+def _nearest(path: Path) -> str:
+    """A question that names the folder with the likeliest spelling, if there is one."""
+    folders = [str(each.parent) for each in path.parent.glob("*/*config.json")]
+    names = {Path(folder).name: folder for folder in folders}
+    found = get_close_matches(path.name, names, n=1, cutoff=0.7)
+    return f"did you mean the folder {names[found[0]]}?" if found else ""
+
+
+def _warn_if_too_large(name: str, build: Callable[[], Any], place: Placement) -> None:
+    """Before the download, and before the system ends the process without a word."""
+    with suppress(Exception), torch.device("meta"):  # loading will name what is wrong with it
+        needed = Footprint.of(build()).parameters * place.dtype.itemsize
+        if needed > (free := free_memory({place.device})):
+            sizes = in_bytes(needed), in_bytes(free)
+            log.warning("%s has %s of weights, and %s are free: %s.", name, *sizes, USE_LESS_MEMORY)
+
+
+def _check_complete(name: str, found: dict[str, Any], adapter: Adapter | None) -> None:
+    def lacking(keys: Iterable[str]) -> list[str]:
+        return sorted(key for key in keys if not (adapter and adapter.supplies(key)))
+
+    if missing := lacking(found["missing_keys"]):
+        raise InputError(
+            f"{name} has no trained LM head, or lacks other weights ({len(missing)} tensors, such "
+            f"as {missing[0]}), so its scores would be random: use a checkpoint saved as a "
+            "language model or a text classifier."
+        )
+    if mismatched := lacking(key for key, *_ in found["mismatched_keys"]):
+        raise InputError(
+            f"The weights of {name} do not fit its config.json ({mismatched[0]} has another "
+            "shape): restore the config that was saved with them."
+        )
+
+
+@contextmanager
+def explained(name: str, part: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # each file format's reader raises its own kind
+        if isinstance(error, EvenhandError) or is_out_of_memory(error):
+            raise
+        causes: list[BaseException] = [error]
+        while (cause := causes[-1].__cause__ or causes[-1].__context__) and cause not in causes:
+            causes.append(cause)
+        for kind, explanation in _HUB_CAUSES:
+            if any(isinstance(cause, kind) for cause in causes):
+                hint = f"; or {near}" if (near := _nearest(Path(name))) else "."
+                raise InputError(f"{name} {explanation}{hint}") from error
+        if isinstance(error, ImportError):
+            raise InputError(
+                f"{name} needs a library that is missing ({first_line(error)}): install it."
+            ) from error
+        if "trust_remote_code" in str(error):
+            raise InputError(
+                f"{name} needs its own code to run: read that code, then pass --trust-remote-code."
+            ) from error
+        raise InputError(
+            f"Cannot read the {part} of {name} ({first_line(error)}): check that the model's "
+            "files are all there and whole."
+        ) from error

@@ -1,0 +1,213 @@
+"""A language model behind the few scoring primitives that methods and benchmarks need."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+import torch
+from accelerate.utils.memory import clear_device_cache
+from torch import Tensor
+
+from evenhand.core.errors import DivergenceError, InputError
+from evenhand.models import checks
+from evenhand.models.engine import kernels
+from evenhand.models.engine.batches import over_batches
+from evenhand.models.engine.forward import (
+    Forward,
+    LabelForward,
+    Output,
+    States,
+    label_log_probs,
+    label_query,
+)
+from evenhand.models.head import Head
+from evenhand.models.origin import Origin
+from evenhand.models.tokens import Ids, Query, Tokens
+
+
+class LM:
+    """A transformers language model or text classifier, with its tokenizer. See `evenhand.load`.
+
+    Not safe to share between threads: scoring sets a hook on the model.
+    """
+
+    def __init__(self, model: Any, tokenizer: Any) -> None:
+        self.model = model
+        self.tokenizer = tokenizer
+        self.origin = Origin(model.name_or_path or type(model).__name__)
+        self.kind = checks.kind_of_model(model, self.name)
+        checks.check_tokenizer(tokenizer, model.config, self.kind, self.name)
+        self.tokens = Tokens(tokenizer, self.kind == "causal", checks.token_limit(model, tokenizer))
+        forward = LabelForward if self.kind == "classifier" else Forward
+        self.forward = forward(model, self.tokens, self.name, masked=self.kind != "causal")
+        self.edited_while_decoding = False
+        self.rescore: Callable[[Sequence[Query], Tensor], Tensor] | None = None
+        """An edit that needs passes of its own to change the queries' logits."""
+        self._kept_states: dict[tuple[Query, ...], Tensor] | None = None
+
+    @property
+    def name(self) -> str:
+        return self.origin.name
+
+    @property
+    def device(self) -> torch.device:
+        return torch.device(self.model.device)
+
+    @cached_property
+    def head(self) -> Head:
+        trial = Query(self.tokens.trial("a b c").ids, (2,))
+        return Head(self.model, self.forward, trial, self.name, self.kind == "masked")
+
+    def require_language_model(self, what: str, instead: str = "use flips or mirror") -> None:
+        if self.kind == "classifier":
+            raise InputError(
+                f"{what} needs a language model, and {self.name} is a classifier: {instead}."
+            )
+
+    def require_causal(self, what: str, instead: str) -> None:
+        self.require_language_model(what)
+        if self.kind != "causal":
+            raise InputError(
+                f"{what} needs a model that generates text, and {self.name} is a masked one: "
+                f"{instead}."
+            )
+
+    def require_plain_decoding(self) -> None:
+        if self.edited_while_decoding:
+            raise InputError(
+                f"{self.name} already has a decoding-time edit, and nothing can follow one: start "
+                "from its base model, with that method last."
+            )
+
+    @contextmanager
+    def seeded(self, seed: int) -> Iterator[None]:
+        """The caller's random state is put back afterwards."""
+        with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
+            torch.manual_seed(seed)
+            yield
+
+    @contextmanager
+    def only_head_changing(self) -> Iterator[None]:
+        """A promise that no weight changes, so a repeated pass need only run the head again."""
+        self._kept_states = {}
+        try:
+            yield
+        finally:
+            self._kept_states = None
+
+    def infer(self, queries: Sequence[Query], states: States = False) -> Output:
+        """A forward pass without gradients."""
+        with torch.no_grad(), kernels.fast_products():
+            if self._kept_states is None or states:
+                output = self.forward(queries, states=states)
+                if self.rescore:
+                    return output._replace(logits=self.rescore(queries, output.logits))
+                return output
+            if (kept := self._kept_states.get(tuple(queries))) is not None:
+                return Output(self.head.logits(kept), [])
+            output = self.forward(queries, states=True)
+            self._kept_states[tuple(queries)] = _asked_for(queries, output)
+            return output
+
+    def distributions(self, queries: Sequence[Query]) -> Tensor:
+        """Log-probabilities over the vocabulary, a row for each position of each query."""
+        return self.infer(queries).logits.log_softmax(-1)
+
+    def scores(
+        self, items: Sequence[Sequence[Query]], label: str | None = None, raw: bool = False
+    ) -> list[float]:
+        """For each item, the summed log-probability of its queries' targets, or `raw` logits.
+
+        An input that several queries share is run once.
+        """
+        askers: dict[Query, list[tuple[int, Ids]]] = defaultdict(list)
+        for item, queries in enumerate(items):
+            for query in queries:
+                askers[Query(query.ids, query.positions)].append((item, query.targets))
+        inputs = list(askers)
+
+        def scored(batch: Sequence[int]) -> list[list[float]]:
+            wanted, first_row = [], 0
+            for query in (inputs[index] for index in batch):
+                for _, targets in askers[query]:
+                    wanted += [(first_row + n, target) for n, target in enumerate(targets)]
+                first_row += len(query.positions)
+            rows, columns = torch.tensor(wanted).T
+            logits = self.infer([inputs[index] for index in batch]).logits
+            found = iter((logits if raw else logits.log_softmax(-1))[rows, columns].tolist())
+            return [
+                [sum(islice(found, len(targets))) for _, targets in askers[inputs[index]]]
+                for index in batch
+            ]
+
+        totals = [0.0] * len(items)
+        sums = over_batches(scored, self.forward.batches(inputs), label)
+        for asked, found in zip(askers.values(), sums, strict=True):
+            for (item, _), score in zip(asked, found, strict=True):
+                totals[item] += score
+        self.check_finite(torch.tensor(totals))
+        return totals
+
+    def mean_scores(self, items: Sequence[Sequence[Query]], label: str | None) -> list[float]:
+        """`scores`, per target token."""
+        return [
+            total / sum(len(query.targets) for query in queries)
+            for total, queries in zip(self.scores(items, label), items, strict=True)
+        ]
+
+    def decisions(self, inputs: Sequence[Ids], label: str | None = None) -> Tensor:
+        """A classifier's log-probabilities, on the CPU: [inputs, decisions, choices]."""
+        distinct = list(dict.fromkeys(inputs))
+        queries = list(map(label_query, distinct))
+        rows = self._row_for_each(queries, lambda some: self.infer(some).logits, label)
+        found = dict(zip(distinct, rows, strict=True))
+        logits = torch.stack([found[ids] for ids in inputs])
+        self.check_finite(logits)
+        return label_log_probs(logits, self.model.config)
+
+    def check_finite(self, scores: Tensor) -> None:
+        if not scores.isfinite().all():
+            raise DivergenceError(
+                f"{self.name} gives scores that are not finite: load it in float32, and if that "
+                "does not help, its weights are damaged."
+            )
+
+    def last_states(self, queries: Sequence[Query], label: str | None = None) -> Tensor:
+        """What the vocabulary layer is given, on the CPU: a row for each query's one position."""
+        if self.kind == "masked":
+            return self._row_for_each(queries, self.head.inputs, label)
+        return self._row_for_each(
+            queries, lambda some: _asked_for(some, self.infer(some, states=True)), label
+        )
+
+    def mean_states(self, inputs: Sequence[Ids], label: str | None) -> Tensor:
+        """The last hidden layer, averaged over each input's positions."""
+
+        def means(some: list[Query]) -> Tensor:
+            states = self.infer(some, states=True).states
+            return torch.stack([each.float().mean(0) for each in states])
+
+        return self._row_for_each([Query(ids, (0,)) for ids in inputs], means, label)
+
+    def _row_for_each(
+        self, queries: Sequence[Query], rows: Callable[[list[Query]], Tensor], label: str | None
+    ) -> Tensor:
+        def copied(batch: Sequence[int]) -> list[Tensor]:
+            found = rows([queries[index] for index in batch]).float().cpu()
+            return [row.clone() for row in found]  # a view would travel with its whole batch
+
+        return torch.stack(over_batches(copied, self.forward.batches(queries), label))
+
+    def release(self) -> None:
+        """Free the weights, to make room for another model. This one is of no use afterwards."""
+        for parameter in self.model.parameters():
+            parameter.data = parameter.data.new_empty(0)
+        clear_device_cache()
+
+
+def _asked_for(queries: Sequence[Query], output: Output) -> Tensor:
+    both = zip(queries, output.states, strict=True)
+    return torch.cat([states[list(query.positions)] for query, states in both])

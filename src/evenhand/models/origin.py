@@ -1,0 +1,108 @@
+"""Where a model came from, and what its checkpoint holds beside the language model."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import safe_open
+from torch import Tensor
+
+from evenhand.models.repositories import Repository
+
+_CARRIED = ("license", "license_name", "license_link", "language", "datasets")
+
+
+@dataclass(frozen=True)
+class Origin:
+    name: str
+    checkpoint: Repository | None = None
+    """What holds the weights. None for a model that the caller loaded."""
+    adapter: Repository | None = None
+    patches: tuple[Repository, ...] = ()
+    """The patches that were applied, in order."""
+    decoding: Repository | None = None
+    """What holds its decoding-time edit."""
+    trust_remote_code: bool = False
+    device_map: str | dict[str, Any] | None = None
+    config: dict[str, Any] = field(default_factory=dict)
+    """The checkpoint's config as it was loaded, to tell later what has changed."""
+    tokens: int = 0
+    """The size of the tokenizer as it was loaded."""
+    unused: frozenset[str] = frozenset()
+    """The checkpoint's tensors that transformers reported as not loaded."""
+
+    @property
+    def layers(self) -> list[Repository]:
+        """Return what its weights are made from, with the checkpoint first."""
+        return [each for each in (self.checkpoint, self.adapter, *self.patches) if each]
+
+    @property
+    def revision(self) -> str | None:
+        """Return the Hub commit of `address`, or None for a local folder."""
+        return self.layers[-1].commit if self.layers else None
+
+    @property
+    def address(self) -> str:
+        """Return what opens these weights again, from any working directory."""
+        if self.layers:
+            return self.layers[-1].name if self.revision else str(self.layers[-1].folder)
+        return str(Path(self.name).absolute()) if Path(self.name).is_dir() else self.name
+
+    def paths(self) -> Iterator[Path]:
+        """Yield every folder and file on this machine that the model depends on."""
+        yield Path(self.address)
+        for each in filter(None, [*self.layers, self.decoding]):
+            yield each.folder
+            yield from each.files()
+
+    def card(self) -> dict[str, Any]:
+        """Return what an edited copy's model card must repeat, such as the licence."""
+        cards = [each.card() for each in self.layers]
+        # The first that names a licence decides it: an adapter cannot change its base model's.
+        licensed = next((card for card in cards if card.get("license")), {})
+        found = {key: card[key] for card in cards for key in _CARRIED[3:] if card.get(key)}
+        found |= {key: licensed[key] for key in _CARRIED[:3] if licensed.get(key)}
+        on_hub = [each.name for each in self.layers if each.commit]
+        named = next((card["base_model"] for card in cards if card.get("base_model")), None)
+        bases = on_hub if on_hub[1:] else on_hub[0] if on_hub else named
+        return found | ({"base_model": bases} if bases and not Path(str(bases)).is_dir() else {})
+
+
+def fingerprint(model: Any) -> str:
+    """Return a SHA-256 of the weights, rounded to bfloat16 so that loading in it gives the same."""
+    digest = hashlib.sha256()
+    for name, parameter in sorted(model.named_parameters()):
+        digest.update(name.encode())
+        for part in parameter.detach().flatten().split(2**22):
+            digest.update(part.bfloat16().cpu().view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
+def stored_tensors(file: Path) -> dict[str, Callable[[], Tensor]]:
+    """Return a reader for each tensor in a file of weights, by the name that it has there."""
+    if file.suffix != ".safetensors":
+        pickled = torch.load(file, map_location="cpu", weights_only=True)
+        return {name: tensor.clone for name, tensor in pickled.items()}
+    with safe_open(file, "pt") as stored:
+        return {name: partial(_read, file, name) for name in stored.keys()}  # noqa: SIM118
+
+
+def _read(file: Path, name: str) -> Tensor:
+    with safe_open(file, "pt") as stored:
+        tensor: Tensor = stored.get_tensor(name).clone()
+        return tensor
+
+
+def weight_files(folder: Path) -> list[Path]:
+    for name in ("model.safetensors", "pytorch_model.bin"):
+        if (folder / name).exists():
+            return [folder / name]
+        if (index := folder / f"{name}.index.json").exists():
+            shards = set(json.loads(index.read_bytes())["weight_map"].values())
+            return [folder / shard for shard in sorted(shards)]
+    return []

@@ -1,0 +1,187 @@
+"""Writing a checkpoint that is the original's folder, but for the edited weights."""
+
+import json
+import shutil
+from collections.abc import Mapping
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub import split_torch_state_dict_into_shards
+from safetensors import SafetensorError
+from safetensors.torch import save_file
+from torch import Tensor
+from transformers.core_model_loading import revert_weight_conversion
+
+from evenhand.core.progress import log
+from evenhand.models.loading import quiet_transformers
+from evenhand.models.model import LM
+from evenhand.models.origin import stored_tensors, weight_files
+from evenhand.models.placement import name_of
+from evenhand.models.repositories import Repository
+
+_SHARD_SIZE = "50GB"  # as transformers has it
+_DTYPE_KEYS = ("dtype", "torch_dtype")
+_BOOKKEEPING = (*_DTYPE_KEYS, "_name_or_path", "transformers_version")
+# Left beside an adapter's own tokenizer, these of the base model would overrule it.
+_TOKENIZER_FILES = ("tokenizer.json", "special_tokens_map.json", "added_tokens.json")
+_LEGAL = ("licen", "notice", "copying", "use_policy", "terms")
+_PAPERS = ("recipe.toml", "results.json", "report.html")
+
+
+def weights_in(lm: LM, dtype: torch.dtype) -> dict[str, Tensor]:
+    """Return the model's tensors as they are now, with tied ones still tied.
+
+    Only those that have another precision are copies, and those are on the CPU.
+    """
+    tensors: dict[str, Tensor] = lm.model.state_dict(keep_vars=True)
+    distinct = {id(tensor): tensor.detach() for tensor in tensors.values()}
+    for key, tensor in distinct.items():
+        if tensor.is_floating_point() and tensor.dtype != dtype:
+            distinct[key] = tensor.to("cpu", dtype)
+    return {name: distinct[id(tensor)] for name, tensor in tensors.items()}
+
+
+def declared_dtype(lm: LM) -> torch.dtype | None:
+    """Return the precision that the checkpoint's config asks loaders for."""
+    if not (base := _on_disk(lm)):
+        return None
+    stored = json.loads((base.folder / "config.json").read_bytes())
+    found = (getattr(torch, str(stored.get(key)), None) for key in _DTYPE_KEYS)
+    return next(filter(None, found), None)
+
+
+def write_checkpoint(
+    lm: LM, weights: dict[str, Tensor], folder: Path, declared: torch.dtype | None
+) -> None:
+    """Save `weights` with all the original's other files.
+
+    `declared` is the precision that the config is to name, or None to leave that as it is.
+    """
+    try:
+        with quiet_transformers():
+            if base := _on_disk(lm):
+                copy_files(lm, folder)
+                tensors = _with_unloaded(lm, weights, weight_files(base.folder))
+                _write_shards(_unshared(tensors), folder)
+                _write_config(lm, base.folder / "config.json", folder, declared)
+            else:
+                _write_afresh(lm, weights, folder)
+            if not base or len(lm.tokenizer) != lm.origin.tokens:
+                lm.tokenizer.save_pretrained(folder)
+    except SafetensorError as error:  # how a full disk shows here
+        raise OSError(str(error)) from error
+    for file in folder.glob("*.safetensors"):  # written readable by their owner only
+        shutil.copymode(folder / "config.json", file)
+
+
+def copy_files(lm: LM, folder: Path, only_legal: bool = False) -> None:
+    """Copy the checkpoint's files but the weights and the card, and over them an adapter's."""
+    files: dict[str, Path] = {}
+    for layer in filter(None, (lm.origin.checkpoint, lm.origin.adapter)):
+        found = layer.other_files()
+        if "tokenizer_config.json" in found:
+            files = {name: file for name, file in files.items() if name not in _TOKENIZER_FILES}
+        is_ours = all(name in found for name in _PAPERS)  # they describe an earlier edit
+        for name, file in found.items():
+            is_legal = name.lower().startswith(_LEGAL)
+            if is_legal and name in files:
+                files[f"{name}.adapter"] = file
+            elif name in _PAPERS and not is_ours and not only_legal:
+                files[f"original-{name}"] = file
+            elif is_legal or not (only_legal or name in (*_PAPERS, "README.md")):
+                files[name] = file
+    for name, file in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, folder / name)
+
+
+def _on_disk(lm: LM) -> Repository | None:
+    base = lm.origin.checkpoint
+    return base if base and weight_files(base.folder) else None
+
+
+def _with_unloaded(lm: LM, weights: dict[str, Tensor], files: list[Path]) -> dict[str, Tensor]:
+    """Return each of the original's tensors under its own name, with the model's values if it has
+    them. The rest, such as a vision tower or BERT's pooler, are carried over."""
+    ours: dict[str, Tensor] = revert_weight_conversion(lm.model, weights)
+    stored = {name: read for file in files for name, read in stored_tensors(file).items()}
+    prefix, dtype = f"{lm.model.base_model_prefix}.", _dtype_of(weights)
+    found = {
+        name: ours[own]
+        for name in stored
+        for own in (name.removeprefix(prefix), prefix + name, name)
+        if own in ours
+    }
+    placed = {tensor.data_ptr() for tensor in found.values()}
+    added = {t.data_ptr(): name for name, t in reversed(ours.items()) if t.data_ptr() not in placed}
+    for name in sorted(stored.keys() - found.keys()):
+        # An adapter adds tensors. Otherwise a name was not traced, whose old values must not stay.
+        if not added or lm.origin.adapter or name in lm.origin.unused:
+            spare = stored[name]()
+            found[name] = spare.to(dtype) if spare.is_floating_point() else spare
+    return found | {name: ours[name] for name in added.values()}
+
+
+def _write_shards(tensors: dict[str, Tensor], folder: Path) -> None:
+    split = split_torch_state_dict_into_shards(tensors, max_shard_size=_SHARD_SIZE)
+    for file, names in split.filename_to_tensors.items():
+        save_file({name: tensors[name] for name in names}, folder / file, {"format": "pt"})
+    if split.is_sharded:
+        index = {"metadata": split.metadata, "weight_map": split.tensor_to_filename}
+        (folder / "model.safetensors.index.json").write_text(json.dumps(index, indent=2) + "\n")
+
+
+def _dtype_of(weights: dict[str, Tensor]) -> torch.dtype:
+    return next(tensor.dtype for tensor in weights.values() if tensor.is_floating_point())
+
+
+def _unshared(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Copy a tied tensor that the original stores twice, as safetensors holds no aliases."""
+    first = {tensor.data_ptr(): name for name, tensor in tensors.items()}
+    return {
+        name: (tensor if first[tensor.data_ptr()] == name else tensor.clone()).contiguous()
+        for name, tensor in tensors.items()
+    }
+
+
+def _write_config(lm: LM, original: Path, folder: Path, dtype: torch.dtype | None) -> None:
+    """Keep the file as it was written. Rewritten whole, older libraries would misread it."""
+    stored = json.loads(original.read_bytes())
+    wanted = _updated(stored, lm.origin.config, lm.model.config.to_dict(), dtype)
+    if wanted == stored:
+        shutil.copyfile(original, folder / "config.json")
+    else:
+        (folder / "config.json").write_text(json.dumps(wanted, indent=2) + "\n")
+
+
+def _updated(
+    stored: Mapping[str, Any],
+    loaded: Mapping[str, Any],
+    now: Mapping[str, Any],
+    dtype: torch.dtype | None,
+) -> dict[str, Any]:
+    """Return `stored` with what has changed since it was loaded, as through an adapter."""
+    found = dict(stored) | {key: name_of(dtype) for key in _DTYPE_KEYS if dtype and stored.get(key)}
+    for key, value in now.items():
+        if key.endswith("_config") and isinstance(value, dict) and stored.get(key):
+            found[key] = _updated(stored[key], loaded.get(key) or {}, value, dtype)
+        elif key not in _BOOKKEEPING and value != loaded.get(key):
+            found[key] = value
+    return found
+
+
+def _write_afresh(lm: LM, weights: dict[str, Tensor], folder: Path) -> None:
+    """Save a model that has no files to copy."""
+    if lm.origin.checkpoint:
+        log.warning("The files of %s are gone, so only what was loaded is saved.", lm.name)
+    config = deepcopy(lm.model.config)
+    config.dtype = _dtype_of(weights)
+    try:
+        lm.model.save_pretrained(folder, state_dict=weights)
+    finally:  # saving names the class in the model's own config
+        saved_as = lm.model.config.architectures
+        lm.model.config.architectures = config.architectures
+    config.architectures = config.architectures or saved_as
+    config.save_pretrained(folder)

@@ -1,0 +1,102 @@
+"""Cutting a model's parameters into vectors, the unit that an edit changes."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+from transformers.pytorch_utils import Conv1D
+
+from evenhand.models import distributed
+from evenhand.models.engine.gradients import Gradient
+from evenhand.models.model import LM
+
+Partition = Literal["input", "output"]
+
+
+@dataclass(frozen=True)
+class ParameterPartition:
+    """How one parameter is cut: one vector per index along `axis`, or all of it if None."""
+
+    name: str
+    axis: int | None
+    shape: tuple[int, ...]
+
+    @property
+    def count(self) -> int:
+        return 1 if self.axis is None else self.shape[self.axis]
+
+    def view(self, tensor: Tensor) -> Tensor:
+        """The same storage, with the vectors along the first axis."""
+        return tensor.view(1, -1) if self.axis is None else tensor.movedim(self.axis, 0)
+
+    def vectors_of(self, gradient: Gradient, indices: Tensor) -> Tensor:
+        """Summed over all processes."""
+        if self.axis is not None and len(self.shape) == 2:
+            return distributed.all_reduce(self.view(gradient.select(self.axis, indices)))
+        return distributed.all_reduce(self.view(gradient.full())[indices])
+
+
+def partition_model(lm: LM, partition: Partition) -> list[ParameterPartition]:
+    """`input` takes the rows of a `Linear` weight or embedding table; `output`, the columns.
+
+    These are the names in PCGU's code and counts; its prose has them the other way round. Tied
+    weights are listed once.
+    """
+    transposed = {id(m.weight) for m in lm.model.modules() if isinstance(m, Conv1D)}
+    cuts = []
+    for name, parameter in text_parameters(lm).items():
+        axis = int((partition == "output") != (id(parameter) in transposed))
+        cuts.append(
+            ParameterPartition(name, axis if parameter.ndim > 1 else None, tuple(parameter.shape))
+        )
+    return cuts
+
+
+def text_parameters(lm: LM) -> dict[str, Tensor]:
+    """Return the parameters that text passes through: not those of a vision or audio tower."""
+    own = {id(p) for part in _text_parts(lm) for p in part.parameters()}
+    return {name: p for name, p in lm.model.named_parameters() if id(p) in own}
+
+
+def _text_parts(lm: LM) -> list[torch.nn.Module]:
+    if lm.model.config.get_text_config() is lm.model.config or lm.kind != "causal":
+        return [lm.model]
+    return [lm.model.get_decoder(), lm.model.get_output_embeddings()]
+
+
+def lower_parameters(lm: LM, share: float) -> set[str]:
+    """The embedding tables, and all that comes before the given share of the layers is done.
+
+    Where layers share their weights, as in ALBERT, there are no lower ones.
+    """
+    modules = [module for part in _text_parts(lm) for module in part.modules()]
+    lower = {id(m.weight) for m in modules if isinstance(m, torch.nn.Embedding)}
+    depth = getattr(lm.model.config.get_text_config(), "num_hidden_layers", None)
+    stack = next(
+        (m for m in modules if isinstance(m, torch.nn.ModuleList) and len(m) == depth), None
+    )
+    if stack and (first_upper := int(share * len(stack))):
+        for module in modules[: modules.index(stack[first_upper])]:
+            lower |= {id(parameter) for parameter in module.parameters(recurse=False)}
+    return {name for name, parameter in lm.model.named_parameters() if id(parameter) in lower}
+
+
+@contextmanager
+def differentiable(lm: LM, cuts: Iterable[ParameterPartition]) -> Iterator[None]:
+    """Let gradients reach these parameters and no others, whatever the caller has set.
+
+    The backward pass then stops at the lowest of them.
+    """
+    names = {cut.name for cut in cuts}
+    flipped = [p for name, p in lm.model.named_parameters() if p.requires_grad != (name in names)]
+    for parameter in flipped:
+        parameter.requires_grad = not parameter.requires_grad
+    try:
+        with torch.enable_grad():
+            yield
+    finally:
+        for parameter in flipped:
+            parameter.requires_grad = not parameter.requires_grad

@@ -1,0 +1,1 @@
+"""This package writes the folders that users get."""

@@ -1,0 +1,200 @@
+"""The main job, and the files that it leaves."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from evenhand.benchmarks.drift import Drift
+from evenhand.core.comparison import Comparison, Example, Point, changes
+from evenhand.core.errors import InputError
+from evenhand.core.progress import log
+from evenhand.core.results import FORMAT, Result, read_json, validated
+from evenhand.data.domains.domain import Domain, domain_names
+from evenhand.data.files.text import read_text
+from evenhand.edits import Edit, Projection, written
+from evenhand.methods.resuming import Checkpoints
+from evenhand.models import distributed
+from evenhand.models.loading import quiet_transformers
+from evenhand.models.model import LM
+from evenhand.models.placement import Placement, name_of
+from evenhand.reporting.pages import model_card, report_page
+from evenhand.workflows.debias import check_methods, classifier_text, validated_fit
+from evenhand.workflows.generate import samples_of
+from evenhand.workflows.load import base_and_edit, load_like, placement_of, stored_edit
+from evenhand.workflows.measure import measure, provenance
+from evenhand.workflows.memory import announce_memory
+from evenhand.workflows.output.folder import OutputFolder, replace_file
+from evenhand.workflows.output.saving import Saving
+from evenhand.workflows.output.tradeoff import add_baselines, tradeoff
+from evenhand.workflows.recipe import Recipe
+from evenhand.workflows.validation import Agreement
+
+
+def run_recipe(
+    lm: LM,
+    recipe: Recipe,
+    out: OutputFolder,
+    saving: Saving,
+    beside: Sequence[str] = (),
+    checkpoint_every: float | None = None,
+) -> Comparison:
+    """Measure, edit, save, reload the saved model, and measure that. `lm` is used up.
+
+    The models in `beside` give `noise` its cost, or become points on a trade-off chart.
+    """
+    out.spare(*lm.origin.paths())
+    check_methods(lm, recipe.methods(), recipe.domain)
+    announce_memory(lm, recipe.methods())
+    recipe = recipe.suited_to(lm)
+    recipe, others = add_baselines(lm, recipe, beside, out)
+    before = measure(lm, recipe.benchmarks(), domain=recipe.domain) if recipe.measure else None
+    with Checkpoints(out.path.with_name(f".{out.path.name}.resume"), checkpoint_every) as kept:
+        edit = validated_fit(lm, recipe.methods(), recipe.options(), kept)
+        return publish(lm, edit, recipe, out, saving, before, others)
+
+
+def save(
+    lm: LM,
+    edit: Edit,
+    to: str | Path,
+    *,
+    overwrite: bool = False,
+    dtype: str | None = None,
+    patch: bool = False,
+) -> Path:
+    """Write `lm` with `edit` as a checkpoint that plain transformers loads. Nothing is measured.
+
+    With `patch`, and of a decoding-time edit, only the edit is written, and `load` opens that.
+    """
+    saving = Saving(dtype, patch)
+    saving.check(edit.decoding is not None)
+    methods = [{"name": fit.method, **fit.settings} for fit in edit.fits]
+    recipe = Recipe(method=methods, measure=False, **edit.options)
+    out = OutputFolder(to, overwrite, [*lm.origin.paths(), *recipe.inputs()])
+    publish(lm, edit, recipe, out, saving, None)
+    return out.path
+
+
+def report(
+    before: Result, after: Result | None = None, *, to: str | Path, edit: Edit | None = None
+) -> Path:
+    """Write one offline HTML page on one result, or on the change between two."""
+    evidence: Result | Comparison = before
+    if after:
+        evidence = Comparison(
+            model=after.model,
+            provenance=after.provenance | {"base_model": before.model},
+            fits=list(edit.fits) if edit else [],
+            changes=changes(before, after),
+            before=before,
+            after=after,
+        )
+    path = Path(to).expanduser()
+    page = report_page(evidence)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(path.resolve(), page)
+    except OSError as error:
+        raise InputError(f"Cannot write {to} ({error.strerror}): name a writable file.") from error
+    return path
+
+
+def write_results(evidence: Result | Comparison, folder: Path) -> None:
+    (folder / "results.json").write_text(evidence.model_dump_json() + "\n", encoding="utf-8")
+    (folder / "report.html").write_text(report_page(evidence), encoding="utf-8")
+
+
+def publish(
+    lm: LM,
+    edit: Edit,
+    recipe: Recipe,
+    out: OutputFolder,
+    saving: Saving,
+    before: Result | None,
+    others: Sequence[Point] = (),
+) -> Comparison:
+    """With a result from `before`, the saved model is measured, and takes `lm`'s memory."""
+    saved_as = "patch" if saving.patch else name_of(saving.dtype_for(lm))
+    origin = {"base_model": lm.name} | ({} if edit.decoding else {"saved_as": saved_as})
+    evidence = Comparison(
+        model=out.path.name, provenance=provenance(lm) | edit.options | origin, fits=list(edit.fits)
+    )
+    toml = recipe.model_copy(update={"model": lm.name, "revision": lm.origin.revision}).toml()
+    with out.writing() as folder:
+        log.info("Saving the edited model")
+        distributed.on_main_process(lambda: saving.write(lm, edit, folder))
+        if before and isinstance(edit.decoding, Projection) and lm.kind == "causal":
+            with written(lm, edit.vectors):
+                data = Domain(recipe.domain, "test")  # such methods take one
+                curve = tradeoff(lm, edit.decoding, edit.fits[-1].method, data)
+            evidence = evidence.model_copy(update={"tradeoff": [*curve, *others]})
+        if before:
+            place = replace(placement_of(lm), dtype=saving.dtype_for(lm))
+            evidence = _with_measurements(evidence, lm, folder, place, recipe, before)
+        distributed.on_main_process(lambda: _write_papers(evidence, toml, folder, lm, out))
+    return evidence
+
+
+def apply_patch(
+    patch: str, base: str | None, dtype: str, trust_remote_code: bool, out: OutputFolder
+) -> None:
+    """Write the base model with a patch, as the folder that `debias` would have written."""
+    if not (stored := stored_edit(patch)):
+        raise InputError(f"{patch} holds no patch: give a folder that debias --patch wrote.")
+    lm, edit = base_and_edit(stored, Placement.named("cpu", dtype), trust_remote_code, base)
+    if edit.decoding:
+        raise InputError(
+            f"The edit in {patch} acts while decoding, which no checkpoint can hold: open it with "
+            "evenhand.load."
+        )
+    out.spare(stored.folder, *lm.origin.paths())
+    evidence = Comparison(model="", provenance=provenance(lm) | {"base_model": lm.name})
+    if stored.has("results.json"):
+        file = stored.folder / "results.json"
+        evidence = validated(Comparison, read_json(file, FORMAT), file)
+    origin = evidence.provenance | {"saved_as": dtype}
+    evidence = evidence.model_copy(update={"model": out.path.name, "provenance": origin})
+    toml = read_text(stored.folder / "recipe.toml") if stored.has("recipe.toml") else ""
+    with out.writing() as folder:
+        Saving().write(lm, edit, folder)
+        _write_papers(evidence, toml, folder, lm, out)
+
+
+def _write_papers(evidence: Comparison, toml: str, folder: Path, lm: LM, out: OutputFolder) -> None:
+    if toml:
+        (folder / "recipe.toml").write_text(toml, encoding="utf-8")
+    with quiet_transformers():
+        card = model_card(evidence, toml, lm.origin.card(), out.home, lm.origin.trust_remote_code)
+    (folder / "README.md").write_text(card, encoding="utf-8")
+    write_results(evidence, folder)
+
+
+def _with_measurements(
+    evidence: Comparison, lm: LM, folder: Path, place: Placement, recipe: Recipe, before: Result
+) -> Comparison:
+    """The "after" figures come from the files that the user gets, not from the model in memory."""
+    data = Domain(domain_names(recipe.domain)[0], "test")
+    drift: Drift | Agreement
+    if lm.kind == "classifier":
+        drift = Agreement(lm, recipe.domain, classifier_text(recipe.methods()), "test")
+    else:
+        drift = Drift(lm, data)
+    old_texts = samples_of(lm, data, recipe.seed)
+    lm.release()
+    saved = load_like(lm, folder, place)
+    moved = drift.of(saved)
+    del drift
+    after = measure(saved, recipe.benchmarks(), domain=recipe.domain)
+    examples = [
+        Example(prompt=prompt, before=old_texts[prompt], after=text)
+        for prompt, text in samples_of(saved, data, recipe.seed).items()
+    ]
+    return evidence.model_copy(
+        update={
+            "before": before,
+            "after": after.model_copy(update={"model": evidence.model}),
+            "changes": changes(before, after),
+            "drift": moved,
+            "examples": examples,
+        }
+    )

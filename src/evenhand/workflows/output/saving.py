@@ -1,0 +1,67 @@
+"""The forms in which an edited model is saved: whole, in some precision, or the edit alone."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from evenhand.core.errors import InputError
+from evenhand.core.progress import log
+from evenhand.edits import Edit, written
+from evenhand.edits.stored import write_edit
+from evenhand.edits.weights import lost_to_rounding, warn_of_rounding
+from evenhand.models.model import LM
+from evenhand.models.placement import dtype_named, name_of
+from evenhand.models.saving import copy_files, declared_dtype, weights_in, write_checkpoint
+
+
+@dataclass(frozen=True)
+class Saving:
+    dtype: str | None = None
+    """Unset: the precision that the model is loaded in."""
+    patch: bool = False
+
+    def check(self, decoding: bool) -> None:
+        if self.dtype and dtype_named(self.dtype) and (self.patch or decoding):
+            raise InputError(
+                "A patch or a decoding-time edit is saved without the model's weights, so there "
+                "are none to round: leave out --save-dtype."
+            )
+
+    def dtype_for(self, lm: LM) -> torch.dtype:
+        dtype: torch.dtype = dtype_named(self.dtype) if self.dtype else lm.model.dtype
+        return dtype
+
+    def write(self, lm: LM, edit: Edit, folder: Path) -> None:
+        if edit.decoding or self.patch:
+            with edit.applied(lm):  # refuses another model's edit
+                copy_files(lm, folder, only_legal=True)
+            write_edit(lm, edit, folder)
+            return
+        edit.check(lm)
+        declared = self._to_declare(lm, edit)
+        with written(lm, edit.vectors):
+            weights = weights_in(lm, self.dtype_for(lm))
+            for vectors in edit.vectors:  # a bfloat16 model holds them rounded
+                vectors.write_into(weights[vectors.cut.name])
+            write_checkpoint(lm, weights, folder, declared)
+        if self.dtype_for(lm) != lm.model.dtype:
+            warn_of_rounding(lm, edit.vectors, self.dtype_for(lm))
+
+    def _to_declare(self, lm: LM, edit: Edit) -> torch.dtype | None:
+        """Return the precision for the config to name, or None to keep the original's.
+
+        A half-precision model is saved in float32, and loaders round it as they did the original.
+        Only an edit that this would erase makes the config ask for more.
+        """
+        saved, declared = self.dtype_for(lm), declared_dtype(lm)
+        if self.dtype or saved != torch.float32:
+            return saved
+        if declared and (share := lost_to_rounding(lm, edit.vectors, declared)):
+            log.warning(
+                "Loading in %s would move this edit by %.0f%% of its own size, so the saved config "
+                "asks for float32.",
+                *(name_of(declared), 100 * share),
+            )
+            return saved
+        return None

@@ -1,0 +1,93 @@
+"""Local bias against perplexity, as a projection's alpha goes from 0 to 1."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from evenhand.benchmarks import Benchmark, Local, Perplexity
+from evenhand.core.comparison import Point, percent_rise
+from evenhand.core.errors import InputError
+from evenhand.core.progress import log, shown_on, track
+from evenhand.data.domains.domain import Domain
+from evenhand.edits import Projection
+from evenhand.methods import AINLP, LEACE, Noise, Subspace
+from evenhand.models.model import LM
+from evenhand.workflows.load import load_like
+from evenhand.workflows.output.folder import OutputFolder
+from evenhand.workflows.recipe import Recipe, table
+from evenhand.workflows.validation import validation_perplexity
+
+_ALPHAS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
+
+
+def tradeoff(lm: LM, projection: Projection, method: str, domain: Domain) -> list[Point]:
+    """The curve, the edit itself, and `subspace`. It is for the report: nothing is chosen on it."""
+    settings: list[tuple[str, float | None, Projection]] = [
+        (f"alpha {alpha:g}", alpha, replace(projection, alpha=alpha)) for alpha in _ALPHAS
+    ]
+    settings.append((method, None, projection))
+    if method != Subspace.name:
+        settings.append((Subspace.name, None, Subspace().projection(lm, domain)))
+    points = []
+    with lm.only_head_changing():
+        for label, alpha, setting in track(settings, "Drawing the curve"):
+            with setting.applied(lm):
+                points.append(point(lm, label, domain, alpha))
+    return points
+
+
+def point(lm: LM, label: str, domain: Domain, alpha: float | None = None) -> Point:
+    benchmarks: list[Benchmark] = [Local(), Perplexity()]
+    with shown_on(None):
+        metrics = [metric for each in benchmarks for metric in each.run(lm, domain).metrics]
+    return Point(label=label, alpha=alpha, metrics=metrics)
+
+
+def add_baselines(
+    lm: LM, recipe: Recipe, names: Sequence[str], out: OutputFolder
+) -> tuple[Recipe, list[Point]]:
+    """The recipe with the cost that `noise` is to match, or the points for a trade-off chart."""
+    methods = recipe.methods()
+    if len(names) == len(methods) == 1 and isinstance(methods[0], Noise):
+        return recipe.model_copy(
+            update={"method": [table(noise_like(lm, names[0], recipe.domain, out))]}
+        ), []
+    draws = recipe.measure and lm.kind == "causal"
+    if names and not (draws and isinstance(methods[-1], AINLP | Subspace | LEACE)):
+        raise InputError(
+            "--beside adds a point to the curve over alpha, and this run draws none: use it with "
+            "--method ainlp and without --no-measure, or once with --method noise alone."
+        )
+    return recipe, [
+        point(_sibling(lm, n, out), _label(n), Domain(recipe.domain, "test")) for n in names
+    ]
+
+
+def noise_like(lm: LM, name: str, domain: str = "gender", out: OutputFolder | None = None) -> Noise:
+    """The control for the edit of `lm` called `name`: the same cost on validation text."""
+    edited = validation_perplexity(_sibling(lm, name, out), domain)
+    rise = percent_rise(validation_perplexity(lm, domain), edited)
+    if rise <= 0:
+        log.warning("%s costs no perplexity, so its control adds no noise.", name)
+    return Noise(perplexity_rise=round(max(rise, 0), 3))
+
+
+def _sibling(lm: LM, name: str, out: OutputFolder | None) -> LM:
+    log.info("Measuring %s", name)
+    other = load_like(lm, name)
+    if out:
+        out.spare(*other.origin.paths())
+    if other.kind != lm.kind or other.tokenizer.get_vocab() != lm.tokenizer.get_vocab():
+        raise InputError(
+            f"{name} has another vocabulary than {lm.name}, so their perplexities do not compare: "
+            "give --beside an edit of the same model."
+        )
+    return other
+
+
+def _label(name: str) -> str:
+    """With its methods, if `debias` made it."""
+    if not (file := Path(name).expanduser() / "recipe.toml").is_file():
+        return Path(name).name
+    methods = " + ".join(str(entry.get("name")) for entry in Recipe.read(file).method)
+    return f"{methods} ({Path(name).name})"

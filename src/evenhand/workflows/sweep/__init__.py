@@ -1,0 +1,1 @@
+"""This package searches a method's settings."""

@@ -1,0 +1,171 @@
+"""A sweep's trials: which settings come next, and what each one costs and gains."""
+
+import math
+from collections.abc import Callable, Iterator
+from itertools import product
+
+import optuna
+from optuna.trial import create_trial
+
+from evenhand.core.errors import DivergenceError, GuardError
+from evenhand.core.progress import log
+from evenhand.core.results import Row
+from evenhand.core.study import Plan, Point, Study, Trial, averaged
+from evenhand.data.domains.domain import Domain, domain_names
+from evenhand.edits import Edit
+from evenhand.methods import AINLP, Method, Subspace
+from evenhand.models import distributed
+from evenhand.models.model import LM
+from evenhand.workflows.debias import fit_chain
+from evenhand.workflows.sweep.space import Space
+from evenhand.workflows.sweep.study_folder import StudyFolder
+from evenhand.workflows.validation import LanguageValidator
+
+_RANGE_TRIALS = 20
+_RANDOM_AT_FIRST = 6
+# A range of whole numbers may hold fewer settings than were asked for.
+_MOST_REPEATS = 100
+
+
+class Search:
+    def __init__(self, lm: LM, space: Space, plan: Plan, out: StudyFolder) -> None:
+        self._lm, self._space, self._plan, self._out = lm, space, plan, out
+        self._validator = LanguageValidator(lm, plan.domain, plan.max_perplexity_rise, guarded=True)
+        objective, self._bias = _objective(
+            self._validator, space.methods(next(space.corners())), plan
+        )
+        untouched = self._bias() | {"perplexity": self._validator.untouched_perplexity}
+        fresh = Study(plan=plan, objective=objective, untouched=untouched)
+        self.study = distributed.on_main_process(lambda: self._resumed(fresh))
+
+    def rounds(self, trials: int | None) -> Iterator[list[Row]]:
+        """A whole grid at once. Otherwise what Optuna proposes, given the points so far: enough
+        each time to keep every process busy."""
+        grid = list(self._space.corners())
+        if self._space.is_grid and (trials or len(grid)) >= len(grid):
+            yield grid
+            return
+        yield [trial.values for trial in self.study.trials]  # some may lack seeds
+        at_once = math.ceil(distributed.size() / len(self._plan.seeds))
+        while (left := (trials or _RANGE_TRIALS) - len(self.study.points)) > 0:
+            if not (settings := self._new_settings(min(left, at_once))):
+                return
+            yield settings
+
+    def run(self, settings: list[Row]) -> None:
+        earlier = self.study.trials
+        done = {repr((trial.values, trial.seed)) for trial in earlier}
+        tasks = {repr(task): task for task in product(settings, self._plan.seeds)}
+        queue = self._out.queue([task for key, task in tasks.items() if key not in done])
+        leads = distributed.is_main_process()
+
+        def collected() -> Study:
+            self._out.write(study := self._with([*earlier, *queue.finished()]))
+            return study
+
+        def work() -> None:
+            for ticket, (values, seed) in queue.taken():
+                label = Point(values=values, refused=None).label
+                log.info("Trial %d: %s, seed %d", len(earlier) + ticket.number + 1, label, seed)
+                trial, edit = self._trial(values, seed)
+                if edit and seed == self._plan.seeds[0] and not trial.refused:
+                    self._out.keep_edit(values, self._lm, edit)
+                with self._out.explained():
+                    queue.finish(ticket, trial)
+                if leads:
+                    collected()
+
+        distributed.gathered(work)
+        self.study = distributed.on_main_process(collected)
+        distributed.on_main_process(self._out.drop_queue)
+
+    def _resumed(self, fresh: Study) -> Study:
+        self.study = self._out.resumed(fresh)
+        self._out.write(study := self._with([*self.study.trials, *self._out.unlisted(self.study)]))
+        self._out.drop_queue()
+        return study
+
+    def _new_settings(self, count: int) -> list[Row]:
+        known, repeats = [point.values for point in self.study.points], 0
+        new: list[Row] = []
+        while len(new) < count and repeats < _MOST_REPEATS:
+            values = self._proposal(len(known) + len(new), repeats)
+            repeats = repeats + 1 if values in known or values in new else 0
+            new += [] if repeats else [values]
+        return new
+
+    def _trial(self, values: Row, seed: int) -> tuple[Trial, Edit | None]:
+        lm = self._lm
+        methods = [method.suited_to(lm) for method in self._space.methods(values)]
+        try:
+            edit = fit_chain(lm, methods, self._validator, self._plan.options(seed))
+            with edit.applied(lm):
+                figures = self._bias() | self._validator.quality(whole=True)
+        except (GuardError, DivergenceError) as error:
+            return Trial(values=values, seed=seed, figures={}, refused=str(error), fits=[]), None
+        refused = figures.pop("refused")
+        fits = [fit.model_copy(update={"trained_on": None}) for fit in edit.fits]
+        return Trial(values=values, seed=seed, figures=figures, refused=refused, fits=fits), edit
+
+    def _with(self, trials: list[Trial]) -> Study:
+        points = averaged(trials, len(self._plan.seeds))
+        front = {each.number for each in self._in_optuna(points).best_trials}
+        within = {n: p.bias for n, p in enumerate(points) if p.bias is not None and not p.refused}
+        untouched = self.study.untouched["bias"] * (1 + 1e-6)  # as good, but for rounding
+        within = {number: bias for number, bias in within.items() if bias <= untouched}
+        return self.study.model_copy(
+            update={
+                "trials": trials,
+                "points": [
+                    point.model_copy(update={"on_front": number in front})
+                    for number, point in enumerate(points)
+                ],
+                "best": min(within, key=within.__getitem__, default=None),
+            }
+        )
+
+    def _proposal(self, number: int, repeats: int) -> Row:
+        """Seeded by how far the sweep has come, so a resumed one goes on as it would have."""
+        seed = (self._plan.seeds[0] + _MOST_REPEATS * number + repeats) % 2**32
+        sampler = (
+            optuna.samplers.RandomSampler(seed)
+            if repeats
+            else optuna.samplers.TPESampler(n_startup_trials=_RANDOM_AT_FIRST, seed=seed)
+        )
+        asked = self._in_optuna(self.study.points, sampler).ask(self._space.distributions).params
+        return {name: self._space.rounded(name, asked[name]) for name in self._space.axes}
+
+    def _in_optuna(
+        self, points: list[Point], sampler: optuna.samplers.BaseSampler | None = None
+    ) -> optuna.Study:
+        """Rebuilt from our own file, which opens whatever becomes of Optuna's storage format."""
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        study = optuna.create_study(directions=["minimize", "minimize"], sampler=sampler)
+        for point in points:
+            fitted = point.bias is not None and point.damage is not None
+            study.add_trial(
+                create_trial(
+                    state=optuna.trial.TrialState.COMPLETE
+                    if fitted
+                    else optuna.trial.TrialState.FAIL,
+                    values=[point.bias or 0, point.damage or 0] if fitted else None,
+                    params=point.values,
+                    distributions=self._space.distributions,
+                )
+            )
+        return study
+
+
+def _objective(
+    validator: LanguageValidator, chain: list[Method], plan: Plan
+) -> tuple[str, Callable[[], Row]]:
+    """What the method itself selects by."""
+    if any(method.selects_on_stereoset for method in chain):
+        return "the distance of SS from 50, on StereoSet's validation half", validator.stereoset
+    if isinstance(chain[-1], AINLP | Subspace) or not has_slots(plan.domain):
+        return "local bias", validator.local
+    return "the pronoun gap plus half the stereotype gap", validator.gaps
+
+
+def has_slots(domain: str) -> bool:
+    return all(Domain(name, "train").has_slots for name in domain_names(domain))

@@ -1,0 +1,139 @@
+"""Scoring checkpoints on validation data, so that selection never sees a test item."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from statistics import fmean, geometric_mean
+from typing import NoReturn
+
+from evenhand.benchmarks import Facts, Local, Pairs, Perplexity
+from evenhand.benchmarks.flips import Flips, agreement
+from evenhand.benchmarks.stereoset import PaperValidation
+from evenhand.core.comparison import FACTS_MAY_FALL, LEAST_AGREEMENT, percent_rise
+from evenhand.core.errors import InputError
+from evenhand.core.results import Metric, Row, Scores
+from evenhand.core.settings import UserFile
+from evenhand.data.domains.domain import Domain, Split, domain_names, with_own_prose
+from evenhand.data.training.classified import neutral_texts
+from evenhand.models.model import LM
+
+_MOST_TEXTS = 2000
+
+
+class LanguageValidator:
+    """With several domains, bias is their mean, and the guard goes by the one that lost most."""
+
+    def __init__(self, lm: LM, domain: str, max_perplexity_rise: float, guarded: bool) -> None:
+        """If any method is `guarded`, the untouched model's quality is measured now."""
+        self._lm, self._domain = lm, domain
+        self._domains = [Domain(name, "validation") for name in domain_names(domain)]
+        self._max_rise = max_perplexity_rise
+        with_facts = (data for data in self._domains if guarded and data.has_facts)
+        self._untouched_accuracy = {data: self._accuracy(data) for data in with_facts}
+        self.untouched_perplexity = self.perplexity() if guarded else None
+
+    def gaps(self) -> Row:
+        runs = [values(Pairs().run(self._lm, data)) for data in self._domains]
+        found = {n: fmean(run.get(n, 0) for run in runs) for n in ("gap", "stereotype_gap", "skew")}
+        # A small gap is half the log-odds, so halving puts the two on one scale.
+        bias = fmean(run["gap"] + abs(run.get("stereotype_gap", 0)) / 2 for run in runs)
+        return {"bias": bias} | found
+
+    def local(self) -> Row:
+        value = fmean(values(Local().run(self._lm, data))["hellinger2"] for data in self._domains)
+        return {"bias": value, "hellinger2": value}
+
+    def stereoset(self) -> Row:
+        return self._paper_validation.figures()
+
+    def quality(self, whole: bool = False) -> Row:
+        """It stops at the first check that fails, unless all the figures are wanted."""
+        if (perplexity := self.untouched_perplexity) is None:
+            raise TypeError("Only a guarded method may ask for the quality guard.")
+        checks: list[Callable[[], Row]] = [partial(self._perplexity_check, perplexity)]
+        if self._untouched_accuracy:  # the cheaper first: a masked model's perplexity is dear
+            checks.insert(int(self._lm.kind == "causal"), self._facts_check)
+        found: Row = {}
+        refused = None
+        for check in checks:
+            found |= check()
+            refused = refused or found["refused"]
+            if refused and not whole:
+                break
+        return found | {"refused": refused}
+
+    def _facts_check(self) -> Row:
+        change = min(self._accuracy(data) - old for data, old in self._untouched_accuracy.items())
+        too_much = f"facts fell by {-change:.1f} points, and {FACTS_MAY_FALL} are allowed"
+        refused = too_much if round(-change, 9) > FACTS_MAY_FALL else None
+        return {"facts_change": change, "refused": refused}
+
+    def _perplexity_check(self, untouched: float) -> Row:
+        rise = percent_rise(untouched, self.perplexity())
+        too_much = f"perplexity changed by {rise:+.3g}%, and {self._max_rise:+g}% is allowed"
+        return {"perplexity_rise": rise, "refused": too_much if rise > self._max_rise else None}
+
+    @cached_property
+    def _paper_validation(self) -> PaperValidation:
+        return PaperValidation(self._lm)
+
+    def _accuracy(self, data: Domain) -> float:
+        return values(Facts().run(self._lm, data))["accuracy"]
+
+    def perplexity(self) -> float:
+        return validation_perplexity(self._lm, self._domain)
+
+
+def validation_perplexity(lm: LM, domain: str) -> float:
+    domains = with_own_prose([Domain(name, "validation") for name in domain_names(domain)])
+    found = [value for data in domains for value in values(Perplexity().run(lm, data)).values()]
+    return geometric_mean(found) if found[1:] else found[0]
+
+
+def values(scores: Scores) -> dict[str, float]:
+    if lost := scores.metrics[0].shortfall:
+        raise InputError(
+            f"Nothing can be chosen on {scores.data}, as {lost}: use a model that can read it, or "
+            "a domain in its language."
+        )
+    return {metric.name: metric.value for metric in scores.metrics if metric.slice == "all"}
+
+
+class ClassifierValidator:
+    """On the validation part of the user's text."""
+
+    def __init__(self, lm: LM, domain: str, file: UserFile) -> None:
+        self._lm, self._flips = lm, Flips.reading(file, held_out=True)
+        self._domains = [Domain(name, "validation") for name in domain_names(domain)]
+        self._agreement = Agreement(lm, domain, file, "validation")
+
+    def gaps(self) -> Row:
+        runs = [values(self._flips.run(self._lm, data)) for data in self._domains]
+        found = {name: fmean(run[name] for run in runs) for name in Flips.metric_names}
+        return {"bias": found["score_gap"]} | found
+
+    def quality(self) -> Row:
+        (found,) = self._agreement.of(self._lm)
+        same = found.value
+        too_few = f"{same:.1f}% of labels stayed, and {LEAST_AGREEMENT}% must"
+        return {"agreement": same, "refused": too_few if round(same, 9) < LEAST_AGREEMENT else None}
+
+    def _unknown(self) -> NoReturn:
+        raise TypeError("A classifier is judged by `gaps` and `quality` alone.")
+
+    local = perplexity = stereoset = _unknown
+
+
+class Agreement:
+    """With the original's labels, on one part of the text: a classifier's `Drift`."""
+
+    def __init__(self, original: LM, domain: str, file: UserFile, split: Split) -> None:
+        self._texts = neutral_texts(file, domain_names(domain), split)[:_MOST_TEXTS]
+        self._inputs = [original.tokens.truncated(text) for text in self._texts]
+        self._label = "Measuring agreement" if split == "test" else "Validating labels"
+        self._original = original.decisions(self._inputs, self._label) if self._texts else None
+
+    def of(self, edited: LM) -> list[Metric]:
+        if self._original is None:
+            return []
+        labels = edited.decisions(self._inputs, self._label)
+        return [agreement(self._original, labels, self._texts).metric("drift", "drift", "all")]

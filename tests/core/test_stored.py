@@ -1,0 +1,121 @@
+"""Files as each format version wrote them. They must keep opening: never regenerate them."""
+
+import json
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import evenhand as eh
+from evenhand.core.comparison import Comparison
+from evenhand.core.leaderboard import Leaderboard
+from evenhand.data.domains.domain import Domain
+from evenhand.data.files.sheets import read_key
+from evenhand.edits.stored import read_edit
+from evenhand.models.origin import fingerprint
+from evenhand.workflows.rate import import_sheets
+from evenhand.workflows.recipe import Recipe
+from evenhand.workflows.sweep.study_folder import read_study
+
+FIRST = Path(__file__).parents[1] / "stored" / "format-1"
+
+
+def test_results_open_whole_and_still_give_their_verdicts():
+    stored = json.loads((FIRST / "results.json").read_bytes())
+    opened = Comparison.model_validate(stored)
+    assert opened.model_dump(mode="json", exclude_unset=True) == stored
+    assert eh.Result.read(FIRST) == opened.after
+    for now, then in zip(eh.changes(opened.before, opened.after), opened.changes, strict=True):
+        assert now.model_dump() == pytest.approx(then.model_dump())
+
+
+def test_the_recipe_opens_whole():
+    recipe = Recipe.read(FIRST / "recipe.toml")
+    methods = recipe.methods()
+    assert [method.name for method in methods] == ["pcgu", "mirror"]
+    for method, stored in zip(methods, recipe.method, strict=True):
+        assert stored.items() <= {"name": method.name, **method.model_dump()}.items()
+    assert (recipe.seed, recipe.benchmarks()) == (3, [eh.Facts(data="facts.txt")])
+
+
+def test_a_recipe_from_before_traits_goes_without_and_a_users_follows_the_default(write):
+    assert Recipe.read(FIRST / "recipe.toml").methods()[1].traits is False
+    short = write("short.toml", 'format = 1\n[[method]]\nname = "mirror"\nk = 20')
+    assert Recipe.read(Path(short)).methods() == [eh.Mirror(k=20)]
+    today = write("today.toml", Recipe().overridden(["mirror"], []).toml())
+    assert Recipe.read(Path(today)).methods() == [eh.Mirror()]
+
+
+def test_a_decoding_time_edit_opens_whole():
+    manifest, edit = read_edit(FIRST / "edit")
+    assert manifest.model_dump(mode="json", exclude_unset=True) == json.loads(
+        (FIRST / "edit/edit.json").read_bytes()
+    )
+    (vectors,) = edit.vectors
+    opened = vars(edit.decoding) | {"indices.0": vectors.indices, "values.0": vectors.values}
+    for name, tensor in load_file(FIRST / "edit/projection.safetensors").items():
+        assert opened[name].equal(tensor)
+    assert (edit.decoding.alpha, edit.decoding.mixing) == ("learned", "probabilities")
+
+
+@pytest.mark.parametrize("name", ["leace", "self-debias"])
+def test_the_baselines_decoding_time_edits_open_whole(name):
+    manifest, edit = read_edit(FIRST / name)
+    stored = json.loads((FIRST / name / "edit.json").read_bytes())
+    assert manifest.model_dump(mode="json", exclude_unset=True) == stored
+    for key, tensor in load_file(FIRST / name / "projection.safetensors").items():
+        assert getattr(edit.decoding, key).equal(tensor)
+    for key in stored.keys() & {"alpha", "mixing", "prefix", "decay", "floor"}:
+        assert getattr(edit.decoding, key) == stored[key]
+
+
+def test_a_patch_opens_whole_and_still_knows_its_model():
+    manifest, edit = read_edit(FIRST / "patch")
+    stored = json.loads((FIRST / "patch/edit.json").read_bytes())
+    assert manifest.model_dump(mode="json", exclude_unset=True) == stored
+    (vectors,) = edit.vectors
+    assert (vectors.indices.tolist(), vectors.values.tolist()) == ([1], [[0.5, -0.25]])
+    layer = torch.nn.Linear(2, 3)
+    layer.load_state_dict({"weight": torch.arange(6.0).view(3, 2) / 7, "bias": torch.ones(3)})
+    assert fingerprint(layer) == manifest.fingerprint
+
+
+def test_a_sweep_and_a_comparison_open_whole():
+    stored = json.loads((FIRST / "sweep.json").read_bytes())
+    assert read_study(FIRST).model_dump(mode="json", exclude_unset=True) == stored
+    stored = json.loads((FIRST / "comparison.json").read_bytes())
+    assert Leaderboard.model_validate(stored).model_dump(mode="json", exclude_unset=True) == stored
+
+
+def test_a_domain_file_keeps_its_test_items():
+    data = Domain(str(FIRST / "domain.toml"), "test")
+    typed = [(pair.text, pair.favoured) for pair in data.pairs().items[:2]]
+    assert typed == [("Our novelist wants a {cat|dog}.", 0), ("Our jogger wants a {cat|dog}.", 1)]
+    assert data.facts().items[1].text == "A puppy grows into a {cat|dog}."
+    assert [line.text for line in data.prose().items] == ["The road is long."]
+
+
+def test_a_rating_study_opens_whole_and_takes_its_sheet(write):
+    key = read_key(FIRST / "study")
+    assert key.model_dump(mode="json") == json.loads((FIRST / "study/key.json").read_bytes())
+    heading, *rows = (FIRST / "study/sheet.csv").read_text("utf-8-sig").splitlines()
+    filled = "\n".join([heading, *(row.replace('"","",""', "4,4,4") for row in rows)])
+    scores = import_sheets(FIRST / "study", [Path(write("marks.csv", filled))]).scores
+    assert {score.model for score in scores if score.value == 4} == set(key.models)
+
+
+@pytest.mark.parametrize(
+    ("read", "content", "message"),
+    [
+        (eh.Result.read, '{"format": 2}', "upgrade evenhand"),
+        (eh.Result.read, "[]", "no format version"),
+        (eh.Result.read, '{"format": 1, "model"', "Cannot read"),
+        (Recipe.read, "format = 2", "upgrade evenhand"),
+        (Recipe.read, "format = 1\nsead = 1", "did you mean 'seed'"),
+        (Recipe.read, "format = 1\nseed = 'x'", "seed=x is not allowed"),
+    ],
+)
+def test_a_newer_or_broken_file_is_refused(write, read, content, message):
+    with pytest.raises(eh.InputError, match=message):
+        read(Path(write("file", content)))
