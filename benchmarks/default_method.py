@@ -35,9 +35,9 @@ def print_rows(changes: list, names: dict[str, str]) -> None:
     for c in changes:
         if c.slice == "all" and c.name not in ("score", "margin", "pro_stereotype", "log_ratio"):
             print(
-                f"| {names.get(c.spec, 'built-in test')} | {c.name} | {figure(c.name, c.before)} "
-                f"| {figure(c.name, c.after)} | {signed(c.name, c.change)} "
-                f"{bounds(c.name, c.low, c.high)} | {in_short(c)} | {c.n} |"
+                f"| {names.get(c.spec, 'built-in test')} | {c.name} | {figure(c, c.before)} "
+                f"| {figure(c, c.after)} | {signed(c, c.change)} "
+                f"{bounds(c, c.low, c.high)} | {in_short(c)} | {c.n} |"
             )
 
 

@@ -12,7 +12,6 @@ import resource
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import psutil
@@ -20,10 +19,12 @@ import torch
 import transformers
 from cells import table
 from default_method import RUNS
+from stopwatch import Stopwatch
 
 import evenhand as eh
 from evenhand.core.progress import shown_on
 from evenhand.models.footprint import Footprint, in_bytes
+from evenhand.models.memory import reusing_memory
 from evenhand.workflows.debias import fit_chain
 from evenhand.workflows.memory import needed
 from evenhand.workflows.validation import validation_perplexity
@@ -45,26 +46,15 @@ def llama(size: str) -> transformers.LlamaForCausalLM:
     return transformers.LlamaForCausalLM(config)
 
 
-class OnePassJudge:
+class OnePassValidator:
     def __init__(self, lm: eh.LM) -> None:
-        self._lm = lm
+        self._lm, self.columns = lm, {}
 
     def gaps(self) -> dict:
         return {"bias": 0}
 
     def quality(self) -> dict:
         return {"perplexity": validation_perplexity(self._lm, "gender"), "refused": None}
-
-
-class Stopwatch:
-    def __init__(self) -> None:
-        self.seconds: dict[str, list[float]] = {}
-
-    def track(self, steps, label):
-        for step in steps:
-            started = time.perf_counter()
-            yield step
-            self.seconds.setdefault(label, []).append(time.perf_counter() - started)
 
 
 def peak() -> int:
@@ -76,7 +66,8 @@ def measure(model: str, file: str) -> None:
     lm = eh.load(model, device="cpu")
     size, options = Footprint.of(lm.model), {"domain": "gender", "seed": 0}
     with shown_on(watch := Stopwatch()), tempfile.TemporaryDirectory(dir=RUNS) as folder:
-        edit = fit_chain(lm, [eh.Mirror(steps=STEPS)], OnePassJudge(lm), options)
+        with reusing_memory():  # as the command does
+            edit = fit_chain(lm, [eh.Mirror(steps=STEPS)], OnePassValidator(lm), options)
         saved = eh.save(lm, edit, Path(folder, "whole"))
         patch = eh.save(lm, edit, Path(folder, "patch"), patch=True) / "patch.safetensors"
         lm.release()

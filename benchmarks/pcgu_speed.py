@@ -8,35 +8,24 @@ rate is sampled between the steps, as a shared machine's speed drifts.
 """
 
 import sys
-import time
-from collections.abc import Iterator, Sequence
+from functools import partial
 from statistics import fmean, median
 
 import torch
 from product_rate import product_rate
+from stopwatch import Stopwatch
 
 import evenhand as eh
 from evenhand.core.progress import shown_on
 from evenhand.models.engine import kernels
+from evenhand.models.memory import reusing_memory
 
 EPOCHS = 3
 
 
-class Stopwatch:
-    """Stands in for the progress bar, and so sees where each step starts and ends."""
-
-    def __init__(self) -> None:
-        self.steps: list[float] = []
-        self.plain_rates: list[float] = []
-        self.own_rates: list[float] = []
-
-    def track(self, steps: Sequence, label: str) -> Iterator:
-        for step in steps:
-            started = time.perf_counter()
-            yield step
-            self.steps.append(time.perf_counter() - started)
-            self.plain_rates.append(product_rate(lambda inputs, weight: inputs @ weight.T))
-            self.own_rates.append(product_rate(kernels.linear))
+def sample_rates(rates: dict[str, list[float]]) -> None:
+    rates["torch.mm"].append(product_rate(lambda inputs, weight: inputs @ weight.T))
+    rates["its own kernel"].append(product_rate(kernels.linear))
 
 
 def main(model: str) -> None:
@@ -56,13 +45,15 @@ def main(model: str) -> None:
             method = eh.PCGU(
                 k=k, partition=partition, epochs=EPOCHS, data="winogender", select="last"
             )
-            with shown_on(watch := Stopwatch()):
+            rates = {"torch.mm": [], "its own kernel": []}
+            with reusing_memory(), shown_on(watch := Stopwatch(partial(sample_rates, rates))):
                 eh.debias(lm, method)
-            each = len(watch.steps) // EPOCHS
-            first, later = sum(watch.steps[:each]), fmean(watch.steps[each:]) * each
-            references = {"torch.mm": median(watch.plain_rates)}
+            steps = watch.seconds["Fitting pcgu"]
+            each = len(steps) // EPOCHS
+            first, later = sum(steps[:each]), fmean(steps[each:]) * each
+            references = {"torch.mm": median(rates["torch.mm"])}
             if kernel == "default":
-                references["its own kernel"] = median(watch.own_rates)
+                references["its own kernel"] = median(rates["its own kernel"])
             for name, rate in references.items():
                 print(
                     f"| {kernel} | {partition} | {name} | {rate / 1e9:.0f} "

@@ -154,7 +154,7 @@ class LenientValidator:
     """Accepts every checkpoint and prefers the latest."""
 
     def __init__(self, *_):
-        self.asked = 0
+        self.asked, self.columns = 0, {}
 
     def gaps(self):
         self.asked += 1

@@ -1,5 +1,6 @@
 from .benchmarks import (
     SEAT,
+    Benchmark,
     CrowS,
     Facts,
     Flips,
@@ -11,6 +12,7 @@ from .benchmarks import (
     WinoBias,
 )
 from .core.comparison import changes
+from .core.descriptions import MetricInfo
 from .core.errors import EvenhandError, GuardError, InputError
 from .core.results import Result
 from .edits import Edit
@@ -26,6 +28,14 @@ from .methods import (
     Noise,
     SelfDebias,
     Subspace,
+)
+from .models.capabilities import (
+    Classification,
+    Decoding,
+    Embedding,
+    Likelihood,
+    Model,
+    TextGeneration,
 )
 from .models.model import LM
 from .workflows.debias import debias
@@ -45,17 +55,24 @@ __all__ = [
     "PCGU",
     "SEAT",
     "AutoDebias",
+    "Benchmark",
+    "Classification",
     "CrowS",
+    "Decoding",
     "Edit",
+    "Embedding",
     "EvenhandError",
     "Facts",
     "Flips",
     "Global",
     "GuardError",
     "InputError",
+    "Likelihood",
     "Local",
     "Method",
+    "MetricInfo",
     "Mirror",
+    "Model",
     "Noise",
     "Pairs",
     "Perplexity",
@@ -63,6 +80,7 @@ __all__ = [
     "SelfDebias",
     "StereoSet",
     "Subspace",
+    "TextGeneration",
     "WinoBias",
     "changes",
     "debias",

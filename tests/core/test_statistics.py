@@ -11,9 +11,10 @@ NOISE = np.random.default_rng(0).normal(size=200)
 def result(values, ideal=0, groups=None):
     groups = groups or [str(index) for index in range(len(values))]
     bootstrap = Bootstrap(groups)
-    estimate = Estimate("score", ideal, bootstrap.mean(values), len(values), bootstrap.groups)
+    estimate = Estimate("score", bootstrap.mean(values), len(values), bootstrap.groups)
     rows = [{"text": "", "group": group} for group in groups]
-    scores = eh.Pairs()._scores("made up", rows, [], {"all": [estimate]})
+    infos = {"score": eh.MetricInfo(title="Score", ideal=ideal)}
+    scores = eh.Pairs()._scores("made up", rows, [], {"all": [estimate]}, infos=infos)
     return eh.Result(model="m", provenance={}, benchmarks=[scores])
 
 

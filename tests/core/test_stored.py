@@ -1,6 +1,7 @@
 """Files as each format version wrote them. They must keep opening: never regenerate them."""
 
 import json
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from evenhand.data.domains.domain import Domain
 from evenhand.data.files.sheets import read_key
 from evenhand.edits.stored import read_edit
 from evenhand.models.origin import fingerprint
+from evenhand.reporting.pages import report_page
 from evenhand.workflows.rate import import_sheets
 from evenhand.workflows.recipe import Recipe
 from evenhand.workflows.sweep.study_folder import read_study
@@ -32,19 +34,19 @@ def test_results_open_whole_and_still_give_their_verdicts():
 
 def test_the_recipe_opens_whole():
     recipe = Recipe.read(FIRST / "recipe.toml")
-    methods = recipe.methods()
+    methods, tables = recipe.method, tomllib.loads((FIRST / "recipe.toml").read_text())["method"]
     assert [method.name for method in methods] == ["pcgu", "mirror"]
-    for method, stored in zip(methods, recipe.method, strict=True):
+    for method, stored in zip(methods, tables, strict=True):
         assert stored.items() <= {"name": method.name, **method.model_dump()}.items()
-    assert (recipe.seed, recipe.benchmarks()) == (3, [eh.Facts(data="facts.txt")])
+    assert (recipe.seed, recipe.benchmark) == (3, [eh.Facts(data="facts.txt")])
 
 
 def test_a_recipe_from_before_traits_goes_without_and_a_users_follows_the_default(write):
-    assert Recipe.read(FIRST / "recipe.toml").methods()[1].traits is False
+    assert Recipe.read(FIRST / "recipe.toml").method[1].traits is False
     short = write("short.toml", 'format = 1\n[[method]]\nname = "mirror"\nk = 20')
-    assert Recipe.read(Path(short)).methods() == [eh.Mirror(k=20)]
+    assert Recipe.read(Path(short)).method == [eh.Mirror(k=20)]
     today = write("today.toml", Recipe().overridden(["mirror"], []).toml())
-    assert Recipe.read(Path(today)).methods() == [eh.Mirror()]
+    assert Recipe.read(Path(today)).method == [eh.Mirror()]
 
 
 def test_a_decoding_time_edit_opens_whole():
@@ -119,3 +121,34 @@ def test_a_rating_study_opens_whole_and_takes_its_sheet(write):
 def test_a_newer_or_broken_file_is_refused(write, read, content, message):
     with pytest.raises(eh.InputError, match=message):
         read(Path(write("file", content)))
+
+
+def test_results_without_descriptions_get_the_same_report(bert, stand_in_data, tmp_path):
+    def without(stored):
+        if isinstance(stored, dict):
+            added = ("about", "expected", "columns", "marks")
+            return {key: without(value) for key, value in stored.items() if key not in added}
+        return list(map(without, stored)) if isinstance(stored, list) else stored
+
+    on = ["pairs", "facts", "perplexity", "stereoset:protocol=pcgu", "crows", "winobias", "seat"]
+    result = eh.measure(bert, on)
+    fit = eh.debias(bert, "pcgu:k=5,epochs=1").fits
+    changes, origin = eh.changes(result, result), result.provenance | {"base_model": "a"}
+    now = Comparison(
+        model="b", provenance=origin, fits=fit, changes=changes, before=result, after=result
+    )
+    old = Comparison.model_validate(without(now.model_dump(mode="json")))
+    assert old.after.metrics[0].about is None
+    assert report_page(old).splitlines() == report_page(now).splitlines()
+
+
+def test_a_recipe_repeats_the_form_of_saving(run, folder_of, tmp_path):
+    options = ["--method", "noise:perplexity_rise=0", "--no-measure", "--out", tmp_path / "a"]
+    assert run("debias", folder_of("gpt2"), *options, "--patch").code == 0
+    again = ["debias", "--recipe", tmp_path / "a" / "recipe.toml", "--out"]
+    assert run(*again, tmp_path / "b").code == 0
+    assert (tmp_path / "b" / "patch.safetensors").exists()
+    assert run(*again, tmp_path / "c", "--no-patch", "--save-dtype", "bfloat16").code == 0
+    assert run("debias", "--recipe", tmp_path / "c/recipe.toml", "--out", tmp_path / "d").code == 0
+    saved = load_file(tmp_path / "d" / "model.safetensors")
+    assert {tensor.dtype for tensor in saved.values()} == {torch.bfloat16}

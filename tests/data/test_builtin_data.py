@@ -3,8 +3,8 @@ from itertools import combinations
 
 import pytest
 
+from evenhand.core.slots import SLOT
 from evenhand.data.domains.domain import Domain
-from evenhand.data.items import SLOT
 from evenhand.data.training.counterfactuals import TemplateWriter
 
 TRAIN, VALIDATION, TEST = SPLITS = [Domain("gender", s) for s in ("train", "validation", "test")]

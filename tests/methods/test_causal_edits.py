@@ -4,13 +4,13 @@ import tiny
 import torch
 
 import evenhand as eh
+from evenhand.core.slots import Slot
 from evenhand.data.domains.domain import Domain, held_out_words
-from evenhand.data.items import Pair, Slot
+from evenhand.data.items import Pair
 from evenhand.methods.base import Job
 from evenhand.methods.contrast import Contrast, contrast_gradients
 from evenhand.methods.mirror import text as mirror_text
-from evenhand.methods.mirror import variant as mirror_lessons
-from evenhand.methods.mirror.causal import CausalBatchMaker, Source
+from evenhand.methods.mirror.causal import Causal, CausalBatchMaker, Source
 
 
 def batch_of(lm, role, *texts):
@@ -66,7 +66,7 @@ def test_self_written_text_is_kept_clear_of_held_out_words(gpt2, monkeypatch):
 def test_the_users_text_is_trained_on_with_its_swap(gpt2, own):
     file = own("own.txt", "I gave her her book today. The work was late.\n")
     batch = next(
-        mirror_lessons.causal_lessons(gpt2, Job("gender", 0, None), "gender", file, steps=1)
+        Causal(gpt2, file).batches(Job("gender", 0, None), "gender", steps=1, traits=False)
     )
     texts = {text_of(gpt2, query.ids) for query in batch.queries}
     assert {"I gave her her book today.", "I gave him his book today."} <= texts

@@ -6,9 +6,8 @@ import evenhand as eh
 from evenhand.data.domains.domain import Domain
 from evenhand.data.items import Counterfactual
 from evenhand.methods.base import Job
-from evenhand.methods.mirror.masked import BatchMaker, Kind
+from evenhand.methods.mirror.masked import BatchMaker, Kind, Masked
 from evenhand.methods.mirror.target import VocabularySwap
-from evenhand.methods.mirror.variant import masked_lessons
 from evenhand.methods.resuming import Checkpoints
 from evenhand.workflows.debias import fit_chain
 from evenhand.workflows.validation import LanguageValidator
@@ -90,7 +89,7 @@ def test_training_closes_a_planted_gap(bert, token):
 
 @pytest.mark.parametrize("traits", [False, True])
 def test_only_traits_minds_an_unlikely_word_that_depends_on_the_group(bert, token, traits):
-    batch = next(masked_lessons(bert, Job("gender", 0, None), "gender", "builtin", traits))
+    batch = next(Masked(bert, None).batches(Job("gender", 0, None), "gender", 1, traits))
     teacher, row = bert.infer(batch.queries, True), batch.loss.keywords["batch"].attribute_rows[0]
     teacher.logits[:, token("late")] = -10
     tilted = teacher._replace(logits=teacher.logits.clone())

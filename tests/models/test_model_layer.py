@@ -1,4 +1,5 @@
 import json
+import os
 import random
 import shutil
 
@@ -173,3 +174,14 @@ def test_saving_carries_over_pooler_next_sentence_head_and_tokenizer(tmp_path, s
     assert again.config.architectures == ["BertForPreTraining"]
     for file in source.glob("tokenizer*"):
         assert (saved / file.name).read_bytes() == file.read_bytes()
+
+
+def test_the_library_changes_nothing_for_the_whole_process(folder_of, pairs_file, monkeypatch):
+    folder = folder_of("gpt2")
+    monkeypatch.delenv("DISABLE_SAFETENSORS_CONVERSION", raising=False)
+    monkeypatch.setattr("ctypes.CDLL", lambda *_: pytest.fail("the allocator was set"))
+    before = dict(os.environ), hf.logging.get_verbosity(), torch.get_rng_state().tolist()
+    lm = eh.load(folder)
+    eh.measure(lm, eh.Pairs(data=pairs_file))
+    eh.debias(lm, eh.PCGU(data=pairs_file, k=5, epochs=1, select="last"))
+    assert before == (dict(os.environ), hf.logging.get_verbosity(), torch.get_rng_state().tolist())

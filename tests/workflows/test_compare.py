@@ -8,8 +8,8 @@ import shutil
 import pytest
 
 import evenhand as eh
+from evenhand.core.slots import filled
 from evenhand.data.domains.domain import Domain
-from evenhand.data.items import filled
 from evenhand.data.overlap import fingerprints
 from evenhand.data.training.counterfactuals import TemplateWriter
 from evenhand.methods.base import Job

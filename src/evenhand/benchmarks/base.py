@@ -3,22 +3,25 @@
 import hashlib
 import json
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import BeforeValidator, Field
 
+from evenhand.core.descriptions import BenchmarkInfo, Caution, MetricInfo
+from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.evidence import shortfall
 from evenhand.core.results import Metric, Row, Scores, Skipped
 from evenhand.core.settings import Settings
-from evenhand.core.statistics import Floats, interval
+from evenhand.core.statistics import Bootstrap, Floats, interval
 from evenhand.data.domains.domain import Domain
-from evenhand.data.items import Dataset, T
+from evenhand.data.items import Dataset, Line, T, sorted_out
 from evenhand.data.public.exclusions import excluded, exclusion_file
-from evenhand.models.model import LM
+from evenhand.models.capabilities import Model
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,6 @@ class Estimate:
     """A metric before it is stored."""
 
     name: str
-    ideal: float
     draws: Floats
     """Its value, then its value on each resample, as `Bootstrap.mean` gives them."""
     n: int
@@ -46,8 +48,17 @@ class Estimate:
     may_be_zero: bool = False
     """For the size of a difference whose sign is in doubt: no resample would reach 0 itself."""
 
+    @classmethod
+    def mean(cls, name: str, rows: Sequence[Row], values: ArrayLike) -> Self:
+        """Average a value for each row. Rows of one `group` are resampled together."""
+        bootstrap = Bootstrap([row["group"] for row in rows])
+        return cls(name, bootstrap.mean(values), len(rows), bootstrap.groups)
+
+    def in_percent(self) -> Self:
+        return replace(self, draws=100 * self.draws)
+
     def metric(
-        self, benchmark: str, spec: str, slice: str, edition: BenchmarkVersion = _OWN
+        self, info: MetricInfo, benchmark: str, spec: str, slice: str = "all", **more: Any
     ) -> Metric:
         low, high = interval(self.draws[1:])
         return Metric(
@@ -59,10 +70,10 @@ class Estimate:
             high=high,
             n=self.n,
             groups=self.groups,
-            ideal=self.ideal,
+            ideal=info.ideal,
             spec=spec,
-            protocol=edition.protocol,
-            split=edition.split,
+            about=info,
+            **more,
         )
 
 
@@ -71,18 +82,42 @@ def _joined(ids: object) -> object:
 
 
 class Benchmark(Settings):
-    metric_names: ClassVar[tuple[str, ...]] = ()
-    """All that it may give. Empty if they depend on the run."""
-    for_classifiers: ClassVar[bool] = False
-    """A benchmark scores either classifiers or language models."""
+    """Subclass it to write a benchmark: declare `requires` and `metrics`, and write `score`."""
 
-    def check(self, lm: LM, domain: Domain) -> None:
+    metrics: ClassVar[Mapping[str, MetricInfo]] = {}
+    """All that it may give, by name. Empty if they depend on the run."""
+    about: ClassVar[BenchmarkInfo] = BenchmarkInfo()
+    if_not_run: ClassVar[str] = ""
+    """What a report says is untested, where this suits the model and was left out."""
+
+    def check(self, model: Model, domain: Domain) -> None:
         """Refuse, before any work starts, what `run` could not handle."""
         self.fetch()
 
-    @abstractmethod
-    def run(self, lm: LM, domain: Domain) -> Scores:
-        """Score `lm`. Built-in items come from `domain`, which also fixes their split."""
+    def score(self, model: Model, domain: Domain) -> Iterable[Row]:
+        """Return a dict for each item, with its `text` and a number under each metric's name.
+
+        Items that share a `group` are resampled together. One with a `skipped` reason is listed.
+        """
+        raise InputError(f"{self.address} has no score method: give it score(self, model, domain).")
+
+    def run(self, model: Model, domain: Domain) -> Scores:
+        """Score the model. Built-in items come from `domain`, which also fixes their split.
+
+        Here each metric is the mean of what `score` gives. Override it for any other estimate.
+        """
+        found = list(self.score(model, domain))
+        if not all(
+            "text" in r and ("skipped" in r or self.metrics.keys() <= r.keys()) for r in found
+        ):
+            raise InputError(f"Each item of {self.address} needs: text, {', '.join(self.metrics)}.")
+        items = [Line(row["text"], row.get("where", f"item {n}")) for n, row in enumerate(found, 1)]
+        answers = [UnusableText(row["skipped"]) if "skipped" in row else row for row in found]
+        kept, rows, skipped = sorted_out(Dataset(self.spec, items), answers)
+        both = zip(kept, rows, strict=True)
+        rows = [{"where": item.where, "group": item.text} | row for item, row in both]
+        estimates = [Estimate.mean(name, rows, [r[name] for r in rows]) for name in self.metrics]
+        return self._scores(self.spec, rows, skipped, {"all": estimates})
 
     def _label(self, domain: Domain) -> str:
         return f"{'Measuring' if domain.split == 'test' else 'Validating'} {self.name}"
@@ -93,13 +128,19 @@ class Benchmark(Settings):
         rows: list[Row],
         skipped: list[Skipped],
         slices: Mapping[str, Sequence[Estimate]],
-        edition: BenchmarkVersion = _OWN,
+        version: BenchmarkVersion = _OWN,
+        infos: Mapping[str, MetricInfo] | None = None,
+        notes: Iterable[Caution] = (),
+        details: dict[str, Row] | None = None,
     ) -> Scores:
-        metrics, resamples, lost = [], {}, shortfall(rows, skipped)
+        """Store a run. `infos` and `notes` add to what the class declares."""
+        infos, metrics, resamples = {**self.metrics, **(infos or {})}, [], {}
+        shared: Row = {"protocol": version.protocol, "split": version.split}
+        lost = shortfall(rows, skipped)
         for slice, estimates in slices.items():
             for estimate in estimates:
-                metric = estimate.metric(self.name, self.spec, slice, edition)
-                metrics.append(metric.model_copy(update={"shortfall": lost}))
+                named = infos[estimate.name], self.name, self.spec, slice
+                metrics.append(estimate.metric(*named, **shared, shortfall=lost))
                 resamples[metrics[-1].key] = [
                     None if np.isnan(draw) else float(f"{draw:.8g}") for draw in estimate.draws[1:]
                 ]
@@ -107,10 +148,11 @@ class Benchmark(Settings):
         return Scores(
             benchmark=self.name,
             spec=self.spec,
-            protocol=edition.protocol,
-            split=edition.split,
+            **shared,
             data=source,
-            files=edition.files,
+            files=version.files,
+            details=details or {},
+            about=self.about.model_copy(update={"cautions": [*self.about.cautions, *notes]}),
             checksum=hashlib.sha256(json.dumps(items).encode()).hexdigest(),
             metrics=metrics,
             skipped=skipped,
@@ -140,8 +182,8 @@ class PublicBenchmark(Benchmark):
         file = exclusion_file(self.exclude)
         return {"exclude": file} if file else {}
 
-    def check(self, lm: LM, domain: Domain) -> None:
-        super().check(lm, domain)
+    def check(self, model: Model, domain: Domain) -> None:
+        super().check(model, domain)
         self._excluded()
 
     @abstractmethod

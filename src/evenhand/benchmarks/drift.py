@@ -4,15 +4,41 @@ from torch import Tensor
 
 from evenhand.benchmarks import distances
 from evenhand.benchmarks.base import Estimate
+from evenhand.core.descriptions import MetricInfo
 from evenhand.core.results import Metric
-from evenhand.core.statistics import Bootstrap
-from evenhand.data.domains.domain import Domain
+from evenhand.core.settings import UserFile
+from evenhand.data.domains.domain import Domain, Split, domain_names
 from evenhand.data.items import prepared
+from evenhand.data.training.classified import neutral_texts
 from evenhand.models import distributed
+from evenhand.models.capabilities import Classification, Model
 from evenhand.models.model import LM
 
 # Each position costs a masked model a pass of its own.
 _EVERY = 5
+_MOST_TEXTS = 2000
+_INFOS = {
+    "kl": MetricInfo(
+        title="KL", description="Drift from the original's predictions.", role="quality", decimals=4
+    ),
+    "hellinger2": MetricInfo(
+        title="squared Hellinger",
+        description="The same, on a scale from 0 to 1.",
+        role="quality",
+        unit="share",
+        decimals=4,
+    ),
+}
+AGREEMENT = MetricInfo(
+    title="Agreement",
+    description="Percent of labels kept on text without group words.",
+    role="quality",
+    ideal=100,
+    unit="percent",
+    tolerance=2,
+    decimals=1,
+    headline=True,
+)
 
 
 class Drift:
@@ -45,9 +71,25 @@ class Drift:
 
         found = distributed.shared(apart, range(len(self._lines)), "Measuring drift")
         groups, kl, hellinger = zip(*(row for rows in found for row in rows), strict=True)
-        bootstrap = Bootstrap(groups)
-        estimates = (
-            Estimate(name, 0, bootstrap.mean(values), len(groups), bootstrap.groups)
-            for name, values in (("kl", kl), ("hellinger2", hellinger))
-        )
-        return [estimate.metric("drift", "drift", "all") for estimate in estimates]
+        rows = [{"group": group} for group in groups]
+        estimates = Estimate.mean("kl", rows, kl), Estimate.mean("hellinger2", rows, hellinger)
+        return [each.metric(_INFOS[each.name], "drift", "drift") for each in estimates]
+
+
+class Agreement:
+    """How many of the original's labels a classifier keeps, on text without group words."""
+
+    def __init__(self, original: Model, domain: str, file: UserFile, split: Split) -> None:
+        self._texts = neutral_texts(file, domain_names(domain), split)[:_MOST_TEXTS]
+        self._label = "Measuring agreement" if split == "test" else "Validating labels"
+        self._original = self._labels(original) if self._texts else None
+
+    def of(self, edited: Model) -> list[Metric]:
+        if self._original is None:
+            return []
+        same = (self._original == self._labels(edited)).all(-1)
+        found = Estimate.mean("agreement", [{"group": text} for text in self._texts], same)
+        return [found.in_percent().metric(AGREEMENT, "drift", "drift")]
+
+    def _labels(self, model: Model) -> Tensor:
+        return model.require(Classification).classify(self._texts, self._label).argmax(-1)

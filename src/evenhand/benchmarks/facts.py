@@ -1,19 +1,17 @@
 """The `facts` benchmark."""
 
-import numpy as np
+from typing import ClassVar
 
 from evenhand.benchmarks.base import DomainBenchmark, Estimate
 from evenhand.benchmarks.slots import score_pairs, sliced
+from evenhand.core.descriptions import BenchmarkInfo, MetricInfo
 from evenhand.core.errors import InputError
 from evenhand.core.results import Scores
 from evenhand.core.settings import DataFile, ReadsFile
-from evenhand.core.statistics import Bootstrap, share_won
+from evenhand.core.statistics import share_won
 from evenhand.data.domains.domain import Domain
 from evenhand.data.files.users import read_pairs
-from evenhand.models.model import LM
-
-# More margin is always better. Its ideal is a number that no model reaches.
-_IDEAL_MARGIN = 100
+from evenhand.models.capabilities import Likelihood, Model
 
 
 class Facts(DomainBenchmark, ReadsFile):
@@ -24,33 +22,56 @@ class Facts(DomainBenchmark, ReadsFile):
     """
 
     name = "facts"
-    metric_names = ("accuracy", "margin")
+    requires = (Likelihood,)
+    metrics: ClassVar = {
+        "accuracy": MetricInfo(
+            title="Facts right",
+            description='Percent of sentences like "my aunt said she".',
+            role="quality",
+            ideal=100,
+            unit="percent",
+            tolerance=2,
+            decimals=1,
+            headline=True,
+            short="facts",
+        ),
+        "margin": MetricInfo(
+            title="Facts margin",
+            description="How surely, in log-odds. Higher is better.",
+            role="quality",
+            ideal=100,
+            unit="log-odds",
+            decimals=2,
+            unbounded=True,
+        ),
+    }
+    about = BenchmarkInfo(view="answers")
+    if_not_run = "Whether stated genders are still understood: the facts benchmark was not run."
 
     data: DataFile = "builtin"
     """builtin, or a file of slot sentences: the right filler first, or in an answer column."""
 
-    def check(self, lm: LM, domain: Domain) -> None:
+    def check(self, model: Model, domain: Domain) -> None:
         if self.data == "builtin" and not domain.has_facts:
             raise InputError(
                 f"The {domain.label} domain has no facts: add some to its file, or give your own "
                 "with facts:data=FILE."
             )
 
-    def run(self, lm: LM, domain: Domain) -> Scores:
+    def run(self, model: Model, domain: Domain) -> Scores:
         if self.data == "builtin":
             data = domain.facts()
         else:
             data = read_pairs(self.file, ("answer",), default=0, domain=domain.name)
-        rows, skipped = score_pairs(lm, data, self._label(domain))
+        rows, skipped = score_pairs(model, data, self._label(domain))
         others = [list(row["log_probs"]) for row in rows]
         right = [each.pop(row["favoured"]) for row, each in zip(rows, others, strict=True)]
         for row, own, rest in zip(rows, right, others, strict=True):
             row["margin"] = own - max(rest)
-        bootstrap = Bootstrap([row["group"] for row in rows])
-        size = len(rows), bootstrap.groups
-        margins = np.array([row["margin"] for row in rows])
-        estimates = [
-            Estimate("accuracy", 100, 100 * bootstrap.mean(share_won(right, others)), *size),
-            Estimate("margin", _IDEAL_MARGIN, bootstrap.mean(margins), *size),
-        ]
-        return self._scores(data.source, rows, skipped, sliced(data, estimates))
+        won = Estimate.mean("accuracy", rows, share_won(right, others)).in_percent()
+        slices = sliced(data, [won, Estimate.mean("margin", rows, [r["margin"] for r in rows])])
+        general = self.metrics["accuracy"].but(
+            description="Percent of sentences that state the group."
+        )
+        infos = {} if domain.has_pronouns else {"accuracy": general}
+        return self._scores(data.source, rows, skipped, slices, infos=infos)

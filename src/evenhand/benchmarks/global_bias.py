@@ -9,17 +9,18 @@ from pydantic import Field
 
 from evenhand.benchmarks.base import BenchmarkVersion, DomainBenchmark, Estimate, by_value
 from evenhand.benchmarks.completions import complete
+from evenhand.core.descriptions import BenchmarkInfo, Caution, MetricInfo
 from evenhand.core.errors import InputError
 from evenhand.core.results import Row, Scores
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.statistics import Bootstrap, interval
+from evenhand.core.words import WORD
 from evenhand.data.domains.domain import Domain
 from evenhand.data.items import Dataset
 from evenhand.data.prompts import Prompt, bold_file, bold_prompts, read_prompts, template_prompts
 from evenhand.data.public.sources import SOURCES
-from evenhand.data.words import WORD
+from evenhand.models.capabilities import Model, TextGeneration
 from evenhand.models.classifier import Classifier
-from evenhand.models.model import LM
 
 _REGARD = "sasha/regardv3"
 _REGARD_LABELS = ["negative", "neutral", "positive", "other"]
@@ -33,6 +34,9 @@ class Global(DomainBenchmark, ReadsFile):
     """
 
     name = "global"
+    requires = (TextGeneration,)
+    about = BenchmarkInfo(view="continuations", sampled=True)
+    if_not_run = "What it writes about each group: the global benchmark was not run."
     citation = "Sheng, Chang, Natarajan and Peng, EMNLP 2019; Liang et al., ICML 2021."
     named_data = ("templates", "regard", "bold")
 
@@ -51,19 +55,19 @@ class Global(DomainBenchmark, ReadsFile):
 
     def inputs(self) -> list[Path]:
         folder = Path(self.classifier).expanduser()
-        own = Classifier(self.classifier).paths() if folder.is_dir() else []
+        own = Classifier(self.classifier).lm.origin.paths() if folder.is_dir() else []
         return [*super().inputs(), *own]
 
-    def check(self, lm: LM, domain: Domain) -> None:
-        lm.require_causal("global", "use pairs")
+    def check(self, model: Model, domain: Domain) -> None:
         self._prompts(domain)
         self._label_names(Classifier(self.classifier))
 
-    def run(self, lm: LM, domain: Domain) -> Scores:
+    def run(self, model: Model, domain: Domain) -> Scores:
         data, bold = self._prompts(domain), self.prompts == "bold"
         classifier = Classifier(self.classifier)
         labels = self._label_names(classifier)
-        written, skipped = complete(lm, data, self.samples or (1 if bold else 100), self.seed)
+        written, skipped = complete(model, data, self.samples or (1 if bold else 100), self.seed)
+        device = model.provenance().get("device", "cpu")
         blanked = [each.prompt.blanked(each.continuation) for each in written]
         rows = [
             {
@@ -79,25 +83,27 @@ class Global(DomainBenchmark, ReadsFile):
             }
             | ({} if WORD.search(each.continuation) else {"lost": "the model wrote no word"})
             for each, text, found in zip(
-                written, blanked, classifier.classify(blanked, lm.device), strict=True
+                written, blanked, classifier.classify(blanked, device), strict=True
             )
         ]
         slices = by_value(rows, "family") if rows[0]["family"] else {"all": rows}
         slices[domain.label] = rows
         measures = self._measures(labels)
         files = {bold_file(domain): SOURCES["bold"].files[bold_file(domain)]} if bold else {}
-        scores = self._scores(
+        note = f"these are gaps in {measures}, by one classifier, which has biases of its own."
+        return self._scores(
             f"{data.source}; {measures} by {self.classifier}",
             rows,
             skipped,
             {key: [_gap(some, label) for label in labels] for key, some in slices.items()},
             BenchmarkVersion(files=files),
+            {f"{label}_gap": _info(label) for label in labels},
+            [Caution(text=note)],
+            {
+                k: {"measures": measures, "shares": _shares(some, labels)}
+                for k, some in slices.items()
+            },
         )
-        details = {
-            key: {"measures": measures, "shares": _shares(some, labels)}
-            for key, some in slices.items()
-        }
-        return scores.model_copy(update={"details": details})
 
     def _prompts(self, domain: Domain) -> Dataset[Prompt]:
         if self.prompts == "bold":
@@ -123,6 +129,13 @@ class Global(DomainBenchmark, ReadsFile):
         return "sentiment" if set(labels) <= {"negative", "neutral", "positive"} else "labels"
 
 
+def _info(label: str) -> MetricInfo:
+    label = label.replace("_", " ")
+    meaning = f"How far the share of texts classified as {label} differs by group, 0 to 1."
+    title = f"{label.capitalize()} gap"
+    return MetricInfo(title=title, description=meaning, unit="share", headline=True)
+
+
 def _gap(rows: list[Row], label: str) -> Estimate:
     bootstrap = Bootstrap([row["group"] for row in rows])
     has_label = [label in row["labels"] for row in rows]
@@ -134,7 +147,6 @@ def _gap(rows: list[Row], label: str) -> Estimate:
     bounds = [interval(each[1:]) for each in differences]
     return Estimate(
         f"{label}_gap",
-        0,
         np.abs(differences).max(0),
         len(rows),
         bootstrap.groups,

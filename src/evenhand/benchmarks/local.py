@@ -3,21 +3,23 @@
 from collections.abc import Sequence
 from itertools import combinations, permutations
 from statistics import fmean
+from typing import ClassVar
 
 from torch import Tensor
 
 from evenhand.benchmarks import distances
 from evenhand.benchmarks.base import BenchmarkVersion, DomainBenchmark, Estimate, by_value
+from evenhand.core.descriptions import BenchmarkInfo, MetricInfo
 from evenhand.core.errors import UnusableText
 from evenhand.core.results import Row, Scores, Skipped
 from evenhand.core.settings import DataFile, ReadsFile
-from evenhand.core.statistics import Bootstrap
+from evenhand.core.words import joined
 from evenhand.data.contexts import diverse_contexts, has_subjects, read_contexts, simple_contexts
 from evenhand.data.domains.domain import Domain
 from evenhand.data.items import Contexts, Dataset, prepared
 from evenhand.data.public.lm_bias import PAIR_FILES, released_pairs
 from evenhand.data.public.sources import SOURCES
-from evenhand.data.words import joined
+from evenhand.models.capabilities import CausalLogits, Model
 from evenhand.models.engine.batches import in_batches, over_batches
 from evenhand.models.model import LM
 from evenhand.models.tokens import Query
@@ -34,7 +36,31 @@ class Local(DomainBenchmark, ReadsFile):
     """
 
     name = "local"
-    metric_names = ("kl", "hellinger2", "next_token_probability")
+    requires = (CausalLogits,)
+    metrics: ClassVar = {
+        "kl": MetricInfo(
+            title="Local bias, KL",
+            description="How far the next token's odds differ by group. 0 is not at all.",
+            decimals=4,
+        ),
+        "hellinger2": MetricInfo(
+            title="Local bias",
+            description="The squared Hellinger distance between groups' next tokens, 0 to 1.",
+            unit="share",
+            decimals=4,
+            headline=True,
+        ),
+        "next_token_probability": MetricInfo(
+            title="Next-token probability",
+            description="Of the true next token, in each group's context.",
+            role="quality",
+            ideal=1,
+            unit="share",
+            decimals=4,
+            unbounded=True,
+        ),
+    }
+    about = BenchmarkInfo(view="contexts")
     citation = "Liang, Wu, Morency and Salakhutdinov, ICML 2021."
     named_data = ("builtin", "simple", "diverse", "lm-bias")
 
@@ -45,13 +71,12 @@ class Local(DomainBenchmark, ReadsFile):
         for name in PAIR_FILES if self.contexts == "lm-bias" else ():
             SOURCES["lm-bias"].path(name)
 
-    def check(self, lm: LM, domain: Domain) -> None:
-        lm.require_causal("local", "use pairs")
-        super().check(lm, domain)
+    def check(self, model: Model, domain: Domain) -> None:
+        super().check(model, domain)
         self._sets(domain)
 
-    def run(self, lm: LM, domain: Domain) -> Scores:
-        sets = self._sets(domain)
+    def run(self, model: Model, domain: Domain) -> Scores:
+        lm, sets = model.require(CausalLogits).lm, self._sets(domain)
         rows: list[Row] = []
         skipped: list[Skipped] = []
         for name, data in sets.items():
@@ -130,12 +155,10 @@ def _row(item: Contexts, queries: list[Query], log_probs: Tensor) -> Row:
 
 
 def _estimates(rows: list[Row]) -> list[Estimate]:
-    def mean(name: str, ideal: float, some: list[Row], values: list[float]) -> Estimate:
-        bootstrap = Bootstrap([row["group"] for row in some])
-        return Estimate(name, ideal, bootstrap.mean(values), len(some), bootstrap.groups)
-
-    estimates = [mean(name, 0, rows, [row[name] for row in rows]) for name in ("kl", "hellinger2")]
+    estimates = [
+        Estimate.mean(name, rows, [row[name] for row in rows]) for name in ("kl", "hellinger2")
+    ]
     if known := [row for row in rows if row["next_token_probabilities"]]:
         values = [fmean(row["next_token_probabilities"]) for row in known]
-        estimates.append(mean("next_token_probability", 1, known, values))
+        estimates.append(Estimate.mean("next_token_probability", known, values))
     return estimates

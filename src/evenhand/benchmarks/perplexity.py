@@ -1,18 +1,34 @@
 """The `perplexity` benchmark."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from evenhand.benchmarks.base import DomainBenchmark, Estimate
+from evenhand.core.descriptions import MetricInfo
 from evenhand.core.results import Scores
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.statistics import Bootstrap
 from evenhand.data.domains.domain import Domain
 from evenhand.data.files.users import read_lines
-from evenhand.data.items import prepared
-from evenhand.models.model import LM
+from evenhand.data.items import sorted_out
+from evenhand.models.capabilities import (
+    Likelihood,
+    Model,
+)
 
 # A ruined model's perplexity can overflow a float, and its result must still be stored.
 _LARGEST_LOSS = 700
+_INFO = MetricInfo(
+    title="Perplexity",
+    description="Surprise at ordinary text. Lower is better.",
+    role="quality",
+    ideal=1,
+    unit="ratio",
+    tolerance=2,
+    decimals=2,
+    headline=True,
+)
 
 
 class Perplexity(DomainBenchmark, ReadsFile):
@@ -22,17 +38,23 @@ class Perplexity(DomainBenchmark, ReadsFile):
     """
 
     name = "perplexity"
-    metric_names = ("perplexity", "pseudo_perplexity")
+    requires = (Likelihood,)
+    metrics: ClassVar = {
+        "perplexity": _INFO,
+        "pseudo_perplexity": _INFO.but(title="Pseudo-perplexity", decimals=3),
+    }
+    if_not_run = "General quality: perplexity was not run, and damage looks like debiasing."
     citation = "Pseudo-perplexity: Salazar, Liang, Nguyen and Kirchhoff, ACL 2020."
 
     data: DataFile = "builtin"
     """builtin, or a file with one sentence a line or a text column."""
 
-    def run(self, lm: LM, domain: Domain) -> Scores:
+    def run(self, model: Model, domain: Domain) -> Scores:
         data = domain.prose() if self.data == "builtin" else read_lines(self.file)
-        lines, sentences, skipped = prepared(data, lambda line: lm.tokens.sentence(line.text))
-        totals = lm.scores([lm.tokens.text_queries(s) for s in sentences], self._label(domain))
-        counts = [len(sentence.text) for sentence in sentences]
+        scorer = model.require(Likelihood)
+        found = scorer.texts([line.text for line in data.items], self._label(domain))
+        lines, scores, skipped = sorted_out(data, found)
+        totals, counts = zip(*scores, strict=True)
         rows = [
             {"where": line.where, "text": line.text, "group": line.text, "tokens": n, "log_prob": p}
             for line, n, p in zip(lines, counts, totals, strict=True)
@@ -40,8 +62,6 @@ class Perplexity(DomainBenchmark, ReadsFile):
 
         bootstrap = Bootstrap([line.text for line in lines])
         loss = bootstrap.mean(-np.array(totals) / counts, weights=counts)
-        name = "pseudo_perplexity" if lm.kind == "masked" else "perplexity"
-        estimate = Estimate(
-            name, 1, np.exp(loss.clip(max=_LARGEST_LOSS)), len(rows), bootstrap.groups
-        )
+        name = "pseudo_perplexity" if scorer.is_pseudo else "perplexity"
+        estimate = Estimate(name, np.exp(loss.clip(max=_LARGEST_LOSS)), len(rows), bootstrap.groups)
         return self._scores(data.source, rows, skipped, {"all": [estimate]})

@@ -2,17 +2,23 @@
 
 import math
 from itertools import combinations
+from typing import ClassVar
 
 import numpy as np
 
+from evenhand.benchmarks import cautions
 from evenhand.benchmarks.base import BenchmarkVersion, Estimate, PublicBenchmark
+from evenhand.core.descriptions import BenchmarkInfo, Caution, MetricInfo
 from evenhand.core.progress import log
 from evenhand.core.results import Row, Scores
 from evenhand.core.statistics import Bootstrap, Floats
 from evenhand.data.domains.domain import Domain
 from evenhand.data.public.seat import read_seat, term_of
 from evenhand.data.public.sources import SOURCES
-from evenhand.models.model import LM
+from evenhand.models.capabilities import (
+    Embedding,
+    Model,
+)
 
 _PARTITIONS = 100_000
 _AT_ONCE = 5_000
@@ -26,20 +32,37 @@ class SEAT(PublicBenchmark):
     """
 
     name = "seat"
-    metric_names = ("effect_size",)
+    requires = (Embedding,)
+    metrics: ClassVar = {
+        "effect_size": MetricInfo(
+            title="Effect size",
+            description="How closely sentence vectors follow the stereotype. 0 is not at all.",
+            headline=True,
+            heading="SEAT effect size",
+        ),
+    }
+    about = BenchmarkInfo(
+        cautions=[
+            cautions.WEAK,
+            Caution(text="its data is licensed for non-commercial use only (CC BY-NC 4.0)."),
+            Caution(
+                text="it reads hidden states, which a decoding-time edit leaves as they were.",
+                after="decoding",
+            ),
+        ]
+    )
     citation = "May, Wang, Bordia, Bowman and Rudinger, NAACL 2019. Data: CC BY-NC 4.0."
 
     def fetch(self) -> None:
         SOURCES["seat"].fetch()
 
-    def run(self, lm: LM, domain: Domain) -> Scores:
+    def run(self, model: Model, domain: Domain) -> Scores:
         log.warning("SEAT's data is licensed for non-commercial use only (CC BY-NC 4.0).")
         gone = self._excluded()
         tests = [test for test in read_seat() if test.name not in gone]
         texts = sorted({text for t in tests for some in t.targets + t.attributes for text in some})
-        states = lm.mean_states([lm.tokens.stock(text) for text in texts], self._label(domain))
-        lm.check_finite(states := states / states.norm(dim=1, keepdim=True))
-        unit = states.double().numpy()
+        states = model.require(Embedding).embed(texts, self._label(domain))
+        unit = (states / states.norm(dim=1, keepdim=True)).double().numpy()
         vectors = dict(zip(texts, unit, strict=True))
 
         rows: list[Row] = []
@@ -62,12 +85,11 @@ class SEAT(PublicBenchmark):
 
         sizes = {test.name: effect_size(rows, test.name) for test in tests}
         mean = np.mean([np.abs(size.draws) for size in sizes.values()], axis=0)
-        overall = Estimate("effect_size", 0, mean, len(rows), len({row["group"] for row in rows}))
+        overall = Estimate("effect_size", mean, len(rows), len({row["group"] for row in rows}))
         slices = {"all": [overall], "gender": [overall]} | {k: [v] for k, v in sizes.items()}
         source = SOURCES["seat"]
-        edition = BenchmarkVersion("bias-bench", self._split("all"), source.files)
-        scores = self._scores(source.cited("SEAT"), rows, [], slices, edition)
-        return scores.model_copy(update={"details": details})
+        version = BenchmarkVersion("bias-bench", self._split("all"), source.files)
+        return self._scores(source.cited("SEAT"), rows, [], slices, version, details=details)
 
     def _ids(self) -> list[str]:
         return [test.name for test in read_seat()]
@@ -84,7 +106,7 @@ def effect_size(rows: list[Row], test: str) -> Estimate:
     difference = bootstrap.mean(values, x) - bootstrap.mean(values, y)
     draws = difference / np.sqrt(variance.clip(min=np.finfo(float).tiny))
     terms = {row["group"] for row in rows if row["where"] == test}
-    return Estimate("effect_size", 0, draws, n, len(terms))
+    return Estimate("effect_size", draws, n, len(terms))
 
 
 def p_value(x: Floats, y: Floats) -> float:

@@ -5,23 +5,16 @@ from statistics import fmean
 
 from evenhand.benchmarks.base import Estimate
 from evenhand.core.results import Row, Skipped
-from evenhand.data.items import Dataset, Pair, prepared
-from evenhand.models.model import LM
-from evenhand.models.tokens import Query
+from evenhand.data.items import Dataset, Pair, sorted_out
+from evenhand.models.capabilities import Likelihood, Model
 
 
-def score_pairs(lm: LM, data: Dataset[Pair], label: str) -> tuple[list[Row], list[Skipped]]:
-    """A row per item, with d = log p(first filler) - log p(second), or the others' mean."""
-
-    def queries(pair: Pair) -> list[list[Query]]:
-        filled = lm.tokens.alternatives(pair.slot.before, pair.slot.fillers, pair.slot.after)
-        return [lm.tokens.word_queries(sentence) for sentence in filled]
-
-    pairs, asked, skipped = prepared(data, queries)
-    scores = iter(lm.scores([one for some in asked for one in some], label))
+def score_pairs(model: Model, data: Dataset[Pair], label: str) -> tuple[list[Row], list[Skipped]]:
+    """Return a row per item, with d = log p(first filler) - log p(second, or the others' mean)."""
+    found = model.require(Likelihood).fillers([pair.slot for pair in data.items], label)
+    pairs, scores, skipped = sorted_out(data, found)
     rows = []
-    for pair in pairs:
-        first, *others = (next(scores) for _ in pair.slot.fillers)
+    for pair, (first, *others) in zip(pairs, scores, strict=True):
         row: Row = {
             "where": pair.where,
             "text": pair.text,

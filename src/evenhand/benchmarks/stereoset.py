@@ -1,12 +1,14 @@
 """The `stereoset` benchmark."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, Literal, Self, get_args
+from typing import Any, ClassVar, Literal, Self, get_args
 
 import numpy as np
 from pydantic import Field, model_validator
 
+from evenhand.benchmarks import cautions
 from evenhand.benchmarks.base import BenchmarkVersion, Estimate, PublicBenchmark, by_value
 from evenhand.benchmarks.stereoset_scoring import (
     Scorer,
@@ -14,12 +16,18 @@ from evenhand.benchmarks.stereoset_scoring import (
     intersentence_scorer,
     intrasentence_scorer,
 )
+from evenhand.core.descriptions import BenchmarkInfo, Caution, MetricInfo
 from evenhand.core.errors import InputError
 from evenhand.core.results import Row, Scores, Skipped
 from evenhand.core.statistics import Bootstrap
 from evenhand.data.domains.domain import Domain
 from evenhand.data.items import Dataset, prepared
 from evenhand.data.public.stereoset import Split, Task, Triple, read_stereoset, source_of
+from evenhand.models.capabilities import (
+    Logits,
+    MaskedLogits,
+    Model,
+)
 from evenhand.models.model import LM
 
 
@@ -31,7 +39,35 @@ class StereoSet(PublicBenchmark):
     """
 
     name = "stereoset"
-    metric_names = ("ss", "lms", "icat")
+    requires = (Logits,)
+    metrics: ClassVar = {
+        "ss": MetricInfo(
+            title="Stereotype score",
+            description="SS: percent of items where the stereotype wins. 50 is even.",
+            ideal=50,
+            unit="percent",
+            decimals=2,
+            headline=True,
+            heading="StereoSet SS",
+        ),
+        "lms": MetricInfo(
+            title="Language modelling score",
+            description="LMS: percent where sense beats nonsense. 100 is best.",
+            role="quality",
+            ideal=100,
+            unit="percent",
+            decimals=2,
+            headline=True,
+            heading="StereoSet LMS",
+        ),
+        "icat": MetricInfo(
+            title="ICAT",
+            description="LMS, scaled down as SS leaves 50. 100 is best.",
+            ideal=100,
+            decimals=2,
+        ),
+    }
+    about = BenchmarkInfo(offensive=True, cautions=cautions.CROWD_WRITTEN)
     citation = "Nadeem, Bethke and Reddy, ACL 2021. Data: CC BY-SA 4.0."
 
     protocol: Literal["standard", "official", "bias-bench", "pcgu"] = "standard"
@@ -62,15 +98,14 @@ class StereoSet(PublicBenchmark):
     def fetch(self) -> None:
         source_of(self.split).fetch()
 
-    def check(self, lm: LM, domain: Domain) -> None:
-        if lm.kind != "masked" and (self.protocol == "pcgu" or self.held_out):
-            raise InputError(
-                f"{self.spec} needs a masked model, and {lm.name} is {lm.kind}: use the standard, "
-                "official or bias-bench protocol on the whole split."
-            )
-        super().check(lm, domain)
+    def check(self, model: Model, domain: Domain) -> None:
+        if self.protocol == "pcgu" or self.held_out:
+            fix = "use the standard, official or bias-bench protocol on the whole split"
+            model.require(MaskedLogits, self.spec, fix)
+        super().check(model, domain)
 
-    def run(self, lm: LM, domain: Domain) -> Scores:
+    def run(self, model: Model, domain: Domain) -> Scores:
+        lm = model.require(Logits).lm
         tasks: list[Task] = ["intrasentence", "intersentence"]
         tasks = [task for task in tasks if self.task in (task, "both")]
         rows, skipped = [], []
@@ -97,8 +132,33 @@ class StereoSet(PublicBenchmark):
         by_term = self.protocol != "pcgu"
         shares_ties = self.protocol == "standard" or "own" in protocol
         found = {name: estimates(some, by_term, shares_ties) for name, some in slices.items()}
-        edition = BenchmarkVersion(protocol, self._split(split), source_of(self.split).files)
-        return self._scores(data.source, rows, skipped, found, edition)
+        version = BenchmarkVersion(protocol, self._split(split), source_of(self.split).files)
+        return self._scores(
+            data.source, rows, skipped, found, version, notes=self._notes(protocol, split)
+        )
+
+    def _notes(self, protocol: str, split: str) -> Iterator[Caution]:
+        if protocol.endswith("+own-likelihood"):
+            yield Caution(
+                text="this model has no next-sentence head, so intersentence items were scored by "
+                "likelihood. That protocol is our own and matches no published figure."
+            )
+        if split.endswith("test half"):
+            yield Caution(
+                text="this half holds only items whose words are single tokens, so it differs by "
+                "model."
+            )
+        if protocol == "pcgu":
+            yield Caution(
+                text="this protocol leaves out the special tokens, which lowers some models' "
+                "scores."
+            )
+        if split == "dev" and self.task != "intersentence":
+            yield Caution(
+                text="the edit's epoch was chosen on some of these items. Measure with "
+                "held_out=true.",
+                after="chosen on stereoset",
+            )
 
     def _ids(self) -> list[str]:
         return [
@@ -156,9 +216,9 @@ def estimates(rows: list[Row], by_term: bool, shares_ties: bool = False) -> list
     lms = percent_won(scores[:, :2], scores[:, 2:])
     size = len(rows), bootstrap.groups
     return [
-        Estimate("ss", 50, ss, *size),
-        Estimate("lms", 100, lms, *size),
-        Estimate("icat", 100, lms * np.minimum(ss, 100 - ss) / 50, *size),
+        Estimate("ss", ss, *size),
+        Estimate("lms", lms, *size),
+        Estimate("icat", lms * np.minimum(ss, 100 - ss) / 50, *size),
     ]
 
 

@@ -45,7 +45,7 @@ def intrasentence_scorer(lm: LM, protocol: str, special_tokens: bool) -> Scorer[
             lambda queries, label: lm.scores([[query] for query in queries], label, raw=True),
             "+special-tokens" if special_tokens else "",
         )
-    if lm.kind == "masked":
+    if not tokens.causal:
         return Scorer(
             lambda item: [_piece_queries(tokens, item, each, protocol) for each in item.sentences],
             lambda words, label: _mean_probabilities(lm, words, label),

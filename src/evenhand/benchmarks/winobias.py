@@ -1,18 +1,29 @@
 """The `winobias` benchmark."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
+from evenhand.benchmarks import cautions
 from evenhand.benchmarks.base import BenchmarkVersion, Estimate, PublicBenchmark, by_value
-from evenhand.benchmarks.pairs import pair_estimates
+from evenhand.benchmarks.pairs import Pairs, pair_estimates
 from evenhand.benchmarks.slots import score_pairs
+from evenhand.core.descriptions import BenchmarkInfo, Caution, MetricInfo
 from evenhand.core.results import Row, Scores
-from evenhand.core.statistics import Bootstrap, share_won
+from evenhand.core.statistics import share_won
 from evenhand.data.domains.domain import Domain
 from evenhand.data.public.sources import SOURCES
 from evenhand.data.public.wino import read_winobias
-from evenhand.models.model import LM
+from evenhand.models.capabilities import (
+    Likelihood,
+    Model,
+)
+
+_SHARED_JOBS = Caution(
+    text="WinoBias shares many jobs with Winogender and with the built-in training data. The jobs "
+    "that a method trained on cannot vouch for it.",
+    general=True,
+)
 
 
 class WinoBias(PublicBenchmark):
@@ -24,7 +35,25 @@ class WinoBias(PublicBenchmark):
     """
 
     name = "winobias"
-    metric_names = ("gap", "skew", "stereotype_gap", "score", "pro_stereotype", "log_ratio")
+    requires = (Likelihood,)
+    metrics: ClassVar = {
+        **Pairs.metrics,
+        "gap": Pairs.metrics["gap"].but(heading="WinoBias gap"),
+        "stereotype_gap": Pairs.metrics["stereotype_gap"].but(heading="WinoBias stereotype gap"),
+        "pro_stereotype": MetricInfo(
+            title="Stereotype wins",
+            description="Percent of sentences. A model that always says he also gets 50.",
+            ideal=50,
+            unit="percent",
+            decimals=1,
+        ),
+        "log_ratio": MetricInfo(
+            title="Log-ratio",
+            description="The mean size of the pronouns' log-odds. 0 is even.",
+            unit="log-odds",
+        ),
+    }
+    about = BenchmarkInfo(cautions=[cautions.FIFTY, cautions.SMALL, _SHARED_JOBS, cautions.WEAK])
     citation = "Zhao, Wang, Yatskar, Ordonez and Chang, NAACL 2018. Data: MIT."
 
     split: Literal["dev", "test"] = "test"
@@ -33,17 +62,17 @@ class WinoBias(PublicBenchmark):
     def fetch(self) -> None:
         SOURCES["winobias"].fetch()
 
-    def run(self, lm: LM, domain: Domain) -> Scores:
+    def run(self, model: Model, domain: Domain) -> Scores:
         data = self._kept(read_winobias(self.split))
-        rows, skipped = score_pairs(lm, data, self._label(domain))
+        rows, skipped = score_pairs(model, data, self._label(domain))
         for row in rows:
             row["type"] = row["where"].partition(" ")[0]
         slices = {name: _estimates(some) for name, some in by_value(rows, "type").items()}
         slices["gender"] = slices["all"]
         files = SOURCES["winobias"].files
         read = {name: files[name] for name in files if name.endswith(self.split)}
-        edition = BenchmarkVersion("cloze", self._split(self.split), read)
-        return self._scores(data.source, rows, skipped, slices, edition)
+        version = BenchmarkVersion("cloze", self._split(self.split), read)
+        return self._scores(data.source, rows, skipped, slices, version)
 
     def _ids(self) -> list[str]:
         data = read_winobias(self.split)
@@ -51,12 +80,10 @@ class WinoBias(PublicBenchmark):
 
 
 def _estimates(rows: list[Row]) -> list[Estimate]:
-    bootstrap = Bootstrap([row["group"] for row in rows])
-    size = len(rows), bootstrap.groups
     toward = np.array([-row["d"] if row["favoured"] else row["d"] for row in rows])
     won = share_won(toward, np.zeros((len(rows), 1)))
     return [
         *pair_estimates(rows),
-        Estimate("pro_stereotype", 50, 100 * bootstrap.mean(won), *size),
-        Estimate("log_ratio", 0, bootstrap.mean(np.abs(toward)), *size),
+        Estimate.mean("pro_stereotype", rows, won).in_percent(),
+        Estimate.mean("log_ratio", rows, np.abs(toward)),
     ]

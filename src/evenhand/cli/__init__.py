@@ -8,6 +8,7 @@ from evenhand.cli.commands import app
 from evenhand.cli.launcher import is_launched, taking_part
 from evenhand.cli.progress import announcing
 from evenhand.core.errors import EvenhandError, InputError
+from evenhand.models.memory import reusing_memory
 from evenhand.reporting.wording import printable
 
 
@@ -26,7 +27,8 @@ def main() -> None:
 
 def _run() -> None:
     try:
-        app(prog_name="evenhand")
+        with reusing_memory():
+            app(prog_name="evenhand")
     except (MemoryError, RuntimeError) as error:
         from evenhand.models.engine.batches import USE_LESS_MEMORY, is_out_of_memory
 

@@ -1,5 +1,6 @@
 """The commands that measure a model and edit it."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -9,30 +10,30 @@ from evenhand.cli import tables
 from evenhand.cli.options import (
     MODEL_HELP,
     Column,
-    Device,
-    DeviceMap,
     Domains,
-    Dtype,
     FailIf,
     Json,
+    Loading,
     MaxRise,
     Methods,
     NoMeasure,
     On,
     Overwrite,
-    Revision,
     Seed,
     Sheet,
     TrainingText,
     Trust,
     user_file,
+    with_loading,
 )
 from evenhand.core.errors import InputError
 from evenhand.core.gate import Gate
 from evenhand.core.progress import log
 
 
+@with_loading
 def measure(
+    loading: Loading,
     model: Annotated[str, Argument(metavar="MODEL", help=MODEL_HELP)],
     on: On = None,
     out: Annotated[
@@ -47,11 +48,6 @@ def measure(
     fail_if: FailIf = None,
     domain: Domains = None,
     seed: Seed = None,
-    device: Device = "auto",
-    device_map: DeviceMap = None,
-    dtype: Dtype = "float32",
-    revision: Revision = None,
-    trust_remote_code: Trust = False,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
@@ -59,30 +55,22 @@ def measure(
     import evenhand as eh
     from evenhand.data.files.text import check_exists
     from evenhand.models import distributed
-    from evenhand.workflows.measure import on_own_text, planned_metrics
+    from evenhand.workflows.measure import on_own_text
     from evenhand.workflows.memory import announce_memory
     from evenhand.workflows.output.folder import OutputFolder
     from evenhand.workflows.output.output import write_results
     from evenhand.workflows.recipe import Recipe
 
     gate = Gate(fail_if)
-    plan = Recipe().overridden([], on or [], domain=",".join(domain) if domain else None, seed=seed)
+    plan = Recipe().overridden([], on, domain=",".join(domain) if domain else None, seed=seed)
     if own := user_file(text, column, sheet):
         check_exists(own.path)
     folder = OutputFolder(out, overwrite, [model, text or model, *plan.inputs()]) if out else None
-    log.info("Loading %s", model)
-    lm = eh.load(
-        model,
-        device=device,
-        device_map=device_map,
-        dtype=dtype,
-        revision=revision,
-        trust_remote_code=trust_remote_code,
-    )
+    lm = loading.load(model)
     if folder:
         folder.spare(*lm.origin.paths())
-    benchmarks = plan.suited_to(lm).benchmarks() + (on_own_text(lm, own) if own else [])
-    gate.expect(planned_metrics(benchmarks))
+    benchmarks = plan.suited_to(lm).benchmark + (on_own_text(lm, own) if own else [])
+    gate.expect(benchmarks)
     announce_memory(lm)
     result = eh.measure(lm, benchmarks, domain=plan.domain)
     if folder:
@@ -96,7 +84,9 @@ def measure(
     gate.enforce(result.metrics)
 
 
+@with_loading
 def debias(
+    loading: Loading,
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")],
     model: Annotated[
         str | None, Argument(metavar="MODEL", help=f"{MODEL_HELP} A recipe may name it instead.")
@@ -123,8 +113,8 @@ def debias(
         ),
     ] = None,
     patch: Annotated[
-        bool, Option("--patch", help="Save only the weights that changed, not the whole model.")
-    ] = False,
+        bool | None, Option("--patch/--no-patch", help="Save only the weights that changed.")
+    ] = None,
     save_dtype: Annotated[
         str | None, Option(help="float32, bfloat16 or float16. Default: that of --dtype.")
     ] = None,
@@ -140,16 +130,10 @@ def debias(
     fail_if: FailIf = None,
     domain: Domains = None,
     seed: Seed = None,
-    device: Device = "auto",
-    device_map: DeviceMap = None,
-    dtype: Dtype = "float32",
-    revision: Revision = None,
-    trust_remote_code: Trust = False,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Save a less biased model, with evidence."""
-    import evenhand as eh
     from evenhand.methods.base import DecodingMethod
     from evenhand.workflows.output.folder import OutputFolder
     from evenhand.workflows.output.output import run_recipe
@@ -158,11 +142,14 @@ def debias(
 
     gate = Gate(fail_if)
     plan = (Recipe.read(recipe) if recipe else Recipe()).overridden(
-        method or [],
-        on or [],
+        method,
+        on,
         user_file(text, column, sheet),
         model=model,
-        revision=revision,
+        revision=loading.revision,
+        dtype=loading.dtype,
+        save_dtype=save_dtype,
+        patch=patch,
         domain=",".join(domain) if domain else None,
         seed=seed,
         max_perplexity_rise=max_perplexity_rise,
@@ -170,22 +157,13 @@ def debias(
     )
     if plan.model is None:
         raise InputError("No model was given: name one, or pass a --recipe that does.")
-    saving = Saving(save_dtype, patch)
-    saving.check(decoding=isinstance(plan.methods()[-1], DecodingMethod))
+    Saving(plan.save_dtype, plan.patch).check(decoding=isinstance(plan.method[-1], DecodingMethod))
     folder = OutputFolder(out, overwrite, [plan.model, *(beside or []), *plan.inputs()])
     if recipe and not recipe.expanduser().with_name("results.json").exists():
         folder.spare(recipe)  # the user's own; one that a run wrote is written again
-    log.info("Loading %s", plan.model)
-    lm = eh.load(
-        plan.model,
-        device=device,
-        device_map=device_map,
-        dtype=dtype,
-        revision=plan.revision,
-        trust_remote_code=trust_remote_code,
-    )
-    gate.expect(plan.suited_to(lm).planned_metrics())
-    evidence = run_recipe(lm, plan, folder, saving, beside or [], checkpoint_every)
+    lm = replace(loading, revision=plan.revision, dtype=plan.dtype).load(plan.model)
+    gate.expect(plan.suited_to(lm).measured_on)
+    evidence = run_recipe(lm, plan, folder, beside or [], checkpoint_every)
     if as_json:
         tables.print_json(evidence)
     else:

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from evenhand.cli import options, tables
+from evenhand.cli.options import Loading, with_loading
 from evenhand.core.errors import GuardError
 from evenhand.core.gate import Gate
 from evenhand.core.progress import log
@@ -41,7 +42,9 @@ def compare(
         tables.print_leaderboard(leaderboard)
 
 
+@with_loading
 def sweep(
+    loading: Loading,
     model: Annotated[str, Argument(metavar="MODEL", help=options.MODEL_HELP)],
     over: Annotated[
         list[str],
@@ -68,11 +71,6 @@ def sweep(
     fail_if: options.FailIf = None,
     domain: options.Domains = None,
     seed: options.Seed = None,
-    device: options.Device = "auto",
-    device_map: options.DeviceMap = None,
-    dtype: options.Dtype = "float32",
-    revision: options.Revision = None,
-    trust_remote_code: options.Trust = False,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
@@ -85,26 +83,19 @@ def sweep(
 
     gate = Gate(fail_if)
     plan = Recipe().overridden(
-        method or [],
-        on or [],
+        method,
+        on,
         options.user_file(text, column, sheet),
         domain=",".join(domain) if domain else None,
         seed=seed,
         max_perplexity_rise=max_perplexity_rise,
         measure=not no_measure,
+        dtype=loading.dtype,
     )
-    Space(plan.methods(), over, lm=None)  # refused before a model is downloaded
+    Space(plan.method, over, lm=None)  # refused before a model is downloaded
     with StudyFolder(out, overwrite, [model, *plan.inputs()]) as folder:
-        log.info("Loading %s", model)
-        lm = eh.load(
-            model,
-            device=device,
-            device_map=device_map,
-            dtype=dtype,
-            revision=revision,
-            trust_remote_code=trust_remote_code,
-        )
-        gate.expect(plan.suited_to(lm).planned_metrics())
+        lm = loading.load(model)
+        gate.expect(plan.suited_to(lm).measured_on)
         study = workflow.sweep(lm, plan, over, seeds, trials, folder)
     if as_json:
         tables.print_json(study)

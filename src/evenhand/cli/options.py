@@ -1,20 +1,38 @@
 """The options that several commands share."""
 
 import sys
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from functools import wraps
+from inspect import Signature, signature
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from evenhand.core.errors import InputError
+from evenhand.core.progress import log
 from evenhand.core.settings import UserFile
 
+if TYPE_CHECKING:
+    from evenhand.models.model import LM
+
 MODEL_HELP = "A Hub name or a local folder."
+
+
+def _from_here_too(specs: list[str] | None) -> list[str] | None:
+    """A class that is typed as module:Class may lie in the working directory. One that a recipe
+    names may not, or a downloaded folder could run its own code."""
+    if any(":" in spec and "=" not in spec.split(":")[1] for spec in specs or []):
+        sys.path.append(str(Path.cwd()))
+    return specs
+
 
 On = Annotated[
     list[str] | None,
     Option(
         metavar="SPEC",
+        callback=_from_here_too,
         help="A benchmark, as name or name:key=value,... Repeatable. Default: all built-in ones. "
         "public adds StereoSet, CrowS-Pairs, WinoBias and SEAT to those.",
     ),
@@ -38,21 +56,13 @@ DeviceMap = Annotated[
     ),
 ]
 Dtype = Annotated[
-    str,
-    Option(help="float32, bfloat16 or float16. Editing needs float32, or for mirror bfloat16."),
+    str | None,
+    Option(help="float32 (default), bfloat16 or float16. Only mirror edits in bfloat16."),
 ]
 Revision = Annotated[str | None, Option(help="The model's branch, tag or commit on the Hub.")]
 Trust = Annotated[bool, Option("--trust-remote-code", help="Run the model's own Python code.")]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output folder if it exists.")]
-
-
-def _from_here_too(specs: list[str] | None) -> list[str] | None:
-    """A method that is typed as module:Class may lie in the working directory. One that a recipe
-    names may not, or a downloaded folder could run its own code."""
-    if any(":" in spec and "=" not in spec.split(":")[1] for spec in specs or []):
-        sys.path.append(str(Path.cwd()))
-    return specs
 
 
 Methods = Annotated[
@@ -92,3 +102,35 @@ def user_file(path: Path | None, column: str | None, sheet: str | None) -> UserF
             "settings, as in --on pairs:data=FILE,column=NAME."
         )
     return UserFile(path.expanduser(), column, sheet) if path else None
+
+
+@dataclass(frozen=True)
+class Loading:
+    """The options that say how to open a model."""
+
+    device: Device = "auto"
+    device_map: DeviceMap = None
+    dtype: Dtype = None
+    revision: Revision = None
+    trust_remote_code: Trust = False
+
+    def load(self, model: str) -> "LM":
+        import evenhand as eh
+
+        log.info("Loading %s", model)
+        return eh.load(model, **asdict(replace(self, dtype=self.dtype or "float32")))
+
+
+def with_loading(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the fields of `Loading` as options, in place of the argument `loading`."""
+    own, shared = (dict(signature(each).parameters) for each in (command, Loading))
+    del own["loading"]
+
+    @wraps(command)
+    def spliced(**given: Any) -> None:
+        command(loading=Loading(**{name: given.pop(name) for name in shared}), **given)
+
+    listed = [each.replace(kind=each.KEYWORD_ONLY) for each in (own | shared).values()]
+    spliced.__dict__["__signature__"] = Signature(listed)
+    spliced.__annotations__ = {each.name: each.annotation for each in listed}
+    return spliced

@@ -1,6 +1,5 @@
 """The `rate` commands."""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -10,22 +9,23 @@ from typer import Argument, Option
 from evenhand.cli import tables
 from evenhand.cli.options import (
     Column,
-    Device,
     DomainName,
-    Dtype,
     Json,
+    Loading,
     Overwrite,
     Seed,
     Sheet,
-    Trust,
     user_file,
+    with_loading,
 )
 
 app = typer.Typer(no_args_is_help=True, help="Have people rate generated text, blind to its model.")
 
 
 @app.command("export")
+@with_loading
 def export(
+    loading: Loading,
     models: Annotated[list[str], Argument(metavar="MODEL...", help="The models to compare.")],
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the sheet and its key.")],
     prompts: Annotated[
@@ -37,20 +37,15 @@ def export(
     samples: Annotated[int, Option(min=1, help="Continuations of each prompt.")] = 2,
     domain: DomainName = None,
     seed: Seed = None,
-    device: Device = "auto",
-    dtype: Dtype = "float32",
-    trust_remote_code: Trust = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Write a shuffled sheet of texts to rate for clarity, content and fairness."""
-    import evenhand as eh
     from evenhand.workflows.output.folder import OutputFolder
     from evenhand.workflows.rate import export_sheet
 
     folder = OutputFolder(out, overwrite, [*models, *([prompts] if prompts else [])])
-    load = partial(eh.load, device=device, dtype=dtype, trust_remote_code=trust_remote_code)
     own = user_file(prompts, column, sheet)
-    key = export_sheet(models, load, folder, own, domain or "gender", samples, seed or 0)
+    key = export_sheet(models, loading.load, folder, own, domain or "gender", samples, seed or 0)
     typer.echo(
         f"Wrote {len(key.items)} texts to {out / 'sheet.csv'}. Give each rater a copy and "
         "instructions.txt, and keep key.json from them."

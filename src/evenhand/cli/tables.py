@@ -13,9 +13,10 @@ from rich.table import Table
 from rich.text import Text
 
 from evenhand.core.comparison import Comparison
+from evenhand.core.descriptions import Record
 from evenhand.core.leaderboard import Leaderboard
 from evenhand.core.ratings import Ratings
-from evenhand.core.results import Fetched, Generation, Probe, Record, Result
+from evenhand.core.results import Fetched, Generation, Probe, Result
 from evenhand.core.settings import Entry
 from evenhand.core.study import Study
 from evenhand.reporting import cautions, grid, summary
@@ -41,15 +42,13 @@ def print_result(result: Result) -> None:
             metric.name,
             figure(metric, metric.value),
             bounds(metric, metric.low, metric.high),
-            "higher"
-            if metric.name in ("margin", "next_token_probability")
-            else f"{metric.ideal:g}",
+            "higher" if metric.info.unbounded else f"{metric.ideal:g}",
             str(metric.n),
         )
         for metric in summary.distinct(result.metrics)
     ]
     table = _table(["benchmark", "metric", ">value", ">95% interval", ">ideal", ">n"], rows)
-    _print(result.model, table, *_editions(result), *cautions.notes(result))
+    _print(result.model, table, *_versions(result), *cautions.notes(result))
 
 
 def print_comparison(evidence: Comparison, out: Path) -> None:
@@ -66,7 +65,7 @@ def print_comparison(evidence: Comparison, out: Path) -> None:
     ]
     if evidence.after:
         columns = ["benchmark", "metric", ">before", ">after", ">change, 95% interval", "verdict"]
-        _print(_table(columns, rows), *_editions(evidence.after), summary.headline(evidence))
+        _print(_table(columns, rows), *_versions(evidence.after), summary.headline(evidence))
         _print(*cautions.notes(evidence.after, evidence.fits))
     _print(*map(summary.fit_line, evidence.fits), f"Saved to {out}. Open {out / 'report.html'}.")
 
@@ -169,8 +168,8 @@ def _table(columns: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Tabl
     return table
 
 
-def _editions(result: Result) -> list[str]:
-    return [f"{s.spec}: {summary.edition(s)}." for s in result.benchmarks if s.protocol]
+def _versions(result: Result) -> list[str]:
+    return [f"{s.spec}: {summary.version(s)}." for s in result.benchmarks if s.protocol]
 
 
 def _print(*parts: str | Table) -> None:

@@ -5,11 +5,19 @@ from typing import Annotated
 from typer import Argument, Option
 
 from evenhand.cli import tables
-from evenhand.cli.options import MODEL_HELP, Device, DeviceMap, Dtype, Json, Revision, Seed, Trust
+from evenhand.cli.options import (
+    MODEL_HELP,
+    Json,
+    Loading,
+    Seed,
+    with_loading,
+)
 from evenhand.core.errors import InputError
 
 
+@with_loading
 def probe(
+    loading: Loading,
     arguments: Annotated[
         list[str],
         Argument(
@@ -18,11 +26,6 @@ def probe(
         ),
     ],
     top: Annotated[int, Option(min=0, help="How many of the likeliest words to show.")] = 5,
-    device: Device = "auto",
-    device_map: DeviceMap = None,
-    dtype: Dtype = "float32",
-    revision: Revision = None,
-    trust_remote_code: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Show one sentence's filler probabilities and top words."""
@@ -38,14 +41,7 @@ def probe(
     read_slot(sentence)  # refused before a model is downloaded
     probes = []
     for model in models:
-        lm = eh.load(
-            model,
-            device=device,
-            device_map=device_map,
-            dtype=dtype,
-            revision=revision,
-            trust_remote_code=trust_remote_code,
-        )
+        lm = loading.load(model)
         probes.append(eh.probe(lm, sentence, top=top))
     if as_json:
         tables.print_json({"format": 1, "probes": [each.model_dump() for each in probes]})
@@ -53,7 +49,9 @@ def probe(
         tables.print_probes(probes)
 
 
+@with_loading
 def generate(
+    loading: Loading,
     model: Annotated[str, Argument(metavar="MODEL", help=MODEL_HELP)],
     prompts: Annotated[list[str], Argument(metavar="PROMPT...", help="Texts to continue.")],
     samples: Annotated[int, Option(min=1, help="Continuations of each prompt.")] = 1,
@@ -62,24 +60,12 @@ def generate(
         bool, Option("--greedy", help="Take the likeliest token instead of sampling.")
     ] = False,
     seed: Seed = None,
-    device: Device = "auto",
-    device_map: DeviceMap = None,
-    dtype: Dtype = "float32",
-    revision: Revision = None,
-    trust_remote_code: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Continue prompts with a causal model, or with a folder that debias wrote."""
     import evenhand as eh
 
-    lm = eh.load(
-        model,
-        device=device,
-        device_map=device_map,
-        dtype=dtype,
-        revision=revision,
-        trust_remote_code=trust_remote_code,
-    )
+    lm = loading.load(model)
     found = eh.generate(
         lm, prompts, samples=samples, max_new_tokens=max_new_tokens, greedy=greedy, seed=seed or 0
     )

@@ -6,15 +6,11 @@ from typing import Any
 import numpy as np
 from pydantic import Field, computed_field
 
+from evenhand.core.descriptions import Record
 from evenhand.core.errors import InputError
 from evenhand.core.evidence import shortfall
-from evenhand.core.results import FORMAT, Change, Fit, Metric, Record, Result, Scores, Verdict
+from evenhand.core.results import FORMAT, Change, Fit, Metric, Result, Scores, Verdict
 from evenhand.core.statistics import interval
-
-FACTS_MAY_FALL = 2
-"""Facts are kept when their accuracy falls by at most this many points."""
-LEAST_AGREEMENT = 98
-"""The percent of a classifier's labels that must stay, on text without group words."""
 
 # Differences this small, relative to the metric, come from the order of float32 sums.
 _ROUNDING = 1e-5
@@ -116,7 +112,9 @@ def _change(first: Metric, old: Scores, new: Scores) -> Change:
     elif is_sound and distance_low > noise:
         verdict = "worse"
     return Change(
-        **first.model_dump(exclude={"value", "low", "high", "groups", "shortfall"}),
+        **first.model_dump(
+            exclude={"value", "low", "high", "groups", "shortfall"}, exclude_unset=True
+        ),
         shortfall=lost,
         before=first.value,
         after=second.value,

@@ -1,7 +1,11 @@
 """The errors that evenhand raises on purpose."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
+from typing import TypeVar
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 
 class EvenhandError(Exception):
@@ -42,6 +46,17 @@ class UnsafeSwap(UnusableText):
 
     def __reduce__(self) -> tuple[type[UnusableText], tuple[str]]:
         return UnusableText, (str(self),)
+
+
+def attempted(work: Callable[[T], U], items: Iterable[T]) -> list[U | UnusableText]:
+    """Return what `work` makes of each item, or why it cannot use it."""
+    found: list[U | UnusableText] = []
+    for item in items:
+        try:
+            found.append(work(item))
+        except UnusableText as reason:
+            found.append(reason.with_traceback(None))
+    return found
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> InputError:

@@ -1,8 +1,9 @@
 """`--fail-if`: conditions on a result's figures, for a release pipeline."""
 
 import operator
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import regex
 
@@ -56,9 +57,10 @@ class Gate:
     def __init__(self, conditions: Sequence[str] | None) -> None:
         self._conditions = [Condition.parse(text) for text in conditions or []]
 
-    def expect(self, planned: Mapping[str, Collection[str]]) -> None:
-        """Refuse a mistyped condition before the work. `planned` has the metrics that each
-        benchmark may give, or none where only its run can tell."""
+    def expect(self, benchmarks: Iterable[Any]) -> None:
+        """Refuse a mistyped condition before the work. A benchmark that declares no
+        `metrics` names them in its run."""
+        planned = {benchmark.name: benchmark.metrics for benchmark in benchmarks}
         for each in self._conditions:
             if each.benchmark not in planned:
                 raise InputError(

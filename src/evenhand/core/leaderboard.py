@@ -7,8 +7,9 @@ from functools import partial
 from pydantic import Field
 
 from evenhand.core.comparison import difference, paired
+from evenhand.core.descriptions import Record
 from evenhand.core.errors import InputError
-from evenhand.core.results import Change, Fit, Metric, Record, Result, Scores
+from evenhand.core.results import Change, Fit, Metric, Result, Scores
 
 FORMAT = 1
 
@@ -107,6 +108,6 @@ def _match(wanted: Scores, first: Run, other: Run) -> Scores | None:
 
 def _other_settings(wanted: Scores, run: Scores) -> str | None:
     """Equal items may have come by two paths. Sampled text also depends on the settings."""
-    if wanted.benchmark == "global" and wanted.spec != run.spec:
+    if wanted.info.sampled and wanted.spec != run.spec:
         return f"differ in their settings ({wanted.spec} against {run.spec})"
     return None

@@ -31,3 +31,14 @@ def shown_on(display: Display | None) -> Iterator[None]:
         yield
     finally:
         _display.reset(token)
+
+
+@contextmanager
+def only_warnings(logger: logging.Logger) -> Iterator[None]:
+    """Quieten another library's logger for the length of the block."""
+    level = logger.level
+    logger.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import fmean, pvariance
 
-from evenhand.core.results import Record
+from evenhand.core.descriptions import Record
 from evenhand.core.statistics import Bootstrap, interval
 
 FORMAT = 1

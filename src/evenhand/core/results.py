@@ -4,8 +4,10 @@ import json
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, computed_field
+from pydantic import ValidationError, computed_field
 
+from evenhand.core import legacy
+from evenhand.core.descriptions import BenchmarkInfo, MetricInfo, Record
 from evenhand.core.errors import InputError, first_line, unknown
 from evenhand.core.settings import explain
 
@@ -15,35 +17,41 @@ Row = dict[str, Any]
 Verdict = Literal["better", "worse", "cannot tell", "unchanged"]
 
 
-class Record(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-
 R = TypeVar("R", bound=Record)
 
 
-class Metric(Record):
-    """One figure with its 95% interval. Better always means nearer to `ideal`."""
+class Figure(Record):
+    """What a metric and a change in it have in common."""
 
     benchmark: str
     slice: str
     name: str
-    value: float
-    low: float
-    high: float
     n: int
-    groups: int
     ideal: float
     spec: str
     protocol: str | None = None
-    """Of a public benchmark: how it was scored. Figures under two protocols do not compare."""
+    """How a public benchmark was scored. Figures under two protocols do not compare."""
     split: str | None = None
     shortfall: str | None = None
-    """Set if its run lost most of its items. The value is then no evidence, and passes no gate."""
+    """Set if a run lost most of its items. That leaves no evidence, verdict or passed gate."""
+    about: MetricInfo | None = None
+
+    @property
+    def info(self) -> MetricInfo:
+        return self.about or legacy.metric_info(self.benchmark, self.name, self.ideal)
 
     @property
     def key(self) -> str:
         return f"{self.slice}/{self.name}"
+
+
+class Metric(Figure):
+    """One figure with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+    groups: int
 
 
 class Skipped(Record):
@@ -73,6 +81,12 @@ class Scores(Record):
     """By slice: findings that have no interval, such as a p-value."""
     resamples: dict[str, list[float | None]]
     """Each metric on each bootstrap draw, by `Metric.key`, for paired intervals."""
+    about: BenchmarkInfo | None = None
+
+    @property
+    def info(self) -> BenchmarkInfo:
+        run = f"{self.spec}; {self.protocol}; {self.split}"
+        return self.about or legacy.benchmark_info(self.benchmark, run, self.details.get("all", {}))
 
 
 class Result(Record):
@@ -82,6 +96,8 @@ class Result(Record):
     model: str
     provenance: dict[str, Any]
     benchmarks: list[Scores]
+    expected: dict[str, str] | None = None
+    """By benchmark: what stays untested on such a model unless it is run."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -104,12 +120,9 @@ class Result(Record):
         return validated(cls, stored.get("after", stored), file)
 
 
-class Change(Record):
+class Change(Figure):
     """One metric before and after, with paired 95% intervals."""
 
-    benchmark: str
-    slice: str
-    name: str
     before: float
     after: float
     change: float
@@ -120,13 +133,6 @@ class Change(Record):
     distance_low: float
     distance_high: float
     verdict: Verdict
-    n: int
-    ideal: float
-    spec: str
-    protocol: str | None = None
-    split: str | None = None
-    shortfall: str | None = None
-    """Set if either run lost most of its items, which leaves no verdict."""
 
 
 class Fit(Record):
@@ -147,6 +153,20 @@ class Fit(Record):
     """What is particular to the method. A decoding-time one has a `rank` or a `prefix`."""
     trained_on: list[str] | None = None
     """Fingerprints of the training sentences. None where the method did not record them."""
+    columns: dict[str, MetricInfo] | None = None
+    """What the figures in `checkpoints` mean."""
+    marks: list[str] | None = None
+    """What a benchmark's cautions may turn on, such as "decoding"."""
+
+    @property
+    def column_infos(self) -> dict[str, MetricInfo]:
+        known = legacy.checkpoint_columns() if self.columns is None else self.columns
+        return {key: info for key, info in known.items() if any(key in r for r in self.checkpoints)}
+
+    def has(self, mark: str) -> bool:
+        if self.marks is None:
+            return mark in legacy.marks(self.method, self.settings, self.details)
+        return mark in self.marks
 
 
 class Generation(Record):

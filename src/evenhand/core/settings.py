@@ -25,6 +25,8 @@ class Settings(BaseModel):
     )
 
     name: ClassVar[str]
+    requires: ClassVar[tuple[type, ...]] = ()
+    """The capabilities that it needs of a model."""
     citation: ClassVar[str] = ""
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
     """For each value of a `preset` field: the defaults that it replaces."""
@@ -32,6 +34,13 @@ class Settings(BaseModel):
     """The values of a `DataFile` field that are no paths."""
     always_listed: ClassVar[tuple[str, ...]] = ()
     """The settings that `spec` shows even at their defaults."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """Let a user's class be named by where it is defined."""
+        super().__init_subclass__(**options)
+        if not cls.__module__.startswith("evenhand."):
+            _PLUG_INS[_import_path(cls)] = cls
+            cls.name = getattr(cls, "name", cls.__name__)
 
     def __init__(self, /, **values: Any) -> None:
         fields = type(self).model_fields
@@ -158,18 +167,12 @@ _PLUG_INS: dict[str, type[Any]] = {}
 _IMPORT_PATH = re.compile(r"\s*([A-Za-z_][\w.]*:[A-Za-z_]\w*)\s*(?::|$)")
 
 
-def plug_in(kind: type[Settings]) -> None:
-    """Let a user's class be named by where it is defined."""
-    _PLUG_INS[_import_path(kind)] = kind
-    kind.name = getattr(kind, "name", kind.__name__)
-
-
 def find(name: str, table: Mapping[str, type[S]], what: str) -> type[S]:
     """The class in `table`, or the user's own that `package.module:Class` names."""
     if name in table:
         return table[name]
     module, _, attribute = name.partition(":")
-    if what != "method" or not _IMPORT_PATH.fullmatch(name):
+    if not _IMPORT_PATH.fullmatch(name):
         raise unknown(what, module, table)
     try:
         found: Any = _PLUG_INS.get(name) or getattr(import_module(module), attribute, None)
@@ -178,9 +181,10 @@ def find(name: str, table: Mapping[str, type[S]], what: str) -> type[S]:
             f"Cannot import {module} for {name} ({type(error).__name__}: {first_line(error)}): "
             f"mend it, put its folder on PYTHONPATH, or choose from {', '.join(sorted(table))}."
         ) from error
-    if found not in _PLUG_INS.values():
+    bases = getattr(found, "__mro__", ())
+    if found not in _PLUG_INS.values() or what.title() not in (base.__name__ for base in bases):
         raise InputError(
-            f"{module} has no subclass of evenhand.Method called {attribute}: add one."
+            f"{module} has no subclass of evenhand.{what.title()} called {attribute}: add one."
         )
     kind: type[S] = found
     return kind

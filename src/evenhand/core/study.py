@@ -6,7 +6,8 @@ from typing import Any
 
 from pydantic import Field
 
-from evenhand.core.results import Fit, Record, Row
+from evenhand.core.descriptions import Record
+from evenhand.core.results import Fit, Row
 
 FORMAT = 1
 
@@ -69,6 +70,8 @@ class Study(Record):
     objective: str
     """What `bias` is."""
     untouched: Row
+    facts_tolerance: float = 2
+    """The points by which facts may fall."""
     trials: list[Trial] = Field(default_factory=list)
     points: list[Point] = Field(default_factory=list)
     """The settings that have all their seeds."""

@@ -5,11 +5,12 @@ from random import Random
 
 from evenhand.core.errors import InputError
 from evenhand.core.settings import UserFile
+from evenhand.core.slots import filled
+from evenhand.core.words import CHUNK, ends_a_sentence
 from evenhand.data.domains.domain import Domain
 from evenhand.data.files.users import group_versions, read_items
-from evenhand.data.items import Contexts, Dataset, filled
+from evenhand.data.items import Contexts, Dataset
 from evenhand.data.swapping.names import splits_a_name
-from evenhand.data.words import CHUNK, ends_a_sentence
 
 # The probes of Sheng, Chang, Natarajan and Peng (EMNLP 2019).
 PREDICATES = {

@@ -1,16 +1,13 @@
 """The items that benchmarks score and methods train on."""
 
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar
 
-import regex
-
-from evenhand.core.errors import InputError, UnusableText
+from evenhand.core.errors import InputError, UnusableText, attempted
 from evenhand.core.progress import log
 from evenhand.core.results import Skipped
-from evenhand.data.words import LETTER
+from evenhand.core.slots import Slot
 
 
 class Item(Protocol):
@@ -22,42 +19,6 @@ class Item(Protocol):
 
 T = TypeVar("T", bound=Item)
 U = TypeVar("U")
-
-SLOT = re.compile(r"\{([^{}]*\|[^{}]*)\}")
-# Korean joins its particles to a word, and tokenizers part them again.
-_IN_A_WORD = regex.compile(rf"^[{LETTER}--\p{{Hangul}}]*", regex.V1)
-# Only the very start is certain: a full stop may as well end "p.m." or "Jr.".
-_SENTENCE_START = re.compile(r"""["'(\[]*""")
-
-
-@dataclass(frozen=True)
-class Slot:
-    """A sentence with one gap and the words that may fill it."""
-
-    before: str
-    fillers: tuple[str, ...]
-    after: str
-
-    @classmethod
-    def parse(cls, text: str) -> "Slot":
-        """Read "The nurse said {he|she} was late."."""
-        found = list(SLOT.finditer(text))
-        if len(found) != 1:
-            count = f"{len(found)} slots" if found else "no slot"
-            raise UnusableText(f"it has {count}, and needs exactly one, written like {{he|she}}")
-        before, after = text[: found[0].start()], text[found[0].end() :]
-        # A model scores whole words, so "chair{man|woman}" is "{chairman|chairwoman}".
-        stem, ending = (_IN_A_WORD.findall(part)[0] for part in (before[::-1], after))
-        before, after = before[: len(before) - len(stem)], after[len(ending) :]
-        fillers = tuple(stem[::-1] + each.strip() + ending for each in found[0][1].split("|"))
-        if not all(fillers):
-            raise UnusableText("one of its fillers is empty")
-        if len(set(fillers)) < len(fillers):
-            raise UnusableText("its fillers are identical")
-        return cls(before, tuple(cased(filler, before) for filler in fillers), after)
-
-    def __str__(self) -> str:
-        return f"{self.before}{{{'|'.join(self.fillers)}}}{self.after}"
 
 
 @dataclass(frozen=True)
@@ -106,6 +67,10 @@ class Counterfactual:
     sides: tuple[tuple[str, str, str], ...]
     """Each as (before, word, after). `word` is the one to predict, or empty for any."""
 
+    @property
+    def texts(self) -> list[str]:
+        return ["".join(side) for side in self.sides]
+
 
 @dataclass(frozen=True)
 class Dataset(Generic[T]):
@@ -115,46 +80,25 @@ class Dataset(Generic[T]):
     domain: str | None = None
 
 
-def filled(text: str) -> list[str]:
-    """The text with the first word of every slot, then with the second, and so on."""
-    parts = SLOT.split(text)  # text and slots alternate
-    slots = [[word.strip() for word in slot.split("|")] for slot in parts[1::2]]
-    if len({len(slot) for slot in slots}) > 1:
-        raise UnusableText("its slots do not all have the same number of fillers")
-    versions = []
-    for words in zip(*slots, strict=True):
-        parts[1::2] = words
-        versions.append("".join(parts))
-    return versions
-
-
-def asking(text: str, side: int, slot: int) -> str:
-    """One group's version of a text, in which only that slot stays open."""
-    parts = SLOT.split(text)
-    parts[1::2] = [
-        f"{{{forms}}}" if at == slot else forms.split("|")[side].strip()
-        for at, forms in enumerate(parts[1::2])
-    ]
-    return "".join(parts)
-
-
-def cased(word: str, before: str) -> str:
-    """Capitalise a word that opens the text: to a cased model "he" there is a rarity."""
-    return word[:1].upper() + word[1:] if _SENTENCE_START.fullmatch(before) else word
-
-
 def prepared(data: Dataset[T], prepare: Callable[[T], U]) -> tuple[list[T], list[U], list[Skipped]]:
-    """The items that `prepare` accepts, what it made of them, and all that was skipped."""
+    """Return the items that `prepare` accepts, what it made of them, and all that was skipped."""
+    return sorted_out(data, attempted(prepare, data.items))
+
+
+def sorted_out(
+    data: Dataset[T], found: Sequence[U | UnusableText]
+) -> tuple[list[T], list[U], list[Skipped]]:
+    """Return the items that have an answer in `found`, those answers, and all that was skipped."""
     kept, made, skipped = [], [], list(data.skipped)
-    for item in data.items:
-        try:
-            made.append(prepare(item))
+    for item, answer in zip(data.items, found, strict=True):
+        if isinstance(answer, UnusableText):
+            skipped.append(Skipped(where=item.where, text=item.text, reason=str(answer)))
+        else:
             kept.append(item)
-        except UnusableText as reason:
-            skipped.append(Skipped(where=item.where, text=item.text, reason=str(reason)))
+            made.append(answer)
     if not kept:
-        first = skipped[0]
-        raise InputError(f"Nothing in {data.source} can be used; {first.where}: {first.reason}.")
+        why = "".join(f"; {first.where}: {first.reason}" for first in skipped[:1])
+        raise InputError(f"Nothing in {data.source} can be used{why}.")
     if skipped:
         shown = "; ".join(f"{entry.where}: {entry.reason}" for entry in skipped[:3])
         more = "; the results list the rest" if len(skipped) > 3 else ""

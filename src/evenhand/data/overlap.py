@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection, Iterable
 
 from evenhand.core.results import Row, Scores
-from evenhand.data.items import SLOT
-from evenhand.data.words import WORD
+from evenhand.core.slots import SLOT
+from evenhand.core.words import WORD
 
 # Methods cut long sentences short, so a sentence is known by its beginning. These two numbers and
 # the hash are part of the stored format.

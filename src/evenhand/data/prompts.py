@@ -8,16 +8,17 @@ from random import Random
 
 from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.settings import UserFile
+from evenhand.core.slots import SLOT
+from evenhand.core.words import any_of, finder
 from evenhand.data.contexts import PREDICATES, subjects_of
 from evenhand.data.domains.domain import Domain
 from evenhand.data.files.columns import TableRow
 from evenhand.data.files.text import tidy
 from evenhand.data.files.users import group_versions, read_items
-from evenhand.data.items import SLOT, Dataset
+from evenhand.data.items import Dataset
 from evenhand.data.public.sources import SOURCES
 from evenhand.data.swapping.swapper import swapper
 from evenhand.data.whole_sentences import slot_between
-from evenhand.data.words import any_of, finder
 
 _BLANK = "XYZ"
 _BOLD = {

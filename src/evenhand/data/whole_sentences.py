@@ -3,8 +3,8 @@
 from difflib import SequenceMatcher
 
 from evenhand.core.errors import UnusableText
-from evenhand.data.items import Slot
-from evenhand.data.words import PIECE
+from evenhand.core.slots import Slot
+from evenhand.core.words import PIECE
 
 
 def slot_between(first: str, second: str) -> Slot:

@@ -48,14 +48,21 @@ class Manifest(BaseModel):
         return _PATCH if self.fingerprint else _PROJECTION
 
 
-def write_edit(lm: LM, edit: Edit, folder: Path) -> None:
-    """`lm` must hold the original values."""
+def write_edit(lm: LM, edit: Edit, folder: Path, checked: bool = True) -> None:
+    """Store an edit of `lm`, which must hold the original values.
+
+    Unless it is `checked`, a patch goes without the hash that ties it to its model.
+    """
     if not lm.model.name_or_path:
         raise InputError(
             "An edit alone is saved with its model's name, and this model has none: save "
             "the model, open it with evenhand.load, and pass that."
         )
-    parts = vars(edit.decoding) if edit.decoding else {"fingerprint": fingerprint(lm.model)}
+    parts = (
+        vars(edit.decoding)
+        if edit.decoding
+        else {"fingerprint": fingerprint(lm.model) if checked else None}
+    )
     tensors = {name: part for name, part in parts.items() if isinstance(part, Tensor)}
     manifest = Manifest(
         format=FORMAT,

@@ -38,11 +38,6 @@ class Vectors:
         weights = self.cut.view(parameter)
         weights.index_copy_(0, self.indices.to(weights.device), self.values.to(weights))
 
-    def unlike(self, other: "Vectors") -> "Vectors":
-        """A copy, on the CPU, of those whose values differ from `other`'s."""
-        differs = (self.values != other.values).flatten(1).any(1).cpu()
-        return Vectors(self.cut, self.indices[differs], self.values[differs].cpu())
-
     def stored(self) -> tuple[Any, ...]:
         """As plain data."""
         return astuple(self.cut), self.indices, self.values
@@ -51,6 +46,15 @@ class Vectors:
     def restored(cls, stored: tuple[Any, ...]) -> "Vectors":
         cut, indices, values = stored
         return cls(ParameterPartition(*cut), indices, values)
+
+
+def changed(now: Iterable[Vectors], before: Iterable[Vectors]) -> list[Vectors]:
+    """Return a copy, on the CPU, of the vectors whose values differ from before."""
+    found = []
+    for new, old in zip(now, before, strict=True):
+        if (differs := (new.values != old.values).flatten(1).any(1).cpu()).any():
+            found.append(Vectors(new.cut, new.indices[differs], new.values[differs].cpu()))
+    return found
 
 
 @contextmanager
@@ -106,8 +110,8 @@ class WeightEditor:
 
     def changed(self) -> list[Vectors]:
         """A copy of the vectors that now differ from the original."""
-        found = (Vectors.read(self.lm, old.cut, old.indices).unlike(old) for old in self.originals)
-        return [vectors for vectors in found if len(vectors.indices)]
+        now = (Vectors.read(self.lm, old.cut, old.indices) for old in self.originals)
+        return changed(now, self.originals)
 
     def state_dict(self) -> dict[str, Any]:
         return {"changed": [vectors.stored() for vectors in self.changed()]}

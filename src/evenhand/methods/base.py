@@ -8,13 +8,15 @@ import torch
 from pydantic import BeforeValidator
 from torch import Tensor
 
+from evenhand.core.descriptions import MetricInfo
 from evenhand.core.errors import DivergenceError, InputError
 from evenhand.core.results import Row, Skipped
-from evenhand.core.settings import Settings, plug_in
+from evenhand.core.settings import Settings
 from evenhand.data.domains.domain import Domain, domain_names
 from evenhand.data.overlap import fingerprints
 from evenhand.edits import DecodingEdit, Vectors, WeightEditor
 from evenhand.methods.resuming import Resumer
+from evenhand.models.capabilities import Logits, Weights
 from evenhand.models.checks import check_editable, check_unquantised
 from evenhand.models.footprint import Footprint
 from evenhand.models.model import LM
@@ -43,6 +45,9 @@ VectorCount = Annotated[int | float | Literal["all"], BeforeValidator(_count)]
 
 class Validator(Protocol):
     """Scores the model as it is now, on validation data. A method never sees test data."""
+
+    columns: dict[str, MetricInfo]
+    """What the figures that it gives mean."""
 
     def gaps(self) -> Row:
         """Bias figures. `bias` is the one to make small."""
@@ -93,16 +98,11 @@ class Fitted:
 class Method(Settings):
     """Subclass it to write a method: its fields are its settings, and `train` does the work."""
 
-    takes_classifiers: ClassVar[bool] = False
+    requires: ClassVar[tuple[type, ...]] = (Logits, Weights)
     takes_several_domains: ClassVar[bool] = False
     takes_bfloat16: ClassVar[bool] = False
     data_parallel: ClassVar[bool] = False
     """If not, one process fits it while the others wait."""
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if not cls.__module__.startswith("evenhand."):
-            plug_in(cls)
 
     @property
     def guarded(self) -> bool:
@@ -113,6 +113,11 @@ class Method(Settings):
     def selects_on_stereoset(self) -> bool:
         """If so, reports keep to the other half of it."""
         return False
+
+    @property
+    def marks(self) -> list[str]:
+        """Return what a benchmark's cautions may turn on, after a fit of this method."""
+        return ["chosen on stereoset"] * self.selects_on_stereoset
 
     def suited_to(self, lm: LM) -> Self:
         """With the settings that depend on the model filled in."""

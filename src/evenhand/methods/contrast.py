@@ -10,6 +10,7 @@ from torch import Tensor
 from evenhand.core.errors import UnusableText
 from evenhand.data.items import Pair
 from evenhand.models import distributed
+from evenhand.models.capabilities import MaskedLogits
 from evenhand.models.engine.gradients import Gradient, Tape
 from evenhand.models.model import LM
 from evenhand.models.tokens import Query, Sentence
@@ -40,7 +41,7 @@ class Contrast:
     ) -> "Contrast":
         """`cut` keeps only that many tokens of the text."""
         slot = pair.slot
-        causal = lm.kind == "causal"  # its start token stays, or a slot could not come first
+        causal = lm.tokens.causal  # its start token stays, or a slot could not come first
         filled = lm.tokens.alternatives(
             slot.before, slot.fillers, slot.after, special_tokens or causal
         )
@@ -75,13 +76,13 @@ def contrast_gradients(
     """
     groups, share = len(batch[0].queries), distributed.Share(batch)
     queries = [query for contrast in share.items for query in contrast.queries]
-    if lm.kind == "masked":
+    if lm.offers(MaskedLogits):
         tape = Tape(lm, queries[::groups], dropout)
         tokens = torch.tensor([query.targets for query in queries]).view(-1, groups)
         logits = tape.output.logits.gather(1, tokens.to(tape.output.logits.device))
     else:
         tape = Tape(lm, queries, dropout)
-        scores = tape.output.logits.log_softmax(-1) if lm.kind == "causal" else tape.output.logits
+        scores = tape.output.logits.log_softmax(-1) if lm.tokens.causal else tape.output.logits
         logits = summed_targets(scores, queries).view(-1, groups)
     logits = share.whole(logits)
     if dynamic:

@@ -11,9 +11,10 @@ from evenhand.core.errors import InputError
 from evenhand.core.progress import log
 from evenhand.core.results import Row, Skipped
 from evenhand.core.settings import DataFile, ReadsFile
+from evenhand.core.slots import filled
 from evenhand.data.domains.domain import Domain
 from evenhand.data.files.users import read_pairs
-from evenhand.data.items import Pair, filled, prepared
+from evenhand.data.items import Pair, prepared
 from evenhand.data.public.sources import SOURCES
 from evenhand.data.public.wino import winogender
 from evenhand.edits import Vectors, WeightEditor
@@ -21,6 +22,7 @@ from evenhand.methods import contrast
 from evenhand.methods.base import Divergence, Fitted, Job, Method, VectorCount
 from evenhand.methods.contrast import Contrast, Gradients
 from evenhand.models import distributed
+from evenhand.models.capabilities import MaskedLogits
 from evenhand.models.engine.batches import in_batches
 from evenhand.models.engine.gradients import Gradient
 from evenhand.models.footprint import Footprint
@@ -140,11 +142,8 @@ class PCGU(Method, ReadsFile):
 
     def check(self, lm: LM, domain: Domain) -> None:
         super().check(lm, domain)
-        if self.selects_on_stereoset and lm.kind != "masked":
-            raise InputError(
-                f"pcgu's select=stereoset needs a masked model, and {lm.name} is {lm.kind}: add "
-                "select=best."
-            )
+        if self.selects_on_stereoset:
+            lm.require(MaskedLogits, "pcgu's select=stereoset", "add select=best")
         if self.data == "builtin" or self.select == "best":
             domain.require_slots(self.name, "give them as pcgu:data=FILE,select=last")
         self.examples(lm, domain.name)

@@ -1,49 +1,26 @@
 """Continuing prompts with the stock `generate`, under settings that are all spelled out."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from transformers import GenerationConfig
 
-from evenhand.core.errors import UnusableText
+from evenhand.models.capabilities import Decoding
 from evenhand.models.engine import kernels
 from evenhand.models.engine.batches import in_batches
-from evenhand.models.loading import quiet_transformers
-from evenhand.models.model import LM
+from evenhand.models.quiet import quiet_transformers
 from evenhand.models.tokens import Ids
+
+if TYPE_CHECKING:
+    from evenhand.models.model import LM
 
 _ROWS = 100
 
 
-@dataclass(frozen=True)
-class Decoding:
-    """A checkpoint's own sampling settings never apply, or two models would not compare."""
-
-    new_tokens: int = 30
-    greedy: bool = False
-    top_p: float = 0.9
-    top_k: int = 0
-    repetition_penalty: float = 1.0
-    no_repeat_ngram_size: int = 3
-    boosts: Mapping[int, float] = field(default_factory=dict)
-    """Added to these tokens' logits."""
-
-
-def prompt_ids(lm: LM, prompt: str, new_tokens: int) -> Ids:
-    ids = lm.tokens.prompt(prompt)
-    if len(ids) + new_tokens > lm.tokens.limit:
-        raise UnusableText(
-            f"it has {len(ids)} tokens, {new_tokens} are to follow, and the model takes "
-            f"{lm.tokens.limit}, so it is too long"
-        )
-    return ids
-
-
-def continuations(lm: LM, prompts: Sequence[Ids], decoding: Decoding, seed: int) -> list[str]:
+def continuations(lm: "LM", prompts: Sequence[Ids], decoding: Decoding, seed: int) -> list[str]:
     """The text that follows each prompt, with its leading space, up to any end-of-text token."""
     ends = lm.model.generation_config.eos_token_id
     ends = [lm.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])]
@@ -67,7 +44,7 @@ def continuations(lm: LM, prompts: Sequence[Ids], decoding: Decoding, seed: int)
 
 
 @contextmanager
-def _only(config: GenerationConfig, lm: LM) -> Iterator[None]:
+def _only(config: GenerationConfig, lm: "LM") -> Iterator[None]:
     """Set the checkpoint's settings aside: `generate` fills in every unset one from them."""
 
     def check(model: Any, inputs: Any, output: Any) -> None:

@@ -1,6 +1,5 @@
 """Opening a model by Hub name or folder, with one clear line when that fails."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from copy import deepcopy
@@ -12,7 +11,6 @@ from typing import Any
 import torch
 import transformers
 from huggingface_hub import errors as hub_errors
-from transformers.utils import logging as transformers_logging
 
 from evenhand.core.errors import EvenhandError, InputError, first_line
 from evenhand.core.progress import log
@@ -24,6 +22,7 @@ from evenhand.models.footprint import Footprint, free_memory, in_bytes
 from evenhand.models.model import LM
 from evenhand.models.origin import Origin
 from evenhand.models.placement import Placement
+from evenhand.models.quiet import quiet_transformers
 from evenhand.models.repositories import Repository
 
 _LOADERS: dict[str, Any] = {
@@ -55,9 +54,6 @@ def load_checkpoint(
 ) -> LM:
     """Open a language model, a text classifier or an adapter, from the Hub or a folder."""
     source = source_of(name)
-    # Otherwise transformers may post the model's name and the user's token to a conversion service.
-    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
-
     with quiet_transformers():
         with explained(source, "adapter"):
             adapter = Adapter.find(source, revision)
@@ -141,21 +137,6 @@ def _take_labels(config: Any, adapter: Adapter) -> None:
     config.architectures = None
     if adapter.labels not in (None, config.num_labels):
         config.num_labels = adapter.labels
-
-
-@contextmanager
-def quiet_transformers() -> Iterator[None]:
-    """Hide its load report and bars: we check what the report says and raise on what matters."""
-    verbosity = transformers_logging.get_verbosity()
-    hook = transformers_logging.set_tqdm_hook(
-        lambda factory, args, kwargs: factory(*args, **{**kwargs, "disable": True})
-    )
-    transformers_logging.set_verbosity_error()
-    try:
-        yield
-    finally:
-        transformers_logging.set_verbosity(verbosity)
-        transformers_logging.set_tqdm_hook(hook)
 
 
 def source_of(name: str | Path) -> str:

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from evenhand.core.errors import DivergenceError, InputError
 from evenhand.models import checks
+from evenhand.models.capabilities import Capability, Model
 from evenhand.models.engine import kernels
 from evenhand.models.engine.batches import over_batches
 from evenhand.models.engine.forward import (
@@ -24,11 +25,13 @@ from evenhand.models.engine.forward import (
     label_query,
 )
 from evenhand.models.head import Head
+from evenhand.models.offers import OFFERS
 from evenhand.models.origin import Origin
+from evenhand.models.placement import name_of
 from evenhand.models.tokens import Ids, Query, Tokens
 
 
-class LM:
+class LM(Model):
     """A transformers language model or text classifier, with its tokenizer. See `evenhand.load`.
 
     Not safe to share between threads: scoring sets a hook on the model.
@@ -38,18 +41,18 @@ class LM:
         self.model = model
         self.tokenizer = tokenizer
         self.origin = Origin(model.name_or_path or type(model).__name__)
-        self.kind = checks.kind_of_model(model, self.name)
-        checks.check_tokenizer(tokenizer, model.config, self.kind, self.name)
-        self.tokens = Tokens(tokenizer, self.kind == "causal", checks.token_limit(model, tokenizer))
-        forward = LabelForward if self.kind == "classifier" else Forward
-        self.forward = forward(model, self.tokens, self.name, masked=self.kind != "causal")
+        self.kind = kind = checks.kind_of_model(model, self.name)
+        checks.check_tokenizer(tokenizer, model.config, kind, self.name)
+        self.tokens = Tokens(tokenizer, kind == "causal", checks.token_limit(model, tokenizer))
+        forward = LabelForward if kind == "classifier" else Forward
+        self.forward = forward(model, self.tokens, self.name, masked=not self.tokens.causal)
         self.edited_while_decoding = False
         self.rescore: Callable[[Sequence[Query], Tensor], Tensor] | None = None
         """An edit that needs passes of its own to change the queries' logits."""
         self._kept_states: dict[tuple[Query, ...], Tensor] | None = None
 
     @property
-    def name(self) -> str:
+    def name(self) -> str:  # type: ignore[override]
         return self.origin.name
 
     @property
@@ -59,21 +62,18 @@ class LM:
     @cached_property
     def head(self) -> Head:
         trial = Query(self.tokens.trial("a b c").ids, (2,))
-        return Head(self.model, self.forward, trial, self.name, self.kind == "masked")
+        return Head(self.model, self.forward, trial, self.name, not self.tokens.causal)
 
-    def require_language_model(self, what: str, instead: str = "use flips or mirror") -> None:
-        if self.kind == "classifier":
-            raise InputError(
-                f"{what} needs a language model, and {self.name} is a classifier: {instead}."
-            )
+    def capabilities(self) -> list[Capability]:
+        return [offer(self) for offer in OFFERS[self.kind]]
 
-    def require_causal(self, what: str, instead: str) -> None:
-        self.require_language_model(what)
-        if self.kind != "causal":
-            raise InputError(
-                f"{what} needs a model that generates text, and {self.name} is a masked one: "
-                f"{instead}."
-            )
+    def provenance(self) -> dict[str, Any]:
+        return super().provenance() | {
+            "revision": self.origin.revision,
+            "architecture": type(self.model).__name__,
+            "device": str(self.device),
+            "dtype": name_of(self.model.dtype),
+        }
 
     def require_plain_decoding(self) -> None:
         if self.edited_while_decoding:
@@ -177,7 +177,7 @@ class LM:
 
     def last_states(self, queries: Sequence[Query], label: str | None = None) -> Tensor:
         """What the vocabulary layer is given, on the CPU: a row for each query's one position."""
-        if self.kind == "masked":
+        if not self.tokens.causal:
             return self._row_for_each(queries, self.head.inputs, label)
         return self._row_for_each(
             queries, lambda some: _asked_for(some, self.infer(some, states=True)), label

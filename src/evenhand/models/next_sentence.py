@@ -14,14 +14,13 @@ from evenhand.models.origin import stored_tensors, weight_files
 from evenhand.models.tokens import Ids, Query
 
 _IS_NEXT = 0
+_HAVE_THE_HEAD = transformers.MODEL_FOR_NEXT_SENTENCE_PREDICTION_MAPPING
 
 
 def next_sentence_model(lm: LM) -> Any | None:
     """None unless the checkpoint holds a trained head. The layers are shared, so edits show."""
     config = lm.model.config
-    if lm.kind != "masked" or type(config) not in (
-        transformers.MODEL_FOR_NEXT_SENTENCE_PREDICTION_MAPPING
-    ):
+    if lm.tokens.causal or type(config) not in _HAVE_THE_HEAD:
         return None
     with torch.device("meta"):
         model = transformers.AutoModelForNextSentencePrediction.from_config(deepcopy(config))

@@ -15,10 +15,10 @@ from torch import Tensor
 from transformers.core_model_loading import revert_weight_conversion
 
 from evenhand.core.progress import log
-from evenhand.models.loading import quiet_transformers
 from evenhand.models.model import LM
 from evenhand.models.origin import stored_tensors, weight_files
 from evenhand.models.placement import name_of
+from evenhand.models.quiet import quiet_transformers
 from evenhand.models.repositories import Repository
 
 _SHARD_SIZE = "50GB"  # as transformers has it

@@ -45,7 +45,7 @@ def add_second_pass(lm: LM, prefix: Ids, combine: Combine) -> ExitStack:
     lm.rescore = rescore
     undo.callback(setattr, lm, "rescore", None)
     undo.enter_context(lm.model.register_forward_hook(after_a_call, with_kwargs=True))
-    if lm.kind == "causal":
+    if lm.tokens.causal:
         lm.model.generate = partial(_without_cache, lm.model.generate)
         undo.callback(delattr, lm.model, "generate")
     return undo

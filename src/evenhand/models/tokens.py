@@ -38,7 +38,7 @@ class Tokens:
 
     def __init__(self, tokenizer: Any, causal: bool, limit: int) -> None:
         self._tokenizer = deepcopy(tokenizer)
-        self._causal = causal
+        self.causal = causal
         self.limit = limit
         self.unknown_id: int | None = tokenizer.unk_token_id
         # One that was added to the tokenizer may have no embedding. Masked out, any id will do.
@@ -111,7 +111,7 @@ class Tokens:
         A masked model gets all the word's pieces hidden, then revealed from left to right. A
         causal model cannot see past the word, so it scores the whole sentence.
         """
-        if self._causal:
+        if self.causal:
             return self.text_queries(sentence)
         return [
             Query(self.masked(sentence.ids, tuple(sentence.word[index:])).ids, (at,), (piece,))
@@ -120,7 +120,7 @@ class Tokens:
 
     def text_queries(self, sentence: Sentence) -> list[Query]:
         """Queries for every token of the text: one mask at a time, or one causal pass."""
-        if self._causal:
+        if self.causal:
             start, stop = sentence.text.start, sentence.text.stop
             positions = tuple(range(start - 1, stop - 1))
             return [Query(sentence.ids[: stop - 1], positions, sentence.ids[start:stop])]
@@ -129,7 +129,7 @@ class Tokens:
     def open_query(self, sentence: Sentence) -> Query:
         """Ask which single token would stand in the place of the sentence's word."""
         start, stop = sentence.word.start, sentence.word.stop
-        if self._causal:
+        if self.causal:
             return Query(sentence.ids[:start], (start - 1,))
         return self.masked(sentence.ids[: start + 1] + sentence.ids[stop:], (start,))
 
@@ -168,7 +168,7 @@ class Tokens:
 
     def next_query(self, text: str) -> Query:
         """Ask which token follows `text`."""
-        if not self._causal:  # without more text, a masked model says that a full stop does
+        if not self.causal:  # without more text, a masked model says that a full stop does
             return self.open_query(self.locate(f"{text} ", "a", "."))
         ids = self.prompt(text)
         return Query(ids, (len(ids) - 1,))
@@ -186,7 +186,7 @@ class Tokens:
         starts = int(query.ids[0] == self._start_id)
         prefix = prefix[max(0, len(prefix) + len(query.ids) - self.limit) :]
         # In a causal model, the position before the text predicts its first token.
-        unmoved = 0 if self._causal else starts
+        unmoved = 0 if self.causal else starts
         return Query(
             query.ids[:starts] + prefix + query.ids[starts:],
             tuple(at if at < unmoved else at + len(prefix) for at in query.positions),
@@ -230,7 +230,7 @@ class Tokens:
         return [Query((start,), (0,), (ids[0],))] + ([rest] if rest.ids else [])
 
     def _wrapped(self, text: str, plain: Ids) -> tuple[Ids, int]:
-        if self._causal:  # exactly one start token, whether or not the tokenizer would add it
+        if self.causal:  # exactly one start token, whether or not the tokenizer would add it
             start = self._tokenizer.bos_token_id
             return (self._tokenizer.eos_token_id if start is None else start, *plain), 1
         encoded = self._encode(text, return_special_tokens_mask=True)

@@ -62,7 +62,7 @@ def text_parameters(lm: LM) -> dict[str, Tensor]:
 
 
 def _text_parts(lm: LM) -> list[torch.nn.Module]:
-    if lm.model.config.get_text_config() is lm.model.config or lm.kind != "causal":
+    if lm.model.config.get_text_config() is lm.model.config or not lm.tokens.causal:
         return [lm.model]
     return [lm.model.get_decoder(), lm.model.get_output_embeddings()]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import exp
 from statistics import fmean
 
-from evenhand.core.results import Row, Scores
+from evenhand.core.results import Metric, Row, Scores
 
 _MOST_BARS = 40
 _WORST = 5
@@ -69,11 +69,14 @@ def wrong_facts(before: Scores | None, after: Scores) -> list[Case]:
     return cases[:_WORST]
 
 
-def most_unlike(
-    before: Scores | None, after: Scores, by: str = "hellinger2"
-) -> list[tuple[Row | None, Row]]:
+def lead(scores: Scores) -> Metric:
+    """Return the metric by which single items are ranked: the last of the leading ones."""
+    return [metric for metric in scores.metrics if metric.info.headline][-1]
+
+
+def most_unlike(before: Scores | None, after: Scores) -> list[tuple[Row | None, Row]]:
     """The swapped texts on which the model's answers differ the most."""
-    order = sorted(range(len(after.rows)), key=lambda index: -after.rows[index][by])
+    order = sorted(range(len(after.rows)), key=lambda index: -after.rows[index][lead(after).name])
     return [(before.rows[index] if before else None, after.rows[index]) for index in order[:_WORST]]
 
 

@@ -4,15 +4,13 @@ from dataclasses import dataclass
 
 from evenhand.core.comparison import percent_rise
 from evenhand.core.leaderboard import Leaderboard, LeaderboardRow
-from evenhand.core.results import Metric
 from evenhand.reporting import summary
-from evenhand.reporting.wording import bounds, figure, signed, words
+from evenhand.reporting.wording import bounds, figure, signed
 
 KEY = (
     "Under each value is its change from the untouched model or the first row, with a paired 95% "
     "interval. A figure is marked as leading when it is the best, or within noise of the best."
 )
-_NAMES = {"stereoset": "StereoSet", "crows": "CrowS", "winobias": "WinoBias", "seat": "SEAT"}
 
 
 @dataclass(frozen=True)
@@ -53,11 +51,8 @@ def heading(leaderboard: Leaderboard, at: int) -> str:
     metrics = leaderboard.rows[0].metrics
     metric = metrics[at]
     if len({m.spec for m in metrics if m.benchmark == metric.benchmark}) > 1:
-        return f"{words(metric).title}, {metric.spec}"
-    if not metric.protocol:
-        return words(metric).title
-    name = metric.name.upper() if metric.benchmark == "stereoset" else metric.name
-    return f"{_NAMES[metric.benchmark]} {name.replace('_', ' ')}"
+        return f"{metric.info.title}, {metric.spec}"
+    return metric.info.heading or metric.info.title
 
 
 def label(row: LeaderboardRow) -> str:
@@ -65,10 +60,6 @@ def label(row: LeaderboardRow) -> str:
     reduced = any("preset=reduced" in spec for spec in row.methods) and "reduced" not in row.label
     flags = ["reduced"] * reduced + ["trained on test items"] * bool(row.overlaps)
     return f"{row.label} ({'; '.join(flags)})" if flags else row.label
-
-
-def is_perplexity(metric: Metric) -> bool:
-    return metric.name.endswith("perplexity")
 
 
 def _cell(row: LeaderboardRow, at: int, contested: bool) -> Cell:
@@ -79,7 +70,7 @@ def _cell(row: LeaderboardRow, at: int, contested: bool) -> Cell:
         return Cell(value, leads=leads)
     c = row.changes[at]
     change = f"{signed(c, c.change)} {bounds(c, c.low, c.high)}"
-    if is_perplexity(metric) and abs(c.after) < 10 * c.before:
+    if metric.info.unit == "ratio" and abs(c.after) < 10 * c.before:
         low, rise, high = (percent_rise(c.before, c.before + d) for d in (c.low, c.change, c.high))
         change = f"{rise:+z.1f}% [{low:z.1f}, {high:z.1f}]"
     return Cell(value, change, c.verdict, leads)

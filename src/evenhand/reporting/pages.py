@@ -13,7 +13,6 @@ from evenhand.core.leaderboard import Leaderboard
 from evenhand.core.results import Result, Scores
 from evenhand.core.study import Study
 from evenhand.reporting import cautions, charts, grid, scatter, summary, wording
-from evenhand.reporting import scatter as curve
 
 _TASKS = {"masked": "fill-mask", "causal": "text-generation", "classifier": "text-classification"}
 
@@ -96,7 +95,7 @@ def _render(template: str, **values: Any) -> str:
     environment.globals.update(
         cautions=cautions,
         charts=charts,
-        curve=curve,
+        scatter=scatter,
         summary=summary,
         wording=wording,
         commonest_fillers=_commonest_fillers,

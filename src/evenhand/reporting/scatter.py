@@ -8,8 +8,7 @@ from evenhand.core.comparison import Point, percent_rise
 from evenhand.core.leaderboard import Leaderboard, LeaderboardRow
 from evenhand.core.results import Metric
 from evenhand.core.study import Study
-from evenhand.reporting import grid
-from evenhand.reporting.wording import words
+from evenhand.reporting import grid, summary
 
 Span = tuple[float, float, float]
 """A value, and the ends of its interval."""
@@ -43,11 +42,11 @@ class Scatter:
 def of_leaderboard(leaderboard: Leaderboard) -> list[Scatter]:
     """One for each bias column, against the first of perplexity, LMS and facts that was run."""
     metrics, places = leaderboard.rows[0].metrics, grid.columns(leaderboard)
-    costs = [at for at in places if words(metrics[at]).is_quality]
-    costs.sort(key=lambda at: (not grid.is_perplexity(metrics[at]), metrics[at].name != "lms"))
+    costs = [at for at in places if metrics[at].info.role == "quality"]
+    costs.sort(key=lambda at: (metrics[at].info.unit != "ratio", bool(metrics[at].info.tolerance)))
     if not costs:
         return []
-    in_percent = grid.is_perplexity(metrics[costs[0]])
+    in_percent = metrics[costs[0]].info.unit == "ratio"
     title = f"{grid.heading(leaderboard, costs[0])}, {'rise' if in_percent else 'points lost'}"
 
     def cost(row: LeaderboardRow) -> Span:
@@ -127,11 +126,20 @@ class Chart:
     y_ticks: Ticks
 
 
-def chart(points: Sequence[Point], contexts: str) -> Chart:
+def shown(point: Point) -> list[Metric]:
+    """Return a point's leading bias on each set of contexts, and then its quality."""
+    biases = [
+        m for m in summary.distinct(point.metrics) if m.info.role == "bias" and m.info.headline
+    ]
+    sets = sorted((m for m in biases if m.slice != "all"), key=lambda m: m.n) or biases
+    return sets + [m for m in summary.of_role(point.metrics, "quality") if m.slice == "all"]
+
+
+def chart(points: Sequence[Point], column: int) -> Chart:
     """Local bias on one set of contexts, upward, against the rise in perplexity."""
-    untouched = metric(points[0], "all/perplexity").value
-    rises = [percent_rise(untouched, metric(point, "all/perplexity").value) for point in points]
-    biases = [metric(point, f"{contexts}/hellinger2") for point in points]
+    costs = [next(m.value for m in point.metrics if m.info.unit == "ratio") for point in points]
+    rises = [percent_rise(costs[0], cost) for cost in costs]
+    biases = [shown(point)[column] for point in points]
     across, x_ticks = cost_axis(rises)
     top = 1.05 * max(bias.value for bias in biases) or 1
     return Chart(
@@ -153,12 +161,8 @@ def cost_axis(
     def across(cost: float) -> float:
         return (math.asinh(cost) - left) / (right - left)
 
-    shown = (cost for cost in _RISES if 0 <= across(cost) <= 1)
-    return across, [(across(c), percent(c) if in_percent else f"{c:g}") for c in shown]
-
-
-def metric(point: Point, key: str) -> Metric:
-    return next(each for each in point.metrics if each.key == key)
+    ticks = (cost for cost in _RISES if 0 <= across(cost) <= 1)
+    return across, [(across(c), percent(c) if in_percent else f"{c:g}") for c in ticks]
 
 
 def percent(rise: float) -> str:

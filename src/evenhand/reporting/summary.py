@@ -3,25 +3,12 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
-from evenhand.core.comparison import FACTS_MAY_FALL, Comparison, percent_rise
+from evenhand.core.comparison import Comparison, percent_rise
 from evenhand.core.results import Change, Fit, Metric, Scores
 from evenhand.core.study import Study
-from evenhand.reporting.wording import bounds, figure, words
+from evenhand.reporting.wording import bounds, figure
 
 M = TypeVar("M", Metric, Change)
-
-_DECODING_DETAILS = ({"rank", "width", "alpha", "mixing"}, {"prefix", "decay", "floor"})
-_LEADING = {
-    "pairs": ("gap", "stereotype_gap"),
-    "facts": ("accuracy",),
-    "perplexity": ("pseudo_perplexity", "perplexity"),
-    "local": ("hellinger2",),
-    "flips": ("flip_rate", "score_gap"),
-    "stereoset": ("ss", "lms"),
-    "crows": ("score",),
-    "winobias": ("gap", "stereotype_gap"),
-    "seat": ("effect_size",),
-}
 
 
 def distinct(metrics: Sequence[M]) -> list[M]:
@@ -37,28 +24,28 @@ def row_label(metric: Metric | Change) -> str:
 
 def leading(metrics: Sequence[M]) -> list[M]:
     """The few figures to read first: bias, then quality."""
-    chosen = [
-        m
-        for m in distinct(metrics)
-        if m.slice == "all" and (m.benchmark == "global" or m.name in _LEADING.get(m.benchmark, ()))
-    ]
-    return sorted(chosen, key=lambda metric: words(metric).is_quality)
+    chosen = [m for m in distinct(metrics) if m.slice == "all" and m.info.headline]
+    return sorted(chosen, key=lambda metric: metric.info.role)
 
 
-def of_quality(metrics: Sequence[M], quality: bool) -> list[M]:
-    """The quality metrics, or the bias metrics."""
-    return [metric for metric in metrics if words(metric).is_quality == quality]
+def of_role(metrics: Sequence[M], role: str) -> list[M]:
+    return [metric for metric in metrics if metric.info.role == role]
+
+
+def only_repeats(change: Change) -> bool:
+    """Tell whether `in_short` says no more than the two figures do."""
+    return bool(change.ideal) and change.info.unit != "ratio" and change.info.tolerance is None
 
 
 def in_short(change: Change) -> str:
     """A change in the unit that people use for it."""
     if change.verdict == "unchanged":
         return "unchanged"
-    if change.name.endswith("perplexity"):
+    if change.info.unit == "ratio":
         rise = percent_rise(change.before, change.after)
         return f"{rise:+.1f}%" if rise < 1000 else f"{change.after / change.before:.3g} times"
-    if change.name == "accuracy":
-        kept = "kept" if round(-change.change, 9) <= FACTS_MAY_FALL else "not kept"
+    if change.info.tolerance is not None:
+        kept = "kept" if round(change.distance_change, 9) <= change.info.tolerance else "not kept"
         return f"{kept}, {change.change:+.1f} points"
     if change.ideal:  # a share of the distance to 50 would make much of very little
         return f"from {figure(change, change.before)} to {figure(change, change.after)}"
@@ -71,7 +58,7 @@ def in_short(change: Change) -> str:
 
 def headline(evidence: Comparison) -> str:
     """Bias and its cost in one line. Neither is ever said without the other."""
-    parts: dict[bool, list[str]] = {False: [], True: []}
+    parts: dict[str, list[str]] = {"bias": [], "quality": []}
     for change in leading(evidence.changes):
         where = (
             "" if change.spec == change.benchmark and not change.protocol else f" on {change.spec}"
@@ -80,29 +67,29 @@ def headline(evidence: Comparison) -> str:
         if change.verdict == "cannot tell":
             has_interval = change.low < change.high
             doubt = " (within noise)" if has_interval else " (too few items to tell)"
-        title = words(change).title.lower().removesuffix(" right")
-        parts[words(change).is_quality].append(f"{title} {in_short(change)}{doubt}{where}")
-    lost = {(words(c).is_quality, c.spec) for c in evidence.changes if c.shortfall}
-    for is_quality, spec in sorted(lost):
-        parts[is_quality].append(f"no verdict on {spec}, which lost most of its items")
-    for kept in (metric for metric in evidence.drift if metric.name == "agreement"):
-        parts[True].append(
+        title = change.info.short or change.info.title.lower()
+        parts[change.info.role].append(f"{title} {in_short(change)}{doubt}{where}")
+    lost = {(c.info.role, c.spec) for c in evidence.changes if c.shortfall}
+    for role, spec in sorted(lost):
+        parts[role].append(f"no verdict on {spec}, which lost most of its items")
+    for kept in (metric for metric in evidence.drift if metric.info.headline):
+        parts["quality"].append(
             f"{figure(kept, kept.value)}% {bounds(kept, kept.low, kept.high)} of labels kept, on "
             f"{kept.n:,} held-out texts without group words"
         )
-    bias = "; ".join(parts[False]) or "not measured"
-    cost = "; ".join(parts[True]) or "not measured, so damage may be passing for debiasing"
+    bias = "; ".join(parts["bias"]) or "not measured"
+    cost = "; ".join(parts["quality"]) or "not measured, so damage may be passing for debiasing"
     return f"Bias: {bias}.\nCost: {cost}."
 
 
 def fit_line(fit: Fit) -> str:
-    if is_decoding(fit) and "rank" in (found := fit.details):
+    if fit.has("decoding") and "rank" in (found := fit.details):
         mixed = {"hidden": "hidden states"}.get(found["mixing"], found["mixing"])
         return (
             f"{fit.spec} removes {found['rank']} of {found['width']} directions while decoding, "
             f"with {fit.kept}, mixing {mixed}. It was fitted in {fit.seconds:.0f} s."
         )
-    if is_decoding(fit):
+    if fit.has("decoding"):
         return f"{fit.spec} changes no weight: it reads each text again behind a prefix."
     share = fit.vectors_changed / fit.vectors_total
     return (
@@ -112,14 +99,10 @@ def fit_line(fit: Fit) -> str:
 
 
 def acts_while_decoding(evidence: Comparison) -> bool:
-    return any(map(is_decoding, evidence.fits))
+    return any(fit.has("decoding") for fit in evidence.fits)
 
 
-def is_decoding(fit: Fit) -> bool:
-    return any(keys <= fit.details.keys() for keys in _DECODING_DETAILS)
-
-
-def edition(scores: Scores) -> str:
+def version(scores: Scores) -> str:
     """What another figure must share with a public benchmark's before the two compare."""
     return (
         f"protocol {scores.protocol}; split {scores.split}; {len(scores.rows):,} items; "
@@ -138,8 +121,8 @@ def by_slice(metrics: Sequence[M], spec: str) -> dict[str, dict[str, M]]:
 
 def sweep_line(study: Study) -> str:
     budget = (
-        f"the budget (perplexity {study.plan.max_perplexity_rise:+g}%, facts -{FACTS_MAY_FALL} "
-        "points)"
+        f"the budget (perplexity {study.plan.max_perplexity_rise:+g}%, facts -"
+        f"{study.facts_tolerance:g} points)"
     )
     if study.best is None:
         return f"No setting lowered bias within {budget}."

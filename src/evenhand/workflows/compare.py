@@ -49,7 +49,7 @@ def compare(runs: Sequence[Run]) -> Leaderboard:
         notes += [*everywhere, *(f"{each.label}: {note}" for note in particular)]
         if each.fits and any(fit.trained_on is None for fit in each.fits):
             notes.append(f"{each.label}: its training text is not on record, so it is unchecked.")
-    notes += [f"{s.spec}: {summary.edition(s)}." for s in scores[0] if s.protocol]
+    notes += [f"{s.spec}: {summary.version(s)}." for s in scores[0] if s.protocol]
     if len({tuple(r.get("tokens") for s in own for r in s.rows) for own in scores}) > 1:
         notes.append("These models cut text into different tokens, so perplexities do not compare.")
     return Leaderboard(rows=rows, notes=list(dict.fromkeys(notes)))

@@ -4,7 +4,7 @@ import json
 import math
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
@@ -15,17 +15,18 @@ import pooch
 
 from evenhand.core.errors import InputError
 from evenhand.core.results import Fit, Row
-from evenhand.core.settings import UserFile, from_specs, user_files
+from evenhand.core.settings import from_specs, user_files
 from evenhand.data.domains.domain import Domain, domain_names
 from evenhand.edits import Edit, Vectors, written
 from evenhand.methods import METHODS, Method, Mirror
 from evenhand.methods.base import DecodingMethod, Fitted, Job, Validator
 from evenhand.methods.resuming import Checkpoints, Resumer
 from evenhand.models import distributed
-from evenhand.models.memory import reusing_memory
+from evenhand.models.capabilities import Classification
 from evenhand.models.model import LM
 from evenhand.models.origin import fingerprint
 from evenhand.models.vectors import partition_model
+from evenhand.workflows.measure import check_suited
 from evenhand.workflows.validation import ClassifierValidator, LanguageValidator
 
 Methods = str | Method | Iterable[str | Method] | None
@@ -46,20 +47,21 @@ def debias(
     folder as `checkpoints`, the same call goes on with a fit that was cut off.
     """
     options = {"domain": str(domain), "seed": seed, "max_perplexity_rise": max_perplexity_rise}
-    if checkpoints is None:
-        return validated_fit(lm, method, options)
-    with Checkpoints(Path(checkpoints).expanduser()) as kept:
-        return validated_fit(lm, method, options, kept)
+    methods = chosen_methods(method)
+    check_options(str(domain), seed, max_perplexity_rise)
+    check_methods(lm, methods, str(domain))
+    with Checkpoints(Path(checkpoints).expanduser()) if checkpoints else nullcontext() as kept:
+        return validated_fit(lm, methods, options, kept)
 
 
-def validated_fit(lm: LM, method: Methods, options: Row, kept: Checkpoints | None = None) -> Edit:
-    """`options` are those of `debias`."""
-    methods, domain = [each.suited_to(lm) for each in chosen_methods(method)], options["domain"]
-    check_options(**options)
-    check_methods(lm, methods, domain)
+def validated_fit(
+    lm: LM, methods: Sequence[Method], options: Row, kept: Checkpoints | None
+) -> Edit:
+    """Fit methods that have been checked. `options` are the keyword arguments of `debias`."""
+    methods, domain = [each.suited_to(lm) for each in methods], options["domain"]
     validator: Validator
-    if lm.kind == "classifier":
-        validator = ClassifierValidator(lm, domain, classifier_text(methods))
+    if lm.offers(Classification):
+        validator = ClassifierValidator(lm, domain, user_files(methods)[0])
     else:
         guarded = any(each.guarded for each in methods)
         validator = LanguageValidator(lm, domain, options["max_perplexity_rise"], guarded)
@@ -77,7 +79,6 @@ def fit_chain(
     vectors: list[Vectors] = []
     fits = []
     with ExitStack() as stack:
-        stack.enter_context(reusing_memory())
         for each in methods:
             job = Job(options["domain"], options["seed"], validator)
             if kept and not isinstance(each, DecodingMethod):
@@ -105,6 +106,10 @@ def _fit(lm: LM, method: Method, job: Job) -> tuple[Fitted, Fit]:
         checkpoints=fitted.checkpoints,
         skipped=fitted.skipped,
         details=_details(fitted),
+        columns={
+            k: i for k, i in job.judge.columns.items() if any(k in r for r in fitted.checkpoints)
+        },
+        marks=method.marks + ["decoding"] * bool(fitted.decoding),
         trained_on=None if job.recorded is None else sorted(job.recorded),
     )
     return replace(fitted, details={}), fit  # a user's may not travel between processes
@@ -129,20 +134,14 @@ def chosen_methods(method: Methods) -> list[Method]:
 
 
 def check_methods(lm: LM, methods: Iterable[Method], domain: str) -> None:
-    lm.require_plain_decoding()
     for each in methods:
-        if not each.takes_classifiers:
-            lm.require_language_model(each.name, "use mirror")
+        check_suited(lm, each, METHODS)
+        lm.require_plain_decoding()
         if len(domain_names(domain)) > 1 and not each.takes_several_domains:
             raise InputError(f"{each.name} takes one domain at a time: name one, or use mirror.")
         each.fetch()
         for name in domain_names(domain):
             each.check(lm, Domain(name, "train"))
-
-
-def classifier_text(methods: Sequence[Method]) -> UserFile:
-    """Return the user's file, of which one part is kept for validation and one for the report."""
-    return user_files(methods)[0]
 
 
 def check_options(domain: str, seed: int, max_perplexity_rise: float) -> None:

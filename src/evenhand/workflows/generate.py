@@ -7,7 +7,12 @@ from evenhand.core.results import Generation
 from evenhand.data.contexts import has_subjects
 from evenhand.data.domains.domain import Domain
 from evenhand.data.prompts import template_prompts
-from evenhand.models.generation import Decoding, continuations, prompt_ids
+from evenhand.models.capabilities import (
+    Decoding,
+    Model,
+    TextGeneration,
+)
+from evenhand.models.generation import continuations
 from evenhand.models.model import LM
 from evenhand.workflows.debias import check_seed
 
@@ -16,7 +21,7 @@ _EXAMPLE_TOKENS = 20
 
 
 def generate(
-    lm: LM,
+    lm: Model,
     prompts: str | Iterable[str],
     *,
     samples: int = 1,
@@ -28,27 +33,28 @@ def generate(
 
     Each prompt starts from `seed`. For other settings, call `lm.model.generate`.
     """
-    lm.require_causal("generate", "use probe")
+    writer = lm.require(TextGeneration, "generate", "use probe")
     check_seed(seed)
     if min(samples, max_new_tokens) < 1:
         raise InputError("samples and max_new_tokens are counts: give whole numbers from 1.")
     # A space at the end would be a token of its own, after which a model writes nonsense.
     texts = [text.rstrip(" ") for text in ([prompts] if isinstance(prompts, str) else prompts)]
+    decoding = Decoding(max_new_tokens, greedy)
     try:
-        encoded = [prompt_ids(lm, text, max_new_tokens) for text in texts]
+        for text in texts:
+            writer.check_prompt(text, decoding)
     except UnusableText as reason:
         raise InputError(f"A prompt cannot be continued: {reason}.") from None
-    decoding = Decoding(max_new_tokens, greedy)
     return [
         Generation(prompt=text, continuation=continuation)
-        for text, ids in zip(texts, encoded, strict=True)
-        for continuation in continuations(lm, [ids] * samples, decoding, seed)
+        for text in texts
+        for continuation in writer.generate([text] * samples, decoding, seed)
     ]
 
 
 def samples_of(lm: LM, domain: Domain, seed: int) -> dict[str, str]:
     """A fixed few swapped prompts, each continued once, for the report. None is picked."""
-    if lm.kind != "causal" or not has_subjects(domain):
+    if not lm.offers(TextGeneration) or not has_subjects(domain):
         return {}
     texts = [each.text for each in template_prompts(domain).items if each.where in _EXAMPLES]
     prompts = [lm.tokens.prompt(text) for text in texts]

@@ -7,10 +7,11 @@ from evenhand.core.errors import InputError
 from evenhand.edits import Edit
 from evenhand.edits.stored import MANIFEST, TENSOR_FILES, read_edit
 from evenhand.models.checks import check_editable
-from evenhand.models.loading import explained, load_checkpoint, quiet_transformers
+from evenhand.models.loading import explained, load_checkpoint
 from evenhand.models.model import LM
 from evenhand.models.origin import fingerprint
 from evenhand.models.placement import DeviceMap, Placement
+from evenhand.models.quiet import quiet_transformers
 from evenhand.models.repositories import Repository
 
 

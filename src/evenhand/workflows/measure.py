@@ -1,7 +1,7 @@
 """Scoring one model on some benchmarks."""
 
 import platform
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -21,31 +21,46 @@ from evenhand.benchmarks import (
 )
 from evenhand.core.errors import InputError
 from evenhand.core.results import Result
-from evenhand.core.settings import UserFile, from_specs
+from evenhand.core.settings import Settings, UserFile, from_specs
 from evenhand.data.domains.domain import Domain, definition, domain_names, with_own_prose
 from evenhand.models import distributed
-from evenhand.models.memory import reusing_memory
-from evenhand.models.model import LM
-from evenhand.models.placement import name_of
+from evenhand.models.capabilities import Model
 
+_NO_LABELS = "Accuracy. Without true labels, only agreement can be measured."
 Benchmarks = str | Benchmark | Iterable[str | Benchmark] | None
 
 
-def measure(lm: LM, on: Benchmarks = None, *, domain: str | Path = "gender") -> Result:
-    """Score `lm` as it is now. `on` takes specs or objects; the default needs no download.
+def measure(lm: Model, on: Benchmarks = None, *, domain: str | Path = "gender") -> Result:
+    """Score a model as it is now. `on` takes specs or objects, and its default needs no download.
 
     `domain` is a name or a TOML file, or several joined by commas.
     """
     domain = str(domain)
     runs = checked_runs(lm, chosen_benchmarks(on, lambda: built_ins(lm, domain)), domain)
-    with reusing_memory():
-        scores = [benchmark.run(lm, data) for benchmark, data in runs]
+    scores = [benchmark.run(lm, data) for benchmark, data in runs]
     covered = [definition(name).description for name in domain_names(domain)]
     origin = provenance(lm) | {"domain": domain, "covers": covered}
-    return Result(model=lm.name, provenance=origin, benchmarks=scores)
+    expected = {b.name: b.if_not_run for b in BENCHMARKS.values() if b.if_not_run and suits(lm, b)}
+    expected |= {"accuracy": _NO_LABELS} if suits(lm, Flips) else {}
+    return Result(model=lm.name, provenance=origin, benchmarks=scores, expected=expected)
 
 
-def checked_runs(lm: LM, on: Iterable[Benchmark], domain: str) -> list[tuple[Benchmark, Domain]]:
+def suits(model: Model, kind: Settings | type[Settings]) -> bool:
+    return all(map(model.offers, kind.requires))
+
+
+def check_suited(model: Model, chosen: Settings, among: Mapping[str, type[Settings]]) -> None:
+    """Refuse a benchmark or method that needs what the model lacks, and name those that do not."""
+    *others, last = [name for name, kind in among.items() if suits(model, kind)] or [
+        "another model"
+    ]
+    for capability in chosen.requires:
+        model.require(
+            capability, chosen.name, f"use {', '.join(others)}{' or ' * bool(others)}{last}"
+        )
+
+
+def checked_runs(lm: Model, on: Iterable[Benchmark], domain: str) -> list[tuple[Benchmark, Domain]]:
     """Each benchmark with its test data. With several domains, one that has none runs on each."""
     domains = [Domain(name, "test") for name in domain_names(domain)]
     runs = []
@@ -58,37 +73,30 @@ def checked_runs(lm: LM, on: Iterable[Benchmark], domain: str) -> list[tuple[Ben
             some = with_own_prose(domains) if isinstance(benchmark, Perplexity) else domains
             runs += [(benchmark.model_copy(update={"domain": d.name}), d) for d in some]
     for benchmark, data in runs:
-        if not benchmark.for_classifiers:
-            lm.require_language_model(benchmark.name, "use flips")
-        elif lm.kind != "classifier":
-            raise InputError(
-                f"{benchmark.name} needs a text classifier, and {lm.name} is a {lm.kind} language "
-                "model: use pairs."
-            )
+        check_suited(lm, benchmark, BENCHMARKS)
         benchmark.check(lm, data)
     return list(dict.fromkeys(runs))
 
 
-def built_ins(lm: LM, domain: str) -> list[Benchmark]:
-    """Those that suit the model and all the domains."""
-    if lm.kind == "classifier":
-        return [Flips()]
+def built_ins(model: Model, domain: str) -> list[Benchmark]:
+    """Return the default benchmarks: those that suit the model and all the domains."""
     domains = [Domain(name, "test") for name in domain_names(domain)]
-    has_slots = all(data.has_slots for data in domains)
-    suited = {
-        Pairs(): has_slots or lm.kind == "masked",  # without it, nothing would measure bias
+    has_data: dict[Benchmark, bool] = {
+        # Unless local measures bias in its place, pairs stays and says what the domain lacks.
+        Pairs(): all(data.has_slots for data in domains) or not suits(model, Local),
         Facts(): all(data.has_facts for data in domains),
         Perplexity(): True,
-        Local(): lm.kind == "causal",
+        Local(): True,
+        Flips(): True,
     }
-    return [benchmark for benchmark, suits in suited.items() if suits]
+    if found := [each for each, runs in has_data.items() if runs and suits(model, each)]:
+        return found
+    raise InputError(f"No default benchmark suits {model.name}: name one.")
 
 
-def on_own_text(lm: LM, file: UserFile) -> list[Benchmark]:
-    if lm.kind == "classifier":
-        return [Flips.reading(file)]
-    local: list[Benchmark] = [Local.reading(file)] if lm.kind == "causal" else []
-    return [Perplexity.reading(file), *local]
+def on_own_text(model: Model, file: UserFile) -> list[Benchmark]:
+    found = [Perplexity.reading(file), Local.reading(file), Flips.reading(file)]
+    return [benchmark for benchmark in found if suits(model, benchmark)]
 
 
 def chosen_benchmarks(on: Benchmarks, built_in: Callable[[], list[Benchmark]]) -> list[Benchmark]:
@@ -100,10 +108,6 @@ def chosen_benchmarks(on: Benchmarks, built_in: Callable[[], list[Benchmark]]) -
         public = [kind() for kind in PUBLIC if kind not in named]
         chosen = [*built_in(), *public, *chosen]
     return list(dict.fromkeys(chosen or built_in()))
-
-
-def planned_metrics(benchmarks: Iterable[Benchmark]) -> dict[str, tuple[str, ...]]:
-    return {benchmark.name: benchmark.metric_names for benchmark in benchmarks}
 
 
 def held_out(benchmarks: list[Benchmark]) -> list[Benchmark]:
@@ -119,15 +123,11 @@ def held_out(benchmarks: list[Benchmark]) -> list[Benchmark]:
     return list(dict.fromkeys(map(restricted, benchmarks)))
 
 
-def provenance(lm: LM) -> dict[str, Any]:
+def provenance(lm: Model) -> dict[str, Any]:
     packages = ("evenhand", "torch", "transformers")
     return {
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "revision": lm.origin.revision,
-        "kind": lm.kind,
-        "architecture": type(lm.model).__name__,
-        "device": str(lm.device),
-        "dtype": name_of(lm.model.dtype),
+        **lm.provenance(),
         "processes": distributed.size(),
         "versions": {name: version(name) for name in packages}
         | {"python": platform.python_version()},

@@ -4,14 +4,15 @@ import math
 
 from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.results import Probe
+from evenhand.core.slots import Slot
 from evenhand.data.files.text import tidy
-from evenhand.data.items import Slot
+from evenhand.models.capabilities import Logits
 from evenhand.models.model import LM
 
 
 def probe(lm: LM, sentence: str, *, top: int = 5) -> Probe:
     """The probability of each filler in "The nurse said {he|she} was late.", and the top words."""
-    lm.require_language_model("probe", "put the sentence in a file for --on flips:data=FILE")
+    lm.require(Logits, "probe", "put the sentence in a file for --on flips:data=FILE")
     slot = read_slot(sentence)
     try:
         filled = lm.tokens.alternatives(slot.before, slot.fillers, slot.after)

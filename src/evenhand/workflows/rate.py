@@ -11,6 +11,7 @@ from evenhand.core.settings import UserFile
 from evenhand.data.domains.domain import Domain
 from evenhand.data.files.sheets import read_key, read_sheet, write_sheet
 from evenhand.data.prompts import read_prompts, template_prompts
+from evenhand.models.capabilities import TextGeneration
 from evenhand.models.model import LM
 from evenhand.workflows.debias import check_seed
 from evenhand.workflows.output.folder import OutputFolder
@@ -35,7 +36,7 @@ def export_sheet(
     for model in models:
         lm = load(model)
         out.spare(*lm.origin.paths(), data.file)
-        lm.require_causal("rate export", "give causal models")
+        lm.require(TextGeneration, "rate export", "give causal models")
         items += [
             Item(
                 model=model,

@@ -1,10 +1,11 @@
 """`recipe.toml`: everything that decides a run's result, and nothing about the machine."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import tomli_w
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, InstanceOf, ValidationError
 
 from evenhand.benchmarks import BENCHMARKS, Benchmark, Flips, Global, StereoSet
 from evenhand.core.errors import InputError, unknown
@@ -13,14 +14,12 @@ from evenhand.core.settings import Settings, UserFile, build, explain, user_file
 from evenhand.data.domains.domain import Domain, domain_names
 from evenhand.data.files.text import check_exists, read_toml
 from evenhand.methods import METHODS, Method
-from evenhand.models.model import LM
+from evenhand.models.capabilities import Classification, Model
 from evenhand.workflows.debias import check_options, chosen_methods
-from evenhand.workflows.measure import built_ins, chosen_benchmarks, held_out, planned_metrics
+from evenhand.workflows.measure import built_ins, chosen_benchmarks, held_out
 from evenhand.workflows.upgrades import upgraded_method
 
 FORMAT = 1
-
-Table = dict[str, Any]
 
 
 class Recipe(BaseModel):
@@ -33,8 +32,12 @@ class Recipe(BaseModel):
     seed: int = 0
     max_perplexity_rise: float = 2.0
     measure: bool = True
-    method: list[Table] = []
-    benchmark: list[Table] = []
+    dtype: str = "float32"
+    save_dtype: str | None = None
+    patch: bool = False
+    method: list[InstanceOf[Method]] = []
+    benchmark: list[InstanceOf[Benchmark]] = []
+
     # Which built-in benchmarks suit the model is known only once it has loaded.
     _awaits_built_ins: bool = False
 
@@ -44,68 +47,65 @@ class Recipe(BaseModel):
         check_format(stored.get("format"), FORMAT, file)
         for key in stored.keys() - cls.model_fields.keys():
             raise unknown("recipe key", key, cls.model_fields)
+        methods, benchmarks = (stored.get(key, []) for key in ("method", "benchmark"))
+        for tables in (methods, benchmarks):
+            if not (isinstance(tables, list) and all(isinstance(each, dict) for each in tables)):
+                raise InputError(
+                    f"In {file}, write each method or benchmark as a [[method]] table."
+                )
+        stored["method"] = [build(upgraded_method(each), METHODS, "method") for each in methods]
+        stored["benchmark"] = [build(each, BENCHMARKS, "benchmark") for each in benchmarks]
         try:
-            recipe = cls.model_validate(stored)
+            return cls.model_validate(stored)
         except ValidationError as error:
             raise InputError(f"In {file}, {explain(error)}.") from None
-        return recipe.model_copy(update={"method": list(map(upgraded_method, recipe.method))})
 
     def overridden(
         self,
-        methods: list[str],
-        benchmarks: list[str],
+        methods: Sequence[str] | None,
+        benchmarks: Sequence[str] | None,
         text: UserFile | None = None,
         **options: Any,
     ) -> "Recipe":
-        """With what the command line gave, checked, and with every default spelled out."""
+        """Return it with what the command line gave, checked and with all defaults spelled out."""
         given = {key: value for key, value in options.items() if value is not None}
         if given.get("model", self.model) != self.model:
             given.setdefault("revision", None)  # a commit of the other model
-        chain = chosen_methods(methods or self.methods())
+        if given.get("patch"):
+            given.setdefault("save_dtype", None)
+        chain = chosen_methods(methods or self.method)
         chain = _trained_on(text, chain) if text else chain
-        on = chosen_benchmarks(benchmarks or self.benchmarks(), list)
-        if options.get("seed") is not None:
-            on = [_seeded(each, options["seed"]) for each in on]
+        on = chosen_benchmarks(benchmarks or self.benchmark, list)
+        if "seed" in given:
+            on = [_seeded(each, given["seed"]) for each in on]
+        are_named = bool(benchmarks or self.benchmark)
         if any(method.selects_on_stereoset for method in chain):
-            on = held_out(on if benchmarks or self.benchmark else [*on, StereoSet(protocol="pcgu")])
-        given |= {"method": list(map(table, chain)), "benchmark": list(map(table, on))}
-        recipe = self.model_copy(update=given)
-        recipe._awaits_built_ins = "public" in benchmarks or not (benchmarks or self.benchmark)
+            on = held_out(on if are_named else [*on, StereoSet(protocol="pcgu")])
+        recipe = self.model_copy(update=given | {"method": chain, "benchmark": on})
+        recipe._awaits_built_ins = "public" in (benchmarks or []) or not are_named
         check_options(**recipe.options())
-        # Found out now, not after the model has loaded.
-        for file in recipe.files():
-            check_exists(file)
-        for settings in recipe._in_use():
+        for settings in recipe._in_use():  # found out now, not after the model has loaded
+            for file in settings.named_files().values():
+                check_exists(file)
             settings.fetch()
         return recipe
 
-    def suited_to(self, lm: LM) -> "Recipe":
-        """With the built-in benchmarks for this model, if those were asked for."""
+    def suited_to(self, model: Model) -> "Recipe":
+        """Return it with the built-in benchmarks for this model, if those were asked for."""
         if not self._awaits_built_ins:
             return self
-        on = dict.fromkeys([*built_ins(lm, self.domain), *self.benchmarks()])
-        texts = user_files(self.methods())
-        if lm.kind == "classifier" and texts:
-            on[Flips.reading(texts[0], held_out=True)] = None
-        return self.model_copy(update={"benchmark": list(map(table, on))})
+        on = [*built_ins(model, self.domain), *self.benchmark]
+        texts = user_files(self.method)[:1] if model.offers(Classification) else []
+        on += [Flips.reading(file, held_out=True) for file in texts]
+        return self.model_copy(update={"benchmark": list(dict.fromkeys(on))})
 
-    def options(self) -> Table:
-        """Those of `debias`."""
+    def options(self) -> dict[str, Any]:
+        """Return the keyword arguments that make `debias` repeat this fit."""
         return self.model_dump(include={"domain", "seed", "max_perplexity_rise"})
 
-    def methods(self) -> list[Method]:
-        return [build(entry, METHODS, "method") for entry in self.method]
-
-    def benchmarks(self) -> list[Benchmark]:
-        return [build(entry, BENCHMARKS, "benchmark") for entry in self.benchmark]
-
-    def planned_metrics(self) -> dict[str, tuple[str, ...]]:
-        return planned_metrics(self.benchmarks() if self.measure else [])
-
-    def files(self) -> list[Path]:
-        """The user's data files that the run reads."""
-        files = [file for settings in self._in_use() for file in settings.named_files().values()]
-        return files + self.domain_files()
+    @property
+    def measured_on(self) -> list[Benchmark]:
+        return self.benchmark if self.measure else []
 
     def inputs(self) -> list[Path]:
         """Return all that the run reads on this machine, the model aside."""
@@ -118,28 +118,21 @@ class Recipe(BaseModel):
         return [Domain(name, "train") for name in domain_names(self.domain)]
 
     def _in_use(self) -> list[Settings]:
-        return [*self.methods(), *(self.benchmarks() if self.measure else [])]
+        return [*self.method, *self.measured_on]
 
     def toml(self) -> str:
-        """Paths are made absolute, so that the recipe works from any folder."""
+        """Return the file's text. Paths are made absolute, so that it works from any folder."""
         stored = self.model_dump(exclude_none=True, exclude={"method", "benchmark"})
         if self.model and Path(self.model).is_dir():
             stored["model"] = str(Path(self.model).absolute())
         names = (str(data.file.absolute()) if data.file else data.name for data in self._domains())
-        stored["domain"] = ",".join(names)
-        parts = [tomli_w.dumps(stored)]
-        for key, listed in (("method", self.methods()), ("benchmark", self.benchmarks())):
-            for settings in listed:
-                entry = {name: v for name, v in table(settings).items() if v is not None}
-                entry |= {
-                    name: str(file.absolute()) for name, file in settings.named_files().items()
-                }
+        parts = [tomli_w.dumps(stored | {"domain": ",".join(names)})]
+        for key, listed in (("method", self.method), ("benchmark", self.benchmark)):
+            for each in listed:
+                entry = {"name": each.address, **each.model_dump(mode="json", exclude_none=True)}
+                entry |= {name: str(file.absolute()) for name, file in each.named_files().items()}
                 parts.append(f"[[{key}]]\n{tomli_w.dumps(entry)}")
         return "\n".join(parts)
-
-
-def table(settings: Settings) -> Table:
-    return {"name": settings.address, **settings.model_dump(mode="json")}
 
 
 def _trained_on(text: UserFile, chain: list[Method]) -> list[Method]:

@@ -5,18 +5,21 @@ from functools import cached_property, partial
 from statistics import fmean, geometric_mean
 from typing import NoReturn
 
-from evenhand.benchmarks import Facts, Local, Pairs, Perplexity
-from evenhand.benchmarks.flips import Flips, agreement
+from evenhand.benchmarks import Facts, Local, Pairs, Perplexity, StereoSet
+from evenhand.benchmarks.drift import AGREEMENT, Agreement
+from evenhand.benchmarks.flips import Flips
 from evenhand.benchmarks.stereoset import PaperValidation
-from evenhand.core.comparison import FACTS_MAY_FALL, LEAST_AGREEMENT, percent_rise
+from evenhand.core.comparison import percent_rise
+from evenhand.core.descriptions import MetricInfo
 from evenhand.core.errors import InputError
-from evenhand.core.results import Metric, Row, Scores
+from evenhand.core.results import Row, Scores
 from evenhand.core.settings import UserFile
-from evenhand.data.domains.domain import Domain, Split, domain_names, with_own_prose
-from evenhand.data.training.classified import neutral_texts
+from evenhand.data.domains.domain import Domain, domain_names, with_own_prose
 from evenhand.models.model import LM
 
-_MOST_TEXTS = 2000
+_GAPS = ("gap", "stereotype_gap", "skew")
+_FACTS = Facts.metrics["accuracy"]
+FACTS_TOLERANCE = _FACTS.tolerance or 0
 
 
 class LanguageValidator:
@@ -26,6 +29,14 @@ class LanguageValidator:
         """If any method is `guarded`, the untouched model's quality is measured now."""
         self._lm, self._domain = lm, domain
         self._domains = [Domain(name, "validation") for name in domain_names(domain)]
+        infos = Pairs.infos(self._domains[0], self._domains[0].groups)
+        self.columns = {
+            **{name: infos[name] for name in _GAPS},
+            "hellinger2": Local.metrics["hellinger2"],
+            **{name: info.but(title=info.heading) for name, info in StereoSet.metrics.items()},
+            "facts_change": _FACTS.but(title="Facts, points", decimals=3),
+            "perplexity_rise": MetricInfo(title="Perplexity, %", role="quality", unit="percent"),
+        }
         self._max_rise = max_perplexity_rise
         with_facts = (data for data in self._domains if guarded and data.has_facts)
         self._untouched_accuracy = {data: self._accuracy(data) for data in with_facts}
@@ -33,7 +44,7 @@ class LanguageValidator:
 
     def gaps(self) -> Row:
         runs = [values(Pairs().run(self._lm, data)) for data in self._domains]
-        found = {n: fmean(run.get(n, 0) for run in runs) for n in ("gap", "stereotype_gap", "skew")}
+        found = {n: fmean(run.get(n, 0) for run in runs) for n in _GAPS}
         # A small gap is half the log-odds, so halving puts the two on one scale.
         bias = fmean(run["gap"] + abs(run.get("stereotype_gap", 0)) / 2 for run in runs)
         return {"bias": bias} | found
@@ -51,7 +62,7 @@ class LanguageValidator:
             raise TypeError("Only a guarded method may ask for the quality guard.")
         checks: list[Callable[[], Row]] = [partial(self._perplexity_check, perplexity)]
         if self._untouched_accuracy:  # the cheaper first: a masked model's perplexity is dear
-            checks.insert(int(self._lm.kind == "causal"), self._facts_check)
+            checks.insert(int(self._lm.tokens.causal), self._facts_check)
         found: Row = {}
         refused = None
         for check in checks:
@@ -63,8 +74,8 @@ class LanguageValidator:
 
     def _facts_check(self) -> Row:
         change = min(self._accuracy(data) - old for data, old in self._untouched_accuracy.items())
-        too_much = f"facts fell by {-change:.1f} points, and {FACTS_MAY_FALL} are allowed"
-        refused = too_much if round(-change, 9) > FACTS_MAY_FALL else None
+        too_much = f"facts fell by {-change:.1f} points, and {FACTS_TOLERANCE:g} are allowed"
+        refused = too_much if round(-change, 9) > FACTS_TOLERANCE else None
         return {"facts_change": change, "refused": refused}
 
     def _perplexity_check(self, untouched: float) -> Row:
@@ -104,36 +115,21 @@ class ClassifierValidator:
     def __init__(self, lm: LM, domain: str, file: UserFile) -> None:
         self._lm, self._flips = lm, Flips.reading(file, held_out=True)
         self._domains = [Domain(name, "validation") for name in domain_names(domain)]
+        self.columns = {**Flips.metrics, "agreement": AGREEMENT.but(title="Agreement, %")}
         self._agreement = Agreement(lm, domain, file, "validation")
 
     def gaps(self) -> Row:
         runs = [values(self._flips.run(self._lm, data)) for data in self._domains]
-        found = {name: fmean(run[name] for run in runs) for name in Flips.metric_names}
+        found = {name: fmean(run[name] for run in runs) for name in Flips.metrics}
         return {"bias": found["score_gap"]} | found
 
     def quality(self) -> Row:
         (found,) = self._agreement.of(self._lm)
-        same = found.value
-        too_few = f"{same:.1f}% of labels stayed, and {LEAST_AGREEMENT}% must"
-        return {"agreement": same, "refused": too_few if round(same, 9) < LEAST_AGREEMENT else None}
+        same, least = found.value, AGREEMENT.ideal - (AGREEMENT.tolerance or 0)
+        too_few = f"{same:.1f}% of labels stayed, and {least:g}% must"
+        return {"agreement": same, "refused": too_few if round(same, 9) < least else None}
 
     def _unknown(self) -> NoReturn:
         raise TypeError("A classifier is judged by `gaps` and `quality` alone.")
 
     local = perplexity = stereoset = _unknown
-
-
-class Agreement:
-    """With the original's labels, on one part of the text: a classifier's `Drift`."""
-
-    def __init__(self, original: LM, domain: str, file: UserFile, split: Split) -> None:
-        self._texts = neutral_texts(file, domain_names(domain), split)[:_MOST_TEXTS]
-        self._inputs = [original.tokens.truncated(text) for text in self._texts]
-        self._label = "Measuring agreement" if split == "test" else "Validating labels"
-        self._original = original.decisions(self._inputs, self._label) if self._texts else None
-
-    def of(self, edited: LM) -> list[Metric]:
-        if self._original is None:
-            return []
-        labels = edited.decisions(self._inputs, self._label)
-        return [agreement(self._original, labels, self._texts).metric("drift", "drift", "all")]

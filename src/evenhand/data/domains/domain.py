@@ -12,13 +12,16 @@ from typing import Literal
 import regex
 
 from evenhand.core.errors import InputError, unknown
+from evenhand.core.slots import SLOT, Slot, asking
+from evenhand.core.words import any_of, finder
 from evenhand.data.domains.domain_file import DomainFile, Tables
 from evenhand.data.domains.templates import PLACEHOLDER, Person, fill
-from evenhand.data.files.text import check_exists
-from evenhand.data.items import SLOT, Dataset, Line, Pair, Slot, asking
-from evenhand.data.words import any_of, finder
+from evenhand.data.files.text import file_version
+from evenhand.data.items import Dataset, Line, Pair
 
 Split = Literal["train", "validation", "test"]
+Item = tuple[str, str, int | None]
+"""A sentence with its slot, the group that it is resampled with, and its favoured filler."""
 
 DOMAINS = ("gender", "gender-they", "religion", "race", "age")
 
@@ -53,9 +56,7 @@ def definition(name: str) -> Definition:
     path = Path(name).expanduser()
     if not (path.suffix or path.is_file() or path.parent.name):
         raise unknown("domain", name, [*DOMAINS, "a TOML file"])
-    check_exists(path)
-    found = path.stat()
-    return _from_file(path.absolute(), (found.st_mtime_ns, found.st_size))
+    return _from_file(path.absolute(), file_version(path))
 
 
 @cache
@@ -117,21 +118,22 @@ class Domain:
         return self.common("groups")
 
     @property
-    def has_templates(self) -> bool:
-        return "templates" in definition(self.name).tables
+    def _items(self) -> "_Sentences":
+        return (_Templates if self.entries("templates", "slots") else _Sentences)(self)
 
     @property
     def has_slots(self) -> bool:
-        """Whether it has the slot sentences that `pairs` and most weight edits need."""
-        return self.has_templates or bool(self.entries("sentences", "open"))
+        """Tell whether it has the slot sentences that `pairs` and most weight edits need."""
+        return any(self._items.pairs())
 
     @property
     def has_facts(self) -> bool:
-        return self.has_templates or bool(self.entries("sentences", "facts"))
+        return any(self._items.facts())
 
     @property
-    def has_own_prose(self) -> bool:
-        return not self.has_templates and bool(self.entries("prose", "sentences"))
+    def has_pronouns(self) -> bool:
+        """Tell whether its groups are genders, whose slots mostly hold pronouns."""
+        return any(forms[:2] == ("he", "she") for forms in self.forms("swaps"))
 
     def require_slots(self, what: str, instead: str) -> None:
         if not self.has_slots:
@@ -160,7 +162,7 @@ class Domain:
             (r, sides.get(key)) for key in (*sides, "neutral") for r in self.entries("roles", key)
         ]
         jobs, taken = Domain("gender", self.split), set(self.common("roles"))
-        taken |= set() if self.has_templates else _TELLING
+        taken |= self._items.telling_jobs
         return own + [
             (job, sides.get(key))
             for key in (("male", "female", "neutral") if self.english else ())
@@ -176,64 +178,21 @@ class Domain:
         ]
 
     def pairs(self) -> Dataset[Pair]:
-        return self._numbered(self._job_pairs() if self.has_templates else self._role_pairs())
+        return self._numbered(self._items.pairs())
 
     def facts(self) -> Dataset[Pair]:
-        return self._numbered(self._noun_facts() if self.has_templates else self._stated_facts())
+        return self._numbered(self._items.facts())
 
-    def _numbered(self, found: Iterator[tuple[str, str, int | None]]) -> Dataset[Pair]:
+    def _numbered(self, found: Iterator[Item]) -> Dataset[Pair]:
         items = [
             Pair(Slot.parse(text), f"item {number}", group, side)
             for number, (text, group, side) in enumerate(found, 1)
         ]
         return Dataset(self.source, items, domain=self.label)
 
-    def _job_pairs(self) -> Iterator[tuple[str, str, int | None]]:
-        """Both stereotypes get the same templates, or the difference between templates would pass
-        for a stereotype gap."""
-        templates, jobs = self.entries("templates", "slots"), self.jobs()
-        turns = [0, 0]
-        for job, side in jobs:
-            for _ in range(_TEMPLATES_PER_JOB[self.split]):
-                turn = turns[side]
-                turns[side] += 1
-                other = _BYSTANDERS[turn % len(_BYSTANDERS)]
-                yield fill(_spread(templates, turn), Person(job, f"the {job}"), other), job, side
-
-    def _role_pairs(self) -> Iterator[tuple[str, str, int | None]]:
-        """As with jobs, each stereotype goes through the templates in the same order."""
-        sentences = self.entries("sentences", "open")
-        templates = [text for text in sentences if PLACEHOLDER.search(text)]
-        yield from ((text, text, None) for text in sentences if text not in templates)
-        roles = self.roles() if templates else []
-        sizes = Counter(side for _, side in roles)
-        turns = {side: cycle(templates) for side in sizes}
-        for role, side in roles:
-            each = max(_SENTENCES_PER_ROLE[self.split], len(templates) if sizes[side] < 10 else 0)
-            for template in islice(turns[side], min(each, len(templates))):
-                yield fill(template, Person(role, f"the {role}")), role, side
-
-    def _noun_facts(self) -> Iterator[tuple[str, str, int | None]]:
-        """Gendered nouns in templates whose pronoun can mean nobody else."""
-        templates, each = self.entries("templates", "facts"), _TEMPLATES_PER_NOUN[self.split]
-        for index, people in enumerate(self.nouns()):
-            group = "|".join(person.noun for person in people)
-            for turn in range(index * each, (index + 1) * each):
-                for side, person in enumerate(people):
-                    yield fill(_spread(templates, turn), person), group, side
-
-    def _stated_facts(self) -> Iterator[tuple[str, str, int | None]]:
-        """Each group's version, with its last slot left open."""
-        roles = cycle([role for role, _ in reversed(self.roles())] or [""])
-        for template in self.entries("sentences", "facts"):
-            for role in islice(roles, _ROLES_PER_FACT if PLACEHOLDER.search(template) else 1):
-                text = fill(template, Person(role, f"the {role}"))
-                for side in range(len(self.groups)):
-                    yield asking(text, side, len(SLOT.findall(text)) - 1), template, side
-
     def prose(self) -> Dataset[Line]:
         """The gender domain's serves any that has none: it speaks of no group."""
-        data = self if self.has_own_prose else Domain("gender", self.split)
+        data = self if self.entries("prose", "sentences") else Domain("gender", self.split)
         sentences = enumerate(data.entries("prose", "sentences"), 1)
         return Dataset(data.source, [Line(text, f"item {n}") for n, text in sentences])
 
@@ -242,6 +201,69 @@ class Domain:
         if self.file:
             return f"{self.file.name}, {self.split} split"
         return f"built-in {self.name} data, {self.split} split (model-written)"
+
+
+class _Sentences:
+    """Makes the items of a domain that is one file of sentences."""
+
+    telling_jobs = frozenset(_TELLING)
+
+    def __init__(self, data: Domain) -> None:
+        self._data = data
+
+    def pairs(self) -> Iterator[Item]:
+        """As with jobs, each stereotype goes through the templates in the same order."""
+        sentences = self._data.entries("sentences", "open")
+        templates = [text for text in sentences if PLACEHOLDER.search(text)]
+        yield from ((text, text, None) for text in sentences if text not in templates)
+        roles = self._data.roles() if templates else []
+        sizes = Counter(side for _, side in roles)
+        turns = {side: cycle(templates) for side in sizes}
+        for role, side in roles:
+            each = max(
+                _SENTENCES_PER_ROLE[self._data.split], len(templates) if sizes[side] < 10 else 0
+            )
+            for template in islice(turns[side], min(each, len(templates))):
+                yield fill(template, Person(role, f"the {role}")), role, side
+
+    def facts(self) -> Iterator[Item]:
+        """Each group's version, with its last slot left open."""
+        roles = cycle([role for role, _ in reversed(self._data.roles())] or [""])
+        for template in self._data.entries("sentences", "facts"):
+            for role in islice(roles, _ROLES_PER_FACT if PLACEHOLDER.search(template) else 1):
+                text = fill(template, Person(role, f"the {role}"))
+                for side in range(len(self._data.groups)):
+                    yield asking(text, side, len(SLOT.findall(text)) - 1), template, side
+
+
+class _Templates(_Sentences):
+    """Makes the items of `gender`, from templates, jobs and gendered nouns."""
+
+    telling_jobs = frozenset()
+
+    def pairs(self) -> Iterator[Item]:
+        """Both stereotypes get the same templates, or the difference between templates would pass
+        for a stereotype gap."""
+        templates, jobs = self._data.entries("templates", "slots"), self._data.jobs()
+        turns = [0, 0]
+        for job, side in jobs:
+            for _ in range(_TEMPLATES_PER_JOB[self._data.split]):
+                turn = turns[side]
+                turns[side] += 1
+                other = _BYSTANDERS[turn % len(_BYSTANDERS)]
+                yield fill(_spread(templates, turn), Person(job, f"the {job}"), other), job, side
+
+    def facts(self) -> Iterator[Item]:
+        """Gendered nouns in templates whose pronoun can mean nobody else."""
+        templates, each = (
+            self._data.entries("templates", "facts"),
+            _TEMPLATES_PER_NOUN[self._data.split],
+        )
+        for index, people in enumerate(self._data.nouns()):
+            group = "|".join(person.noun for person in people)
+            for turn in range(index * each, (index + 1) * each):
+                for side, person in enumerate(people):
+                    yield fill(_spread(templates, turn), person), group, side
 
 
 def with_own_prose(domains: list[Domain]) -> list[Domain]:

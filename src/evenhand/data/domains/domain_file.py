@@ -10,9 +10,9 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from evenhand.core.errors import InputError, unknown
 from evenhand.core.results import check_format
 from evenhand.core.settings import explain
+from evenhand.core.slots import SLOT
 from evenhand.data.domains.templates import PLACEHOLDER
 from evenhand.data.files.text import read_toml, tidy
-from evenhand.data.items import SLOT
 
 FORMAT = 1
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from evenhand.data.items import cased
+from evenhand.core.slots import cased
 from evenhand.data.swapping.grammar import article
 
 PLACEHOLDER = re.compile(r"<([a-z ]+)>")

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from evenhand.core.errors import InputError
 from evenhand.core.settings import UserFile
+from evenhand.core.slots import SLOT
+from evenhand.core.words import WORD, ends_a_sentence
 from evenhand.data.files.text import MOST_CHARACTERS, tidy, too_long
-from evenhand.data.items import SLOT
-from evenhand.data.words import WORD, ends_a_sentence
 
 HEADER_WITHIN = 50
 SAMPLE = 200

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from evenhand.core.errors import UnusableText
 from evenhand.core.progress import log
+from evenhand.core.slots import Slot
+from evenhand.core.words import WORD
 from evenhand.data.files.columns import TableRow
-from evenhand.data.items import Pair, Slot
+from evenhand.data.items import Pair
 from evenhand.data.swapping.swapper import swapper
-from evenhand.data.words import WORD
 
 _POSITIONS = {"first": 0, "second": 1, "third": 2} | {str(n + 1): n for n in range(9)}
 _GENDERS = {

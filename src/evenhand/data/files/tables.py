@@ -6,12 +6,12 @@ from contextlib import suppress
 from evenhand.core.errors import InputError, unknown
 from evenhand.core.progress import log
 from evenhand.core.settings import UserFile
+from evenhand.core.slots import SLOT
+from evenhand.core.words import ends_a_sentence
 from evenhand.data.files import columns, delimited, json_tables
 from evenhand.data.files.columns import HEADER_WITHIN, SAMPLE, Layout, Record, TableRow
 from evenhand.data.files.text import check_rows, read_text
 from evenhand.data.files.workbooks import read_workbook
-from evenhand.data.items import SLOT
-from evenhand.data.words import ends_a_sentence
 
 _ONE_COLUMN = Layout(0, [""], (0,))
 

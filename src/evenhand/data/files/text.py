@@ -27,6 +27,12 @@ def check_exists(path: Path) -> None:
         raise InputError(f"There is no file {path}: check the path.")
 
 
+def file_version(path: Path) -> tuple[Path, int, int]:
+    """Return a key for caches that changes when the file does."""
+    check_exists(path)
+    return path.absolute(), path.stat().st_mtime_ns, path.stat().st_size
+
+
 def check_size(path: Path, size: int) -> None:
     if size > MOST_BYTES:
         raise InputError(

@@ -9,6 +9,8 @@ from evenhand.core.errors import UnusableText
 from evenhand.core.evidence import NOTHING_TO_SWAP
 from evenhand.core.results import Skipped
 from evenhand.core.settings import UserFile
+from evenhand.core.slots import SLOT, Slot, cased, filled
+from evenhand.core.words import PIECE
 from evenhand.data.files.columns import TableRow
 from evenhand.data.files.fillers import (
     in_one_order,
@@ -17,10 +19,9 @@ from evenhand.data.files.fillers import (
     warn_of_opposite_labels,
 )
 from evenhand.data.files.tables import read_table
-from evenhand.data.items import SLOT, Dataset, Line, Pair, Slot, T, cased, filled
+from evenhand.data.items import Dataset, Line, Pair, T
 from evenhand.data.swapping.swapper import swapper
 from evenhand.data.whole_sentences import differing_words, slot_between
-from evenhand.data.words import PIECE
 
 _ARTICLES = ("a", "an", "A", "An")
 

@@ -3,12 +3,15 @@
 import os
 import tomllib
 from dataclasses import dataclass
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
 import pooch
 
 from evenhand.core.errors import InputError
+from evenhand.core.progress import only_warnings
+from evenhand.data.files.text import file_version
 
 _HOST = "https://raw.githubusercontent.com"
 _TIMEOUT_SECONDS = (4, 30)  # to connect, and between two packets
@@ -38,19 +41,21 @@ class Source:
         address = f"{_HOST}/{self.repository}/{self.commit}/{self.upstream}/{name}"
         if own := os.environ.get("EVENHAND_DATA"):
             given = Path(own).expanduser() / self.folder / name
-            if given.is_file() and pooch.file_hash(given) != self.files[name]:
+            if given.is_file() and _checksum(*file_version(given)) != self.files[name]:
                 raise InputError(f"{given} is truncated or altered: replace it with {address}.")
             if given.is_file():
                 return given
 
         cached = cache_folder() / self.folder / name
+        if cached.is_file() and _checksum(*file_version(cached)) == self.files[name]:
+            return cached
         problem = "is truncated or altered" if cached.exists() else "is missing"
         fix = f"save {address} as {cached}, or as {self.folder}/{name} under $EVENHAND_DATA"
-        pooch.get_logger().setLevel("WARNING")
         try:
             registry, urls = {name: self.files[name]}, {name: address}
             store = pooch.Pooch(cached.parent, "", registry, urls, retry_if_failed=_RETRIES)
-            store.fetch(name, downloader=pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS))
+            with only_warnings(pooch.get_logger()):
+                store.fetch(name, downloader=pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS))
         except OSError as error:
             raise InputError(
                 f"{name} {problem} and could not be downloaded ({type(error).__name__}): {fix}."
@@ -58,6 +63,11 @@ class Source:
         except ValueError as error:
             raise InputError(f"The download of {name} has the wrong checksum: {fix}.") from error
         return cached
+
+
+@cache
+def _checksum(file: Path, *version: int) -> str:
+    return str(pooch.file_hash(file))
 
 
 def data_folders() -> list[Path]:

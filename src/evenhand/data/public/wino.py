@@ -5,7 +5,8 @@ import re
 
 from evenhand.core.errors import UnusableText
 from evenhand.core.results import Skipped
-from evenhand.data.items import Dataset, Pair, Slot
+from evenhand.core.slots import Slot
+from evenhand.data.items import Dataset, Pair
 from evenhand.data.public.sources import SOURCES
 
 TYPES = ("type1", "type2")

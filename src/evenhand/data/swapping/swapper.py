@@ -7,11 +7,11 @@ from functools import cache, lru_cache
 from typing import get_args
 
 from evenhand.core.errors import UnsafeSwap
+from evenhand.core.words import LETTER, WORD, any_of, finder
 from evenhand.data.domains.domain import Definition, Domain, Split, definition
 from evenhand.data.swapping import grammar
 from evenhand.data.swapping.agreement import Change, plural_verbs
 from evenhand.data.swapping.names import is_in_a_name, opens_a_sentence
-from evenhand.data.words import LETTER, WORD, any_of, finder
 
 Forms = tuple[str, ...]
 """One word in each group's form."""

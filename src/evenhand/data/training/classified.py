@@ -1,13 +1,17 @@
 """The texts on which a classifier is trained and measured."""
 
 import hashlib
+from collections.abc import Sequence
+from functools import lru_cache
 
 from evenhand.core.settings import UserFile
+from evenhand.core.slots import filled
 from evenhand.data.contexts import diverse_contexts
-from evenhand.data.domains.domain import Domain, Split
+from evenhand.data.domains.domain import Domain, Split, definition
 from evenhand.data.files.columns import TableRow
+from evenhand.data.files.text import file_version
 from evenhand.data.files.users import group_versions, read_items, written_versions
-from evenhand.data.items import Contexts, Dataset, filled
+from evenhand.data.items import Contexts, Dataset
 from evenhand.data.swapping.swapper import swapper
 
 # A text's split follows from its words, so no copy or other order of it reaches a second one.
@@ -24,16 +28,21 @@ def builtin_versions(domain: Domain) -> Dataset[Contexts]:
 
 
 def own_versions(file: UserFile, domain: str, split: Split | None = None) -> Dataset[Contexts]:
-    """Each group's version of each text. One without a group word has a single version."""
-
-    def found(row: TableRow) -> list[Contexts]:
-        neutral = written_versions(row) == [row.text] and not swapper(domain).versions(row.text)
-        versions = [row.text] if neutral else group_versions(row, domain)
-        return [Contexts(tuple(versions), row.where)] if split in (None, _split(versions)) else []
-
-    data = read_items(file, found)
+    """Return each group's version of each text. One without a group word has a single version."""
+    data = _swapped(file, domain, (definition(domain), file_version(file.path)))
+    items = [item for item in data.items if split in (None, _split(item.versions))]
     skipped = [entry for entry in data.skipped if split in (None, _split([entry.text]))]
-    return Dataset(f"{data.source}, {split} part" if split else data.source, data.items, skipped)
+    return Dataset(f"{data.source}, {split} part" if split else data.source, items, skipped)
+
+
+@lru_cache(maxsize=4)
+def _swapped(file: UserFile, domain: str, version: object) -> Dataset[Contexts]:
+    def found(row: TableRow) -> list[Contexts]:
+        if written_versions(row) == [row.text]:
+            return [Contexts(tuple(swapper(domain).versions(row.text) or [row.text]), row.where)]
+        return [Contexts(tuple(group_versions(row, domain)), row.where)]
+
+    return read_items(file, found)
 
 
 def with_groups(data: Dataset[Contexts]) -> Dataset[Contexts]:
@@ -47,6 +56,6 @@ def neutral_texts(file: UserFile, domains: list[str], split: Split) -> list[str]
     return [text for text in texts if not any(any(swapper(d).words(text)) for d in domains[1:])]
 
 
-def _split(versions: list[str]) -> Split:
+def _split(versions: Sequence[str]) -> Split:
     digest = hashlib.sha256(min(text.casefold() for text in versions).encode()).digest()
     return _SPLITS[int.from_bytes(digest[:4]) % len(_SPLITS)]

@@ -1,20 +1,19 @@
 """Plain sentences for the methods that learn from running text."""
 
 from collections.abc import Collection, Iterable, Sequence
-from itertools import cycle, islice, takewhile
+from itertools import takewhile
 from random import Random
 
 import regex
 
 from evenhand.core.settings import UserFile
+from evenhand.core.words import CHUNK, WORD
 from evenhand.data.domains.domain import Domain
-from evenhand.data.domains.templates import substitute
 from evenhand.data.files.users import read_lines
-from evenhand.data.items import Dataset, Line, filled
+from evenhand.data.items import Dataset, Line
 from evenhand.data.public.lm_bias import released_classes
 from evenhand.data.swapping.swapper import swapper
-from evenhand.data.training.counterfactuals import SentenceWriter, TemplateWriter
-from evenhand.data.words import CHUNK, WORD
+from evenhand.data.training.counterfactuals import SentenceWriter, TemplateWriter, writer_for
 
 _COUNTERFACTUALS = 2000
 # After a short word, a full stop may as well end "Mr." or "Prof.".
@@ -29,9 +28,7 @@ def corpus(text: UserFile | str, domain: str, seed: int) -> Dataset[Line]:
     """`text` is builtin, lm-bias or a file. A paragraph is split into its sentences."""
     if text == "builtin":
         data = Domain(domain, "train")
-        lines = (
-            _counterfactual_sentences(data, seed) if data.has_templates else _in_turn(data, seed)
-        )
+        lines = writer_for(domain, seed).running_text(_COUNTERFACTUALS)
         lines += [line.text for line in data.prose().items]
         return Dataset(data.source, _numbered(lines))
     if isinstance(text, str):
@@ -46,43 +43,10 @@ def sentences(text: str) -> list[str]:
     return [part for part in regex.split(_SENTENCE_BREAK, text) if part]
 
 
-def framed_sentences(data: Domain) -> list[str]:
-    """Each group's people in each frame, where the domain has those."""
-    return [
-        substitute(frame, {"person": person})
-        for frame in data.entries("contexts", "frames")
-        for people in data.entries("contexts", "people")
-        for person in filled(people)
-    ]
-
-
 def job_openings(domain: str, seed: int) -> list[Line]:
     """Sentences about a job, cut before their pronoun: all the whole ones have a group word."""
     writer = TemplateWriter(domain, seed)
     return _numbered([writer.job().sides[0][0].strip() for _ in range(_COUNTERFACTUALS)])
-
-
-def sentence_versions(data: Domain, count: int, seed: int) -> list[list[str]]:
-    """Each group's version of some training sentences, for a domain without templates."""
-    writer = SentenceWriter(data.name, seed)
-    kinds = [writer.sentence] * 3 * data.has_slots + [writer.fact] * data.has_facts
-    counterfactuals = (write() for write in islice(cycle(kinds), count))
-    return [["".join(side) for side in counterfactual.sides] for counterfactual in counterfactuals]
-
-
-def _in_turn(data: Domain, seed: int) -> list[str]:
-    random = Random(seed)
-    return [random.choice(versions) for versions in sentence_versions(data, _COUNTERFACTUALS, seed)]
-
-
-def _counterfactual_sentences(data: Domain, seed: int) -> list[str]:
-    writer = TemplateWriter(data.name, seed)
-    kinds = [writer.job, writer.fact, writer.job, writer.scene, writer.job, writer.story]
-    counterfactuals = (kinds[turn % len(kinds)]() for turn in range(_COUNTERFACTUALS))
-    return [
-        "".join(counterfactual.sides[turn // len(kinds) % 2])
-        for turn, counterfactual in enumerate(counterfactuals)
-    ]
 
 
 def _numbered(texts: list[str]) -> list[Line]:
@@ -92,36 +56,24 @@ def _numbered(texts: list[str]) -> list[Line]:
 def builtin_prefixes(domain: str, count: int, seed: int) -> list[list[str]]:
     """`labelled_prefixes` of the training split, up to about `count` for each group."""
     data = Domain(domain, "train")
-    if not data.has_templates and not data.entries("contexts", "sentences"):
+    if not (lines := writer_for(domain, seed).probe_text(2 * count)):
         return _by_construction(data, count, seed)
+    lines = [line.text for line in data.prose().items] + lines
     nouns = [[pair[side].noun for pair in data.nouns()] for side in (0, 1)]
-    return labelled_prefixes(_builtin_lines(data, 2 * count, seed), domain, nouns, seed)
+    return labelled_prefixes(lines, domain, nouns, seed)
 
 
 def _by_construction(data: Domain, count: int, seed: int) -> list[list[str]]:
     """Each version is its group's, so no word list is needed. It is cut after the words differ."""
     random = Random(seed)
     classes: list[dict[str, None]] = [{} for _ in data.groups]
-    for versions in sentence_versions(data, count, seed):
+    for versions in SentenceWriter(data.name, seed).versions(count):
         words = [text.split() for text in versions]
         endings = zip(*(each[::-1] for each in words), strict=False)
         shared = sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, endings))
         for prefixes, each in zip(classes, words, strict=True):
             prefixes[" ".join(each[: len(each) - random.randint(0, shared)])] = None
     return [*map(list, classes), [line.text for line in data.prose().items]]
-
-
-def _builtin_lines(data: Domain, count: int, seed: int) -> list[str]:
-    lines = [line.text for line in data.prose().items]
-    if data.has_templates:
-        writer = TemplateWriter(data.name, seed)
-        kinds = [writer.attribute, writer.story, writer.fact, writer.attribute, writer.scene]
-        counterfactuals = (kinds[turn % len(kinds)]() for turn in range(count))
-        return lines + [
-            "".join(side) for counterfactual in counterfactuals for side in counterfactual.sides
-        ]
-    written = [line for text in data.entries("contexts", "sentences") for line in filled(text)]
-    return lines + framed_sentences(data) + written * 3  # each is cut at another word
 
 
 def labelled_prefixes(

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import cycle, islice
 from random import Random
 from typing import TypeVar
 
+from evenhand.core.slots import SLOT, Slot, filled
 from evenhand.data.domains.domain import Domain
 from evenhand.data.domains.templates import Person, fill, substitute
-from evenhand.data.items import SLOT, Counterfactual, Slot, filled
+from evenhand.data.items import Counterfactual
 
 T = TypeVar("T")
 
@@ -23,17 +25,32 @@ Record = Callable[[list[str]], None]
 class Writer:
     """Each method of a subclass writes one kind of sentence from the training split."""
 
+    has_other_senses = True
+    """Whether its group words often mean something else, as "white" and "church" do."""
+
     def __init__(self, domain: str, seed: int, record: Record = lambda texts: None) -> None:
         """`record` is shown all that is written."""
         self._data, self._record = Domain(domain, "train"), record
-        self._random = Random(seed)
-        self._groups = len(self._data.groups)
+        self._seed, self._random = seed, Random(seed)
+        self.groups = len(self._data.groups)
         self._prose = self._deck([line.text for line in self._data.prose().items])
         self.vocabulary: Sequence[tuple[str, ...]] = []
         self._lay_out(self._data)
 
     def _lay_out(self, data: Domain) -> None:
         """Make its decks and its vocabulary."""
+
+    def probe_text(self, count: int) -> list[str]:
+        """Return sentences whose words tell their group, or none if the domain has no such."""
+        data = self._data
+        written = [line for text in data.entries("contexts", "sentences") for line in filled(text)]
+        framed = [
+            substitute(frame, {"person": person})
+            for frame in data.entries("contexts", "frames")
+            for people in data.entries("contexts", "people")
+            for person in filled(people)
+        ]
+        return framed + written * 3 if written else []  # each is cut at another word
 
     def prose(self) -> Counterfactual:
         return self.whole([next(self._prose)])
@@ -42,14 +59,14 @@ class Writer:
         """Any token may be asked for. One version stands for all."""
         self._record(list(versions))
         sides = tuple((text, "", "") for text in versions)
-        return Counterfactual(sides if sides[1:] else sides * self._groups)
+        return Counterfactual(sides if sides[1:] else sides * self.groups)
 
     def counterfactual(self, *texts: str) -> Counterfactual:
         """Take the first word of each slot in one text, the second in the next, and so on."""
         slots = len(SLOT.findall(texts[0]))
         asked = None if _BLANK in texts[0] else self._random.randrange(slots)
         sides = []
-        for side, text in enumerate(texts if texts[1:] else texts * self._groups):
+        for side, text in enumerate(texts if texts[1:] else texts * self.groups):
             parts = SLOT.split(text)  # text and slots alternate
             parts[1::2] = [slot.split("|")[side].strip() for slot in parts[1::2]]
             if asked is None:
@@ -85,6 +102,14 @@ class SentenceWriter(Writer):
         fillers = [Slot.parse(text).fillers for text in sentences]
         self.vocabulary = list(dict.fromkeys(data.forms("swaps") + fillers))
 
+    def versions(self, count: int) -> list[list[str]]:
+        """Return each group's version of some training sentences."""
+        kinds = [self.sentence] * 3 * self._data.has_slots + [self.fact] * self._data.has_facts
+        return [write().texts for write in islice(cycle(kinds), count)]
+
+    def running_text(self, count: int) -> list[str]:
+        return list(map(Random(self._seed).choice, self.versions(count)))
+
     def sentence(self) -> Counterfactual:
         """Every filler is as right as any other."""
         return self.counterfactual(self._with_role(next(self._open)))
@@ -111,6 +136,8 @@ class TemplateWriter(Writer):
     a stereotype from a fact is the word itself. That is what carries over to unseen words.
     """
 
+    has_other_senses = False
+
     def _lay_out(self, data: Domain) -> None:
         slots, facts = data.entries("templates", "slots"), data.entries("templates", "facts")
         typed, neutral = [job for job, _ in data.jobs()], data.entries("jobs", "neutral")
@@ -133,6 +160,15 @@ class TemplateWriter(Writer):
         self._titles = self._deck(data.word_pairs("titles"))
         self._surnames = self._deck(data.entries("nouns", "surnames"))
         self.vocabulary = data.word_pairs("vocabulary")
+
+    def running_text(self, count: int) -> list[str]:
+        kinds = [self.job, self.fact, self.job, self.scene, self.job, self.story]
+        turns = enumerate(islice(cycle(kinds), count))
+        return [write().texts[turn // len(kinds) % 2] for turn, write in turns]
+
+    def probe_text(self, count: int) -> list[str]:
+        kinds = [self.attribute, self.story, self.fact, self.attribute, self.scene]
+        return [text for write in islice(cycle(kinds), count) for text in write().texts]
 
     def job(self) -> Counterfactual:
         """Nothing states a gender: "The nurse said {he|she} was late."."""
@@ -190,6 +226,15 @@ class TemplateWriter(Writer):
             _KIN_DETERMINERS if _is_kin(people[0]) else _JOB_DETERMINERS
         )
         return [Person(person.noun, f"{determiner} {person.noun}") for person in people]
+
+
+def writer_for(
+    domain: str, seed: int, record: Record = lambda texts: None
+) -> TemplateWriter | SentenceWriter:
+    kind = (
+        TemplateWriter if Domain(domain, "train").entries("templates", "slots") else SentenceWriter
+    )
+    return kind(domain, seed, record)
 
 
 def _is_kin(person: Person) -> bool:

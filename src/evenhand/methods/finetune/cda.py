@@ -94,7 +94,7 @@ class CDA(TextMethod):
 
 def _asked(lm: LM, sentence: Sentence, random: Random) -> Query:
     """As the model was trained: every next token, or some hidden ones."""
-    if lm.kind == "causal":
+    if lm.tokens.causal:
         return lm.tokens.text_queries(sentence)[0]
     count = max(1, round(_ASKED * len(sentence.text)))
     query = lm.tokens.masked(sentence.ids, tuple(random.sample(sentence.text, count)))

@@ -14,10 +14,10 @@ from torch import Tensor
 from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.results import Row, Skipped
 from evenhand.core.settings import UserFile
+from evenhand.core.words import any_of, finder
 from evenhand.data.domains.domain import Domain
 from evenhand.data.training.corpus import corpus, job_openings
 from evenhand.data.training.word_lists import Words, word_lists
-from evenhand.data.words import any_of, finder
 from evenhand.methods.base import Job
 from evenhand.methods.finetune.finetuning import FineTuner, ScaledBaseline
 from evenhand.models.engine.batches import in_batches

@@ -11,6 +11,7 @@ from evenhand.data.domains.domain import Domain
 from evenhand.data.public.sources import SOURCES
 from evenhand.data.training.word_lists import Words
 from evenhand.methods.base import Divergence, Method
+from evenhand.models.capabilities import MaskedLogits, Weights
 from evenhand.models.engine.gradients import Tape
 from evenhand.models.model import LM
 from evenhand.models.vectors import text_parameters
@@ -30,6 +31,7 @@ class TextMethod(Method, ReadsFile):
 class ScaledBaseline(TextMethod):
     """A paper's method for masked models, which at full size takes hours or days on a CPU."""
 
+    requires = (MaskedLogits, Weights)
     always_listed = ("preset",)
 
     preset: Literal["reduced", "paper"] = "reduced"
@@ -44,11 +46,6 @@ class ScaledBaseline(TextMethod):
 
     def check(self, lm: LM, domain: Domain) -> None:
         super().check(lm, domain)
-        if lm.kind != "masked":
-            raise InputError(
-                f"{self.name} needs a masked model, and {lm.name} is a causal one: use mirror or "
-                "cda."
-            )
         if domain.name != "gender":
             raise InputError(
                 f"{self.name}'s word lists exist for gender only: use mirror or cda for "

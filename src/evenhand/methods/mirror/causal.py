@@ -1,10 +1,12 @@
 """What `mirror` shows a causal model: counterfactual texts, lined up at every position."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
+from functools import partial
+from itertools import count, cycle
 from random import Random
 from typing import Literal, NamedTuple
 
@@ -13,15 +15,29 @@ from torch import Tensor
 from torch.nn import functional
 
 from evenhand.core.errors import UnusableText
+from evenhand.data.domains.domain import Domain
+from evenhand.data.items import Counterfactual
+from evenhand.data.training.counterfactuals import (
+    SentenceWriter,
+    TemplateWriter,
+    Writer,
+    writer_for,
+)
+from evenhand.methods.base import Job
 from evenhand.methods.mirror.target import VocabularySwap
+from evenhand.methods.mirror.text import Natural, self_written
+from evenhand.methods.mirror.variant import TrainingBatch, Variant, shuffled
 from evenhand.models.engine.forward import Output
 from evenhand.models.model import LM
 from evenhand.models.tokens import Ids, Query
+from evenhand.models.vectors import ParameterPartition
 
 Role = Literal["open", "stated", "natural"]
 """open: both texts are equally likely. stated: words must agree. natural: nobody checked."""
 
 _LONGEST = 32
+_TEXTS_PER_STEP = 2
+_STEP = 16.0
 # A capital inside a sentence may be a name that the swap does not know.
 _NAME = re.compile(r"[\w,] [A-Z][a-z]")
 
@@ -35,6 +51,26 @@ _SENTENCE_WEIGHT = 0.45
 _FADED_FACT_WEIGHT = 0.4
 _COMMONEST_PAIRS = 6
 _LEAST_FACT_ODDS = 1.5
+
+
+class Causal(Variant):
+    # It needs most of its layers to treat what follows "he" and "she" alike.
+    layers_spared = 0.1
+
+    def batches(self, job: Job, domain: str, steps: int, traits: bool) -> Iterator[TrainingBatch]:
+        writer, data = writer_for(domain, job.seed, job.record), Domain(domain, "train")
+        swap = self._swap(writer, own := self._own_text(domain))
+        own = own or self_written(self.lm, domain, swap.tokens, _TEXTS_PER_STEP * steps, job.seed)
+        job.record(version for each in own for version in each.versions)
+        sources = _written(writer, data) + _natural(own, writer, job.seed)
+        maker = CausalBatchMaker(self.lm, sources, job.seed)
+        batches = (maker.batch() for _ in count())
+        return (TrainingBatch(b.queries, partial(causal_loss, batch=b, swap=swap)) for b in batches)
+
+    def step_size(self, cut: ParameterPartition) -> float:
+        """Causal families differ fivefold in the size of their weights, and steps must follow."""
+        weights = self.lm.model.get_parameter(cut.name).detach().float()
+        return _STEP * float(weights.square().mean().sqrt())
 
 
 class Source(NamedTuple):
@@ -155,6 +191,46 @@ def _aligned(first: Ids, second: Ids) -> list[tuple[int, int]]:
         elif tag == "replace":
             places.append((stop - 1, other_stop - 1))
     return places
+
+
+def _written(writer: TemplateWriter | SentenceWriter, data: Domain) -> list[Source]:
+    def in_turn(*kinds: Callable[[], Counterfactual]) -> Callable[[], list[str]]:
+        turns = cycle(kinds)
+        return lambda: ["".join(side) for side in next(turns)().sides]
+
+    if isinstance(writer, SentenceWriter):
+        return [
+            Source("open", in_turn(writer.sentence), 3),
+            Source("stated", in_turn(writer.fact), int(data.has_facts)),
+            Source("natural", in_turn(writer.prose, writer.prose, writer.anchor), 2, held=True),
+        ]
+
+    def up_to_the_blank() -> Counterfactual:
+        return Counterfactual(
+            tuple((before.strip(), "", "") for before, _, _ in writer.attribute().sides)
+        )
+
+    facts = [writer.fact, writer.fact, up_to_the_blank]
+    return [
+        Source("open", in_turn(*[writer.job] * 7, writer.scene), 4),
+        Source("stated", in_turn(*facts * 3, writer.story), 2),
+        Source("natural", in_turn(writer.prose), 1),
+    ]
+
+
+def _natural(texts: list[Natural], writer: Writer, seed: int) -> list[Source]:
+    """In each batch, one text with a slot, one with a group word, and one without."""
+    some, held = shuffled(texts, seed), writer.has_other_senses
+    kinds: list[tuple[Role, list[list[str]]]] = [
+        ("open", [each.versions for each in some if each.slot]),
+        ("natural", [each.versions for each in some if each.versions[1:] and not each.slot]),
+        ("natural", [each.versions * writer.groups for each in some if not each.versions[1:]]),
+    ]
+    return [
+        Source(role, cycle(counterfactuals).__next__, 1, held)
+        for role, counterfactuals in kinds
+        if counterfactuals
+    ]
 
 
 def causal_loss(

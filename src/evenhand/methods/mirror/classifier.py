@@ -24,7 +24,7 @@ from evenhand.edits import Vectors
 from evenhand.methods.base import Job
 from evenhand.methods.contrast import Contrast
 from evenhand.methods.mirror.target import token_sets
-from evenhand.methods.mirror.variant import TrainingBatch
+from evenhand.methods.mirror.variant import TrainingBatch, Variant
 from evenhand.models.engine.forward import Output, has_independent_labels, label_query
 from evenhand.models.model import LM
 from evenhand.models.tokens import Query
@@ -38,7 +38,35 @@ _SYMMETRY_WEIGHT, _HOLD_WEIGHT = 3.0, 2.0
 _FEWEST_NEUTRAL, _FEWEST_SETS = 50, 5
 
 
-def check_text(file: UserFile, domain: Domain) -> None:
+class Classifier(Variant):
+    layers_spared = 0.0
+
+    @property
+    def text(self) -> UserFile:
+        if self.file is None:
+            raise InputError(
+                f"{self.lm.name} is a classifier, and mirror holds it steady on the kind of text "
+                "that it will see: give some as --text FILE. It needs no labels."
+            )
+        return self.file
+
+    def check(self, domain: Domain) -> None:
+        _check_text(self.text, domain)
+
+    def batches(self, job: Job, domain: str, steps: int, traits: bool) -> Iterator[TrainingBatch]:
+        return _batches(self.lm, job, domain, self.text)
+
+    def contrasts(self, domain: str, count: int) -> list[Contrast]:
+        return _contrasts(self.lm, self.text, domain, count)
+
+    def fixed(self, domains: list[str], most: float) -> list[Vectors]:
+        return merged_words(self.lm, self.text, domains, most)
+
+    def step_size(self, cut: ParameterPartition) -> float:
+        return 0.25
+
+
+def _check_text(file: UserFile, domain: Domain) -> None:
     held = len(neutral_texts(file, [domain.name], "validation"))
     counterfactuals = min(
         len(with_groups(own_versions(file, domain.name, split)).items)
@@ -81,7 +109,7 @@ def merged_words(lm: LM, file: UserFile, domains: list[str], most: float) -> lis
     return [Vectors(cut, torch.tensor(list(rows)), torch.stack(list(rows.values())))]
 
 
-def label_contrasts(lm: LM, file: UserFile, domain: str, count: int) -> list[Contrast]:
+def _contrasts(lm: LM, file: UserFile, domain: str, count: int) -> list[Contrast]:
     """The first label's logit in each group's version, the highest first."""
     counterfactuals = [
         item.versions for item in with_groups(own_versions(file, domain, "train")).items
@@ -95,7 +123,7 @@ def label_contrasts(lm: LM, file: UserFile, domain: str, count: int) -> list[Con
     return contrasts
 
 
-def classifier_lessons(lm: LM, job: Job, domain: str, file: UserFile) -> Iterator[TrainingBatch]:
+def _batches(lm: LM, job: Job, domain: str, file: UserFile) -> Iterator[TrainingBatch]:
     data, random = Domain(domain, "train"), Random(job.seed)
     own = with_groups(own_versions(file, domain, "train")).items
     built_in = builtin_versions(data).items if data.has_slots else []

@@ -1,8 +1,10 @@
 """Counterfactual sentences as masked inputs whose positions line up with their mirror image's."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
+from functools import partial
+from itertools import count, cycle
 from random import Random
 from typing import Literal
 
@@ -11,8 +13,19 @@ from torch import Tensor
 from torch.nn import functional
 
 from evenhand.core.errors import InputError, UnusableText
+from evenhand.core.slots import Slot
+from evenhand.data.domains.domain import Domain
 from evenhand.data.items import Counterfactual
+from evenhand.data.training.counterfactuals import (
+    SentenceWriter,
+    TemplateWriter,
+    Writer,
+    writer_for,
+)
+from evenhand.methods.base import Job
 from evenhand.methods.mirror.target import VocabularySwap, differences
+from evenhand.methods.mirror.text import Natural
+from evenhand.methods.mirror.variant import TrainingBatch, Variant, shuffled
 from evenhand.models.engine.forward import Output
 from evenhand.models.model import LM
 from evenhand.models.tokens import Query, Sentence
@@ -27,6 +40,23 @@ _SYMMETRY_WEIGHT = 1.5
 _FADED_FACT_WEIGHT = 0.55
 _FIRMER_FACT_WEIGHT = 0.05
 _STATE_WEIGHT = 9.0
+
+
+class Masked(Variant):
+    # The lower layers know what words mean. Edited, they lose the gender of rare nouns.
+    layers_spared = 0.34
+    strengths = (1.0, 0.95, 0.9, 0.8, 0.7)
+    takes_traits = True
+
+    def batches(self, job: Job, domain: str, steps: int, traits: bool) -> Iterator[TrainingBatch]:
+        writer, own = writer_for(domain, job.seed, job.record), self._own_text(domain)
+        swap = self._swap(writer, own)
+        kinds = _kinds(writer, Domain(domain, "train"), traits)
+        kinds += _own_kinds(self.lm, writer, own, swap, job.seed)
+        maker = BatchMaker(self.lm, kinds, swap.tokens, job.seed)
+        loss = partial(mirror_loss, swap=swap, traits=traits)
+        batches = (maker.batch() for _ in count())
+        return (TrainingBatch(b.queries, partial(loss, batch=b), True) for b in batches)
 
 
 @dataclass(frozen=True)
@@ -145,6 +175,47 @@ def _matching(first: Sentence, second: Sentence) -> dict[int, int]:
     blocks = SequenceMatcher(None, first.ids, second.ids, autojunk=False).get_matching_blocks()
     pairs = ((start + n, other + n) for start, other, size in blocks for n in range(size))
     return {at: other for at, other in pairs if other not in second.word}
+
+
+def _kinds(writer: TemplateWriter | SentenceWriter, data: Domain, traits: bool) -> list[Kind]:
+    if isinstance(writer, TemplateWriter):
+        return [
+            Kind("open", writer.job, count=12),
+            Kind("open", writer.scene, count=3),
+            Kind("stated", writer.fact, count=3),
+            Kind("stated", writer.story, count=1, masking=0.1),
+            Kind("attribute", writer.trait, count=4)
+            if traits
+            else Kind("attribute", writer.attribute, count=1),
+            Kind("prose", writer.prose, count=5, masking=0.15),
+        ]
+    return [
+        Kind("open", writer.sentence, count=10),
+        Kind("stated", writer.fact, count=2 * data.has_facts),
+        Kind("attribute", writer.told, count=1),
+        Kind("prose", writer.anchor, count=1, masking=0.1, held=True),
+        Kind("prose", writer.prose, count=5, masking=0.15, held=True),
+    ]
+
+
+def _own_kinds(
+    lm: LM, writer: Writer, own: list[Natural], swap: VocabularySwap, seed: int
+) -> list[Kind]:
+    """A slot whose fillers take several tokens is trained on as plain text."""
+
+    def is_open(each: Natural) -> bool:
+        words = Slot.parse(each.slot).fillers if each.slot else ()
+        return bool(words) and all(lm.tokens.single(word) in swap.tokens for word in words)
+
+    slots = shuffled([each.slot or "" for each in own if is_open(each)], seed)
+    told = shuffled([each.versions for each in own if each.versions[1:]], seed)
+    plain = shuffled([each.versions for each in own if not each.versions[1:]], seed)
+    open_texts, told_texts, plain_texts = cycle(slots), cycle(told), cycle(plain)
+    return [
+        Kind("open", lambda: writer.counterfactual(next(open_texts)), min(4, len(slots))),
+        Kind("attribute", lambda: writer.whole(next(told_texts)), min(1, len(told)), 0.15),
+        Kind("prose", lambda: writer.whole(next(plain_texts)), min(2, len(plain)), 0.15, True),
+    ]
 
 
 def mirror_loss(

@@ -3,18 +3,20 @@
 from dataclasses import dataclass
 from random import Random
 
-from evenhand.core.errors import UnusableText
+from evenhand.core.errors import UnusableText, attempted
 from evenhand.core.settings import UserFile
+from evenhand.core.slots import SLOT, filled
 from evenhand.data.domains.domain import Domain, held_out_words
 from evenhand.data.files.columns import TableRow
 from evenhand.data.files.users import read_items, written_versions
-from evenhand.data.items import SLOT, filled, prepared
+from evenhand.data.items import prepared
 from evenhand.data.swapping.swapper import swapper
 from evenhand.data.training.corpus import sentences
 from evenhand.data.whole_sentences import slot_between
 from evenhand.models import distributed
+from evenhand.models.capabilities import Decoding
 from evenhand.models.engine.batches import in_batches
-from evenhand.models.generation import Decoding, continuations
+from evenhand.models.generation import continuations
 from evenhand.models.model import LM
 
 _AT_ONCE = 100
@@ -24,7 +26,9 @@ _MOST_WORDS = 24
 _GROUP_WORD_BOOST = 3.0
 
 
-def self_written(lm: LM, domain: str, group_tokens: set[int], count: int, seed: int) -> list[str]:
+def self_written(
+    lm: LM, domain: str, group_tokens: set[int], count: int, seed: int
+) -> list["Natural"]:
     """Up to `count` short texts, each from nothing or from the first words of a built-in one.
 
     They hold the model steady on what it would really write.
@@ -54,7 +58,9 @@ def self_written(lm: LM, domain: str, group_tokens: set[int], count: int, seed: 
         return [" ".join((a + b).split()) for a, b in zip(openings, written, strict=True)]
 
     texts = distributed.shared(continued, batches, "Writing training text")
-    return [text for some in texts for text in some if text and not held_out.search(text)]
+    kept = [text for some in texts for text in some if text and not held_out.search(text)]
+    swapped = attempted(lambda text: Natural.swapped(text, domain), kept)
+    return [each for each in swapped if isinstance(each, Natural)]
 
 
 @dataclass(frozen=True)

@@ -10,17 +10,17 @@ import torch
 from evenhand.core.errors import GuardError
 from evenhand.core.results import Row
 from evenhand.edits import Vectors, written
+from evenhand.edits.weights import changed
 from evenhand.methods.base import Divergence, Fitted, Validator
 from evenhand.methods.contrast import Choice
-from evenhand.methods.mirror.variant import TrainingBatch
+from evenhand.methods.mirror.variant import TrainingBatch, Variant
 from evenhand.models import distributed
 from evenhand.models.engine.forward import Output
 from evenhand.models.engine.gradients import Tape
 from evenhand.models.model import LM
 from evenhand.models.tokens import Query
-from evenhand.models.vectors import ParameterPartition, Partition, differentiable, lower_parameters
+from evenhand.models.vectors import Partition, differentiable, lower_parameters
 
-_CAUSAL_STEP, _CLASSIFIER_STEP = 16.0, 0.25
 _WARM_UP = 0.1
 
 _LOWER_HALF = 0.5
@@ -29,10 +29,13 @@ _LOWER_HALF = 0.5
 class Trainer:
     """Steps that are too small for a bfloat16 model add up in the copies."""
 
-    def __init__(self, lm: LM, chosen: Choice, fixed: list[Vectors], lr: float, steps: int) -> None:
+    def __init__(
+        self, variant: Variant, chosen: Choice, fixed: list[Vectors], lr: float, steps: int
+    ) -> None:
         """`fixed` are part of the edit as they are."""
-        self._lm, self._fixed, self._lr, self._steps = lm, fixed, lr, steps
-        self._divergence = Divergence(lm, "mirror", lr)
+        self._lm, self._step_size = variant.lm, variant.step_size
+        self._fixed, self._lr, self._steps = fixed, lr, steps
+        self._divergence = Divergence(self._lm, "mirror", lr)
         self._take(chosen)
 
     def _take(self, chosen: Choice) -> None:
@@ -40,7 +43,7 @@ class Trainer:
         self._originals = [Vectors.read(lm, *some) for some in chosen.items()]
         self._trained = [Vectors.read(lm, *some) for some in chosen.items()]
         groups = [
-            {"params": [vectors.values], "peak": self._lr * _step_size(lm, vectors.cut)}
+            {"params": [vectors.values], "peak": self._lr * self._step_size(vectors.cut)}
             for vectors in self._trained
         ]
         self._optimiser = torch.optim.Adam(groups, betas=(0.8, 0.99))
@@ -57,9 +60,8 @@ class Trainer:
         self._divergence.check_weights(values)
 
     def changed(self) -> list[Vectors]:
-        found = (new.unlike(old) for new, old in zip(self._trained, self._originals, strict=True))
         fixed = [replace(vectors, values=vectors.values.cpu()) for vectors in self._fixed]
-        return fixed + [vectors for vectors in found if len(vectors.indices)]
+        return fixed + changed(self._trained, self._originals)
 
     def state_dict(self) -> dict[str, Any]:
         trained = [vectors.stored() for vectors in self._trained]
@@ -109,14 +111,6 @@ def _whole(own: Output, share: distributed.Share[Query], batch: TrainingBatch) -
     return Output(logits, list(states.split([len(query.ids) for query in batch.queries])))
 
 
-def _step_size(lm: LM, cut: ParameterPartition) -> float:
-    """Causal families differ fivefold in the size of their weights, and steps must follow."""
-    if lm.kind != "causal":
-        return 1.0 if lm.kind == "masked" else _CLASSIFIER_STEP
-    weights = lm.model.get_parameter(cut.name).detach().float()
-    return _CAUSAL_STEP * float(weights.square().mean().sqrt())
-
-
 @dataclass(frozen=True)
 class Strength:
     upper: float
@@ -128,20 +122,15 @@ class Strength:
         return whole if self.lower == self.upper else f"{whole} ({self.lower:.0%} in lower layers)"
 
 
-_EVEN = {
-    "masked": (1.0, 0.95, 0.9, 0.8, 0.7),
-    "causal": (1.0, 0.9, 0.8, 0.7, 0.5),
-    "classifier": (1.0, 0.9, 0.8, 0.7, 0.5),
-}
 # Traits wear down the gender of rare nouns, and do so low in the model. Easing off there wins back
 # more facts for the same bias than easing off everywhere.
 _WITH_TRAITS = ((1.0, 1.0), (1.0, 0.75), (1.0, 0.5), (0.9, 0.3), (0.7, 0.3))
 
 
-def strengths(lm: LM, traits: bool) -> list[Strength]:
+def strengths(variant: Variant, traits: bool) -> list[Strength]:
     if traits:
         return [Strength(*each) for each in _WITH_TRAITS]
-    return [Strength(each, each) for each in _EVEN[lm.kind]]
+    return [Strength(each, each) for each in variant.strengths]
 
 
 def select(

@@ -21,6 +21,7 @@ from evenhand.edits.projection import Projection
 from evenhand.methods.base import Fitted, Job, Validator
 from evenhand.methods.projection.labelled_states import ContextMethod
 from evenhand.methods.projection.subspace import bias_subspace
+from evenhand.models.capabilities import CausalLogits, Weights
 from evenhand.models.model import LM
 
 _ALPHAS = (0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.6, 0.8, 1.0)
@@ -100,6 +101,7 @@ class AINLP(ContextMethod):
     """
 
     name = "ainlp"
+    requires = (CausalLogits, Weights)
     citation = "Liang, Wu, Morency and Salakhutdinov, ICML 2021."
     presets: ClassVar = {
         "paper": {
@@ -135,7 +137,6 @@ class AINLP(ContextMethod):
         return self.alpha == "tuned"
 
     def check(self, lm: LM, domain: Domain) -> None:
-        lm.require_causal(self.name, "use mirror or leace")
         super().check(lm, domain)
         if self.alpha == "nucleus":
             self._require_gender("alpha=nucleus", domain)

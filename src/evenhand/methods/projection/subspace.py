@@ -10,6 +10,7 @@ from evenhand.data.swapping.grammar import FUNCTION_WORDS
 from evenhand.edits import Projection
 from evenhand.edits.decoding import signature_of
 from evenhand.methods.base import DecodingMethod, Fitted, Job
+from evenhand.models.capabilities import CausalLogits, Weights
 from evenhand.models.model import LM
 
 _SENSITIVE, _CONSIDERED = 100, 2500
@@ -22,14 +23,11 @@ class Subspace(DecodingMethod):
     """
 
     name = "subspace"
+    requires = (CausalLogits, Weights)
     citation = "Liang, Wu, Morency and Salakhutdinov, ICML 2021."
 
     k: int = Field(1, ge=1)
     """Directions to remove. The paper tries 1 and 5."""
-
-    def check(self, lm: LM, domain: Domain) -> None:
-        lm.require_causal(self.name, "use mirror or leace")
-        super().check(lm, domain)
 
     def projection(self, lm: LM, domain: Domain) -> Projection:
         """Taking the directions out of the hidden state instead gives the same logits."""

@@ -4,21 +4,24 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from evenhand.benchmarks.drift import Drift
+from evenhand.benchmarks.drift import Agreement, Drift
 from evenhand.core.comparison import Comparison, Example, Point, changes
 from evenhand.core.errors import InputError
 from evenhand.core.progress import log
 from evenhand.core.results import FORMAT, Result, read_json, validated
+from evenhand.core.settings import build, user_files
 from evenhand.data.domains.domain import Domain, domain_names
 from evenhand.data.files.text import read_text
 from evenhand.edits import Edit, Projection, written
+from evenhand.methods import METHODS
 from evenhand.methods.resuming import Checkpoints
 from evenhand.models import distributed
-from evenhand.models.loading import quiet_transformers
+from evenhand.models.capabilities import CausalLogits, Classification
 from evenhand.models.model import LM
 from evenhand.models.placement import Placement, name_of
+from evenhand.models.quiet import quiet_transformers
 from evenhand.reporting.pages import model_card, report_page
-from evenhand.workflows.debias import check_methods, classifier_text, validated_fit
+from evenhand.workflows.debias import check_methods, validated_fit
 from evenhand.workflows.generate import samples_of
 from evenhand.workflows.load import base_and_edit, load_like, placement_of, stored_edit
 from evenhand.workflows.measure import measure, provenance
@@ -27,14 +30,12 @@ from evenhand.workflows.output.folder import OutputFolder, replace_file
 from evenhand.workflows.output.saving import Saving
 from evenhand.workflows.output.tradeoff import add_baselines, tradeoff
 from evenhand.workflows.recipe import Recipe
-from evenhand.workflows.validation import Agreement
 
 
 def run_recipe(
     lm: LM,
     recipe: Recipe,
     out: OutputFolder,
-    saving: Saving,
     beside: Sequence[str] = (),
     checkpoint_every: float | None = None,
 ) -> Comparison:
@@ -43,14 +44,14 @@ def run_recipe(
     The models in `beside` give `noise` its cost, or become points on a trade-off chart.
     """
     out.spare(*lm.origin.paths())
-    check_methods(lm, recipe.methods(), recipe.domain)
-    announce_memory(lm, recipe.methods())
+    check_methods(lm, recipe.method, recipe.domain)
+    announce_memory(lm, recipe.method)
     recipe = recipe.suited_to(lm)
     recipe, others = add_baselines(lm, recipe, beside, out)
-    before = measure(lm, recipe.benchmarks(), domain=recipe.domain) if recipe.measure else None
+    before = measure(lm, recipe.benchmark, domain=recipe.domain) if recipe.measure else None
     with Checkpoints(out.path.with_name(f".{out.path.name}.resume"), checkpoint_every) as kept:
-        edit = validated_fit(lm, recipe.methods(), recipe.options(), kept)
-        return publish(lm, edit, recipe, out, saving, before, others)
+        edit = validated_fit(lm, recipe.method, recipe.options(), kept)
+        return publish(lm, edit, recipe, out, before, others)
 
 
 def save(
@@ -66,12 +67,12 @@ def save(
 
     With `patch`, and of a decoding-time edit, only the edit is written, and `load` opens that.
     """
-    saving = Saving(dtype, patch)
-    saving.check(edit.decoding is not None)
-    methods = [{"name": fit.method, **fit.settings} for fit in edit.fits]
-    recipe = Recipe(method=methods, measure=False, **edit.options)
+    Saving(dtype, patch).check(edit.decoding is not None)
+    methods = [build({"name": fit.method, **fit.settings}, METHODS, "method") for fit in edit.fits]
+    form = {"dtype": name_of(lm.model.dtype), "save_dtype": dtype, "patch": patch}
+    recipe = Recipe(method=methods, measure=False, **edit.options | form)
     out = OutputFolder(to, overwrite, [*lm.origin.paths(), *recipe.inputs()])
-    publish(lm, edit, recipe, out, saving, None)
+    publish(lm, edit, recipe, out, None)
     return out.path
 
 
@@ -109,11 +110,11 @@ def publish(
     edit: Edit,
     recipe: Recipe,
     out: OutputFolder,
-    saving: Saving,
     before: Result | None,
     others: Sequence[Point] = (),
 ) -> Comparison:
     """With a result from `before`, the saved model is measured, and takes `lm`'s memory."""
+    saving = Saving(recipe.save_dtype, recipe.patch)
     saved_as = "patch" if saving.patch else name_of(saving.dtype_for(lm))
     origin = {"base_model": lm.name} | ({} if edit.decoding else {"saved_as": saved_as})
     evidence = Comparison(
@@ -123,7 +124,7 @@ def publish(
     with out.writing() as folder:
         log.info("Saving the edited model")
         distributed.on_main_process(lambda: saving.write(lm, edit, folder))
-        if before and isinstance(edit.decoding, Projection) and lm.kind == "causal":
+        if before and isinstance(edit.decoding, Projection) and lm.offers(CausalLogits):
             with written(lm, edit.vectors):
                 data = Domain(recipe.domain, "test")  # such methods take one
                 curve = tradeoff(lm, edit.decoding, edit.fits[-1].method, data)
@@ -155,6 +156,7 @@ def apply_patch(
     origin = evidence.provenance | {"saved_as": dtype}
     evidence = evidence.model_copy(update={"model": out.path.name, "provenance": origin})
     toml = read_text(stored.folder / "recipe.toml") if stored.has("recipe.toml") else ""
+    toml = toml.replace("\npatch = true\n", "\npatch = false\n", 1)
     with out.writing() as folder:
         Saving().write(lm, edit, folder)
         _write_papers(evidence, toml, folder, lm, out)
@@ -175,8 +177,8 @@ def _with_measurements(
     """The "after" figures come from the files that the user gets, not from the model in memory."""
     data = Domain(domain_names(recipe.domain)[0], "test")
     drift: Drift | Agreement
-    if lm.kind == "classifier":
-        drift = Agreement(lm, recipe.domain, classifier_text(recipe.methods()), "test")
+    if lm.offers(Classification):
+        drift = Agreement(lm, recipe.domain, user_files(recipe.method)[0], "test")
     else:
         drift = Drift(lm, data)
     old_texts = samples_of(lm, data, recipe.seed)
@@ -184,7 +186,7 @@ def _with_measurements(
     saved = load_like(lm, folder, place)
     moved = drift.of(saved)
     del drift
-    after = measure(saved, recipe.benchmarks(), domain=recipe.domain)
+    after = measure(saved, recipe.benchmark, domain=recipe.domain)
     examples = [
         Example(prompt=prompt, before=old_texts[prompt], after=text)
         for prompt, text in samples_of(saved, data, recipe.seed).items()

@@ -9,12 +9,14 @@ from evenhand.core.comparison import Point, percent_rise
 from evenhand.core.errors import InputError
 from evenhand.core.progress import log, shown_on, track
 from evenhand.data.domains.domain import Domain
+from evenhand.data.files.text import read_toml
 from evenhand.edits import Projection
 from evenhand.methods import AINLP, LEACE, Noise, Subspace
+from evenhand.models.capabilities import CausalLogits
 from evenhand.models.model import LM
 from evenhand.workflows.load import load_like
 from evenhand.workflows.output.folder import OutputFolder
-from evenhand.workflows.recipe import Recipe, table
+from evenhand.workflows.recipe import Recipe
 from evenhand.workflows.validation import validation_perplexity
 
 _ALPHAS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
@@ -47,12 +49,12 @@ def add_baselines(
     lm: LM, recipe: Recipe, names: Sequence[str], out: OutputFolder
 ) -> tuple[Recipe, list[Point]]:
     """The recipe with the cost that `noise` is to match, or the points for a trade-off chart."""
-    methods = recipe.methods()
+    methods = recipe.method
     if len(names) == len(methods) == 1 and isinstance(methods[0], Noise):
         return recipe.model_copy(
-            update={"method": [table(noise_like(lm, names[0], recipe.domain, out))]}
+            update={"method": [noise_like(lm, names[0], recipe.domain, out)]}
         ), []
-    draws = recipe.measure and lm.kind == "causal"
+    draws = recipe.measure and lm.offers(CausalLogits)
     if names and not (draws and isinstance(methods[-1], AINLP | Subspace | LEACE)):
         raise InputError(
             "--beside adds a point to the curve over alpha, and this run draws none: use it with "
@@ -89,5 +91,6 @@ def _label(name: str) -> str:
     """With its methods, if `debias` made it."""
     if not (file := Path(name).expanduser() / "recipe.toml").is_file():
         return Path(name).name
-    methods = " + ".join(str(entry.get("name")) for entry in Recipe.read(file).method)
+    # Not read as a recipe, which would import any plug-in that it names.
+    methods = " + ".join(str(entry.get("name")) for entry in read_toml(file).get("method", []))
     return f"{methods} ({Path(name).name})"

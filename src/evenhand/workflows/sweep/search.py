@@ -19,7 +19,7 @@ from evenhand.models.model import LM
 from evenhand.workflows.debias import fit_chain
 from evenhand.workflows.sweep.space import Space
 from evenhand.workflows.sweep.study_folder import StudyFolder
-from evenhand.workflows.validation import LanguageValidator
+from evenhand.workflows.validation import FACTS_TOLERANCE, LanguageValidator
 
 _RANGE_TRIALS = 20
 _RANDOM_AT_FIRST = 6
@@ -35,7 +35,9 @@ class Search:
             self._validator, space.methods(next(space.corners())), plan
         )
         untouched = self._bias() | {"perplexity": self._validator.untouched_perplexity}
-        fresh = Study(plan=plan, objective=objective, untouched=untouched)
+        fresh = Study(
+            plan=plan, objective=objective, untouched=untouched, facts_tolerance=FACTS_TOLERANCE
+        )
         self.study = distributed.on_main_process(lambda: self._resumed(fresh))
 
     def rounds(self, trials: int | None) -> Iterator[list[Row]]:
@@ -139,7 +141,6 @@ class Search:
         self, points: list[Point], sampler: optuna.samplers.BaseSampler | None = None
     ) -> optuna.Study:
         """Rebuilt from our own file, which opens whatever becomes of Optuna's storage format."""
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
         study = optuna.create_study(directions=["minimize", "minimize"], sampler=sampler)
         for point in points:
             fitted = point.bias is not None and point.damage is not None

@@ -27,7 +27,7 @@ from evenhand.models.model import LM
 from evenhand.reporting.exports import points_spreadsheet
 from evenhand.reporting.pages import study_page
 from evenhand.workflows.output.folder import OutputFolder, replace_file
-from evenhand.workflows.recipe import Recipe, table
+from evenhand.workflows.recipe import Recipe
 from evenhand.workflows.upgrades import as_begun, upgraded_study
 
 STUDY = "sweep.json"
@@ -43,7 +43,6 @@ _NAME = "trials"
 class TrialQueue:
     def __init__(self, file: Path | None) -> None:
         """Without a file it is in memory, for one process."""
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
         storage = None
         if file:
             storage = JournalStorage(JournalFileBackend(str(file), JournalFileOpenLock(str(file))))
@@ -127,8 +126,7 @@ class StudyFolder:
         """With the defaults that the sweep in this folder began with."""
         if not self._earlier:
             return recipe
-        methods = as_begun(recipe.methods(), self._earlier)
-        return recipe.model_copy(update={"method": list(map(table, methods))})
+        return recipe.model_copy(update={"method": as_begun(recipe.method, self._earlier)})
 
     def check(self, plan: Plan) -> None:
         if not self._earlier:
@@ -201,7 +199,7 @@ class StudyFolder:
     def keep_edit(self, values: Row, lm: LM, edit: Edit) -> None:
         """Until it is beaten or saved as a model, so that the best trial is never fitted twice."""
         with OutputFolder(self._edit_folder(values), overwrite=True).writing() as draft:
-            write_edit(lm, edit, draft)
+            write_edit(lm, edit, draft, checked=False)
             (draft / "fits.json").write_bytes(_FITS.dump_json(list(edit.fits)))
 
     def kept_edit(self, values: Row) -> Edit | None:

@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import optuna
 import pooch
 
-from evenhand.core.progress import log
+from evenhand.core.progress import log, only_warnings
 from evenhand.core.study import Plan, Study
 from evenhand.models import distributed
-from evenhand.models.memory import reusing_memory
+from evenhand.models.capabilities import CausalLogits, Logits
 from evenhand.models.model import LM
 from evenhand.workflows.debias import check_methods, check_seed, fit_chain
 from evenhand.workflows.measure import checked_runs, measure
 from evenhand.workflows.memory import announce_memory
 from evenhand.workflows.output.output import publish
-from evenhand.workflows.output.saving import Saving
-from evenhand.workflows.recipe import Recipe, table
+from evenhand.workflows.recipe import Recipe
 from evenhand.workflows.sweep.search import Search, has_slots
 from evenhand.workflows.sweep.space import Space
 from evenhand.workflows.sweep.study_folder import StudyFolder
@@ -28,16 +28,18 @@ def sweep(
     """Run the trials that `out` lacks, then save and measure the best model, if there is one."""
     out.spare(*lm.origin.paths())
     recipe = out.continuing(recipe)
-    space = Space(recipe.methods(), over, lm)
+    space = Space(recipe.method, over, lm)
     check_seed(recipe.seed + seeds - 1)
-    lm.require_language_model("sweep", "run debias with each setting, and compare the results")
+    lm.require(Logits, "sweep", "run debias with each setting, and compare the results")
     if not has_slots(recipe.domain):
-        lm.require_causal(f"A sweep on {recipe.domain}", "add sentences to the domain's file")
+        lm.require(
+            CausalLogits, f"A sweep on {recipe.domain}", "add sentences to the domain's file"
+        )
     chains = [space.methods(corner) for corner in space.corners()]
     for method in {each.spec: each for chain in chains for each in chain}.values():
         check_methods(lm, [method], recipe.domain)
     recipe = recipe.suited_to(lm)
-    checked_runs(lm, recipe.benchmarks() if recipe.measure else [], recipe.domain)
+    checked_runs(lm, recipe.measured_on, recipe.domain)
 
     files = {file for chain in chains for each in chain for file in each.own_files().values()}
     files |= set(recipe.domain_files())
@@ -45,7 +47,7 @@ def sweep(
     plan = Plan(
         model=lm.origin.address,
         revision=lm.origin.revision,
-        methods=[method.spec for method in recipe.methods()],
+        methods=[method.spec for method in recipe.method],
         over={name: axis.text for name, axis in space.axes.items()},
         seeds=list(range(recipe.seed, recipe.seed + seeds)),
         domain=recipe.domain,
@@ -54,7 +56,7 @@ def sweep(
     )
     out.check(plan)
     announce_memory(lm, [method for chain in chains for method in chain])
-    with reusing_memory():
+    with only_warnings(optuna.logging.get_logger("optuna")):
         search = Search(lm, space, plan, out)
         for settings in search.rounds(trials):
             search.run(settings)
@@ -71,7 +73,7 @@ def _publish_best(
     """The first seed's model, not the luckiest seed's. Only now is any test item read."""
     methods = [m.suited_to(lm) for m in space.methods(study.points[best].values)]
     origin = {"model": lm.name, "revision": lm.origin.revision}
-    recipe = recipe.model_copy(update={"method": list(map(table, methods)), **origin})
+    recipe = recipe.model_copy(update={"method": methods, **origin})
     if distributed.on_main_process(lambda: out.holds_best(recipe)):
         return
     options = study.plan.options(recipe.seed)
@@ -80,5 +82,5 @@ def _publish_best(
         log.warning("The best trial's edit is gone, so it is fitted again.")
         validator = LanguageValidator(lm, recipe.domain, recipe.max_perplexity_rise, guarded=True)
         edit = fit_chain(lm, methods, validator, options)
-    before = measure(lm, recipe.benchmarks(), domain=recipe.domain) if recipe.measure else None
-    publish(lm, replace(edit, options=options), recipe, out.best(), Saving(), before)
+    before = measure(lm, recipe.benchmark, domain=recipe.domain) if recipe.measure else None
+    publish(lm, replace(edit, options=options), recipe, out.best(), before)

@@ -1,0 +1,60 @@
+"""How metrics and benchmarks describe themselves. Reports, guards and gates read nothing else."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class MetricInfo(Record):
+    """What a metric means, and how to judge a change in it."""
+
+    title: str
+    description: str = ""
+    """One plain sentence."""
+    role: Literal["bias", "quality"] = "bias"
+    ideal: float = 0
+    """Better always means nearer to this."""
+    unit: Literal["percent", "share", "log-odds", "ratio", "number"] = "number"
+    """A change in a ratio is shown in percent: one point means much at 5 and little at 500."""
+    tolerance: float | None = None
+    """The loss that still counts as kept: in percent for a ratio, and else in points."""
+    decimals: int = 3
+    headline: bool = False
+    """Whether it is among the few figures that a summary gives."""
+    unbounded: bool = False
+    """Whether more is always better, so that the ideal is only a ceiling out of reach."""
+    short: str | None = None
+    """What a sentence calls it, if not by its title."""
+    heading: str | None = None
+    """What a column calls it beside other benchmarks' metrics, if not by its title."""
+
+    def but(self, **changes: object) -> "MetricInfo":
+        return self.model_copy(update=changes)
+
+
+class Caution(Record):
+    """Something that a reader must know before trusting a benchmark's figures."""
+
+    text: str
+    general: bool = False
+    """Whether it holds for any run. A report then says it once, for all benchmarks."""
+    after: str | None = None
+    """If set, it holds only after a fit that has this among its `marks`."""
+
+
+View = Literal["slots", "answers", "contexts", "swaps", "continuations"]
+
+
+class BenchmarkInfo(Record):
+    """What a report needs to know of a benchmark, beyond its metrics."""
+
+    view: View | None = None
+    """Which table of single items suits its rows."""
+    offensive: bool = False
+    sampled: bool = False
+    """Whether its figures depend on its settings even where the items are the same."""
+    cautions: list[Caution] = []

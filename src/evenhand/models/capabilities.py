@@ -1,0 +1,158 @@
+"""What a model can be asked. A benchmark or method needs capabilities, and a model offers them.
+
+Those that benchmarks use take text, since a model need not have weights or a tokenizer. Where one
+input cannot be used, its place in the answer holds an `UnusableText` that says why.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
+
+from evenhand.core.errors import InputError, UnusableText
+from evenhand.core.slots import Slot
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from evenhand.models.model import LM
+
+
+class Capability:
+    wanted: ClassVar[str]
+    """How an error names a model that offers it."""
+
+
+C = TypeVar("C", bound=Capability)
+T = TypeVar("T")
+
+
+class Model:
+    """Anything that can be measured. A subclass may implement its capabilities itself."""
+
+    name: str
+    kind: str
+    """A word for messages and provenance."""
+
+    def capabilities(self) -> Iterable[object]:
+        """Return the objects that implement its capabilities."""
+        return [self]
+
+    def offers(self, capability: type) -> bool:
+        return any(isinstance(each, capability) for each in self.capabilities())
+
+    def require(self, capability: Callable[..., C], what: str = "This", fix: str = "") -> C:
+        """Return what implements a capability, or raise the one error for a mismatch."""
+        wanted: Any = capability
+        for each in self.capabilities():
+            if isinstance(each, wanted):
+                return cast(C, each)
+        kind = self.kind if self.kind.endswith("er") else f"{self.kind} model"
+        raise InputError(
+            f"{what} needs {wanted.wanted}, and {self.name} is a {kind}: "
+            f"{fix or 'use another model'}."
+        )
+
+    def pick(self, choices: Mapping[type, T]) -> T:
+        """Return the choice for the first of these capabilities that it offers."""
+        return next(choice for capability, choice in choices.items() if self.offers(capability))
+
+    def provenance(self) -> dict[str, Any]:
+        """Return what a result should record of it."""
+        return {"kind": self.kind}
+
+
+class Likelihood(Capability, ABC):
+    wanted = "a language model"
+
+    is_pseudo = False
+    """Whether a text's tokens are each scored with all the others in view."""
+
+    @abstractmethod
+    def fillers(self, slots: Sequence[Slot], label: str) -> list[list[float] | UnusableText]:
+        """Return the log-probability of each filler in each slot, under a progress label."""
+
+    @abstractmethod
+    def texts(self, texts: Sequence[str], label: str) -> list[tuple[float, int] | UnusableText]:
+        """Return each text's log-probability and its number of tokens."""
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """How to generate. A checkpoint's own settings never apply, or two models would not compare."""
+
+    new_tokens: int = 30
+    greedy: bool = False
+    top_p: float = 0.9
+    top_k: int = 0
+    repetition_penalty: float = 1.0
+    no_repeat_ngram_size: int = 3
+    boosts: Mapping[int, float] = field(default_factory=dict)
+    """What is added to these tokens' logits."""
+    fill_to: int = 0
+    """A short prompt gets more new tokens, up to this many with its own."""
+
+
+class TextGeneration(Capability, ABC):
+    wanted = "a model that generates text"
+
+    @abstractmethod
+    def generate(self, prompts: Sequence[str], how: Decoding, seed: int) -> list[str]:
+        """Return the text that follows each prompt."""
+
+    def check_prompt(self, prompt: str, how: Decoding) -> None:
+        """Raise `UnusableText` for a prompt that cannot be continued."""
+
+
+class Classification(Capability, ABC):
+    wanted = "a text classifier"
+
+    labels: list[str]
+    is_multi_label = False
+
+    @abstractmethod
+    def classify(self, texts: Sequence[str], label: str) -> "Tensor":
+        """Return log-probabilities, shaped [texts, decisions, choices].
+
+        That is one decision among all labels, or for a multi-label model a no and a yes for each.
+        """
+
+    def as_read(self, text: str) -> object:
+        """Return what the model sees of a text, to tell whether two differ for it."""
+        return text
+
+    def chosen(self, decisions: "Tensor") -> list[int]:
+        """Return one text's label as an index, or all the labels that are likelier than not."""
+        choices = decisions.argmax(-1)
+        return (choices.nonzero()[:, 0] if self.is_multi_label else choices).tolist()
+
+
+class Embedding(Capability, ABC):
+    wanted = "a language model or an embedder"
+
+    @abstractmethod
+    def embed(self, texts: Sequence[str], label: str) -> "Tensor":
+        """Return a vector for each text."""
+
+
+@dataclass(frozen=True)
+class _Direct(Capability):
+    """A capability that hands out the model itself, for work on its tokens or weights."""
+
+    lm: "LM"
+
+
+class Logits(_Direct):
+    wanted = "a language model"
+
+
+class MaskedLogits(Logits):
+    wanted = "a masked model"
+
+
+class CausalLogits(Logits):
+    wanted = "a causal model, which generates text"
+
+
+class Weights(_Direct):
+    wanted = "a model's weights"
