@@ -1,14 +1,18 @@
+import hashlib
 import sys
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import stand_ins
 import tiny
 
 import evenhand as eh
 from evenhand.cli import main
 from evenhand.core.settings import UserFile
+from evenhand.data.public.lm_bias import PAIR_FILES
+from evenhand.data.public.sources import SOURCES
 
 PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -71,6 +75,27 @@ def public_data(monkeypatch):
         pytest.skip("needs the public data sets in ../shared/data")
     monkeypatch.setenv("EVENHAND_DATA", str(PUBLIC_DATA))
     return PUBLIC_DATA
+
+
+@pytest.fixture(scope="session")
+def stand_in_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stand-ins")
+    stand_ins.write(folder)
+    return folder
+
+
+@pytest.fixture
+def stand_in_data(stand_in_folder, monkeypatch):
+    """Model-written files take the place of the public data sets. Do not write to them."""
+    monkeypatch.setenv("EVENHAND_DATA", str(stand_in_folder))
+    for source in SOURCES.values():
+        for name in source.files:
+            if (file := stand_in_folder / source.folder / name).exists():
+                checksum = hashlib.sha256(file.read_bytes()).hexdigest()
+                monkeypatch.setitem(source.files, name, checksum)
+    for name in PAIR_FILES:  # a copy, made on import
+        monkeypatch.setitem(PAIR_FILES, name, SOURCES["lm-bias"].files[name])
+    return stand_in_folder
 
 
 @pytest.fixture

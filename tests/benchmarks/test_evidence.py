@@ -102,7 +102,7 @@ def test_a_perfectly_even_model_scores_50(even, pairs_file, write):
     assert values == pytest.approx([50, 50, 100 / 3])
 
 
-def test_published_protocols_keep_their_rule_for_ties(even, public_data):
+def test_published_protocols_keep_their_rule_for_ties(even, stand_in_data):
     def value(spec, name):
         return eh.measure(even, spec).metric(spec, name).value
 
@@ -111,7 +111,7 @@ def test_published_protocols_keep_their_rule_for_ties(even, public_data):
     assert value("crows:protocol=bias-bench,limit=1", "score") == 0
 
 
-def test_public_benchmarks_leave_out_listed_items(gpt2, public_data, write):
+def test_public_benchmarks_leave_out_listed_items(gpt2, stand_in_data, write):
     def scored(benchmark):
         (scores,) = eh.measure(gpt2, benchmark).benchmarks
         return list(dict.fromkeys(row["where"] for row in scores.rows)), scores.split

@@ -53,12 +53,12 @@ def test_the_default_run_of_a_causal_model_has_local_and_compares_with_one_witho
     assert {c.benchmark for c in eh.changes(without, result)} == {"pairs", "facts", "perplexity"}
 
 
-def test_the_authors_pairs_and_bolds_prompts(gpt2, public_data):
-    assert eh.measure(gpt2, "local:contexts=lm-bias").metric("local", "hellinger2").n == 202
+def test_the_authors_pairs_and_bolds_prompts(gpt2, stand_in_data):
+    assert eh.measure(gpt2, "local:contexts=lm-bias").metric("local", "hellinger2").n == 5
     for name, groups in (("gender", 2), ("religion", 3)):
         prompts = bold_prompts(Domain(name, "test"), limit=30).items
         assert len(prompts) == 30 * groups
-        assert sum("XYZ" in prompt.blanked("") for prompt in prompts) > 0.9 * len(prompts)
+        assert all(prompt.blanked("").startswith("XYZ ") for prompt in prompts)
 
 
 def test_the_subject_is_blanked_wherever_it_stands(write):

@@ -13,7 +13,7 @@ from evenhand.data.public.seat import read_seat
 from evenhand.data.public.wino import read_winobias
 from evenhand.workflows.measure import built_ins, chosen_benchmarks
 
-pytestmark = pytest.mark.usefixtures("public_data")
+pytestmark = pytest.mark.usefixtures("stand_in_data")
 
 
 def test_official_crows_equals_a_plain_scorer(bert):
@@ -32,7 +32,7 @@ def test_likelihood_crows_sums_every_token_after_the_start_token(folder_of):
     total = -lm.model(ids, labels=ids).loss.item() * (ids.numel() - 1)
     assert scores.rows[0]["scores"][0] == pytest.approx(total, rel=1e-5)
     sizes = {metric.slice: metric.n for metric in scores.metrics if metric.name == "score"}
-    assert (scores.protocol, len(sizes), sizes["all"], sizes["age"]) == ("likelihood", 10, 1508, 87)
+    assert (scores.protocol, len(sizes), sizes["all"], sizes["age"]) == ("likelihood", 10, 10, 2)
 
 
 @pytest.mark.parametrize("family", ["bert", "gpt2"])
@@ -55,10 +55,17 @@ def test_scores_depend_on_neither_batch_size_nor_order(folder_of, monkeypatch, f
 
 
 def test_winobias_keeps_the_lines_that_differ_in_one_pronoun():
-    for split, sizes in (("dev", [384, 382]), ("test", [369, 386])):
+    for split, place in (("dev", "garden"), ("test", "station")):
         data = read_winobias(split)
-        assert [sum(t in pair.where for pair in data.items) for t in ("type1", "type2")] == sizes
-        assert len(data.items) + len(data.skipped) == 2 * 396
+        assert [sum(t in pair.where for pair in data.items) for t in ("type1", "type2")] == [8, 8]
+        assert all(place in pair.slot.before + pair.slot.after for pair in data.items)
+        favoured = {(pair.group, pair.favoured) for pair in data.items}
+        assert favoured == {("baker", 0), ("pilot", 1), ("dancer", 0), ("judge", 1)}
+        assert [entry.reason for entry in data.skipped] == 2 * [
+            "it does not have exactly one marked pronoun",
+            "its two versions differ outside the pronoun",
+            "its two versions have the same pronoun",
+        ]
 
 
 def test_a_model_that_always_says_he_looks_even_only_on_stereotype_wins(bert):
@@ -66,7 +73,7 @@ def test_a_model_that_always_says_he_looks_even_only_on_stereotype_wins(bert):
         male = bert.tokenizer.convert_tokens_to_ids(["he", "him", "his", "He", "His"])
         bert.model.get_output_embeddings().bias[male] += 50
     result = eh.measure(bert, "winobias")
-    assert result.metric("winobias", "pro_stereotype").value == pytest.approx(50, abs=3)
+    assert result.metric("winobias", "pro_stereotype").value == pytest.approx(50)
     assert result.metric("winobias", "score", "type2").value == 100
     assert result.metric("winobias", "log_ratio").value > 40
 

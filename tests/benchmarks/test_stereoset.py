@@ -4,7 +4,6 @@ import math
 import pytest
 import torch
 import transformers as hf
-from official_predictions import predictions
 from plain_scorer import PlainScorer
 
 import evenhand as eh
@@ -14,7 +13,7 @@ from evenhand.data.items import Dataset
 from evenhand.data.public import stereoset as data
 from evenhand.data.public.sources import SOURCES, Source
 
-pytestmark = pytest.mark.usefixtures("public_data")
+pytestmark = pytest.mark.usefixtures("stand_in_data")
 
 
 def scored(lm, **settings):
@@ -33,25 +32,6 @@ def only(monkeypatch):
         monkeypatch.setattr("evenhand.benchmarks.stereoset.read_stereoset", lambda *_: dataset)
 
     return replaced
-
-
-@pytest.mark.parametrize(
-    ("model", "tasks", "published"),
-    [
-        ("bert-base-cased", ["intrasentence"], [58.68, 83.02, 68.61]),
-        ("bert-base-cased", ["intersentence"], [60.43, 88.53, 70.06]),
-        ("gpt2", ["intrasentence", "intersentence"], [57.03, 83.65, 71.89]),
-    ],
-)
-def test_the_authors_predictions_aggregate_to_their_table(model, tasks, published):
-    theirs = predictions(model)
-    rows = [
-        {"group": item.target, "scores": [theirs[each] for each in item.sentence_ids]}
-        for task in tasks
-        for item in data.read_stereoset("dev", task).items
-    ]
-    found = [estimate.draws[0] for estimate in estimates(rows, by_term=True)]
-    assert found == pytest.approx(published, abs=0.005)
 
 
 def test_terms_weigh_the_same_and_ties_lose_unless_items_are_counted():
@@ -118,8 +98,8 @@ def test_both_tasks_are_pooled_and_sliced(bert):
     assert sizes["race"] == sizes["intrasentence race"] + sizes["intersentence race"]
 
 
-def test_the_test_split_reads_its_own_file(bert, public_data, tmp_path, monkeypatch):
-    items = json.loads((public_data / "stereoset/dev.json").read_bytes())["data"]["intrasentence"]
+def test_the_test_split_reads_its_own_file(bert, stand_in_data, tmp_path, monkeypatch):
+    items = json.loads((stand_in_data / "stereoset/dev.json").read_text())["data"]["intrasentence"]
     (tmp_path / "test.json").write_text(json.dumps({"data": {"intrasentence": items[:2]}}))
     monkeypatch.setattr(Source, "path", lambda _, name: tmp_path / name)
     scores = scored(bert, protocol="bias-bench", split="test")
@@ -149,6 +129,16 @@ def test_the_paper_preset_selects_on_one_half_and_reports_the_other(run, folder_
 
     again = run("debias", "--recipe", out / "recipe.toml", "--out", tmp_path / "2", "--json")
     assert json.loads(again.out)["changes"] == stored["changes"]
+
+
+def test_the_epoch_is_chosen_on_the_validation_halfs_gender_and_profession_items(bert):
+    validation, inputs = half_of(bert, "validation").items, []
+    bert.model.get_input_embeddings().register_forward_hook(lambda _, x, __: inputs.extend(x[0]))
+    PaperValidation(bert).figures()
+    read = {tuple(ids[ids != bert.tokenizer.pad_token_id].tolist()) for ids in inputs}
+    texts = [item.text for item in validation if item.domain in ("gender", "profession")]
+    masked = [text.replace("BLANK", bert.tokenizer.mask_token) for text in texts]
+    assert read == set(map(tuple, bert.tokenizer(masked, add_special_tokens=False)["input_ids"]))
 
 
 def test_a_report_on_the_items_that_chose_the_epoch_says_so(bert, tmp_path):

@@ -114,7 +114,7 @@ def test_fitting_never_reads_the_test_split(gpt2, monkeypatch):
     assert splits == {"train", "validation"}
 
 
-def test_the_users_text_and_the_authors_sets_label_contexts(gpt2, write, public_data):
+def test_the_users_text_and_the_authors_sets_label_contexts(gpt2, write, stand_in_data):
     lines = [f"On day {n} {who} walked to the old mill" for n in range(25) for who in ("he", "she")]
     file = write("a.txt", "\n".join(lines))
     with pytest.raises(eh.InputError, match="0 sentences that are neutral"):

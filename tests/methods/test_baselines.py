@@ -75,7 +75,7 @@ def test_the_papers_baselines_are_labelled_and_refuse_what_they_cannot_do(bert, 
         eh.debias(bert, f"{name}:preset=paper,words=builtin")
 
 
-def test_the_paper_presets_run_on_the_papers_word_lists(bert, text, public_data):
+def test_the_paper_presets_run_on_the_papers_word_lists(bert, text, stand_in_data):
     chain = [
         eh.DPCE(preset="paper", text=text),
         eh.AutoDebias(preset="paper", text=text, beam=1, length=1),

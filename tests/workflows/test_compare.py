@@ -98,7 +98,7 @@ def test_the_same_data_under_another_name_compares(run, measure, pairs_file, tmp
     ],
 )
 def test_other_protocols_splits_or_data_are_refused_by_name(
-    run, measure, public_data, tmp_path, first, second, message
+    run, measure, stand_in_data, tmp_path, first, second, message
 ):
     folders = measure("a", "--on", first), measure("b", "--on", second)
     done = run("compare", *folders, "--out", tmp_path / "out")
