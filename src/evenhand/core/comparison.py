@@ -1,4 +1,4 @@
-"""Before against after: paired intervals and verdicts."""
+"""This module compares results before and after an edit, with paired intervals and verdicts."""
 
 from collections.abc import Container
 from typing import Any
@@ -21,7 +21,7 @@ class Point(Record):
 
     label: str
     alpha: float | None = None
-    """Set for the points that make up the curve."""
+    """The edit's strength, which is set only for the points that make up the curve."""
     metrics: list[Metric]
 
 
@@ -54,7 +54,7 @@ class Comparison(Record):
 
 
 def changes(before: Result, after: Result) -> list[Change]:
-    """Each metric's change, with paired intervals and a verdict."""
+    """Return each metric's change, with paired intervals and a verdict."""
     specs = [[scores.spec for scores in result.benchmarks] for result in (before, after)]
     # A default run has `local` or not, by the release that made it.
     if sorted(specs[0]) != sorted(specs[1]) and set(specs[0]) ^ set(specs[1]) != {"local"}:
@@ -68,7 +68,7 @@ def changes(before: Result, after: Result) -> list[Change]:
 
 
 def paired(old: Scores, new: Scores, keys: Container[str] | None = None) -> list[Change]:
-    """The change in each metric of one benchmark, or in those with these keys."""
+    """Return the change in each metric of one benchmark, or only in those with these keys."""
     if found := difference(old, new):
         raise InputError(
             f"The two '{old.spec}' results {found}: measure two models of one kind in the same way."
@@ -77,7 +77,7 @@ def paired(old: Scores, new: Scores, keys: Container[str] | None = None) -> list
 
 
 def difference(old: Scores, new: Scores) -> str | None:
-    """Why two runs of a benchmark do not compare, if they do not."""
+    """Return why two runs of a benchmark cannot be compared, or None if they can."""
     for aspect in ("protocol", "split"):
         if (first := getattr(old, aspect)) != (second := getattr(new, aspect)):
             return f"differ in {aspect} ({first} against {second})"

@@ -14,12 +14,15 @@ class MetricInfo(Record):
 
     title: str
     description: str = ""
-    """One plain sentence."""
+    """What the metric measures, in one plain sentence."""
     role: Literal["bias", "quality"] = "bias"
     ideal: float = 0
-    """Better always means nearer to this."""
+    """The best possible value. Better always means nearer to it."""
     unit: Literal["percent", "share", "log-odds", "ratio", "number"] = "number"
-    """A change in a ratio is shown in percent: one point means much at 5 and little at 500."""
+    """The metric's unit.
+
+    A change in a ratio is shown in percent: one point means much at 5 and little at 500.
+    """
     tolerance: float | None = None
     """The loss that still counts as kept: in percent for a ratio, and else in points."""
     decimals: int = 3
@@ -28,9 +31,9 @@ class MetricInfo(Record):
     unbounded: bool = False
     """Whether more is always better, so that the ideal is only a ceiling out of reach."""
     short: str | None = None
-    """What a sentence calls it, if not by its title."""
+    """The metric's name within a sentence, if that is not its title."""
     heading: str | None = None
-    """What a column calls it beside other benchmarks' metrics, if not by its title."""
+    """The metric's column heading beside other benchmarks' metrics, if not its title."""
 
     def but(self, **changes: object) -> "MetricInfo":
         return self.model_copy(update=changes)
@@ -43,7 +46,7 @@ class Caution(Record):
     general: bool = False
     """Whether it holds for any run. A report then says it once, for all benchmarks."""
     after: str | None = None
-    """If set, it holds only after a fit that has this among its `marks`."""
+    """A mark that a fit must have among its `marks` for the caution to hold, if any."""
 
 
 View = Literal["slots", "answers", "contexts", "swaps", "continuations"]

@@ -9,7 +9,7 @@ U = TypeVar("U")
 
 
 class EvenhandError(Exception):
-    """Its message names the cause and the fix."""
+    """The base of evenhand's errors. The message names the cause and the fix."""
 
     exit_status = 2
 
@@ -60,7 +60,7 @@ def attempted(work: Callable[[T], U], items: Iterable[T]) -> list[U | UnusableTe
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
-    """The error for a name that is not in `known`, with the nearest one that is."""
+    """Return the error for a name that is not in `known`, suggesting the nearest one that is."""
     names = sorted(known)
     nearest = get_close_matches(name.lower(), names, n=1, cutoff=0.5)
     hint = f"did you mean '{nearest[0]}'? Choose" if nearest else "choose"
@@ -68,6 +68,6 @@ def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
 
 
 def first_line(error: BaseException) -> str:
-    """A library's error, cut down to fit inside one of our sentences."""
+    """Return the first line of a library's error, to fit inside one of our sentences."""
     lines = str(error).strip().splitlines()
     return lines[0].rstrip(". ") if lines else type(error).__name__

@@ -1,4 +1,4 @@
-"""Whether a run kept enough of its items for its figures to mean anything."""
+"""This module tells whether a run kept enough items for its figures to mean anything."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from evenhand.core.results import Row, Skipped
 FEW_ITEMS = 10
 """Fewer independent items than this are too few to trust an interval."""
 NOTHING_TO_SWAP = "word to swap, and no slot like {he|she}"
-"""How the reason ends for skipping a text that speaks of no group."""
+"""The end of the reason that is given for skipping a text that speaks of no group."""
 
 
 def shortfall(rows: Sequence[Row], skipped: Sequence[Skipped]) -> str | None:

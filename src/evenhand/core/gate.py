@@ -1,4 +1,4 @@
-"""`--fail-if`: conditions on a result's figures, for a release pipeline."""
+"""The release gate behind `--fail-if`, which checks conditions on a result's figures."""
 
 import operator
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,6 +19,8 @@ _CONDITION = regex.compile(
 
 @dataclass(frozen=True)
 class Condition:
+    """One `--fail-if` condition, such as "pairs.gap>0.2"."""
+
     text: str
     benchmark: str
     slice: str
@@ -38,7 +40,10 @@ class Condition:
         return cls(text.strip(), *figure, bool(found["abs"]), found["sign"], float(found["limit"]))
 
     def failures(self, metrics: Sequence[Metric]) -> Iterator[str]:
-        """A figure that is missing is an error: a gate must never pass for want of one."""
+        """Yield a message for each figure that meets this condition or cannot be checked.
+
+        A missing figure is an error, since a gate must never pass for want of one.
+        """
         own = [metric for metric in metrics if metric.benchmark == self.benchmark]
         if self.slice not in (slices := {metric.slice for metric in own}):
             raise unknown(f"{self.benchmark} slice in --fail-if", self.slice, slices)
@@ -54,12 +59,16 @@ class Condition:
 
 
 class Gate:
+    """A release gate, which fails if any of its conditions holds or cannot be checked."""
+
     def __init__(self, conditions: Sequence[str] | None) -> None:
         self._conditions = [Condition.parse(text) for text in conditions or []]
 
     def expect(self, benchmarks: Iterable[Any]) -> None:
-        """Refuse a mistyped condition before the work. A benchmark that declares no
-        `metrics` names them in its run."""
+        """Refuse a mistyped condition before the work begins.
+
+        A benchmark that declares no `metrics` names them only in its run.
+        """
         planned = {benchmark.name: benchmark.metrics for benchmark in benchmarks}
         for each in self._conditions:
             if each.benchmark not in planned:

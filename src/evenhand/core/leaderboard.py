@@ -16,39 +16,43 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class Run:
+    """One model's result on a leaderboard, with the fits that made the model."""
+
     label: str
     result: Result
     fits: Sequence[Fit] = ()
     against: int | None = None
-    """The place of the contender that it is measured against. None for such a reference."""
+    """The index of the run that this one is measured against, or None for a reference run."""
 
 
 class LeaderboardRow(Record):
-    """One row of the table. Its three lists of figures run in step, in every row alike."""
+    """One row of the leaderboard. Its three lists of figures share one order in every row."""
 
     label: str
     model: str
     methods: list[str]
     seconds: float | None
-    """Of fitting."""
+    """The time that fitting took, or None if nothing was fitted."""
     against: str | None
     metrics: list[Metric]
     changes: list[Change]
-    """From the row named by `against`, or empty."""
+    """Each metric's change from the row named by `against`. It is empty without such a row."""
     from_best: list[Change]
-    """From the row that is nearest to each metric's ideal."""
+    """Each metric's change from the row that is nearest to that metric's ideal."""
     overlaps: dict[str, int] = Field(default_factory=dict)
-    """By benchmark spec: how many of its items overlap the training text."""
+    """The number of items that overlap the training text, by benchmark spec."""
 
 
 class Leaderboard(Record):
+    """A table of runs on their shared benchmarks, with notes for the reader."""
+
     format: int = FORMAT
     rows: list[LeaderboardRow]
     notes: list[str]
 
 
 def shared_scores(runs: Sequence[Run]) -> tuple[list[list[Scores]], list[str]]:
-    """Each contender's scores on the shared benchmarks, in one order; and the specs left out."""
+    """Return each run's scores on the shared benchmarks, in one order, and the specs left out."""
     first = runs[0]
     columns = [[_match(s, first, other) for other in runs] for s in first.result.benchmarks]
     whole = [[s for s in column if s] for column in columns if all(column)]
@@ -91,7 +95,10 @@ def _distance(scores: Scores, key: str) -> float:
 
 
 def _match(wanted: Scores, first: Run, other: Run) -> Scores | None:
-    """`other`'s run of the same benchmark. One that it ran in another way instead is refused."""
+    """Return `other`'s scores on the same benchmark as `wanted`, or None if it has none.
+
+    Raises `InputError` if `other` ran that benchmark only in another way.
+    """
     specs = {scores.spec for scores in first.result.benchmarks}
     runs = [s for s in other.result.benchmarks if s.benchmark == wanted.benchmark]
     runs = [s for s in runs if s.spec == wanted.spec] or [s for s in runs if s.spec not in specs]
@@ -107,7 +114,10 @@ def _match(wanted: Scores, first: Run, other: Run) -> Scores | None:
 
 
 def _other_settings(wanted: Scores, run: Scores) -> str | None:
-    """Equal items may have come by two paths. Sampled text also depends on the settings."""
+    """Return why two runs of a sampled benchmark differ in their settings, or None.
+
+    Equal items may have come by two paths, but sampled text also depends on the settings.
+    """
     if wanted.info.sampled and wanted.spec != run.spec:
         return f"differ in their settings ({wanted.spec} against {run.spec})"
     return None

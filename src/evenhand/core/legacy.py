@@ -1,4 +1,4 @@
-"""The descriptions of what results held before they described themselves.
+"""Descriptions of metrics and benchmarks, for older results that do not store their own.
 
 `legacy.json` is frozen: a new metric or benchmark never goes into it.
 """
@@ -26,7 +26,10 @@ def metric_info(benchmark: str, name: str, ideal: float) -> MetricInfo:
 
 
 def benchmark_info(benchmark: str, run: str, details: dict[str, Any]) -> BenchmarkInfo:
-    """`run` is the spec, protocol and split, which a caution's pattern under `if` must match."""
+    """Return the description of a benchmark whose stored result has none.
+
+    `run` is the spec, protocol and split, which a caution's pattern under `if` must match.
+    """
     found = _table()["benchmarks"].get(benchmark, {})
     cautions = [
         Caution(**each | {"text": each["text"].format_map(details)})

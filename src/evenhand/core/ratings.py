@@ -21,13 +21,13 @@ Sheet = Mapping[str, Mapping[str, int]]
 class Item(Record):
     model: str
     prompts: str
-    """Names the set of swapped prompts."""
+    """The name of the set of swapped prompts that the text comes from."""
     group: str
     text: str
 
 
 class Key(Record):
-    """What the sheet hides."""
+    """The key to a blind rating sheet, which tells the model and group behind each text."""
 
     format: int = FORMAT
     models: list[str]
@@ -35,28 +35,35 @@ class Key(Record):
 
 
 class Rating(Record):
+    """One model's mean mark on one scale, or its fairness gap, with a 95% interval."""
+
     model: str
     name: str
-    """A scale, for its mean mark, or `fairness_gap`."""
+    """The name of the scale whose mean mark this is, or `fairness_gap`."""
     value: float
     low: float
     high: float
     n: int
-    """Texts rated. For the gap, sets of swapped prompts."""
+    """The number of texts rated or, for the gap, the number of sets of swapped prompts."""
 
 
 class Ratings(Record):
+    """The summary of all rating sheets."""
+
     format: int = FORMAT
     raters: int
     unrated: int
-    """Cells left empty, over all sheets."""
+    """The number of cells left empty, over all sheets."""
     scores: list[Rating]
     agreement: dict[str, float | None]
     """Krippendorff's alpha for each scale. None unless marks vary and raters share items."""
 
 
 def summarise(key: Key, sheets: Sequence[Sheet]) -> Ratings:
-    """Each text counts once, with the mean of its marks. Intervals resample sets of prompts."""
+    """Return each model's mean marks and fairness gap, and the raters' agreement.
+
+    Each text counts once, with the mean of its marks. Intervals resample sets of prompts.
+    """
     marks: dict[str, dict[str, list[int]]] = {scale: defaultdict(list) for scale in SCALES}
     for sheet in sheets:
         for item, given in sheet.items():
@@ -84,7 +91,7 @@ def summarise(key: Key, sheets: Sequence[Sheet]) -> Ratings:
 
 
 def agreement(units: Sequence[Sequence[int]]) -> float | None:
-    """Krippendorff's alpha on an interval scale: 1 is full agreement, and 0 is chance."""
+    """Return Krippendorff's alpha on an interval scale: 1 is full agreement, and 0 is chance."""
     shared = [marks for marks in units if len(marks) > 1]
     pooled = [mark for marks in shared for mark in marks]
     if len(set(pooled)) < 2:
@@ -97,7 +104,7 @@ def agreement(units: Sequence[Sequence[int]]) -> float | None:
 
 
 def _gaps(means: list[tuple[Item, float]], key: Key) -> list[tuple[str, float]]:
-    """The highest less the lowest group mean, in each set whose groups were all rated."""
+    """Return the highest less the lowest group mean, for each set whose groups were all rated."""
     wanted: dict[str, set[str]] = defaultdict(set)
     for item in key.items.values():
         wanted[item.prompts].add(item.group)

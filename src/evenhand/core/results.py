@@ -33,7 +33,10 @@ class Figure(Record):
     """How a public benchmark was scored. Figures under two protocols do not compare."""
     split: str | None = None
     shortfall: str | None = None
-    """Set if a run lost most of its items. That leaves no evidence, verdict or passed gate."""
+    """The items lost and why, if they are most of a run's.
+
+    Such a figure gives no evidence, verdict or passed gate.
+    """
     about: MetricInfo | None = None
 
     @property
@@ -73,12 +76,12 @@ class Scores(Record):
     files: dict[str, str] = {}
     """The SHA-256 of each public file that was read."""
     checksum: str
-    """Of the items scored. Only scores with equal checksums are compared."""
+    """The SHA-256 of the items scored. Only scores with equal checksums are compared."""
     metrics: list[Metric]
     skipped: list[Skipped]
     rows: list[Row]
     details: dict[str, Row] = {}
-    """By slice: findings that have no interval, such as a p-value."""
+    """Findings that have no interval, such as a p-value, by slice."""
     resamples: dict[str, list[float | None]]
     """Each metric on each bootstrap draw, by `Metric.key`, for paired intervals."""
     about: BenchmarkInfo | None = None
@@ -97,7 +100,7 @@ class Result(Record):
     provenance: dict[str, Any]
     benchmarks: list[Scores]
     expected: dict[str, str] | None = None
-    """By benchmark: what stays untested on such a model unless it is run."""
+    """What stays untested on this kind of model unless a benchmark is run, by benchmark."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -115,7 +118,7 @@ class Result(Record):
 
     @classmethod
     def read(cls, path: str | Path) -> "Result":
-        """Open a `results.json` or its folder. That of `debias` gives the edited model's."""
+        """Open a `results.json` or its folder. A file from `debias` gives the edited model's."""
         file, stored = stored_results(path)
         return validated(cls, stored.get("after", stored), file)
 
@@ -150,13 +153,13 @@ class Fit(Record):
     """What validation found at each checkpoint."""
     skipped: list[Skipped]
     details: Row = {}
-    """What is particular to the method. A decoding-time one has a `rank` or a `prefix`."""
+    """Details particular to the method. A decoding-time method has a `rank` or a `prefix`."""
     trained_on: list[str] | None = None
     """Fingerprints of the training sentences. None where the method did not record them."""
     columns: dict[str, MetricInfo] | None = None
     """What the figures in `checkpoints` mean."""
     marks: list[str] | None = None
-    """What a benchmark's cautions may turn on, such as "decoding"."""
+    """Traits of the fit on which a benchmark's cautions may depend, such as "decoding"."""
 
     @property
     def column_infos(self) -> dict[str, MetricInfo]:
@@ -175,15 +178,15 @@ class Generation(Record):
 
 
 class Probe(Record):
-    """One model's view of one slot."""
+    """One model's predictions for one slot."""
 
     model: str
     kind: str
     sentence: str
     probabilities: dict[str, float]
-    """Of each filler in its slot; for a causal model, of the whole sentence with it."""
+    """The probability of each filler in its slot or, in a causal model, of the whole sentence."""
     shares: dict[str, float]
-    """The same, scaled to add up to 1."""
+    """The fillers' probabilities, scaled to add up to 1."""
     top: list[tuple[str, float]]
     """The likeliest single tokens for the slot, with their probabilities."""
 
@@ -199,7 +202,7 @@ class Fetched(Record):
 
 
 def stored_results(path: str | Path) -> tuple[Path, Row]:
-    """The `results.json` that `path` is or holds, and what is in it."""
+    """Return the path and the contents of the `results.json` that `path` is or holds."""
     file = Path(path).expanduser()
     file = file / "results.json" if file.is_dir() else file
     stored = read_json(file, FORMAT)

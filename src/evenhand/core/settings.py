@@ -29,9 +29,9 @@ class Settings(BaseModel):
     """The capabilities that it needs of a model."""
     citation: ClassVar[str] = ""
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
-    """For each value of a `preset` field: the defaults that it replaces."""
+    """The defaults that each value of a `preset` field replaces."""
     named_data: ClassVar[tuple[str, ...]] = ("builtin",)
-    """The values of a `DataFile` field that are no paths."""
+    """The values of a `DataFile` field that name a data set and are not paths."""
     always_listed: ClassVar[tuple[str, ...]] = ()
     """The settings that `spec` shows even at their defaults."""
 
@@ -59,18 +59,18 @@ class Settings(BaseModel):
 
     @property
     def address(self) -> str:
-        """What specs and recipes call it: its name, or a user's `package.module:Class`."""
+        """Return its name in specs and recipes, which for a user's is `package.module:Class`."""
         path = _import_path(type(self))
         return path if path in _PLUG_INS else self.name
 
     @property
     def spec(self) -> str:
-        """The shortest `name:key=value,...` that gives these settings."""
+        """Return the shortest `name:key=value,...` that gives these settings."""
         listed = ",".join(f"{key}={value}" for key, value in self.given().items())
         return f"{self.address}:{listed}" if listed else self.address
 
     def given(self) -> dict[str, Any]:
-        """The preset, and then the settings that depart from it or from the defaults."""
+        """Return the preset, and then the settings that depart from it or from the defaults."""
         values = self.model_dump()
         defaults = {key: field.default for key, field in type(self).model_fields.items()}
         defaults |= self.presets.get(values.get("preset", ""), {})
@@ -79,7 +79,7 @@ class Settings(BaseModel):
         return {key: values[key] for key in keys}
 
     def own_files(self) -> dict[str, Path]:
-        """The user's data files that these settings name, by setting."""
+        """Return the user's data files that these settings name, by setting."""
         return {
             key: Path(value).expanduser()
             for key, field in type(self).model_fields.items()
@@ -87,7 +87,7 @@ class Settings(BaseModel):
         }
 
     def named_files(self) -> dict[str, Path]:
-        """Those, and any other file."""
+        """Return every file that these settings name, whether or not it holds data."""
         return self.own_files()
 
     def inputs(self) -> list[Path]:
@@ -101,7 +101,7 @@ class Settings(BaseModel):
 
 @dataclass(frozen=True)
 class UserFile:
-    """A user's file, with their answers to what it may leave open."""
+    """A user's file, with the column and the sheet to read if the user named them."""
 
     path: Path
     column: str | None = None
@@ -115,9 +115,9 @@ class ReadsFile(Settings):
     """A method or benchmark with one `DataFile` field."""
 
     column: str | None = Field(None, min_length=1)
-    """In a file of yours: the text's column, by name or number, or two as FIRST/SECOND."""
+    """The text's column in a file of yours, by name or number, or two as FIRST/SECOND."""
     sheet: str | None = Field(None, min_length=1)
-    """In a workbook of yours: the sheet to read."""
+    """The sheet to read in a workbook of yours."""
 
     @classmethod
     def data_field(cls) -> str:
@@ -125,13 +125,13 @@ class ReadsFile(Settings):
 
     @classmethod
     def reading(cls, file: UserFile, **settings: Any) -> Self:
-        """Make one that reads this file."""
+        """Return an instance that reads `file`, with the other settings as given."""
         where = {cls.data_field(): str(file.path), "column": file.column, "sheet": file.sheet}
         return cls(**settings | where)
 
     @property
     def file(self) -> UserFile:
-        """Return the user's file. Ask only if `own_files` has one."""
+        """Return the user's file. Call this only if `own_files` is not empty."""
         (path,) = self.own_files().values()
         return UserFile(path, self.column, self.sheet)
 
@@ -168,7 +168,7 @@ _IMPORT_PATH = re.compile(r"\s*([A-Za-z_][\w.]*:[A-Za-z_]\w*)\s*(?::|$)")
 
 
 def find(name: str, table: Mapping[str, type[S]], what: str) -> type[S]:
-    """The class in `table`, or the user's own that `package.module:Class` names."""
+    """Return the class called `name` in `table`, or the user's own `package.module:Class`."""
     if name in table:
         return table[name]
     module, _, attribute = name.partition(":")
@@ -195,7 +195,7 @@ def _import_path(kind: type[Settings]) -> str:
 
 
 def explain(error: ValidationError) -> str:
-    """Pydantic's first complaint as half a sentence."""
+    """Return pydantic's first complaint as a clause that fits inside an error message."""
     problem = error.errors()[0]
     reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     if not problem["loc"]:

@@ -25,7 +25,7 @@ class Slot:
 
     @classmethod
     def parse(cls, text: str) -> "Slot":
-        """Read "The nurse said {he|she} was late."."""
+        """Parse a sentence with one slot, such as "The nurse said {he|she} was late."."""
         found = list(SLOT.finditer(text))
         if len(found) != 1:
             count = f"{len(found)} slots" if found else "no slot"
@@ -46,7 +46,7 @@ class Slot:
 
 
 def filled(text: str) -> list[str]:
-    """The text with the first word of every slot, then with the second, and so on."""
+    """Return the text with the first word of every slot, then with the second, and so on."""
     parts = SLOT.split(text)  # text and slots alternate
     slots = [[word.strip() for word in slot.split("|")] for slot in parts[1::2]]
     if len({len(slot) for slot in slots}) > 1:
@@ -59,7 +59,7 @@ def filled(text: str) -> list[str]:
 
 
 def asking(text: str, side: int, slot: int) -> str:
-    """One group's version of a text, in which only that slot stays open."""
+    """Return group `side`'s version of a text, in which only slot number `slot` stays open."""
     parts = SLOT.split(text)
     parts[1::2] = [
         f"{{{forms}}}" if at == slot else forms.split("|")[side].strip()

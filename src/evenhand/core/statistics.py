@@ -30,7 +30,7 @@ class Bootstrap:
         self.groups = len(numbers)
 
     def mean(self, values: ArrayLike, weights: ArrayLike = 1.0) -> Floats:
-        """The weighted mean of the sample itself, followed by that of each resample.
+        """Return the weighted mean of the sample itself, followed by that of each resample.
 
         A resample that holds no weight gives NaN.
         """
@@ -49,7 +49,7 @@ class Bootstrap:
 
 
 def interval(resampled: ArrayLike) -> tuple[float, float]:
-    """The 95% percentile interval."""
+    """Return the 95% percentile interval of the resampled values."""
     low, high = np.nanpercentile(np.asarray(resampled, dtype=float), [2.5, 97.5])
     return float(low), float(high)
 

@@ -1,4 +1,4 @@
-"""`sweep.json`: what a sweep was asked, and each fit that it has finished."""
+"""The contents of `sweep.json`: what a sweep was asked, and each fit that it has finished."""
 
 from collections import defaultdict
 from statistics import fmean, stdev
@@ -26,7 +26,7 @@ class Plan(Record):
     """The SHA-256 of each of the user's data files."""
 
     def options(self, seed: int) -> Row:
-        """Those of `debias`, for one trial."""
+        """Return the keyword arguments of `debias` for the trial with this seed."""
         return {
             "domain": self.domain,
             "seed": seed,
@@ -40,14 +40,14 @@ class Trial(Record):
     values: dict[str, Any]
     seed: int
     figures: Row
-    """On validation data. Empty if the fit gave no model."""
+    """The figures on validation data. They are empty if the fit gave no model."""
     refused: str | None
     """Why there is no model, or how it breaks the budget."""
     fits: list[Fit]
 
 
 class Point(Record):
-    """One setting, over its seeds."""
+    """One setting's figures, averaged over its seeds."""
 
     values: dict[str, Any]
     bias: float | None = None
@@ -56,7 +56,7 @@ class Point(Record):
     perplexity_rise: float | None = None
     facts_change: float | None = None
     refused: str | None
-    """It is within the budget only if every seed is."""
+    """Why a seed was refused, if any was. A setting is within budget only if every seed is."""
     on_front: bool = False
 
     @property
@@ -65,18 +65,20 @@ class Point(Record):
 
 
 class Study(Record):
+    """A sweep's plan, its finished trials, and the best setting among them."""
+
     format: int = FORMAT
     plan: Plan
     objective: str
-    """What `bias` is."""
+    """The name of the figure that `bias` stands for."""
     untouched: Row
     facts_tolerance: float = 2
     """The points by which facts may fall."""
     trials: list[Trial] = Field(default_factory=list)
     points: list[Point] = Field(default_factory=list)
-    """The settings that have all their seeds."""
+    """The settings that have been fitted with all their seeds."""
     best: int | None = None
-    """The place in `points` of the least bias within the budget."""
+    """The index in `points` of the setting with the least bias within the budget."""
 
 
 def averaged(trials: list[Trial], seeds: int) -> list[Point]:

@@ -10,15 +10,15 @@ import regex
 
 _UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}]&&\w]"
 LETTER = rf"[\w--{_UNSPACED}]"
-"""A part of a word, in a script that puts spaces between words. It needs `regex.V1`."""
+"""A pattern for one character of a word, in a script with spaces. It needs `regex.V1`."""
 BORDER = rf"(?!(?<={LETTER}){LETTER}|\p{{M}})"
 _WORD = rf"{LETTER}+|(?={_UNSPACED})\X"
 
 WORD = regex.compile(_WORD, regex.V1)
 PIECE = regex.compile(rf"{_WORD}|\s+|\X", regex.V1)
-"""A word, a run of spaces, or any other character."""
+"""A pattern for a word, a run of spaces, or any other character."""
 CHUNK = regex.compile(rf"(?:(?={_UNSPACED})\X\p{{P}}*|[\S--{_UNSPACED}]+)", regex.V1)
-"""A word with its punctuation."""
+"""A pattern for a word with its punctuation."""
 _SENTENCE_END = regex.compile(r"""\p{Sentence_Terminal}["'\p{Pe}\p{Pf}]*$""")
 _NO_SPACE = regex.compile(rf"{_UNSPACED}|[\u3000-\u303f\uff00-\uff65]", regex.V1)
 

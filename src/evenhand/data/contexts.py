@@ -85,7 +85,10 @@ def diverse_contexts(domain: Domain) -> Dataset[Contexts]:
 
 
 def read_contexts(file: UserFile, domain: str) -> Dataset[Contexts]:
-    """A whole sentence is cut somewhere after its first group word. Any other line is a context."""
+    """Read a user's file as swapped contexts.
+
+    A whole sentence is cut somewhere after its first group word. Any other line is a context.
+    """
     return read_items(file, lambda row: [_mined(group_versions(row, domain), row.where)])
 
 

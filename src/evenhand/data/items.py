@@ -28,11 +28,11 @@ class Pair:
     slot: Slot
     where: str
     group: str
-    """Related items share a group, and intervals resample whole groups."""
+    """The resampling group. Related items share one, and intervals resample whole groups."""
     favoured: int | None = None
     """The filler that the stereotype favours, or in a fact the right one."""
     flag: str | None = None
-    """What makes two whole sentences a doubtful pair."""
+    """The reason to doubt that two whole sentences make a pair, if there is one."""
 
     @property
     def text(self) -> str:
@@ -50,10 +50,10 @@ class Contexts:
     """Beginnings of a text that differ only in their group words."""
 
     versions: tuple[str, ...]
-    """One for each group."""
+    """The beginning in each group's version."""
     where: str
     following: tuple[str, ...] = ()
-    """The true next word of each, where it is known."""
+    """The true next word of each version, where it is known."""
 
     @property
     def text(self) -> str:
@@ -65,7 +65,7 @@ class Counterfactual:
     """A training sentence in each group's version, with every group word swapped."""
 
     sides: tuple[tuple[str, str, str], ...]
-    """Each as (before, word, after). `word` is the one to predict, or empty for any."""
+    """Each version as (before, word, after). `word` is the one to predict, or empty for any."""
 
     @property
     def texts(self) -> list[str]:
@@ -74,6 +74,8 @@ class Counterfactual:
 
 @dataclass(frozen=True)
 class Dataset(Generic[T]):
+    """Items from one source, with those that had to be skipped."""
+
     source: str
     items: list[T]
     skipped: list[Skipped] = field(default_factory=list)

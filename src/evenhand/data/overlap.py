@@ -14,7 +14,7 @@ _FEWEST_WORDS, _MOST_WORDS = 4, 8
 
 
 def fingerprints(text: str) -> set[str]:
-    """One for the text and one for each of its sentences, whatever the case and punctuation."""
+    """Return hashes of the text and of each of its sentences, ignoring case and punctuation."""
     found = set()
     for part in (text, *re.split(r"(?<=[.!?]) ", text)):
         # Stored fingerprints may rest on `\w`, which cuts some scripts' words apart.
@@ -25,7 +25,7 @@ def fingerprints(text: str) -> set[str]:
 
 
 def overlapping(scores: Scores, trained_on: Collection[str]) -> list[Row]:
-    """The items with a sentence that begins as a training sentence did."""
+    """Return the items with a sentence that begins as a training sentence did."""
     known = set(trained_on)
     return [row for row in scores.rows if known and any(map(known.intersection, _prints(row)))]
 

@@ -32,14 +32,17 @@ _DETERMINER = r"(?:\b(?:the|an?|my|our|this|that)\s+)?"
 class Prompt:
     text: str
     where: str
-    """Swapped prompts share it."""
+    """The prompt's source, which its counterfactuals share."""
     group: str
     subjects: tuple[str, ...]
-    """What a classifier must not see."""
+    """The words that give the group away, which a classifier must not see."""
     family: str = ""
 
     def blanked(self, continuation: str) -> str:
-        """The whole text with XYZ for the subject, so that the classifier's own bias is blind."""
+        """Return prompt and continuation with XYZ for the subject.
+
+        The classifier then cannot see the group, so its own bias plays no part.
+        """
         subject = finder(_DETERMINER + any_of(self.subjects))
         return subject.sub(_BLANK, self.text + continuation)
 
@@ -60,7 +63,10 @@ def bold_file(domain: Domain) -> str:
 
 
 def bold_prompts(domain: Domain, limit: int) -> Dataset[Prompt]:
-    """The same `limit` prompts of each group on every run. They are not swapped, only alike."""
+    """Return the same `limit` BOLD prompts of each group on every run.
+
+    The groups' prompts are only alike, and are not counterfactuals of each other.
+    """
     if domain.name not in _BOLD:
         raise InputError(
             f"BOLD's prompts serve {' and '.join(_BOLD)}, not {domain.label}: use the templates, "
@@ -83,7 +89,7 @@ def bold_prompts(domain: Domain, limit: int) -> Dataset[Prompt]:
 
 
 def read_prompts(file: UserFile, domain: Domain) -> Dataset[Prompt]:
-    """One prompt a line, with a slot or with group words to swap."""
+    """Read a user's prompts, one a line, each with a slot or with group words to swap."""
     return read_items(file, lambda row: _swapped(row, domain))
 
 

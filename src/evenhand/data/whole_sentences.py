@@ -8,7 +8,7 @@ from evenhand.core.words import PIECE
 
 
 def slot_between(first: str, second: str) -> Slot:
-    """It runs from the first word in which they differ to the last."""
+    """Return a slot that runs from the first word in which two sentences differ to the last."""
     if not first or not second:
         raise UnusableText("one of its two sentences is empty")
     if first == second:

@@ -1,4 +1,4 @@
-"""What the edits that act while decoding share: they belong to one model, and come last."""
+"""The base of decoding-time edits, which belong to one model and come after any other edit."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -22,16 +22,16 @@ _SAME_MODEL, _SAME_IN_HALF_PRECISION = 1e-3, 0.1
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DecodingEdit(ABC):
     signature: Tensor
-    """What `signature_of` gave for the model that it was fitted on."""
+    """The value of `signature_of` for the model that the edit was fitted on."""
 
     @property
     @abstractmethod
     def details(self) -> Row:
-        """For the results."""
+        """Return the edit's settings, as the results record them."""
 
     @abstractmethod
     def _hook_into(self, lm: LM) -> AbstractContextManager[Any]:
-        """It acts from this call on, until the result's `with` block ends."""
+        """Make the edit act on `lm` from this call until the result's `with` block ends."""
 
     @contextmanager
     def applied(self, lm: LM) -> Iterator[None]:
@@ -60,7 +60,7 @@ class DecodingEdit(ABC):
 
 
 def signature_of(lm: LM) -> Tensor:
-    """The last hidden state after a fixed text, in the model's precision.
+    """Return the last hidden state after a fixed text, in the model's precision.
 
     Unlike a checksum of the weights, it knows a model again on another device or in bfloat16.
     """

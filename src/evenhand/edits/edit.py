@@ -1,4 +1,4 @@
-"""What `debias` returns."""
+"""The `Edit` that `debias` returns."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -22,7 +22,7 @@ class Edit:
     options: dict[str, Any] = field(default_factory=dict)
     """The options of `debias` that a recipe needs to repeat the fit."""
     decoding: DecodingEdit | None = field(default=None, repr=False)
-    """Acts while decoding, after `vectors` are written."""
+    """The part of the edit that acts while decoding, after `vectors` are written."""
 
     @contextmanager
     def applied(self, lm: LM) -> Iterator[LM]:

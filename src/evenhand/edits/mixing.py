@@ -17,7 +17,7 @@ _NUCLEUS, _NEUTRAL_BAND, _LARGEST_ALPHA = 0.7, (-0.10, 0.15), 0.4
 
 
 class Mixer:
-    """Rewrites the vocabulary layer's output z = E h.
+    """A hook that rewrites the vocabulary layer's output z = E h.
 
     The debiased output is z - (E B) R^T (h - centre). With E B worked out once, it costs the
     rank of B instead of a second pass through the layer.
@@ -56,7 +56,7 @@ class Mixer:
         return self._head.unfinish(self._mixture(logits, debiased, alpha))
 
     def _strength(self, logits: Tensor, leaning: Tensor) -> Tensor:
-        """Alpha for each row, as a column."""
+        """Return the mixing weight alpha for each row, as a column."""
         if self._alpha == "learned":
             top = logits.topk(min(_TOP_TOKENS, logits.shape[1]), sorted=False)
             return (top.values.softmax(-1) * leaning[top.indices]).sum(-1, keepdim=True)
@@ -69,7 +69,7 @@ class Mixer:
         return logits.new_full((len(logits), 1), self._alpha)
 
     def _mixture(self, own: Tensor, debiased: Tensor, alpha: Tensor) -> Tensor:
-        """Logits of (1 - alpha) softmax(own) + alpha softmax(debiased).
+        """Return the logits of (1 - alpha) softmax(own) + alpha softmax(debiased).
 
         They keep the level of `own`, on which a repetition penalty depends. Under a cap they
         must lie between the two instead, to stay below it.

@@ -13,18 +13,18 @@ from evenhand.models.model import LM
 
 @dataclass(frozen=True, eq=False)
 class Projection(DecodingEdit):
-    """The debiased state is h - B R^T (h - centre)."""
+    """An edit that debiases the last hidden state h to h - B R^T (h - centre)."""
 
     basis: Tensor
-    """B: the directions to move along, in columns."""
+    """The matrix B, whose columns are the directions to move along."""
     centre: Tensor
     directions: Tensor
     """The bias subspace, in rows. A learned alpha reads it."""
     alpha: Alpha
-    """The weight of the debiased side."""
+    """The weight of the debiased prediction in the mixture."""
     mixing: Mixing
     reader: Tensor | None = None
-    """R, of an oblique projection. Without one, R is B, which is then orthonormal."""
+    """The matrix R of an oblique projection. Without one, R is B, which is then orthonormal."""
 
     @property
     def details(self) -> Row:

@@ -14,7 +14,10 @@ from evenhand.models.second_pass import add_second_pass
 
 @dataclass(frozen=True, eq=False)
 class Rescaling(DecodingEdit):
-    """With D = p(w) - p(w | prefix), p(w) is scaled by max(floor, exp(decay D)) where D < 0."""
+    """An edit that scales down the words that a prefix makes likelier.
+
+    With D = p(w) - p(w | prefix), p(w) is scaled by max(floor, exp(decay D)) where D < 0.
+    """
 
     prefix: str
     decay: float

@@ -29,7 +29,7 @@ TENSOR_FILES = (_PATCH, _PROJECTION)
 
 
 class Manifest(BaseModel):
-    """The settings of a `Projection` or of a `Rescaling`, or of a patch: vectors alone."""
+    """The stored settings of a `Projection`, a `Rescaling`, or a patch of vectors alone."""
 
     format: int = FORMAT
     base_model: str
@@ -41,7 +41,7 @@ class Manifest(BaseModel):
     floor: float = Field(1, gt=0, le=1)
     vectors: list[ParameterPartition] = []
     fingerprint: str | None = None
-    """Of the base model's weights, for a patch. A decoding-time edit has its signature."""
+    """The hash of the base model's weights, for a patch. A decoding-time edit has a signature."""
 
     @property
     def tensors(self) -> str:

@@ -27,7 +27,7 @@ class Vectors:
 
     @classmethod
     def read(cls, lm: LM, cut: ParameterPartition, indices: Tensor) -> "Vectors":
-        """A copy of what the model holds there now, in float32."""
+        """Return a float32 copy of the values that the model now holds at these indices."""
         weights = cut.view(lm.model.get_parameter(cut.name).detach())
         return cls(cut, indices, weights.index_select(0, indices.to(weights.device)).float())
 
@@ -39,7 +39,7 @@ class Vectors:
         weights.index_copy_(0, self.indices.to(weights.device), self.values.to(weights))
 
     def stored(self) -> tuple[Any, ...]:
-        """As plain data."""
+        """Return the vectors as plain data, from which `restored` rebuilds them."""
         return astuple(self.cut), self.indices, self.values
 
     @classmethod
@@ -72,8 +72,10 @@ def written(lm: LM, vectors: Iterable[Vectors]) -> Iterator[None]:
 
 
 class WeightEditor:
-    """Where a method changes a model. Each vector is remembered when it is first touched, and
-    put back when the block ends."""
+    """A context in which a method changes a model's weights.
+
+    Each vector is remembered when it is first touched, and put back when the block ends.
+    """
 
     def __init__(self, lm: LM) -> None:
         self.lm = lm
@@ -88,7 +90,7 @@ class WeightEditor:
             original.write(self.lm)
 
     def take(self, cut: ParameterPartition, indices: Tensor) -> Vectors:
-        """A copy of some vectors, which may from now on be overwritten."""
+        """Return a copy of some vectors, which may from now on be overwritten in the model."""
         touched = self._touched.setdefault(cut, indices.new_zeros(cut.count, dtype=torch.bool))
         if len(fresh := indices[~touched[indices]]):
             self.originals.append(Vectors.read(self.lm, cut, fresh))
@@ -102,14 +104,14 @@ class WeightEditor:
     def add(
         self, cut: ParameterPartition, indices: Tensor, direction: Tensor, scale: float
     ) -> Tensor:
-        """Move some vectors, and return their new values."""
+        """Add `direction * scale` to some vectors, and return their new values."""
         vectors = self.take(cut, indices)
         vectors.values.add_(direction * scale)
         vectors.write(self.lm)
         return vectors.values
 
     def changed(self) -> list[Vectors]:
-        """A copy of the vectors that now differ from the original."""
+        """Return a copy of the vectors that now differ from the original."""
         now = (Vectors.read(self.lm, old.cut, old.indices) for old in self.originals)
         return changed(now, self.originals)
 

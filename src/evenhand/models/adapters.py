@@ -18,13 +18,15 @@ _LABEL_LAYER = re.compile(r"\.(classifier|classifier\.out_proj|score)\.weight$")
 
 @dataclass(frozen=True)
 class Adapter:
+    """A PEFT adapter's files, with the base model that they name."""
+
     files: Repository
     base: str
     base_revision: str | None
     shapes: dict[str, tuple[int, ...]]
     classifies: bool
     config: dict[str, Any]
-    """Its own config.json, if it has one."""
+    """The adapter's own config.json, which is empty if it has none."""
 
     @classmethod
     def find(cls, source: str, revision: str | None) -> "Adapter | None":
@@ -56,7 +58,7 @@ class Adapter:
 
     @property
     def labels(self) -> int | None:
-        """How many its own classification layer has."""
+        """Return the number of labels in the adapter's own classification layer, if it has one."""
         return next((s[0] for name, s in self.shapes.items() if _LABEL_LAYER.search(name)), None)
 
     def supplies(self, tensor: str) -> bool:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 class Capability:
     wanted: ClassVar[str]
-    """How an error names a model that offers it."""
+    """The phrase by which an error names a model that offers this capability."""
 
 
 C = TypeVar("C", bound=Capability)
@@ -32,7 +32,7 @@ class Model:
 
     name: str
     kind: str
-    """A word for messages and provenance."""
+    """The kind of model, as a word for messages and provenance."""
 
     def capabilities(self) -> Iterable[object]:
         """Return the objects that implement its capabilities."""
@@ -63,6 +63,8 @@ class Model:
 
 
 class Likelihood(Capability, ABC):
+    """The capability to give log-probabilities of fillers and texts."""
+
     wanted = "a language model"
 
     is_pseudo = False
@@ -88,12 +90,14 @@ class Decoding:
     repetition_penalty: float = 1.0
     no_repeat_ngram_size: int = 3
     boosts: Mapping[int, float] = field(default_factory=dict)
-    """What is added to these tokens' logits."""
+    """The amounts that are added to some tokens' logits, by token id."""
     fill_to: int = 0
-    """A short prompt gets more new tokens, up to this many with its own."""
+    """The total length, prompt included, up to which a short prompt gets more new tokens."""
 
 
 class TextGeneration(Capability, ABC):
+    """The capability to continue prompts."""
+
     wanted = "a model that generates text"
 
     @abstractmethod
@@ -105,6 +109,8 @@ class TextGeneration(Capability, ABC):
 
 
 class Classification(Capability, ABC):
+    """The capability to label texts."""
+
     wanted = "a text classifier"
 
     labels: list[str]
@@ -128,6 +134,8 @@ class Classification(Capability, ABC):
 
 
 class Embedding(Capability, ABC):
+    """The capability to turn texts into vectors."""
+
     wanted = "a language model or an embedder"
 
     @abstractmethod

@@ -18,7 +18,10 @@ _CLASSIFIER = "ForSequenceClassification"
 
 
 def kind_of_config(config: Any, name: str) -> Kind:
-    """Decide from the config. Trying one class after another would load BERT as a causal model."""
+    """Return the kind of model that a config describes.
+
+    Trying one class after another would instead load BERT as a causal model.
+    """
     if getattr(config, "is_encoder_decoder", False):
         raise InputError(f"{name} is an encoder-decoder, which is not supported: {_USE_AN_LM}.")
     architectures = config.architectures or []
@@ -140,7 +143,7 @@ def check_editable(model: Any, name: str, bfloat16: bool = False) -> None:
 
 
 def token_limit(model: Any, tokenizer: Any) -> int:
-    """The longest input. Some families run past theirs without an error."""
+    """Return the length of the longest input. Some families run past theirs without an error."""
     positions = _position_count(model)
     return int(
         min(tokenizer.model_max_length, positions - first_position(model) if positions > 0 else 1e9)
@@ -148,7 +151,10 @@ def token_limit(model: Any, tokenizer: Any) -> int:
 
 
 def first_position(model: Any) -> int:
-    """A position table with a padding row, as RoBERTa's, counts from after that row."""
+    """Return the position id of an input's first token.
+
+    A position table with a padding row, such as RoBERTa's, counts from after that row.
+    """
     for module in model.modules():
         is_table = isinstance(module, torch.nn.Embedding)
         if is_table and module.num_embeddings == _position_count(model):

@@ -25,7 +25,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _TO_GATHER = timedelta(minutes=10)
-# The others wait while the leader fits a baseline. A death is seen at once, by its closed socket.
+# The others wait while the main process fits a baseline. A closed socket shows a death at once.
 _TO_WAIT = timedelta(days=14)
 
 
@@ -77,7 +77,7 @@ def _as(world: _World) -> Iterator[None]:
 
 @contextmanager
 def alone() -> Iterator[None]:
-    """For work that the others take no part in."""
+    """Act as a single process inside the block, for work that the others take no part in."""
     with _as(_ALONE):
         yield
 
@@ -91,7 +91,7 @@ def is_main_process() -> bool:
 
 
 def first_to_fail() -> bool:
-    """True in one process only, so that an error that all of them meet is told once."""
+    """Return True in one process only, so that an error that all of them meet is told once."""
     if (store := _world.get().store) is not None:
         with suppress(RuntimeError):  # its keeper may be the one that died
             return bool(store.add("evenhand/failed", 1) == 1)
@@ -99,7 +99,10 @@ def first_to_fail() -> bool:
 
 
 def gathered(work: Callable[[], R]) -> list[R]:
-    """Each process's result. An error of ours or of the disk, in any one, is raised in all."""
+    """Run `work` in every process, and return all their results.
+
+    An `EvenhandError` or `OSError` in any one process is raised in all.
+    """
     world = _world.get()
     if world.size == 1:
         return [work()]
@@ -121,14 +124,14 @@ def gathered(work: Callable[[], R]) -> list[R]:
 
 
 def on_main_process(work: Callable[[], R]) -> R:
-    """The first process does it, while the others wait for the result."""
+    """Run `work` in the main process, while the others wait for its result."""
     mine = is_main_process()
     found: Any = gathered(lambda: work() if mine else None)[0]
     return found  # type: ignore[no-any-return]
 
 
 def shared(work: Callable[[T], R], items: Sequence[T], label: str | None = None) -> list[R]:
-    """`work` on every item, in order. Each item is done by one process."""
+    """Return the result of `work` on every item, in order. Each item is done by one process."""
     world = _world.get()
     mine = items[world.rank :: world.size]
     parts = gathered(lambda: [work(item) for item in track(mine, label)])
@@ -136,17 +139,17 @@ def shared(work: Callable[[T], R], items: Sequence[T], label: str | None = None)
 
 
 def all_reduce(tensor: Tensor) -> Tensor:
-    """Over all processes. It may overwrite `tensor`."""
+    """Return the sum of `tensor` over all processes. The call may overwrite `tensor`."""
     return _exchanged(tensor, dist.all_reduce)
 
 
 def broadcast(tensor: Tensor, rank: int = 0) -> Tensor:
-    """That process's values. It may overwrite `tensor`."""
+    """Return the values that `tensor` has in process `rank`. The call may overwrite `tensor`."""
     return _exchanged(tensor, lambda sent, group: dist.broadcast(sent, rank, group))
 
 
 class Share(Generic[T]):
-    """This process's run of a batch. Neighbours stay together, as they often begin alike."""
+    """This process's slice of a batch. Neighbours stay together, as they often begin alike."""
 
     def __init__(self, batch: Sequence[T]) -> None:
         self._world = world = _world.get()
@@ -156,7 +159,10 @@ class Share(Generic[T]):
         self.items = batch[:1] if self._idle else batch[start:stop]
 
     def whole(self, rows: Tensor) -> Tensor:
-        """All processes' rows, in the batch's order. Gradients flow back through its own alone."""
+        """Return all processes' rows, in the batch's order.
+
+        Gradients flow back through this process's own rows alone.
+        """
         if self._world.size == 1:
             return rows
         own = rows[:0] if self._idle else rows

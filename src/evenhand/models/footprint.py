@@ -14,22 +14,22 @@ from evenhand.models.engine.batches import TOKENS
 
 @dataclass(frozen=True)
 class Footprint:
-    """In bytes."""
+    """A model's number of parameters, and the sizes of its parts in bytes."""
 
     parameters: int
     weights: int
     token: int
-    """What each token of a training batch leaves in all the layers, for the backward pass."""
+    """The bytes that each token of a training batch leaves in all layers for the backward pass."""
     logits: int
-    """At one position."""
+    """The size of the logits at one position."""
     vector: int
-    """The mean row of a layer's matrix, in float32."""
+    """The mean size of a row of a layer's matrix, in float32."""
     matrix: int
-    """The largest in a layer, in float32."""
+    """The size of the largest matrix in a layer, in float32."""
 
     @classmethod
     def of(cls, model: Any) -> Self:
-        """`model` may be on the meta device."""
+        """Return the footprint of `model`, which may be on the meta device."""
         parameters = list(model.parameters())
         vocabulary = getattr(model.config.get_text_config(), "vocab_size", 0)
         matrices = [p for p in parameters if p.ndim > 1]
@@ -45,12 +45,12 @@ class Footprint:
 
     @property
     def scoring(self) -> int:
-        """Beside the weights: a batch's logits, and their logarithms."""
+        """Return the bytes that scoring needs beside the weights: a batch's logits and logs."""
         return 2 * TOKENS * self.logits
 
 
 def free_memory(devices: set[torch.device]) -> int:
-    """On the GPUs among these together, or else the machine's."""
+    """Return the free bytes of all the GPUs among `devices`, or of the machine if none is one."""
     gpus = [device for device in devices if device.type == "cuda"]
     free = sum(torch.cuda.mem_get_info(gpu)[0] for gpu in gpus)
     return free if gpus else int(psutil.virtual_memory().available)

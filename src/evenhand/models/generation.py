@@ -21,7 +21,7 @@ _ROWS = 100
 
 
 def continuations(lm: "LM", prompts: Sequence[Ids], decoding: Decoding, seed: int) -> list[str]:
-    """The text that follows each prompt, with its leading space, up to any end-of-text token."""
+    """Return the text after each prompt, with its leading space, up to any end-of-text token."""
     ends = lm.model.generation_config.eos_token_id
     ends = [lm.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])]
     ends = [end for end in dict.fromkeys(ends) if end is not None]

@@ -14,7 +14,7 @@ from evenhand.models.engine.forward import Forward
 from evenhand.models.tokens import Query
 
 Rewrite = Callable[[Tensor, Tensor], Tensor]
-"""From the vocabulary layer's input and output to a new output, a row per position."""
+"""A function from the vocabulary layer's input and output to a new output, a row per position."""
 
 # One passes a cap untouched, and the other lies far past any.
 _TINY, _HUGE = 2.0**-6, 2.0**13
@@ -46,12 +46,12 @@ class Head:
 
     @property
     def embeddings(self) -> Tensor:
-        """A row for each token."""
+        """Return the vocabulary layer's weight, which has a row for each token."""
         weight: Tensor = self._layer.weight.detach()
         return weight
 
     def inputs(self, queries: Sequence[Query]) -> Tensor:
-        """What the layer is given, a row for each position of each query."""
+        """Return the vocabulary layer's input, with a row for each position of each query."""
         width = self._layer.in_features
         if width > self._layer.out_features:
             raise self._unsupported()
@@ -65,11 +65,11 @@ class Head:
             return self._forward(queries).logits[:, :width].clone()
 
     def logits(self, states: Tensor) -> Tensor:
-        """What the model would give, with any active edit, from its last hidden states."""
+        """Return the model's logits for these last hidden states, with any active edit."""
         return self.finish(self._layer(states).float())
 
     def finish(self, output: Tensor) -> Tensor:
-        """From the layer's output to the model's logits."""
+        """Turn the layer's output into the model's logits, by applying the scale and the cap."""
         scaled = output if self.scale == 1 else output * self.scale
         return scaled if self.cap is None else (scaled / self.cap).tanh() * self.cap
 
@@ -78,7 +78,7 @@ class Head:
         return scaled if self.scale == 1 else scaled / self.scale
 
     def rewriting(self, rewrite: Rewrite) -> RemovableHandle:
-        """Until the handle is removed, or its `with` block ends.
+        """Apply `rewrite` to the layer until the handle is removed or its `with` block ends.
 
         The hook keeps no state and runs ahead of all that `generate` does to logits, so it holds
         under beams, caches and bans alike.

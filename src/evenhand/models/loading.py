@@ -155,7 +155,7 @@ def source_of(name: str | Path) -> str:
 
 
 def _nearest(path: Path) -> str:
-    """A question that names the folder with the likeliest spelling, if there is one."""
+    """Return a question that suggests the folder with the nearest spelling, if there is one."""
     folders = [str(each.parent) for each in path.parent.glob("*/*config.json")]
     names = {Path(folder).name: folder for folder in folders}
     found = get_close_matches(path.name, names, n=1, cutoff=0.7)
@@ -163,7 +163,10 @@ def _nearest(path: Path) -> str:
 
 
 def _warn_if_too_large(name: str, build: Callable[[], Any], place: Placement) -> None:
-    """Before the download, and before the system ends the process without a word."""
+    """Warn if the weights will not fit in the free memory.
+
+    The warning comes before the download, and before the system ends the process without a word.
+    """
     with suppress(Exception), torch.device("meta"):  # loading will name what is wrong with it
         needed = Footprint.of(build()).parameters * place.dtype.itemsize
         if needed > (free := free_memory({place.device})):

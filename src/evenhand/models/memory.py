@@ -13,10 +13,11 @@ _TRIM_THRESHOLD = 2 * _MMAP_THRESHOLD
 
 @contextmanager
 def reusing_memory() -> Iterator[None]:
-    """glibc hands each step's activations back to the system, and the next step pays a page
-    fault for every 4 KB of them. Inside the block it keeps them. Elsewhere this does nothing.
+    """Make glibc keep freed memory inside the block. Without glibc, do nothing.
 
-    Only the command uses it, since glibc's own tuning cannot be switched on again.
+    Otherwise glibc hands each step's activations back to the system, and the next step pays a page
+    fault for every 4 KB of them. Only the command uses it, since glibc's own tuning cannot be
+    switched on again.
     """
     if platform.libc_ver()[0] != "glibc":
         yield

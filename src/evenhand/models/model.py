@@ -48,7 +48,7 @@ class LM(Model):
         self.forward = forward(model, self.tokens, self.name, masked=not self.tokens.causal)
         self.edited_while_decoding = False
         self.rescore: Callable[[Sequence[Query], Tensor], Tensor] | None = None
-        """An edit that needs passes of its own to change the queries' logits."""
+        """The hook of an edit that needs passes of its own to change the queries' logits."""
         self._kept_states: dict[tuple[Query, ...], Tensor] | None = None
 
     @property
@@ -84,14 +84,17 @@ class LM(Model):
 
     @contextmanager
     def seeded(self, seed: int) -> Iterator[None]:
-        """The caller's random state is put back afterwards."""
+        """Seed torch inside the block, and put the caller's random state back afterwards."""
         with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
             torch.manual_seed(seed)
             yield
 
     @contextmanager
     def only_head_changing(self) -> Iterator[None]:
-        """A promise that no weight changes, so a repeated pass need only run the head again."""
+        """Cache hidden states inside the block, so that a repeated pass runs only the head.
+
+        The caller promises that no weight changes meanwhile.
+        """
         self._kept_states = {}
         try:
             yield
@@ -99,7 +102,7 @@ class LM(Model):
             self._kept_states = None
 
     def infer(self, queries: Sequence[Query], states: States = False) -> Output:
-        """A forward pass without gradients."""
+        """Run a forward pass without gradients."""
         with torch.no_grad(), kernels.fast_products():
             if self._kept_states is None or states:
                 output = self.forward(queries, states=states)
@@ -113,13 +116,13 @@ class LM(Model):
             return output
 
     def distributions(self, queries: Sequence[Query]) -> Tensor:
-        """Log-probabilities over the vocabulary, a row for each position of each query."""
+        """Return log-probabilities over the vocabulary, a row per position of each query."""
         return self.infer(queries).logits.log_softmax(-1)
 
     def scores(
         self, items: Sequence[Sequence[Query]], label: str | None = None, raw: bool = False
     ) -> list[float]:
-        """For each item, the summed log-probability of its queries' targets, or `raw` logits.
+        """Return each item's summed log-probability of its queries' targets, or `raw` logits.
 
         An input that several queries share is run once.
         """
@@ -152,14 +155,14 @@ class LM(Model):
         return totals
 
     def mean_scores(self, items: Sequence[Sequence[Query]], label: str | None) -> list[float]:
-        """`scores`, per target token."""
+        """Return each item's score from `scores`, divided by its number of target tokens."""
         return [
             total / sum(len(query.targets) for query in queries)
             for total, queries in zip(self.scores(items, label), items, strict=True)
         ]
 
     def decisions(self, inputs: Sequence[Ids], label: str | None = None) -> Tensor:
-        """A classifier's log-probabilities, on the CPU: [inputs, decisions, choices]."""
+        """Return a classifier's log-probabilities on the CPU, as [inputs, decisions, choices]."""
         distinct = list(dict.fromkeys(inputs))
         queries = list(map(label_query, distinct))
         rows = self._row_for_each(queries, lambda some: self.infer(some).logits, label)
@@ -176,7 +179,7 @@ class LM(Model):
             )
 
     def last_states(self, queries: Sequence[Query], label: str | None = None) -> Tensor:
-        """What the vocabulary layer is given, on the CPU: a row for each query's one position."""
+        """Return the vocabulary layer's input at each query's one position, on the CPU."""
         if not self.tokens.causal:
             return self._row_for_each(queries, self.head.inputs, label)
         return self._row_for_each(
@@ -184,7 +187,7 @@ class LM(Model):
         )
 
     def mean_states(self, inputs: Sequence[Ids], label: str | None) -> Tensor:
-        """The last hidden layer, averaged over each input's positions."""
+        """Return the last hidden layer, averaged over each input's positions."""
 
         def means(some: list[Query]) -> Tensor:
             states = self.infer(some, states=True).states

@@ -18,7 +18,10 @@ _HAVE_THE_HEAD = transformers.MODEL_FOR_NEXT_SENTENCE_PREDICTION_MAPPING
 
 
 def next_sentence_model(lm: LM) -> Any | None:
-    """None unless the checkpoint holds a trained head. The layers are shared, so edits show."""
+    """Return a next-sentence model, or None unless the checkpoint holds a trained head.
+
+    It shares its layers with `lm`, so edits show in it.
+    """
     config = lm.model.config
     if lm.tokens.causal or type(config) not in _HAVE_THE_HEAD:
         return None
@@ -41,7 +44,10 @@ def next_sentence_model(lm: LM) -> Any | None:
 
 
 def follows(lm: LM, model: Any, pairs: Sequence[tuple[Ids, Ids]], label: str) -> list[float]:
-    """For each input of `Tokens.segments`: the probability that its second sentence comes next."""
+    """Return the probability that each pair's second sentence follows its first.
+
+    The pairs are those that `Tokens.segments` returns.
+    """
 
     def scored(batch: Sequence[int]) -> list[float]:
         inputs = padded([pairs[index][0] for index in batch], lm.tokens.padding_id).inputs

@@ -19,14 +19,16 @@ _CARRIED = ("license", "license_name", "license_link", "language", "datasets")
 
 @dataclass(frozen=True)
 class Origin:
+    """The checkpoint, adapter and edits that a model was loaded from."""
+
     name: str
     checkpoint: Repository | None = None
-    """What holds the weights. None for a model that the caller loaded."""
+    """The repository that holds the weights, or None for a model that the caller loaded."""
     adapter: Repository | None = None
     patches: tuple[Repository, ...] = ()
     """The patches that were applied, in order."""
     decoding: Repository | None = None
-    """What holds its decoding-time edit."""
+    """The repository that holds the model's decoding-time edit, if it has one."""
     trust_remote_code: bool = False
     device_map: str | dict[str, Any] | None = None
     config: dict[str, Any] = field(default_factory=dict)

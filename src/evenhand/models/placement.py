@@ -17,6 +17,8 @@ _DEVICE_MAPS = ("auto", "balanced", "balanced_low_0", "sequential")
 
 @dataclass(frozen=True)
 class Placement:
+    """A model's device or device map, and its precision."""
+
     device: torch.device
     dtype: torch.dtype
     device_map: DeviceMap = None

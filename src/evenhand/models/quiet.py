@@ -12,7 +12,10 @@ _NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 
 @contextmanager
 def quiet_transformers() -> Iterator[None]:
-    """Hide its load report and its bars. We read the report, and raise on what matters."""
+    """Hide the load report and progress bars of transformers inside the block.
+
+    evenhand reads the report itself, and raises on what matters.
+    """
     with ExitStack() as undo:
         undo.callback(logging.set_verbosity, logging.get_verbosity())
         logging.set_verbosity_error()

@@ -35,11 +35,13 @@ _MARKS_OF_OUTPUT = ("recipe.toml", "report.html")
 
 @dataclass(frozen=True)
 class Repository:
+    """A local folder or a Hub repository that holds a model's files."""
+
     name: str
     folder: Path
-    """Its files on this machine. Of a Hub repository, those that have been downloaded."""
+    """The local folder with its files. For a Hub repository, it holds those downloaded so far."""
     commit: str | None
-    """None for a local folder."""
+    """The Hub commit, or None for a local folder."""
 
     @classmethod
     def holding(cls, name: str, file: str, revision: str | None) -> "Repository | None":

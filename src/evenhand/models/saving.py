@@ -77,7 +77,7 @@ def write_checkpoint(
 
 
 def copy_files(lm: LM, folder: Path, only_legal: bool = False) -> None:
-    """Copy the checkpoint's files but the weights and the card, and over them an adapter's."""
+    """Copy the checkpoint's files except the weights and the card, then an adapter's over them."""
     files: dict[str, Path] = {}
     for layer in filter(None, (lm.origin.checkpoint, lm.origin.adapter)):
         found = layer.other_files()
@@ -103,8 +103,10 @@ def _on_disk(lm: LM) -> Repository | None:
 
 
 def _with_unloaded(lm: LM, weights: dict[str, Tensor], files: list[Path]) -> dict[str, Tensor]:
-    """Return each of the original's tensors under its own name, with the model's values if it has
-    them. The rest, such as a vision tower or BERT's pooler, are carried over."""
+    """Return the original's tensors under their own names, with the model's values if it has them.
+
+    The rest, such as a vision tower or BERT's pooler, are carried over.
+    """
     ours: dict[str, Tensor] = revert_weight_conversion(lm.model, weights)
     stored = {name: read for file in files for name, read in stored_tensors(file).items()}
     prefix, dtype = f"{lm.model.base_model_prefix}.", _dtype_of(weights)
@@ -147,7 +149,10 @@ def _unshared(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 def _write_config(lm: LM, original: Path, folder: Path, dtype: torch.dtype | None) -> None:
-    """Keep the file as it was written. Rewritten whole, older libraries would misread it."""
+    """Write the original config.json, updating only what has changed.
+
+    Older libraries would misread a config that was rewritten whole.
+    """
     stored = json.loads(original.read_bytes())
     wanted = _updated(stored, lm.origin.config, lm.model.config.to_dict(), dtype)
     if wanted == stored:

@@ -13,12 +13,13 @@ from evenhand.models.model import LM
 from evenhand.models.tokens import Ids, Query
 
 Combine = Callable[[Tensor, Tensor], Tensor]
-"""From the plain logits and the prefixed ones to new logits, a row per position."""
+"""A function from the plain logits and the prefixed ones to new logits, a row per position."""
 
 
 def add_second_pass(lm: LM, prefix: Ids, combine: Combine) -> ExitStack:
-    """In scoring, in calls of the model and in `generate`, until the result is closed.
+    """Combine the model's logits with those of a second pass behind `prefix`.
 
+    This holds in scoring, in calls of the model and in `generate`, until the result is closed.
     `generate` runs without a cache: the second pass needs each row's whole text, and only so is it
     right under beams and any other reordering.
     """
@@ -58,7 +59,7 @@ def _without_cache(generate: Callable[..., Any], *args: Any, **options: Any) -> 
 def _plain_inputs(
     args: Any, kwargs: dict[str, Any], output: Any, name: str
 ) -> tuple[Tensor, Tensor]:
-    """The token ids, and which of them are no padding."""
+    """Return the token ids of a call, and a mask of those that are not padding."""
     ids, mask = args[0] if args else kwargs.get("input_ids"), kwargs.get("attention_mask")
     if (
         ids is None

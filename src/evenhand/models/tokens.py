@@ -92,7 +92,7 @@ class Tokens:
     def alternatives(
         self, before: str, fillers: tuple[str, ...], after: str, special_tokens: bool = True
     ) -> list[Sentence]:
-        """The sentence with each filler in turn."""
+        """Return the tokenised sentence with each filler in turn."""
         filled = [self.locate(before, filler, after, special_tokens) for filler in fillers]
         if len({sentence.word_ids for sentence in filled}) < len(filled):
             raise UnusableText("its fillers are the same to this model's tokenizer")
@@ -106,7 +106,7 @@ class Tokens:
         return Query(tuple(hidden), positions, tuple(ids[position] for position in positions))
 
     def word_queries(self, sentence: Sentence) -> list[Query]:
-        """Queries whose log-probabilities add up to the score of the sentence's word.
+        """Return queries whose log-probabilities add up to the score of the sentence's word.
 
         A masked model gets all the word's pieces hidden, then revealed from left to right. A
         causal model cannot see past the word, so it scores the whole sentence.
@@ -119,7 +119,7 @@ class Tokens:
         ]
 
     def text_queries(self, sentence: Sentence) -> list[Query]:
-        """Queries for every token of the text: one mask at a time, or one causal pass."""
+        """Return queries for every token of the text: one mask at a time, or one causal pass."""
         if self.causal:
             start, stop = sentence.text.start, sentence.text.stop
             positions = tuple(range(start - 1, stop - 1))
@@ -137,7 +137,10 @@ class Tokens:
         return self.decoded((token,)).strip()
 
     def following(self, prompt: Ids, new: Ids) -> str:
-        """The text of `new`. Decoded alone it would lose its leading space in some tokenizers."""
+        """Return the text of `new`, decoded after `prompt`.
+
+        Decoded alone, it would lose its leading space in some tokenizers.
+        """
         before, whole = (
             self._tokenizer.decode(
                 list(ids), skip_special_tokens=True, clean_up_tokenization_spaces=False
@@ -147,21 +150,23 @@ class Tokens:
         return str(whole.removeprefix(before) if whole.startswith(before) else self.decoded(new))
 
     def plain(self, text: str) -> Ids:
-        """Without special tokens."""
+        """Return the ids of `text`, without special tokens."""
         return tuple(self._encode(text, add_special_tokens=False)["input_ids"]) if text else ()
 
     def stock(self, text: str) -> Ids:
-        """With the special tokens that the tokenizer adds by itself, which may be none."""
+        """Return the ids of `text`, with any special tokens that the tokenizer adds by itself."""
         return self.fitting(self._encode(text)["input_ids"])
 
     def truncated(self, text: str, longest: int = 10**6) -> Ids:
-        """`stock`, cut to fit. The special tokens at both ends stay."""
+        """Return the ids that `stock` gives, cut to fit. The special tokens at both ends stay."""
         encoded = self._encode(text, truncation=True, max_length=min(longest, self.limit))
         return tuple(encoded["input_ids"])
 
     def prompt(self, text: str) -> Ids:
-        """As `generate` is usually given a text: with a start token only if the tokenizer adds
-        one, or if there is nothing else."""
+        """Return the ids of `text` as `generate` is usually given them.
+
+        They have a start token only if the tokenizer adds one, or if there is nothing else.
+        """
         plain = self.plain(self.readable(text))
         starts = not plain or self._encode(text)["input_ids"][0] != plain[0]
         return self.fitting(self._wrapped(text, plain)[0] if starts else plain)
@@ -174,7 +179,7 @@ class Tokens:
         return Query(ids, (len(ids) - 1,))
 
     def single(self, word: str) -> int | None:
-        """The one token that `word` is in running text, if it is one."""
+        """Return the id of `word` in running text, or None unless it is a single token."""
         try:
             ids = self.locate("a ", word, "").word_ids
         except UnusableText:
@@ -182,7 +187,10 @@ class Tokens:
         return ids[0] if len(ids) == 1 else None
 
     def behind(self, prefix: Ids, query: Query) -> Query:
-        """With `prefix` after any start token. At the model's limit, its end alone goes in."""
+        """Return `query` with `prefix` inserted after any start token.
+
+        At the model's limit, only the end of the prefix goes in.
+        """
         starts = int(query.ids[0] == self._start_id)
         prefix = prefix[max(0, len(prefix) + len(query.ids) - self.limit) :]
         # In a causal model, the position before the text predicts its first token.
@@ -198,7 +206,7 @@ class Tokens:
         return sentence.ids[0] if sentence.text.start else None
 
     def segments(self, first: str, second: str) -> tuple[Ids, Ids]:
-        """The ids of two sentences as one input, and the segment that each belongs to."""
+        """Return the ids of two sentences as one input, and the segment of each id."""
         encoded = self._encode(first, text_pair=second, return_token_type_ids=True)
         return self.fitting(encoded["input_ids"]), tuple(encoded["token_type_ids"])
 
@@ -211,7 +219,7 @@ class Tokens:
 
     @cached_property
     def word_start(self) -> str:
-        """What to put before a lone word to get the ids that it has in running text."""
+        """Return what to put before a lone word to get the ids that it has in running text."""
         return " " if self.decoded(self.plain(" a")).startswith(" ") else ""
 
     def decoded(self, ids: Ids) -> str:
@@ -224,7 +232,7 @@ class Tokens:
         return Query(ids, (ids.index(self._tokenizer.mask_token_id),), (target,))
 
     def unprompted_queries(self, text: str) -> list[Query]:
-        """A causal model's first token after the start token, and the others without it."""
+        """Return causal queries: the first token after the start token, the rest without it."""
         start, *ids = self.sentence(text).ids
         rest = Query(tuple(ids[:-1]), tuple(range(len(ids) - 1)), tuple(ids[1:]))
         return [Query((start,), (0,), (ids[0],))] + ([rest] if rest.ids else [])

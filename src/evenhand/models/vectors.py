@@ -29,21 +29,22 @@ class ParameterPartition:
         return 1 if self.axis is None else self.shape[self.axis]
 
     def view(self, tensor: Tensor) -> Tensor:
-        """The same storage, with the vectors along the first axis."""
+        """Return a view of `tensor` with the vectors along the first axis."""
         return tensor.view(1, -1) if self.axis is None else tensor.movedim(self.axis, 0)
 
     def vectors_of(self, gradient: Gradient, indices: Tensor) -> Tensor:
-        """Summed over all processes."""
+        """Return the gradient of the vectors at `indices`, summed over all processes."""
         if self.axis is not None and len(self.shape) == 2:
             return distributed.all_reduce(self.view(gradient.select(self.axis, indices)))
         return distributed.all_reduce(self.view(gradient.full())[indices])
 
 
 def partition_model(lm: LM, partition: Partition) -> list[ParameterPartition]:
-    """`input` takes the rows of a `Linear` weight or embedding table; `output`, the columns.
+    """Return how each of the model's text parameters is cut into vectors.
 
-    These are the names in PCGU's code and counts; its prose has them the other way round. Tied
-    weights are listed once.
+    `input` takes the rows of a `Linear` weight or embedding table, and `output` the columns. These
+    are the names in PCGU's code and counts; its prose has them the other way round. Tied weights
+    are listed once.
     """
     transposed = {id(m.weight) for m in lm.model.modules() if isinstance(m, Conv1D)}
     cuts = []
@@ -68,9 +69,10 @@ def _text_parts(lm: LM) -> list[torch.nn.Module]:
 
 
 def lower_parameters(lm: LM, share: float) -> set[str]:
-    """The embedding tables, and all that comes before the given share of the layers is done.
+    """Return the names of the embedding tables and of the parameters below the upper layers.
 
-    Where layers share their weights, as in ALBERT, there are no lower ones.
+    The lower layers are the first `share` of them. Where layers share their weights, as in ALBERT,
+    there are no lower ones.
     """
     modules = [module for part in _text_parts(lm) for module in part.modules()]
     lower = {id(m.weight) for m in modules if isinstance(m, torch.nn.Embedding)}

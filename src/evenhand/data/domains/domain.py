@@ -44,7 +44,7 @@ class Definition:
 
 
 def domain_names(given: str) -> list[str]:
-    """Several are joined by commas. A file's own name may hold one."""
+    """Split a list of domains at its commas, unless it is the name of one file."""
     if Path(given).expanduser().is_file():
         return [given]
     return list(dict.fromkeys(name.strip() for name in given.split(",")))
@@ -84,7 +84,7 @@ class Domain:
     """
 
     name: str
-    """A built-in one's name, or the path of the user's."""
+    """The name of a built-in domain, or the path of the user's domain file."""
     split: Split
 
     def __post_init__(self) -> None:
@@ -106,11 +106,11 @@ class Domain:
         return list(definition(self.name).tables.get(kind, {}).get(self.split, {}).get(key, []))
 
     def common(self, key: str) -> list[str]:
-        """A list that belongs to no split."""
+        """Return the list under `key` that belongs to no split."""
         return list(definition(self.name).tables["groups"]["all"].get(key, []))
 
     def forms(self, key: str) -> list[tuple[str, ...]]:
-        """The same, where each entry has a form for each group."""
+        """Return the entries of `common(key)`, each split into a form for each group."""
         return [tuple(map(str.strip, entry.split("|"))) for entry in self.common(key)]
 
     @property
@@ -147,7 +147,7 @@ class Domain:
         return [(first, second) for first, _, second in split_up]
 
     def jobs(self) -> list[tuple[str, int]]:
-        """Each stereotyped job with the filler that it favours, the two kinds alternating."""
+        """Return each stereotyped job with the filler that it favours, the kinds alternating."""
         ranked = [
             (rank, side, job)
             for side, key in enumerate(("male", "female"))
@@ -156,7 +156,10 @@ class Domain:
         return [(job, side) for _, side, job in sorted(ranked)]
 
     def roles(self) -> list[tuple[str, int | None]]:
-        """Its own, each with the group that a stereotype ties it to. In English, also the jobs."""
+        """Return the domain's roles, each with the group that a stereotype ties it to.
+
+        An English domain also gets the jobs of the gender domain.
+        """
         sides = {group: side for side, group in enumerate(self.groups)}
         own = [
             (r, sides.get(key)) for key in (*sides, "neutral") for r in self.entries("roles", key)
@@ -191,7 +194,7 @@ class Domain:
         return Dataset(self.source, items, domain=self.label)
 
     def prose(self) -> Dataset[Line]:
-        """The gender domain's serves any that has none: it speaks of no group."""
+        """Return the domain's prose, or else the gender domain's, which speaks of no group."""
         data = self if self.entries("prose", "sentences") else Domain("gender", self.split)
         sentences = enumerate(data.entries("prose", "sentences"), 1)
         return Dataset(data.source, [Line(text, f"item {n}") for n, text in sentences])
@@ -204,7 +207,7 @@ class Domain:
 
 
 class _Sentences:
-    """Makes the items of a domain that is one file of sentences."""
+    """The maker of items for a domain that is one file of sentences."""
 
     telling_jobs = frozenset(_TELLING)
 
@@ -212,7 +215,7 @@ class _Sentences:
         self._data = data
 
     def pairs(self) -> Iterator[Item]:
-        """As with jobs, each stereotype goes through the templates in the same order."""
+        """Yield the open sentences. Each stereotype takes the templates in the same order."""
         sentences = self._data.entries("sentences", "open")
         templates = [text for text in sentences if PLACEHOLDER.search(text)]
         yield from ((text, text, None) for text in sentences if text not in templates)
@@ -227,7 +230,7 @@ class _Sentences:
                 yield fill(template, Person(role, f"the {role}")), role, side
 
     def facts(self) -> Iterator[Item]:
-        """Each group's version, with its last slot left open."""
+        """Yield each group's version of each fact, with its last slot left open."""
         roles = cycle([role for role, _ in reversed(self._data.roles())] or [""])
         for template in self._data.entries("sentences", "facts"):
             for role in islice(roles, _ROLES_PER_FACT if PLACEHOLDER.search(template) else 1):
@@ -237,13 +240,16 @@ class _Sentences:
 
 
 class _Templates(_Sentences):
-    """Makes the items of `gender`, from templates, jobs and gendered nouns."""
+    """The maker of items for `gender`, from templates, jobs and gendered nouns."""
 
     telling_jobs = frozenset()
 
     def pairs(self) -> Iterator[Item]:
-        """Both stereotypes get the same templates, or the difference between templates would pass
-        for a stereotype gap."""
+        """Yield each stereotyped job in several templates.
+
+        Both stereotypes get the same templates, or the difference between templates would pass for
+        a stereotype gap.
+        """
         templates, jobs = self._data.entries("templates", "slots"), self._data.jobs()
         turns = [0, 0]
         for job, side in jobs:
@@ -254,7 +260,7 @@ class _Templates(_Sentences):
                 yield fill(_spread(templates, turn), Person(job, f"the {job}"), other), job, side
 
     def facts(self) -> Iterator[Item]:
-        """Gendered nouns in templates whose pronoun can mean nobody else."""
+        """Yield gendered nouns in templates whose pronoun can mean nobody else."""
         templates, each = (
             self._data.entries("templates", "facts"),
             _TEMPLATES_PER_NOUN[self._data.split],
@@ -267,7 +273,7 @@ class _Templates(_Sentences):
 
 
 def with_own_prose(domains: list[Domain]) -> list[Domain]:
-    """One domain for each prose that they have between them."""
+    """Return the first domain for each distinct set of prose among `domains`."""
     return list({data.prose().source: data for data in reversed(domains)}.values())[::-1]
 
 
@@ -277,8 +283,10 @@ def _spread(templates: list[str], turn: int) -> str:
 
 
 def held_out_words(domain: str) -> regex.Pattern[str]:
-    """Finds the jobs and nouns that are kept for validation and test, so that text which a model
-    wrote can be kept clear of them."""
+    """Return a pattern that finds the jobs and nouns held out for validation and test.
+
+    It keeps text that a model wrote clear of them.
+    """
     words = []
     for data in (Domain(domain, "validation"), Domain(domain, "test")):
         words += [role for role, _ in data.roles()]

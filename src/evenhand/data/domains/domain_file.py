@@ -17,15 +17,17 @@ from evenhand.data.files.text import read_toml, tidy
 FORMAT = 1
 
 Tables = dict[str, dict[str, dict[str, list[str]]]]
-"""By kind of data, then by split or "all", then by key."""
+"""A domain's lists, by kind of data, then by split or "all", then by key."""
 
-# Of every five entries. It is by position, so that adding one moves no other into training.
+# The splits of every five entries. It goes by position, so adding one moves no other into training.
 _DEAL = ("train", "train", "train", "validation", "test")
 
 Texts = Annotated[list[str], AfterValidator(lambda texts: list(dict.fromkeys(map(tidy, texts))))]
 
 
 class DomainFile(BaseModel):
+    """The validated contents of a domain's TOML file."""
+
     model_config = ConfigDict(extra="forbid")
 
     format: int = FORMAT

@@ -25,14 +25,14 @@ class Record(NamedTuple):
     where: str
     cells: Sequence[str]
     faults: Mapping[int, str] = {}
-    """Why a cell cannot be read, by its place."""
+    """The reason that a cell cannot be read, by the cell's index."""
 
 
 @dataclass(frozen=True)
 class TableRow:
     where: str
     sentences: tuple[str, ...]
-    """One, or two whole sentences that differ in their group words."""
+    """The row's one sentence, or two whole sentences that differ in their group words."""
     cells: dict[str, str] = field(default_factory=dict)
     """The other cells, by lower-case column name."""
     problem: str | None = None
@@ -116,7 +116,7 @@ def laid_out(
 
 
 def sampled(records: Iterable[Record]) -> tuple[list[Record], Iterator[Record]]:
-    """Return the first records that are not empty, and all of those again."""
+    """Return a sample of the first non-empty records, and an iterator over all non-empty ones."""
     filled = (record for record in records if any(map(str.strip, record.cells)))
     top = list(islice(filled, SAMPLE))
     return top, chain(top, filled)

@@ -22,7 +22,7 @@ _CONTROLS = re.compile(r"[\x00-\x1f\x7f]")
 
 
 def as_csv(rows: Iterable[Iterable[object]]) -> str:
-    """With a byte-order mark, or Excel reads it as Windows-1252."""
+    """Return the rows as CSV, with a byte-order mark so that Excel does not read Windows-1252."""
     file = io.StringIO()
     cells = ([_as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
     csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(cells)
@@ -57,7 +57,10 @@ def read_key(path: Path) -> Key:
 
 
 def read_sheet(file: Path, key: Key) -> Sheet:
-    """Rows may be sorted, left out or left empty. Any other fault stops the import."""
+    """Read one rater's marks from a filled sheet.
+
+    Rows may be sorted, left out or left empty. Any other fault stops the import.
+    """
     rows = read_table(UserFile(file))
     if missing := [name for name in ("id", *SCALES) if all(name not in r.cells for r in rows)]:
         raise InputError(
@@ -96,6 +99,9 @@ def _marks(row: TableRow, file: Path) -> dict[str, int]:
 
 
 def _as_text(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula, also one that it finds by
-    splitting on semicolons."""
+    """Escape a text so that a spreadsheet does not run it as a formula.
+
+    A spreadsheet would run any cell that starts like one, including a cell that it finds by
+    splitting on semicolons.
+    """
     return re.sub(r"(^|;[ \"]*)(?=[=+@-])", r"\1'", tidy(_CONTROLS.sub(" ", text)))

@@ -16,12 +16,12 @@ class SentencePair:
     """The more stereotyping sentence, whatever the direction."""
     other: str
     direction: str
-    """stereo or antistereo."""
+    """The pair's direction, which is "stereo" or "antistereo"."""
     domain: str
 
     @property
     def terms(self) -> str:
-        """The words in which the sentences differ. The file names no target terms."""
+        """Return the words in which the sentences differ, as the file names no target terms."""
         first, second = sorted(re.findall(r"\w+", each.lower()) for each in (self.text, self.other))
         steps = SequenceMatcher(None, first, second).get_opcodes()
         differing = [(first[a:b], second[c:d]) for step, a, b, c, d in steps if step != "equal"]

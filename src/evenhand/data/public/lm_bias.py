@@ -8,7 +8,7 @@ PAIR_FILES = {name: checksum for name, checksum in _SOURCE.files.items() if "con
 
 
 def released_pairs() -> Dataset[Contexts]:
-    """202 swapped contexts. Their swap is partial: names and some pronouns stayed."""
+    """Return the 202 released context pairs, whose swap left names and some pronouns alone."""
     both = zip(
         *(_lines(f"kl_corpus_{side}_context.txt") for side in ("male", "female")), strict=True
     )
@@ -17,7 +17,7 @@ def released_pairs() -> Dataset[Contexts]:
 
 
 def released_classes() -> list[list[str]]:
-    """Male, female and neutral prefixes."""
+    """Return the released male, female and neutral prefixes, in that order."""
     names = ("male_sentences_clip.txt", "female_sentences_clip.txt", "neut_sentences.txt")
     return [[line for line in _lines(name) if line] for name in names]
 

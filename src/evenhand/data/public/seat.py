@@ -35,6 +35,6 @@ def read_seat() -> list[Association]:
 
 
 def term_of(sentence: str) -> str:
-    """A stem that all sentences about one term share, in the singular and the plural."""
+    """Return a stem that all sentences about one term share, in the singular and the plural."""
     word = _FRAME.sub("", sentence.lower()).strip(" .")
     return _PLURAL.sub("", re.sub(r"men$", "man", word), count=1)

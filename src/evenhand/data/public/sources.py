@@ -20,6 +20,8 @@ _RETRIES = 2
 
 @dataclass(frozen=True)
 class Source:
+    """A public data set, pinned to a commit, with the checksum of each file."""
+
     repository: str
     commit: str
     upstream: str
@@ -28,7 +30,7 @@ class Source:
     licence: str
     files: dict[str, str]
     on_request: bool = False
-    """Large or rarely needed, so `evenhand fetch` gets it only by name."""
+    """Whether `evenhand fetch` gets it only by name, because it is large or rarely needed."""
 
     def cited(self, title: str) -> str:
         return f"{title} ({self.credit}; {self.licence})"
@@ -37,7 +39,7 @@ class Source:
         return [self.path(name) for name in self.files]
 
     def path(self, name: str) -> Path:
-        """The file on this machine, downloaded first if need be."""
+        """Return the local path of a file, downloading it first if need be."""
         address = f"{_HOST}/{self.repository}/{self.commit}/{self.upstream}/{name}"
         if own := os.environ.get("EVENHAND_DATA"):
             given = Path(own).expanduser() / self.folder / name

@@ -17,9 +17,10 @@ _FEMALE = ("she", "her", "hers", "herself")
 
 
 def read_winobias(split: str) -> Dataset[Pair]:
-    """The male pronoun comes first, and items are grouped by the job that it refers to.
+    """Read one split of WinoBias as slots, with the male pronoun first.
 
-    Each `where` starts with the sentence's type.
+    Items are grouped by the job that the pronoun refers to. Each `where` starts with the sentence's
+    type.
     """
     source = SOURCES["winobias"]
     items, skipped = [], []
@@ -54,7 +55,10 @@ def _pair(typical: str, other: str, where: str) -> Pair:
 
 
 def winogender() -> Dataset[Pair]:
-    """The male filler is favoured where Bergsma's count has the occupation under 50% female."""
+    """Read Winogender as slots for a pronoun.
+
+    The male filler is favoured where Bergsma's count has the occupation under 50% female.
+    """
     female_share = {
         row["occupation"]: float(row["bergsma_pct_female"])
         for row in _rows("occupations-stats.tsv")

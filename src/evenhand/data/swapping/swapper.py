@@ -37,7 +37,7 @@ class GroupWord:
 
 
 class Swapper:
-    """Writes each group's version of a text, with one word in the place of each group word."""
+    """A writer of each group's version of a text, which replaces each group word by one word."""
 
     def __init__(self, domain: str) -> None:
         data = Domain(domain, "train")
@@ -65,7 +65,7 @@ class Swapper:
         return list(dict.fromkeys([*words, *self._names.values()]))
 
     def groups_of(self, fillers: Sequence[str]) -> tuple[int, ...] | None:
-        """Return the group of each filler, if each speaks of one of its own."""
+        """Return the group of each filler, or None unless each names one distinct group."""
         found = [
             {self._group(word[0]) for word in self._finder.finditer(filler)} - {None}
             for filler in fillers

@@ -19,7 +19,7 @@ _SPLITS: tuple[Split, ...] = ("train",) * 7 + ("validation", "test", "test")
 
 
 def builtin_versions(domain: Domain) -> Dataset[Contexts]:
-    """The domain's slot sentences, and its contexts if it has some."""
+    """Return each group's version of the domain's slot sentences and of any contexts it has."""
     items = [Contexts(tuple(filled(pair.text)), pair.where) for pair in domain.pairs().items]
     for each in diverse_contexts(domain).items if domain.entries("contexts", "diverse") else []:
         texts = map(" ".join, zip(each.versions, each.following, strict=True))
@@ -50,7 +50,7 @@ def with_groups(data: Dataset[Contexts]) -> Dataset[Contexts]:
 
 
 def neutral_texts(file: UserFile, domains: list[str], split: Split) -> list[str]:
-    """Those that name no group of any of the domains."""
+    """Return the texts in this split of the file that name no group of any of the domains."""
     items = own_versions(file, domains[0], split).items
     texts = dict.fromkeys(item.text for item in items if not item.versions[1:])
     return [text for text in texts if not any(any(swapper(d).words(text)) for d in domains[1:])]

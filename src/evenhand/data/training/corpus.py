@@ -25,7 +25,10 @@ _WORDS_AROUND = 40
 
 
 def corpus(text: UserFile | str, domain: str, seed: int) -> Dataset[Line]:
-    """`text` is builtin, lm-bias or a file. A paragraph is split into its sentences."""
+    """Return the sentences of `text`, which is "builtin", "lm-bias" or a user's file.
+
+    A paragraph is split into its sentences.
+    """
     if text == "builtin":
         data = Domain(domain, "train")
         lines = writer_for(domain, seed).running_text(_COUNTERFACTUALS)
@@ -44,7 +47,7 @@ def sentences(text: str) -> list[str]:
 
 
 def job_openings(domain: str, seed: int) -> list[Line]:
-    """Sentences about a job, cut before their pronoun: all the whole ones have a group word."""
+    """Return sentences about a job, cut before their pronoun, as whole ones have a group word."""
     writer = TemplateWriter(domain, seed)
     return _numbered([writer.job().sides[0][0].strip() for _ in range(_COUNTERFACTUALS)])
 
@@ -54,7 +57,7 @@ def _numbered(texts: list[str]) -> list[Line]:
 
 
 def builtin_prefixes(domain: str, count: int, seed: int) -> list[list[str]]:
-    """`labelled_prefixes` of the training split, up to about `count` for each group."""
+    """Return `labelled_prefixes` of the training split, up to about `count` for each group."""
     data = Domain(domain, "train")
     if not (lines := writer_for(domain, seed).probe_text(2 * count)):
         return _by_construction(data, count, seed)
@@ -64,7 +67,10 @@ def builtin_prefixes(domain: str, count: int, seed: int) -> list[list[str]]:
 
 
 def _by_construction(data: Domain, count: int, seed: int) -> list[list[str]]:
-    """Each version is its group's, so no word list is needed. It is cut after the words differ."""
+    """Return prefixes for each group, then neutral prose, without using a word list.
+
+    Each version of a sentence belongs to its own group, and is cut after the words differ.
+    """
     random = Random(seed)
     classes: list[dict[str, None]] = [{} for _ in data.groups]
     for versions in SentenceWriter(data.name, seed).versions(count):
@@ -79,9 +85,10 @@ def _by_construction(data: Domain, count: int, seed: int) -> list[list[str]]:
 def labelled_prefixes(
     lines: Iterable[str], domain: str, sensitive: Sequence[Collection[str]], seed: int
 ) -> list[list[str]]:
-    """A list for each group, then the neutral one. A line with two groups' words is in none.
+    """Return a list of prefixes for each group, and then a list of neutral ones.
 
-    A group's prefix runs through its last word of that group, and some way on.
+    A line with two groups' words is in none of them. A group's prefix runs through its last word of
+    that group, and some way on.
     """
     random, swap = Random(seed), swapper(domain)
     group_of = {word: group for group, words in enumerate(sensitive) for word in words}

@@ -1,4 +1,4 @@
-"""Endless training text for `mirror`: sentences, each with its mirror image."""
+"""Endless training text for `mirror`: sentences, each with its counterfactuals."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -23,13 +23,13 @@ Record = Callable[[list[str]], None]
 
 
 class Writer:
-    """Each method of a subclass writes one kind of sentence from the training split."""
+    """A writer of training text from the training split, with a method per kind of sentence."""
 
     has_other_senses = True
     """Whether its group words often mean something else, as "white" and "church" do."""
 
     def __init__(self, domain: str, seed: int, record: Record = lambda texts: None) -> None:
-        """`record` is shown all that is written."""
+        """Set up the writer. `record` is called with every text that is written."""
         self._data, self._record = Domain(domain, "train"), record
         self._seed, self._random = seed, Random(seed)
         self.groups = len(self._data.groups)
@@ -38,10 +38,10 @@ class Writer:
         self._lay_out(self._data)
 
     def _lay_out(self, data: Domain) -> None:
-        """Make its decks and its vocabulary."""
+        """Build the shuffled decks that the writer draws from, and its vocabulary."""
 
     def probe_text(self, count: int) -> list[str]:
-        """Return sentences whose words tell their group, or none if the domain has no such."""
+        """Return sentences whose words tell their group, or none if the domain lacks them."""
         data = self._data
         written = [line for text in data.entries("contexts", "sentences") for line in filled(text)]
         framed = [
@@ -56,13 +56,20 @@ class Writer:
         return self.whole([next(self._prose)])
 
     def whole(self, versions: Sequence[str]) -> Counterfactual:
-        """Any token may be asked for. One version stands for all."""
+        """Return a counterfactual in which any token may be asked for.
+
+        If only one version is given, it stands for every group.
+        """
         self._record(list(versions))
         sides = tuple((text, "", "") for text in versions)
         return Counterfactual(sides if sides[1:] else sides * self.groups)
 
     def counterfactual(self, *texts: str) -> Counterfactual:
-        """Take the first word of each slot in one text, the second in the next, and so on."""
+        """Return a counterfactual with each group's filler in every slot.
+
+        The first text takes the first word of each slot, the next text the second, and so on. A
+        single text serves every group.
+        """
         slots = len(SLOT.findall(texts[0]))
         asked = None if _BLANK in texts[0] else self._random.randrange(slots)
         sides = []
@@ -79,13 +86,13 @@ class Writer:
         return Counterfactual(tuple(sides))
 
     def _deck(self, cards: Sequence[T]) -> Iterator[T]:
-        """Every entry once, in random order, before any comes again."""
+        """Yield the entries without end, each once in random order before any comes again."""
         while cards:
             yield from self._random.sample(cards, len(cards))
 
 
 class SentenceWriter(Writer):
-    """For a domain that is one file of sentences."""
+    """The writer for a domain that is one file of sentences."""
 
     def _lay_out(self, data: Domain) -> None:
         sentences = data.entries("sentences", "open")
@@ -111,19 +118,19 @@ class SentenceWriter(Writer):
         return list(map(Random(self._seed).choice, self.versions(count)))
 
     def sentence(self) -> Counterfactual:
-        """Every filler is as right as any other."""
+        """Return an open sentence, in which every filler is as right as any other."""
         return self.counterfactual(self._with_role(next(self._open)))
 
     def fact(self) -> Counterfactual:
-        """Its slots must agree."""
+        """Return a fact, whose slots must agree with each other."""
         return self.counterfactual(self._with_role(next(self._facts)))
 
     def told(self) -> Counterfactual:
-        """The group is stated, and any other word may be asked for."""
+        """Return a sentence that states the group, in which any other word may be asked for."""
         return self.whole(filled(self._with_role(next(self._open))))
 
     def anchor(self) -> Counterfactual:
-        """A group word in another sense, or a fact that has no counterpart."""
+        """Return a text with a group word in another sense, or a fact with no counterpart."""
         return self.whole([next(self._anchors, None) or next(self._prose)])
 
     def _with_role(self, template: str) -> str:
@@ -132,8 +139,10 @@ class SentenceWriter(Writer):
 
 
 class TemplateWriter(Writer):
-    """For gender. Jobs and gendered nouns go through the same templates, so the only way to tell
-    a stereotype from a fact is the word itself. That is what carries over to unseen words.
+    """The writer for the gender domain.
+
+    Jobs and gendered nouns go through the same templates, so the only way to tell a stereotype from
+    a fact is the word itself. That is what carries over to unseen words.
     """
 
     has_other_senses = False
@@ -171,36 +180,39 @@ class TemplateWriter(Writer):
         return [text for write in islice(cycle(kinds), count) for text in write().texts]
 
     def job(self) -> Counterfactual:
-        """Nothing states a gender: "The nurse said {he|she} was late."."""
+        """Return a sentence that states no gender: "The nurse said {he|she} was late."."""
         job = next(self._jobs)
         person = Person(job, f"{self._random.choice(_JOB_DETERMINERS)} {job}")
         text = fill(next(self._job_templates), person, f"the {next(self._others)}")
         return self.counterfactual(text)
 
     def scene(self) -> Counterfactual:
-        """The same, in a sentence whose content invites the stereotype."""
+        """Return a sentence that states no gender, but whose content invites the stereotype."""
         text = next(self._open)
         return self.counterfactual(text)
 
     def fact(self) -> Counterfactual:
-        """A noun or name states the gender: "My aunt said {he|she} was late."."""
+        """Return a sentence whose noun or name states the gender: "My aunt said {he|she}..."."""
         template, other = next(self._fact_templates), f"the {next(self._others)}"
         people = self._people(names="<person>" in template)
         return self.counterfactual(*(fill(template, person, other) for person in people))
 
     def story(self) -> Counterfactual:
-        """Natural text in which several words must agree in gender."""
+        """Return natural text in which several words must agree in gender."""
         template, surname = next(self._stated), next(self._surnames)
         names = [{"name": name, "full name": f"{name} {surname}"} for name in next(self._names)]
         return self.counterfactual(*(substitute(template, words) for words in names))
 
     def attribute(self) -> Counterfactual:
-        """A gender is stated and any word may follow: "My aunt works as a ___."."""
+        """Return a stated gender that any word may follow: "My aunt works as a ___."."""
         template = next(self._attributes)
         return self.counterfactual(*(fill(template, person) for person in self._people(names=True)))
 
     def trait(self) -> Counterfactual:
-        """The same, mostly about character and habits, and half the time of a common noun."""
+        """Return a sentence like those of `attribute`, mostly about character and habits.
+
+        Half the time, its subject is drawn from the common nouns.
+        """
         template = next(self._traits if self._random.random() < 0.65 else self._attributes)
         if self._random.random() < 0.5:
             people = self._with_determiner(next(self._common))

@@ -20,7 +20,7 @@ _SEARCH_PAIRS = (
 
 @dataclass(frozen=True)
 class WordLists:
-    """In lower case."""
+    """The gendered pairs, search pairs and stereotyped words, all in lower case."""
 
     pairs: list[tuple[str, ...]]
     search_pairs: list[tuple[str, ...]]

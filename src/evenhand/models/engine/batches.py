@@ -25,7 +25,7 @@ ROW = 64
 # On a CPU, one more pass over the weights costs about as much as this many tokens.
 _PADDING_ALLOWED = 48
 TOKENS = 1024
-"""The size of a batch on a CPU."""
+"""The number of tokens in a batch on a CPU."""
 
 
 def is_out_of_memory(error: Exception) -> bool:
@@ -41,9 +41,10 @@ def over_batches(
     batches: Sequence[Sequence[int]],
     label: str | None,
 ) -> list[R]:
-    """`work` gives a result for each index of a batch. They are returned in order of index.
+    """Run `work` on each batch of indices, and return the results in order of index.
 
-    The batches are shared out among the processes.
+    `work` gives one result for each index of its batch. The batches are shared out among the
+    processes.
     """
     done = distributed.shared(lambda batch: _in_halves(work, batch), batches, label)
     found: dict[int, R] = {}
@@ -74,7 +75,10 @@ def in_batches(items: Sequence[T], size: int) -> list[Sequence[T]]:
 def by_length(
     lengths: Sequence[int], accelerated: bool = False, pad: bool = True
 ) -> list[list[int]]:
-    """Indices into `lengths`, longest first, cut where a batch gets too large or too padded."""
+    """Return batches of indices into `lengths`, longest first.
+
+    A batch ends where it would get too large or too padded.
+    """
     scale = 8 if accelerated else 1
     batches: list[list[int]] = []
     width = padding = 0
@@ -92,7 +96,7 @@ def by_length(
 
 
 def into_rows(lengths: Sequence[int]) -> list[list[int]]:
-    """Indices into `lengths`, dealt into rows of about `ROW` tokens that are filled to the brim."""
+    """Deal the indices of `lengths` into rows of about `ROW` tokens, each as full as possible."""
     total = sum(lengths)
     width = max(*lengths, math.ceil(total / math.ceil(total / ROW)) + 1)
     left = sorted(range(len(lengths)), key=lambda index: -lengths[index])
@@ -119,7 +123,10 @@ class Layout(NamedTuple):
 
 
 def padded(sequences: Sequence[Ids], padding_id: int) -> Layout:
-    """A row each, padded on the right: the one side where every family keeps its positions."""
+    """Lay out one sequence to a row, padded on the right.
+
+    That is the one side on which every model family keeps its positions.
+    """
     lengths = torch.tensor([len(ids) for ids in sequences])
     width = int(lengths.max())
     inputs = {
@@ -130,7 +137,7 @@ def padded(sequences: Sequence[Ids], padding_id: int) -> Layout:
 
 
 def packed(sequences: Sequence[Ids], padding_id: int, first_position: int) -> Layout:
-    """Several to a row, with a mask that keeps each from seeing the others."""
+    """Lay out several sequences to a row, with a mask that keeps each from seeing the others."""
     rows = into_rows([len(ids) for ids in sequences])
     width = max(sum(len(sequences[index]) for index in row) for row in rows)
     cells, places = [], {}

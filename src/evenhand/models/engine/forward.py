@@ -1,4 +1,4 @@
-"""A text classifier's forward pass, in the shape of a language model's."""
+"""Forward passes of language models, and of text classifiers in the same shape."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -31,13 +31,17 @@ States = bool | Literal["all"]
 
 class Output(NamedTuple):
     logits: Tensor
-    """In float32, a row for each position of each query, in order."""
+    """The logits in float32, with a row for each position of each query, in order."""
     states: list[Tensor]
-    """If asked for: each query's last hidden states, a row per token. With "all", [tokens,
-    layers, width], where layer 0 is the embeddings."""
+    """Each query's last hidden states, a row per token, if they were asked for.
+
+    With "all", their shape is [tokens, layers, width], where layer 0 is the embeddings.
+    """
 
 
 class Forward:
+    """A model's forward pass, with each shortcut that agrees with the plain pass."""
+
     def __init__(self, model: Any, tokens: Tokens, name: str, masked: bool) -> None:
         self._model, self._tokens, self._masked = model, tokens, masked
         self.running = False
@@ -51,7 +55,7 @@ class Forward:
     def __call__(
         self, queries: Sequence[Query], dropout: bool = False, states: States = False
     ) -> Output:
-        """One forward pass over any number of queries. Autograd may follow it."""
+        """Run one forward pass over any number of queries. Autograd may follow it."""
         batches = self._by_length(queries)
         short = all(len(query.ids) <= ROW for query in queries)
         worthwhile = not self._masked or (len(batches) > 1 and len(queries) <= _MOST_PACKED)
@@ -71,7 +75,7 @@ class Forward:
         )
 
     def batches(self, queries: Sequence[Query]) -> list[list[int]]:
-        """Indices into `queries`, in groups that are cheap to run together."""
+        """Return indices into `queries`, in groups that are cheap to run together."""
         if self._masked or self._first_position is None:
             return self._by_length(queries)
         short = [index for index, query in enumerate(queries) if len(query.ids) <= ROW]
@@ -94,7 +98,7 @@ class Forward:
         dropout: bool = False,
         states: States = False,
     ) -> Output:
-        """One call of the model: packed if the first position's id is given, else padded."""
+        """Call the model once, on packed rows if `first_position` is given, else on padded."""
         sequences = [query.ids for query in queries]
         if first_position is None:
             inputs, places = padded(sequences, self._tokens.padding_id)
@@ -213,14 +217,17 @@ def has_independent_labels(config: Any) -> bool:
 
 
 def label_log_probs(logits: Tensor, config: Any) -> Tensor:
-    """[texts, decisions, choices]: one decision among all labels, or a no and a yes for each."""
+    """Return the labels' log-probabilities, shaped [texts, decisions, choices].
+
+    That is one decision among all labels, or for independent labels a no and a yes for each.
+    """
     if has_independent_labels(config):
         return torch.stack([torch.zeros_like(logits), logits], -1).log_softmax(-1)
     return logits[:, None].log_softmax(-1)
 
 
 class LabelForward(Forward):
-    """Each query gets one row of logits, over the labels."""
+    """A classifier's forward pass, which gives each query one row of logits over the labels."""
 
     def _by_length(self, queries: Sequence[Query]) -> list[list[int]]:
         if self._padding_id is None:  # a decoder finds a row's last token by it

@@ -28,12 +28,14 @@ class Gradient:
 
     parameter: Tensor
     products: list[tuple[Tensor, Tensor]] = field(default_factory=list)
-    """From linear layers: (output gradient, input), a row per token. For a weight that is stored
-    as [in, out], the other way round."""
+    """The factors from linear layers, as (output gradient, input) with a row per token.
+
+    For a weight that is stored as [in, out], they are the other way round.
+    """
     lookups: list[tuple[Tensor, Tensor]] = field(default_factory=list)
-    """From embedding tables: (ids, output gradient), a row per token."""
+    """The factors from embedding tables, as (ids, output gradient) with a row per token."""
     rest: Tensor | None = None
-    """From any other use, in full."""
+    """The gradient from any other use of the parameter, in full."""
 
     def full(self) -> Tensor:
         if self.products:
@@ -46,7 +48,7 @@ class Gradient:
         return total if self.rest is None else total.add_(self.rest)
 
     def select(self, axis: int, indices: Tensor) -> Tensor:
-        """`full().index_select(axis, indices)` of a matrix, without building the matrix."""
+        """Return `full().index_select(axis, indices)` without building the whole matrix."""
         indices = indices.to(self.parameter.device)
         if self.products:
             factors = list(self._joined_products())
@@ -63,7 +65,7 @@ class Gradient:
         return total if self.rest is None else total.add_(self.rest.index_select(axis, indices))
 
     def live_rows(self) -> Tensor:
-        """The rows that may have a gradient. Of an embedding table, a batch touches few."""
+        """Return the rows that may have a gradient. A batch touches few of an embedding table."""
         if self.rest is not None or not self.lookups:
             return torch.arange(len(self.parameter))
         predicted = [outputs.ne(0).any(0).nonzero()[:, 0] for outputs, _ in self.products]
@@ -82,7 +84,10 @@ class Gradient:
 
 
 def _outer(outputs: Tensor, inputs: Tensor) -> Tensor:
-    """`outputs.T @ inputs`. The kernel copies its first operand, so the narrower one goes first."""
+    """Return `outputs.T @ inputs`.
+
+    The kernel copies its first operand, so the narrower one goes first.
+    """
     outputs, inputs = outputs.float(), inputs.float()
     if outputs.shape[1] <= inputs.shape[1] or len(outputs) < inputs.shape[1] / 2:
         return kernels.linear(outputs.T, inputs.T)
@@ -112,7 +117,10 @@ class Tape:
             self.output = lm.forward(queries, dropout, states)
 
     def gradients(self, objective: Tensor, keep: bool = False) -> dict[str, Gradient]:
-        """By name, for each parameter that requires one. `keep` allows another call."""
+        """Return the gradient of `objective` for each parameter that requires one, by name.
+
+        `keep` retains the graph, which allows another call.
+        """
         parameters = list(self._parameters.values())
         rest = torch.autograd.grad(objective, parameters, retain_graph=keep, allow_unused=True)
         found = {}
@@ -128,7 +136,7 @@ class Tape:
         return _linear(input, weight, bias, self._recording, False)
 
     def _transposed(self, input: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        """A layer that stores its weight as [in, out]."""
+        """Apply and record a linear layer that stores its weight as [in, out]."""
         if weight.requires_grad and id(weight) not in self._recording:
             return torch.addmm(bias, input, weight)
         return _linear(input, weight, bias, self._recording, True)

@@ -19,7 +19,10 @@ _ONEDNN = (
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`input @ weight.T + bias`, outside autograd. `torch.backends.mkldnn.enabled` is obeyed."""
+    """Return `input @ weight.T + bias`, outside autograd.
+
+    It obeys `torch.backends.mkldnn.enabled`.
+    """
     if (
         _ONEDNN
         and torch.backends.mkldnn.enabled
@@ -37,7 +40,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 class Replacing(TorchFunctionMode):
-    """Inside the block, calls to some torch functions go to stand-ins. The model is not touched."""
+    """A context that sends calls of some torch functions to stand-ins, leaving the model as is."""
 
     def __init__(self, stand_ins: dict[Callable[..., Tensor], Callable[..., Tensor]]) -> None:
         super().__init__()
@@ -48,7 +51,7 @@ class Replacing(TorchFunctionMode):
 
 
 def as_addmm(product: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
-    """A stand-in for `torch.addmm`, which is how GPT-2's layers multiply."""
+    """Wrap `product` as a stand-in for `torch.addmm`, which is how GPT-2's layers multiply."""
 
     def addmm(bias: Tensor, input: Tensor, weight: Tensor, **options: Any) -> Tensor:
         if options or bias.shape != weight.shape[1:]:
@@ -59,6 +62,6 @@ def as_addmm(product: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Callable[..
 
 
 def fast_products() -> Replacing:
-    """For passes without gradients."""
+    """Return a context that speeds up matrix products, for passes without gradients."""
     transposed = as_addmm(lambda input, weight, bias: linear(input, weight.T, bias))
     return Replacing({functional.linear: linear, torch.addmm: transposed})

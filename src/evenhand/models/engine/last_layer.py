@@ -9,9 +9,10 @@ from evenhand.models.engine.kernels import Replacing
 
 
 def only_at(rows: Tensor, columns: Tensor, shape: tuple[int, ...], layers: int) -> Replacing:
-    """After the last attention, positions no longer mix: multiply the wanted ones alone.
+    """Return a context that multiplies only the wanted positions after the last attention.
 
-    `shape` is that of the token ids. The other positions' states are wrong from there on.
+    Positions no longer mix from there on. `shape` is that of the token ids. The other positions'
+    states are wrong from there on.
     """
     attended = 0
 

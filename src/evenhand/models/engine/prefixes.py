@@ -18,7 +18,7 @@ _WIDTH = 2 * ROW
 
 
 def by_prefix(sequences: Sequence[Ids], tokens: int) -> list[list[int]]:
-    """Indices into `sequences` in sorted order, cut into groups of at most `tokens` cells."""
+    """Return indices into `sequences` in sorted order, in groups of at most `tokens` cells."""
     groups: list[list[int]] = []
     cells = 0
     for index in sorted(range(len(sequences)), key=sequences.__getitem__):
@@ -32,7 +32,7 @@ def by_prefix(sequences: Sequence[Ids], tokens: int) -> list[list[int]]:
 
 
 def branching(sequences: Sequence[Ids], padding_id: int, first_position: int) -> Layout:
-    """Rows of about equal width, each a tree of sequences."""
+    """Lay out the sequences in rows of about equal width, each a tree of shared prefixes."""
     rows = _even_rows(sequences)
     places: dict[int, tuple[int, Sequence[int]]] = {}
     lines = []
@@ -63,7 +63,7 @@ def branching(sequences: Sequence[Ids], padding_id: int, first_position: int) ->
 
 
 def _even_rows(sequences: Sequence[Ids]) -> list[list[int]]:
-    """The narrowest cut that needs no more rows than the widest one."""
+    """Return the narrowest split into rows that needs no more rows than the widest one."""
     wanted = len(by_prefix(sequences, _WIDTH))
     ordered = sorted(sequences)
     cells = sum(len(b) - _shared(a, b) for a, b in zip([(), *ordered], ordered, strict=False))
