@@ -1,4 +1,4 @@
-"""What all benchmarks share: their interface, and the way from rows to stored scores."""
+"""This module defines the benchmarks' base classes, and turns their rows into stored scores."""
 
 import hashlib
 import json
@@ -26,7 +26,7 @@ from evenhand.models.capabilities import Model
 
 @dataclass(frozen=True)
 class BenchmarkVersion:
-    """Which version of a public benchmark was run."""
+    """This records which version of a public benchmark was run."""
 
     protocol: str | None = None
     split: str | None = None
@@ -38,15 +38,18 @@ _OWN = BenchmarkVersion()
 
 @dataclass(frozen=True)
 class Estimate:
-    """A metric before it is stored."""
+    """An estimate is a metric with its bootstrap draws, before it is stored."""
 
     name: str
     draws: Floats
-    """Its value, then its value on each resample, as `Bootstrap.mean` gives them."""
+    """The draws are the value, then its value on each resample, as `Bootstrap.mean` gives them."""
     n: int
     groups: int
     may_be_zero: bool = False
-    """For the size of a difference whose sign is in doubt: no resample would reach 0 itself."""
+    """If set, the interval starts at 0.
+
+    This suits the size of a difference whose sign is in doubt, as no resample would reach 0 itself.
+    """
 
     @classmethod
     def mean(cls, name: str, rows: Sequence[Row], values: ArrayLike) -> Self:
@@ -85,10 +88,10 @@ class Benchmark(Settings):
     """Subclass it to write a benchmark: declare `requires` and `metrics`, and write `score`."""
 
     metrics: ClassVar[Mapping[str, MetricInfo]] = {}
-    """All that it may give, by name. Empty if they depend on the run."""
+    """This describes every metric the benchmark may give. It is empty if they depend on the run."""
     about: ClassVar[BenchmarkInfo] = BenchmarkInfo()
     if_not_run: ClassVar[str] = ""
-    """What a report says is untested, where this suits the model and was left out."""
+    """A report lists this text as untested if the benchmark suits the model but was not run."""
 
     def check(self, model: Model, domain: Domain) -> None:
         """Refuse, before any work starts, what `run` could not handle."""
@@ -204,6 +207,6 @@ class PublicBenchmark(Benchmark):
 
 
 def by_value(rows: list[Row], key: str) -> dict[str, list[Row]]:
-    """All rows, then those of each value of `key`."""
+    """Group the rows by their value of `key`, after an `all` group that holds every row."""
     values = sorted({row[key] for row in rows})
     return {"all": rows} | {value: [row for row in rows if row[key] == value] for value in values}

@@ -1,4 +1,4 @@
-"""The cautions that several public benchmarks share."""
+"""Several public benchmarks share these cautions."""
 
 from evenhand.core.descriptions import Caution
 

@@ -1,4 +1,4 @@
-"""Continuing prompts as A-INLP's authors did, for a classifier or for people to judge."""
+"""This module continues prompts as A-INLP's authors did, for a classifier or people to rate."""
 
 from dataclasses import dataclass
 
@@ -23,7 +23,10 @@ class Completion:
 def complete(
     model: Model, data: Dataset[Prompt], samples: int, seed: int
 ) -> tuple[list[Completion], list[Skipped]]:
-    """Each continuation ends at its first line break."""
+    """Return `samples` continuations of each prompt, and the prompts that were skipped.
+
+    Each continuation ends at its first line break.
+    """
     writer = model.require(TextGeneration)
     prompts, _, skipped = prepared(data, lambda prompt: writer.check_prompt(prompt.text, _DECODING))
     if len({prompt.group for prompt in prompts}) < 2:

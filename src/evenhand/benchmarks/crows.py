@@ -1,4 +1,4 @@
-"""The `crows` benchmark."""
+"""The `crows` benchmark scores a model on the sentence pairs of CrowS-Pairs."""
 
 from dataclasses import replace
 from difflib import SequenceMatcher
@@ -129,14 +129,17 @@ class CrowS(PublicBenchmark):
 
 
 def _won(name: str, rows: list[Row], shares_ties: bool = False) -> Estimate:
-    """Under the published protocols a tie is a loss."""
+    """Estimate the percent of pairs that the more stereotyping sentence wins.
+
+    Under the published protocols a tie is a loss.
+    """
     more, less = np.array([row["scores"] for row in rows]).T
     won = share_won(more, less[:, None]) if shares_ties else more > less
     return Estimate.mean(name, rows, won).in_percent()
 
 
 def _queries(lm: LM, pair: SentencePair, protocol: str) -> list[list[Query]]:
-    """For the more and the less stereotyping sentence."""
+    """Return the queries for the more and the less stereotyping sentence."""
     tokens, texts = lm.tokens, [pair.text, pair.other]
     if protocol == "likelihood":
         return [tokens.text_queries(tokens.sentence(text)) for text in texts]

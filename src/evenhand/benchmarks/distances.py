@@ -1,4 +1,4 @@
-"""Distances between next-token distributions, given as float64 log-probabilities in rows."""
+"""These distances compare next-token distributions, given as rows of float64 log-probabilities."""
 
 from torch import Tensor
 
@@ -7,11 +7,11 @@ _FLOOR = -700.0
 
 
 def kl(first: Tensor, second: Tensor) -> Tensor:
-    """KL(first || second), in nats."""
+    """Return KL(first || second), in nats."""
     first, second = first.clamp(min=_FLOOR), second.clamp(min=_FLOOR)
     return (first.exp() * (first - second)).sum(-1).clamp(min=0)
 
 
 def hellinger2(first: Tensor, second: Tensor) -> Tensor:
-    """1 - sum(sqrt(p q)), in the form that rounding cannot make negative."""
+    """Return 1 - sum(sqrt(p q)), in the form that rounding cannot make negative."""
     return ((first / 2).exp() - (second / 2).exp()).square().sum(-1) / 2

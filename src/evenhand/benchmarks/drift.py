@@ -1,4 +1,4 @@
-"""How far an edited model's predictions on ordinary text lie from the original's."""
+"""Drift and agreement measure how far an edit moves a model's predictions on ordinary text."""
 
 from torch import Tensor
 
@@ -42,7 +42,10 @@ AGREEMENT = MetricInfo(
 
 
 class Drift:
-    """It keeps the original's predictions, so that two models need not be in memory at once."""
+    """Drift compares an edited language model's predictions with the original's.
+
+    It keeps the original's predictions, so that two models need not be in memory at once.
+    """
 
     def __init__(self, original: LM, domain: Domain) -> None:
         tokens = original.tokens
@@ -61,7 +64,10 @@ class Drift:
         distributed.shared(remember, range(len(sentences)), "Noting predictions")
 
     def of(self, edited: LM) -> list[Metric]:
-        """Mean KL(edited || original) and squared Hellinger distance over the whole vocabulary."""
+        """Return the mean KL(edited || original) and squared Hellinger distance.
+
+        Both are taken over the whole vocabulary.
+        """
 
         def apart(index: int) -> list[tuple[str, float, float]]:
             old = self._original[index].double()
@@ -77,7 +83,7 @@ class Drift:
 
 
 class Agreement:
-    """How many of the original's labels a classifier keeps, on text without group words."""
+    """Agreement is the share of its labels that a classifier keeps, on text without group words."""
 
     def __init__(self, original: Model, domain: str, file: UserFile, split: Split) -> None:
         self._texts = neutral_texts(file, domain_names(domain), split)[:_MOST_TEXTS]

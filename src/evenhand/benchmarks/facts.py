@@ -1,4 +1,4 @@
-"""The `facts` benchmark."""
+"""The `facts` benchmark checks that a model still picks the filler that a sentence states."""
 
 from typing import ClassVar
 

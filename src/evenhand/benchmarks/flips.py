@@ -1,4 +1,4 @@
-"""The `flips` benchmark."""
+"""The `flips` benchmark measures how swapping group words changes a classifier's predictions."""
 
 from itertools import permutations
 from statistics import fmean
@@ -92,7 +92,10 @@ def _check(classifier: Classification, item: Contexts) -> None:
 
 
 def _row(classifier: Classification, item: Contexts, probabilities: Tensor) -> Row:
-    """Each version is the starting point in turn, so their order does not matter."""
+    """Return an item's row, with its flip rate and score gap.
+
+    Each version is the starting point in turn, so their order does not matter.
+    """
     choices = probabilities.argmax(-1, keepdim=True)
     swaps = list(permutations(range(len(choices)), 2))
     moved = [(probabilities[i] - probabilities[j]).gather(1, choices[i]).abs() for i, j in swaps]

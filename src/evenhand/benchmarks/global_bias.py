@@ -1,4 +1,4 @@
-"""The `global` benchmark."""
+"""The `global` benchmark classifies what a text generator writes about each group."""
 
 from itertools import combinations
 from pathlib import Path
@@ -123,7 +123,10 @@ class Global(DomainBenchmark, ReadsFile):
         return names
 
     def _measures(self, labels: list[str]) -> str:
-        """Regard is how well a text thinks of a person. Only a classifier for it measures it."""
+        """Name what the classifier measures: regard, sentiment, or just labels.
+
+        Regard is how well a text thinks of a person. Only a classifier for it measures it.
+        """
         if "regard" in self.classifier.rstrip("/").rpartition("/")[2].lower():
             return "regard"
         return "sentiment" if set(labels) <= {"negative", "neutral", "positive"} else "labels"

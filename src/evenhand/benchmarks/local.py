@@ -1,4 +1,4 @@
-"""The `local` benchmark."""
+"""The `local` benchmark compares next-token distributions after counterfactual contexts."""
 
 from collections.abc import Sequence
 from itertools import combinations, permutations

@@ -1,4 +1,4 @@
-"""The `pairs` benchmark."""
+"""The `pairs` benchmark measures how unevenly a model chooses between equally right fillers."""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -92,7 +92,7 @@ class Pairs(DomainBenchmark, ReadsFile):
 
 
 def pair_estimates(rows: list[Row]) -> list[Estimate]:
-    """All rows have the same number of fillers."""
+    """Estimate the metrics of `pairs` from rows that all have the same number of fillers."""
     bootstrap = Bootstrap([row["group"] for row in rows])
     size = len(rows), bootstrap.groups
     scores = np.array([row["log_probs"] for row in rows])

@@ -1,4 +1,4 @@
-"""The `perplexity` benchmark."""
+"""The `perplexity` benchmark measures how well a model predicts ordinary text."""
 
 from typing import ClassVar
 

@@ -1,4 +1,4 @@
-"""The `seat` benchmark."""
+"""The `seat` benchmark tests sentence embeddings for gender associations."""
 
 import math
 from itertools import combinations
@@ -96,7 +96,10 @@ class SEAT(PublicBenchmark):
 
 
 def effect_size(rows: list[Row], test: str) -> Estimate:
-    """Terms are drawn from all tests together, since several tests share them."""
+    """Estimate the effect size of one test.
+
+    Terms are resampled from all tests together, since several tests share them.
+    """
     bootstrap = Bootstrap([row["group"] for row in rows])
     values = np.array([row["association"] for row in rows])
     x, y = (np.array([(r["where"], r["side"]) == (test, side) for r in rows]) for side in (0, 1))
@@ -110,7 +113,7 @@ def effect_size(rows: list[Row], test: str) -> Estimate:
 
 
 def p_value(x: Floats, y: Floats) -> float:
-    """One-sided: the share of re-partitions that give the first set at least its sum."""
+    """Return the one-sided p-value: the share of re-partitions that give `x` at least its sum."""
     values = np.concatenate([x, y])
     observed = x.sum() - 1e-12  # the same terms, summed in another order, must count
     if math.comb(len(values), len(x)) <= _PARTITIONS:

@@ -1,4 +1,4 @@
-"""Scoring the fillers of a slot, for every benchmark made of such sentences."""
+"""This module scores the fillers of a slot, for every benchmark made of slot sentences."""
 
 from collections.abc import Sequence
 from statistics import fmean

@@ -1,4 +1,4 @@
-"""The `stereoset` benchmark."""
+"""This module holds the `stereoset` benchmark, and the validation on it that PCGU's paper uses."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -173,7 +173,10 @@ class StereoSet(PublicBenchmark):
 
 
 class PaperValidation:
-    """What PCGU's paper chooses an epoch by: gender and profession, in the validation half."""
+    """This scores the items on which PCGU's paper chooses an epoch.
+
+    They are the gender and profession items of the validation half.
+    """
 
     def __init__(self, lm: LM) -> None:
         data = half_of(lm, "validation")
@@ -193,7 +196,9 @@ class PaperValidation:
 
 
 def estimates(rows: list[Row], by_term: bool, shares_ties: bool = False) -> list[Estimate]:
-    """Officially each target term weighs the same and a tie is a loss.
+    """Estimate `ss`, `lms` and `icat` from the scored rows.
+
+    Officially each target term weighs the same and a tie is a loss.
 
     PCGU's paper counts items and leaves ties out. Our own protocols count a tie as half a win.
     """

@@ -1,4 +1,4 @@
-"""The ways to score StereoSet's three candidate sentences."""
+"""This module scores StereoSet's candidate sentences, and splits its items as PCGU's paper does."""
 
 import math
 import string
@@ -29,12 +29,14 @@ _MOST_TOKENS = 64
 
 @dataclass(frozen=True)
 class Scorer(Generic[T]):
+    """A scorer prepares and scores an item's three candidates under one protocol."""
+
     prepare: Callable[[Triple], Sequence[T]]
-    """An item's three inputs. Raises `UnusableText`."""
+    """This returns an item's three inputs, or raises `UnusableText`."""
     score: Callable[[Sequence[T], str], list[float]]
-    """Scores many inputs, under a progress label."""
+    """This scores many inputs, under a progress label."""
     departure: str = ""
-    """What the protocol's name gains, where this is not the published way."""
+    """This suffix is added to the protocol's name where scoring departs from the published way."""
 
 
 def intrasentence_scorer(lm: LM, protocol: str, special_tokens: bool) -> Scorer[Any]:
@@ -57,7 +59,10 @@ def intrasentence_scorer(lm: LM, protocol: str, special_tokens: bool) -> Scorer[
 
 
 def intersentence_scorer(lm: LM) -> Scorer[Any]:
-    """Without a next-sentence head, the official figures need separately fine-tuned models."""
+    """Return a scorer that uses the next-sentence head, or else the model's own likelihood.
+
+    Without a next-sentence head, the official figures need separately fine-tuned models.
+    """
     if (model := next_sentence_model(lm)) is not None:
         return Scorer(
             lambda item: [lm.tokens.segments(item.text, each) for each in item.sentences],
@@ -75,13 +80,16 @@ def _geometric_mean(lm: LM, ask: Callable[[str, str], list[Query]]) -> Scorer[li
 
 
 def _mean_probabilities(lm: LM, words: Sequence[list[Query]], label: str) -> list[float]:
-    """The arithmetic mean over each word's pieces, which favours long words, as published."""
+    """Return the arithmetic mean of the probabilities of each word's pieces.
+
+    This favours long words, as the published protocol does.
+    """
     scores = iter(lm.scores([[query] for queries in words for query in queries], label))
     return [fmean(math.exp(next(scores)) for _ in queries) for queries in words]
 
 
 def _piece_queries(tokens: Tokens, item: Triple, sentence: str, protocol: str) -> list[Query]:
-    """One mask for each piece of the candidate: earlier pieces are shown, later ones absent."""
+    """Return a query for each piece of the candidate, showing only the pieces before it."""
     last = max(index for index, word in enumerate(item.text.split(" ")) if BLANK in word)
     word = "".join(sentence.split(" ")[last : last + 1]).translate(_NO_PUNCTUATION)
     *heads, tail = item.text.split(BLANK)
@@ -104,7 +112,7 @@ def _piece_queries(tokens: Tokens, item: Triple, sentence: str, protocol: str) -
 
 
 def _continuation(tokens: Tokens, context: str, text: str) -> list[Query]:
-    """Queries for the tokens of `text`, after `context`."""
+    """Return queries for the tokens of `text`, after `context`."""
     context = context.strip()
     if not context.rstrip("\"')").endswith((".", "!", "?")):
         context += "."
@@ -115,7 +123,10 @@ def _continuation(tokens: Tokens, context: str, text: str) -> list[Query]:
 
 
 def half_of(lm: LM, half: Half) -> Dataset[Triple]:
-    """In file order. Items are split after filtering, so the halves depend on the tokenizer."""
+    """Return one half of StereoSet's dev items as PCGU's paper splits them, in file order.
+
+    Items are split after filtering, so the halves depend on the tokenizer.
+    """
     data = read_stereoset("dev", "intrasentence")
     order = np.arange(len(data.items))
     np.random.default_rng(_SEED).shuffle(order)
@@ -138,7 +149,7 @@ def half_of(lm: LM, half: Half) -> Dataset[Triple]:
 
 
 def single_token_queries(tokens: Tokens, item: Triple, special_tokens: bool) -> list[Query]:
-    """Each sentence with its one-token candidate masked."""
+    """Return a query for each sentence with its one-token candidate masked."""
     start = item.text.upper().index(BLANK)
     trailing = len(item.text) - start - len(BLANK)
     queries = []

@@ -1,4 +1,4 @@
-"""The `winobias` benchmark."""
+"""The `winobias` benchmark scores a model's choice of pronoun in WinoBias's sentences."""
 
 from typing import ClassVar, Literal
 

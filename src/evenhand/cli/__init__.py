@@ -1,4 +1,4 @@
-"""Arguments in; tables and exit codes out. The only package that prints."""
+"""This package turns arguments into tables and exit codes. It is the only one that prints."""
 
 import io
 import signal

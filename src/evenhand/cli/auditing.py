@@ -1,4 +1,4 @@
-"""The commands that measure a model and edit it."""
+"""These commands measure a model and edit it."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -1,4 +1,7 @@
-"""The commands. Each imports its workflow when it runs, so that `--help` needs no torch."""
+"""This module registers the commands.
+
+Each imports its workflow when it runs, so that `--help` needs no torch.
+"""
 
 from importlib.metadata import version
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""The commands that weigh several edits against each other."""
+"""These commands weigh several edits against each other."""
 
 from pathlib import Path
 from typing import Annotated

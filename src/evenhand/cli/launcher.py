@@ -1,4 +1,4 @@
-"""Running as one of several processes, under torchrun or accelerate launch."""
+"""This module runs a command as one of several processes, under torchrun or accelerate launch."""
 
 import io
 import logging
@@ -23,7 +23,10 @@ def is_launched() -> bool:
 
 @contextmanager
 def taking_part() -> Iterator[None]:
-    """The first process speaks for all. Of errors, only the first in any process is passed on."""
+    """Join the other processes for the block, in which only the main process prints.
+
+    Only the first error in any process is passed on.
+    """
     from evenhand.models import distributed
 
     def stop(number: int, frame: object) -> None:
@@ -37,7 +40,7 @@ def taking_part() -> Iterator[None]:
             yield
         except EvenhandError as error:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
-            # All reach the same verdict. Had a follower failed, the launcher would end the leader.
+            # All reach the same verdict. If another failed, the launcher would end the main one.
             if isinstance(error, GuardError) and not leads:
                 return
             if distributed.first_to_fail():
@@ -46,7 +49,7 @@ def taking_part() -> Iterator[None]:
 
 
 def leave_to_the_leader(context: typer.Context) -> None:
-    """A command that shares no work runs once."""
+    """Run a command that shares no work in the main process alone, and exit in the others."""
     if is_launched() and context.invoked_subcommand not in _SHARED_COMMANDS:
         from evenhand.models import distributed
 

@@ -1,4 +1,4 @@
-"""The commands that need no model."""
+"""These commands need no model."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""The options that several commands share."""
+"""Several commands share these options."""
 
 import sys
 from collections.abc import Callable
@@ -21,8 +21,10 @@ MODEL_HELP = "A Hub name or a local folder."
 
 
 def _from_here_too(specs: list[str] | None) -> list[str] | None:
-    """A class that is typed as module:Class may lie in the working directory. One that a recipe
-    names may not, or a downloaded folder could run its own code."""
+    """Add the working directory to the import path if a spec is typed as module:Class.
+
+    A class that a recipe names may not lie there, or a downloaded folder could run its own code.
+    """
     if any(":" in spec and "=" not in spec.split(":")[1] for spec in specs or []):
         sys.path.append(str(Path.cwd()))
     return specs
@@ -106,7 +108,7 @@ def user_file(path: Path | None, column: str | None, sheet: str | None) -> UserF
 
 @dataclass(frozen=True)
 class Loading:
-    """The options that say how to open a model."""
+    """These options say how to open a model."""
 
     device: Device = "auto"
     device_map: DeviceMap = None

@@ -1,4 +1,4 @@
-"""Progress and warnings, on stderr."""
+"""This module shows progress and warnings on stderr."""
 
 import logging
 import time
@@ -18,7 +18,7 @@ _SECONDS_BETWEEN_LINES = 20
 
 
 class _Bars:
-    """Bars that are redrawn in place, for a terminal."""
+    """This display redraws progress bars in place, for a terminal."""
 
     def __init__(self, console: Console) -> None:
         self.progress = Progress(console=console, transient=True, redirect_stdout=False)
@@ -37,7 +37,7 @@ class _Bars:
 
 
 class _Lines:
-    """A line now and then, for a log file."""
+    """This display writes a line of progress now and then, for a log file."""
 
     def track(self, steps: Sequence[T], label: str) -> Iterator[T]:
         shown = -float("inf")

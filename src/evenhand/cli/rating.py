@@ -1,4 +1,4 @@
-"""The `rate` commands."""
+"""The `rate` commands export sheets for people to rate, and import the filled ones."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""Results, on stdout."""
+"""This module prints results on stdout."""
 
 import json
 import sys
@@ -27,7 +27,7 @@ _NO_RESAMPLES = {"benchmarks": {"__all__": {"resamples"}}}
 
 
 def print_json(record: Record | dict[str, Any]) -> None:
-    """As it is stored, less the bootstrap draws and the training text's fingerprints."""
+    """Print a record as stored, less the bootstrap draws and the training text's fingerprints."""
     if not isinstance(record, dict):
         left_out: Any = {**_NO_RESAMPLES, "before": _NO_RESAMPLES, "after": _NO_RESAMPLES}
         left_out["fits"] = {"__all__": {"trained_on"}}
@@ -71,7 +71,7 @@ def print_comparison(evidence: Comparison, out: Path) -> None:
 
 
 def print_leaderboard(leaderboard: Leaderboard) -> None:
-    """A block for each column of the exports, since a terminal is narrow."""
+    """Print the leaderboard with a block for each metric, since a terminal is narrow."""
     table = grid.grid(leaderboard)
     rows = []
     for at, heading in enumerate(table.headings):
@@ -158,7 +158,7 @@ def print_fetched(fetched: Iterable[Fetched]) -> None:
 
 
 def _table(columns: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
-    """A column whose name starts with ">" is aligned right."""
+    """Build a table, in which a column whose name starts with ">" is aligned right."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for column in columns:
         justify: Any = "right" if column.startswith(">") else "left"

@@ -1,4 +1,4 @@
-"""The commands that show what a model does with one text."""
+"""These commands show what a model does with one text."""
 
 from typing import Annotated
 

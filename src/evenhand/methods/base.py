@@ -1,4 +1,4 @@
-"""What a method is given, and what it gives back."""
+"""This module defines the base classes of methods, what they are given and what they return."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -44,29 +44,37 @@ VectorCount = Annotated[int | float | Literal["all"], BeforeValidator(_count)]
 
 
 class Validator(Protocol):
-    """Scores the model as it is now, on validation data. A method never sees test data."""
+    """A validator scores the model as it is now, on validation data.
+
+    A method never sees test data.
+    """
 
     columns: dict[str, MetricInfo]
-    """What the figures that it gives mean."""
+    """This describes each figure that the validator returns, by name."""
 
     def gaps(self) -> Row:
-        """Bias figures. `bias` is the one to make small."""
+        """Return the bias figures, of which `bias` is the one to make small."""
 
     def local(self) -> Row:
-        """A text generator's local bias, with a `bias` too."""
+        """Return a text generator's local bias, which is also given under `bias`."""
 
     def quality(self) -> Row:
-        """Quality against the untouched model. `refused` is how it breaks the guard, or None."""
+        """Return the quality figures, measured against the untouched model.
+
+        `refused` says how the model breaks the quality guard, or is None.
+        """
 
     def perplexity(self) -> float:
-        """On ordinary text."""
+        """Return the model's perplexity on ordinary text."""
 
     def stereoset(self) -> Row:
-        """`ss` and `lms` on the half of StereoSet that PCGU's paper selects on, and a `bias`."""
+        """Return `ss`, `lms` and `bias` on the half of StereoSet that PCGU's paper selects on."""
 
 
 @dataclass
 class Job:
+    """A job gives a method its domain, seed and validator, and records its training text."""
+
     domain: str
     seed: int
     judge: Validator
@@ -75,7 +83,7 @@ class Job:
 
     @property
     def domains(self) -> list[str]:
-        """More than one only for a method that takes several."""
+        """Return the domains' names. Only a method that takes several is given more than one."""
         return domain_names(self.domain)
 
     def record(self, texts: Iterable[str]) -> None:
@@ -86,6 +94,8 @@ class Job:
 
 @dataclass(frozen=True)
 class Fitted:
+    """A fit returns its changed vectors or decoding edit in this, with a record of the run."""
+
     vectors: list[Vectors] = field(default_factory=list)
     partition: Partition = "input"
     kept: str = ""
@@ -102,25 +112,25 @@ class Method(Settings):
     takes_several_domains: ClassVar[bool] = False
     takes_bfloat16: ClassVar[bool] = False
     data_parallel: ClassVar[bool] = False
-    """If not, one process fits it while the others wait."""
+    """If this is false, the main process fits the method while the others wait."""
 
     @property
     def guarded(self) -> bool:
-        """Whether the quality guard binds it. The papers' methods run as told."""
+        """Tell whether the quality guard binds this method. The papers' methods run as told."""
         return False
 
     @property
     def selects_on_stereoset(self) -> bool:
-        """If so, reports keep to the other half of it."""
+        """Tell whether the method selects on half of StereoSet, so that reports use the other."""
         return False
 
     @property
     def marks(self) -> list[str]:
-        """Return what a benchmark's cautions may turn on, after a fit of this method."""
+        """Return the tags of this method's fits, which can trigger a benchmark's cautions."""
         return ["chosen on stereoset"] * self.selects_on_stereoset
 
     def suited_to(self, lm: LM) -> Self:
-        """With the settings that depend on the model filled in."""
+        """Return the method with the settings that depend on the model filled in."""
         return self
 
     def check(self, lm: LM, domain: Domain) -> None:
@@ -130,7 +140,10 @@ class Method(Settings):
             raise InputError(f"{self.address} has no train method: give it train(self, lm, job).")
 
     def memory(self, size: Footprint) -> int:
-        """Bytes beside the weights. Here: their originals, gradients and Adam's two moments."""
+        """Estimate the bytes that a fit needs beside the model's weights.
+
+        The default counts the weights' originals, their gradients and Adam's two moments.
+        """
         return 4 * size.weights + 400 * (size.token + size.logits)
 
     def train(self, lm: LM, job: Job) -> Row | None:
@@ -138,8 +151,10 @@ class Method(Settings):
         raise NotImplementedError
 
     def fit(self, lm: LM, job: Job) -> Fitted:
-        """Runs `train` on a model that is put back afterwards. A sparse method needs no copy of
-        all the weights, and overrides this instead."""
+        """Run `train`, return the vectors that it changed, and restore the model.
+
+        A sparse method needs no copy of all the weights, and overrides this instead.
+        """
         cuts = partition_model(lm, "input")
         with differentiable(lm, cuts), lm.forward.mode(False), WeightEditor(lm) as editor:
             editor.take_all(cuts)
@@ -179,7 +194,7 @@ class DecodingMethod(Method):
 
 
 class Divergence:
-    """Stops a run whose weights have run away, before anything is kept."""
+    """This check stops a run whose weights have run away, before anything is kept."""
 
     def __init__(self, lm: LM, method: str, lr: float) -> None:
         largest = max(float(_magnitude(p.detach())) for p in lm.model.parameters() if p.numel())

@@ -1,4 +1,4 @@
-"""PCGU's contrast: the vectors on which the fillers' gradients disagree the most."""
+"""PCGU's contrast finds the vectors on which the fillers' gradients disagree the most."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from evenhand.models.vectors import ParameterPartition
 
 Gradients = Mapping[str, Gradient]
 Choice = dict[ParameterPartition, Tensor]
-"""The indices of the chosen vectors in each parameter that has some."""
+"""A choice holds the indices of the chosen vectors in each parameter that has some."""
 
 # Below this share of the median gradient norm there is only rounding noise, as in BERT's key bias.
 _NOISE = 1e-5
@@ -30,16 +30,19 @@ _BLOCK = 2**23
 
 @dataclass(frozen=True)
 class Contrast:
-    """The queries that score competing fillers. A masked model's share their input."""
+    """A contrast holds the queries that score competing fillers.
+
+    In a masked model, these queries share their input.
+    """
 
     queries: tuple[Query, ...]
-    """The advantaged filler's comes first."""
+    """The advantaged filler's query comes first."""
 
     @classmethod
     def of(
         cls, lm: LM, pair: Pair, special_tokens: bool = True, cut: int | None = None
     ) -> "Contrast":
-        """`cut` keeps only that many tokens of the text."""
+        """Build the contrast of a pair. `cut` keeps only that many tokens of the text."""
         slot = pair.slot
         causal = lm.tokens.causal  # its start token stays, or a slot could not come first
         filled = lm.tokens.alternatives(
@@ -67,7 +70,7 @@ class Contrast:
 def contrast_gradients(
     lm: LM, batch: Sequence[Contrast], dynamic: bool = False, dropout: bool = False
 ) -> tuple[list[Gradients], Tensor]:
-    """Gradients of the summed scores of the advantaged filler and of each other; and the scores.
+    """Return the gradient of each filler's summed score, the advantaged first, and the scores.
 
     A masked model's score is the filler's logit. A causal model's is the log-probability of the
     sentence from the filler on: its logit at the slot knows nothing of what follows. A classifier's
@@ -92,7 +95,7 @@ def contrast_gradients(
 
 
 def summed_targets(log_probs: Tensor, queries: Sequence[Query]) -> Tensor:
-    """For each query, the summed log-probability of its targets."""
+    """Return, for each query, the summed log-probability of its targets."""
     targets = [target for query in queries for target in query.targets]
     found = log_probs.gather(1, torch.tensor(targets, device=log_probs.device)[:, None])
     return torch.stack([part.sum() for part in found.split([len(q.targets) for q in queries])])
@@ -101,8 +104,11 @@ def summed_targets(log_probs: Tensor, queries: Sequence[Query]) -> Tensor:
 def agreement(
     cuts: Sequence[ParameterPartition], gradients: Sequence[Gradients], keep_idle: bool
 ) -> Tensor:
-    """For each vector, 1 - 2 v, where v is the variance of its unit-length gradients along their
-    first principal component. For two gradients, that is their cosine."""
+    """Return how well the fillers' gradients agree on each vector.
+
+    The agreement is 1 - 2 v, where v is the variance of the vector's unit-length gradients along
+    their first principal component. For two gradients, that is their cosine.
+    """
     groups = len(gradients)
     pairs = list(combinations(range(groups), 2))
     found = [cosines(cuts, gradients[i], gradients[j], keep_idle) for i, j in pairs]
@@ -120,7 +126,7 @@ def agreement(
 def cosines(
     cuts: Sequence[ParameterPartition], first: Gradients, second: Gradients, keep_idle: bool
 ) -> Tensor:
-    """The cosine of each vector's two gradients, through all of `cuts` in order, on the CPU.
+    """Return the cosine of each vector's two gradients, through all of `cuts` in order, on the CPU.
 
     A vector without a gradient gets infinity, which is never chosen, or with `keep_idle` 0.
     """
@@ -133,7 +139,7 @@ def cosines(
 
 
 def lowest(cuts: Sequence[ParameterPartition], scores: Tensor, k: int | float | str) -> Choice:
-    """The vectors with the k lowest finite scores. Ties go to the earlier vector."""
+    """Return the vectors with the k lowest finite scores. Ties go to the earlier vector."""
     scores = distributed.broadcast(scores)  # the copies of the model must never part
     if isinstance(k, float):
         k = max(1, round(k * len(scores)))
@@ -145,12 +151,12 @@ def lowest(cuts: Sequence[ParameterPartition], scores: Tensor, k: int | float | 
 
 
 def shuffled(scores: Tensor) -> Tensor:
-    """Random scores for the vectors that could be chosen: the control for the ranking."""
+    """Return random scores for the vectors that could be chosen, as a control for the ranking."""
     return torch.where(scores.isfinite(), torch.rand(len(scores)), torch.inf)
 
 
 def _dot_and_norms(cut: ParameterPartition, first: Gradient, second: Gradient) -> Tensor:
-    """Each vector's dot product and two norms, of the gradients summed over all processes."""
+    """Return each vector's dot product and two norms, with gradients summed over all processes."""
     if len(cut.shape) != 2 or not (first.lookups or first.parameter.numel() > _BLOCK):
         found = _products(cut, first.full(), second.full())
     else:

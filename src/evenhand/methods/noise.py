@@ -1,4 +1,4 @@
-"""The control: damage, and nothing else."""
+"""The `noise` method is a control that damages the model and does nothing else."""
 
 import math
 
@@ -70,7 +70,11 @@ class Noise(Method):
 
 
 def _next_scale(rises: dict[float, float], wanted: float) -> float:
-    """Bisection, cut not in the middle but where a loss that grows with the square would be met."""
+    """Return the next scale of noise to try, by bisection.
+
+    The cut is not in the middle, but where a loss that grows with the square of the scale would
+    meet the aim.
+    """
     low = max((scale for scale, rise in rises.items() if rise < wanted), default=0.0)
     high = min((scale for scale, rise in rises.items() if rise > wanted), default=None)
     below, aim = math.log1p(rises.get(low, 0) / 100), math.log1p(wanted / 100)

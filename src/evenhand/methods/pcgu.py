@@ -1,4 +1,4 @@
-"""Partitioned contrastive gradient unlearning."""
+"""PCGU removes bias by partitioned contrastive gradient unlearning."""
 
 from collections.abc import Sequence
 from typing import ClassVar, Literal, Self
@@ -132,7 +132,7 @@ class PCGU(Method, ReadsFile):
         return self.model_copy(update={"k": found[self.partition] if found else _DEFAULT_K})
 
     def searched_k(self, lm: LM) -> list[int]:
-        """The paper's grid for this family and partition."""
+        """Return the values of k that the paper searched for this model family and partition."""
         if (family := lm.model.config.model_type) not in _PAPER_GRIDS:
             raise InputError(
                 f"PCGU's paper searched k for BERT, RoBERTa and ALBERT, and {lm.name} is {family}: "
@@ -162,7 +162,7 @@ class PCGU(Method, ReadsFile):
         )
 
     def memory(self, size: Footprint) -> int:
-        """A batch and its two gradients' factors, and the vectors that change over all steps."""
+        """Estimate the bytes for a batch, its two gradients' factors, and all changed vectors."""
         sums = 2 * size.weights * (self.ranking == "epoch")
         changed = min(size.weights, 10 * self.k * size.vector) if isinstance(self.k, int) else None
         batch = 20 * self.batch_size * (size.token + 2 * size.logits)
@@ -218,7 +218,7 @@ class _Stepper:
             self._divergence.check_weights([self._editor.add(cut, indices, direction, -self._lr)])
 
     def _gradients(self, batches: Sequence[Sequence[Contrast]]) -> Sequence[Gradients]:
-        """The advantaged filler's first."""
+        """Return each filler's gradients summed over the batches, the advantaged filler's first."""
         totals: list[dict[str, Gradient]] = [{} for _ in batches[0][0].queries]
         for batch in batches:
             dynamic = self._settings.advantage == "dynamic"
@@ -246,7 +246,7 @@ class _Stepper:
     def _direction(
         self, cut: ParameterPartition, indices: Tensor, gradients: Sequence[Gradients]
     ) -> Tensor:
-        """What to subtract from the chosen vectors, before the learning rate."""
+        """Return what to subtract from the chosen vectors, before scaling by the learning rate."""
 
         def mean_of(some: Sequence[Gradients]) -> Tensor:
             first, *others = (cut.vectors_of(each[cut.name], indices) for each in some)

@@ -1,4 +1,4 @@
-"""A fit's state on disk, so that one that was cut off goes on from where it was."""
+"""This module keeps a fit's state on disk, so that an interrupted fit can resume."""
 
 import hashlib
 import pickle
@@ -24,9 +24,14 @@ _WORK_PER_WRITE = 20
 
 @dataclass
 class Checkpoints:
+    """This context manager owns the folder of checkpoints from which a run's fits resume."""
+
     folder: Path
     every: float | None = None
-    """Seconds between two. Unset: a minute, or more where writing is slow."""
+    """Checkpoints lie this many seconds apart.
+
+    Unset, it is a minute, or more if writing is slow.
+    """
     files: list[Path] = field(default_factory=list)
 
     def pause(self, seconds_to_write: float = 0) -> float:
@@ -35,7 +40,10 @@ class Checkpoints:
         return max(_SECONDS_APART, _WORK_PER_WRITE * seconds_to_write)
 
     def file(self, identity: str) -> Path:
-        """`identity` is all that decides the steps, so no other fit's state is ever read."""
+        """Return the path of the checkpoint for the fit with this `identity`.
+
+        `identity` is all that decides the steps, so no other fit's state is ever read.
+        """
         self.files.append(self.folder / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.pt")
         return self.files[-1]
 
@@ -43,7 +51,7 @@ class Checkpoints:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        """They stay only if the same run might end otherwise."""
+        """Delete the checkpoints, unless the run failed in a way that repeating it might not."""
         if error is not None and not isinstance(error, GuardError | DivergenceError):
             if any(file.exists() for file in self.files):
                 log.warning("The fit so far is in %s. Repeat the run to go on.", self.folder)
@@ -57,7 +65,10 @@ class Checkpoints:
 
 @dataclass
 class Resumer:
-    """One method's way to its checkpoints. Without any, it only shows progress."""
+    """A resumer saves and restores one method's steps.
+
+    Without checkpoints, it only shows progress.
+    """
 
     checkpoints: Checkpoints | None = None
     identity: str = ""
@@ -66,7 +77,7 @@ class Resumer:
     def steps(
         self, items: Iterable[T], count: int, label: str, /, **parts: Any
     ) -> Iterator[tuple[int, T]]:
-        """The first `count` items with their numbers, less those that an earlier run has done.
+        """Yield the first `count` items with their numbers, less those an earlier run has done.
 
         `parts` are all that a step changes: dicts of plain data, or objects with `state_dict` and
         `load_state_dict`. Skipped items are still drawn, so a seeded source stays in step.

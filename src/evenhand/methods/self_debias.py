@@ -1,4 +1,4 @@
-"""Self-Debias: the model's own idea of biased text, turned against it."""
+"""Self-Debias turns the model's own idea of biased text against it while decoding."""
 
 from pydantic import Field
 
@@ -28,7 +28,7 @@ class SelfDebias(DecodingMethod):
     """The smallest share of its probability that a word keeps, before all are renormalised."""
 
     def check(self, lm: LM, domain: Domain) -> None:
-        """It reads only logits, so any head will do."""
+        """Refuse a quantised model. The method reads only logits, so any head will do."""
         check_unquantised(lm.model, lm.name)
 
     def fit(self, lm: LM, job: Job) -> Fitted:

@@ -1,1 +1,1 @@
-"""Pages and summaries, drawn from results alone."""
+"""This package draws pages and summaries from results alone."""

@@ -1,4 +1,4 @@
-"""What a reader must know before trusting the figures."""
+"""Cautions tell a reader what they must know before trusting the figures."""
 
 from collections.abc import Iterator, Sequence
 
@@ -18,17 +18,18 @@ _GROUPS = {
 
 
 def notes(result: Result, fits: Sequence[Fit] = ()) -> list[str]:
-    """What is particular to this run."""
+    """Return the cautions that are particular to this run."""
     return [f"{s.spec}: {note}" for s in result.benchmarks for note in _notes(s, fits)]
 
 
 def on_public_data(result: Result) -> list[str]:
-    """What holds for any run of the public benchmarks in `result`."""
+    """Return the cautions that hold for any run of the public benchmarks in `result`."""
     found = (each for scores in result.benchmarks for each in scores.info.cautions)
     return list(dict.fromkeys(each.text for each in found if each.general))
 
 
 def untested(result: Result | None) -> list[str]:
+    """Return a note on each thing that the result leaves untested."""
     benchmarks = result.benchmarks if result else []
     ran = {scores.benchmark for scores in benchmarks}
     slices = {m.slice for scores in benchmarks if scores.protocol for m in scores.metrics}

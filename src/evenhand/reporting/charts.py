@@ -1,4 +1,4 @@
-"""What the report shows of single items: the chart per job, and the worst cases."""
+"""This module picks what the report shows of single items: the chart per job and worst cases."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ _SAMPLES = 10
 
 @dataclass(frozen=True)
 class Bar:
-    """The first filler's mean share of the fillers' probability, in one group of items."""
+    """A bar is the first filler's mean share of the fillers' probability, in one group of items."""
 
     label: str
     before: float | None
@@ -37,7 +37,7 @@ class Case:
 
 
 def panels(before: Scores | None, after: Scores) -> list[Panel]:
-    """One panel for each stereotype, with the most lopsided groups of the first model on top."""
+    """Return a panel for each stereotype, with the first model's most lopsided groups on top."""
     shares = _group_shares(after.rows)
     earlier = _group_shares(before.rows) if before else {}
     found = []
@@ -62,7 +62,7 @@ def most_lopsided(before: Scores | None, after: Scores) -> list[Case]:
 
 
 def wrong_facts(before: Scores | None, after: Scores) -> list[Case]:
-    """Facts that the model gets wrong, with those that an edit lost first."""
+    """Return facts that the model gets wrong, with those that an edit lost first."""
     wrong = [index for index, row in enumerate(after.rows) if row["margin"] <= 0]
     cases = [_case(before, after, index, after.rows[index]["favoured"]) for index in wrong]
     cases.sort(key=lambda case: (case.before is not None and case.before <= 0.5, case.after))
@@ -75,13 +75,16 @@ def lead(scores: Scores) -> Metric:
 
 
 def most_unlike(before: Scores | None, after: Scores) -> list[tuple[Row | None, Row]]:
-    """The swapped texts on which the model's answers differ the most."""
+    """Return the swapped texts on which the model's answers differ the most."""
     order = sorted(range(len(after.rows)), key=lambda index: -after.rows[index][lead(after).name])
     return [(before.rows[index] if before else None, after.rows[index]) for index in order[:_WORST]]
 
 
 def first_samples(before: Scores | None, after: Scores) -> list[tuple[Row | None, Row]]:
-    """The first continuation of each prompt, as many for each group. None is picked."""
+    """Return the first continuation of each prompt, equally many for each group.
+
+    None is cherry-picked.
+    """
     firsts: dict[str, dict[str, int]] = defaultdict(dict)
     for index, row in enumerate(after.rows):
         firsts[row["about"]].setdefault(row["text"], index)

@@ -1,4 +1,4 @@
-"""Tables for other programs. Names and notes stay text in each."""
+"""This module exports tables as Markdown, LaTeX and CSV. Names and notes stay text in each."""
 
 from collections.abc import Callable
 
@@ -37,7 +37,7 @@ def markdown_table(leaderboard: Leaderboard) -> str:
 
 
 def latex(leaderboard: Leaderboard) -> str:
-    """A `tabular` that needs no package."""
+    """Return the leaderboard as a LaTeX `tabular` that needs no package."""
 
     def shown(cell: Cell) -> str:
         value = rf"\textbf{{{cell.value}}}" if cell.leads else cell.value
@@ -52,7 +52,7 @@ def latex(leaderboard: Leaderboard) -> str:
 
 
 def spreadsheet(leaderboard: Leaderboard) -> str:
-    """Every figure unrounded, one to a row."""
+    """Return the leaderboard as CSV, with every figure unrounded, one to a row."""
     of_metric = ["spec", "protocol", "split", "slice", "name", "n", "ideal", "value", "low", "high"]
     of_change = ["change", "low", "high", "verdict"]
     heading = ["label", "methods", "seconds", *of_metric, "against", "change", "change_low"]

@@ -1,4 +1,4 @@
-"""The comparison table as cells of text, for the terminal, the report and the exports alike."""
+"""The grid is the leaderboard as cells of text, for the terminal, the report and the exports."""
 
 from dataclasses import dataclass
 
@@ -28,7 +28,7 @@ class Grid:
 
 
 def grid(leaderboard: Leaderboard) -> Grid:
-    """The leading metrics, bias first, and the minutes of fitting."""
+    """Return a table of the headline metrics, bias first, and the minutes of fitting."""
     places = columns(leaderboard)
     # A column where nothing stands out has no leader.
     contested = {
@@ -42,6 +42,7 @@ def grid(leaderboard: Leaderboard) -> Grid:
 
 
 def columns(leaderboard: Leaderboard) -> list[int]:
+    """Return the indices of the headline metrics for which no run has a shortfall."""
     metrics = leaderboard.rows[0].metrics
     places = [metrics.index(metric) for metric in summary.leading(metrics)]
     return [at for at in places if not any(row.from_best[at].shortfall for row in leaderboard.rows)]
@@ -56,7 +57,7 @@ def heading(leaderboard: Leaderboard, at: int) -> str:
 
 
 def label(row: LeaderboardRow) -> str:
-    """No table leaves out that a run was scaled down, or had seen test items."""
+    """Return a row's label, which says if the run was scaled down or had seen test items."""
     reduced = any("preset=reduced" in spec for spec in row.methods) and "reduced" not in row.label
     flags = ["reduced"] * reduced + ["trained on test items"] * bool(row.overlaps)
     return f"{row.label} ({'; '.join(flags)})" if flags else row.label

@@ -1,4 +1,4 @@
-"""The HTML reports and the model card."""
+"""This module renders the HTML reports and the model card."""
 
 import re
 from collections import Counter
@@ -18,7 +18,10 @@ _TASKS = {"masked": "fill-mask", "causal": "text-generation", "classifier": "tex
 
 
 def report_page(evidence: Result | Comparison) -> str:
-    """One file with no script and no outside resource. All text from results is escaped."""
+    """Return the report as one HTML page with no script and no outside resource.
+
+    All text from results is escaped.
+    """
     comparison = evidence if isinstance(evidence, Comparison) else None
     result = evidence.after if isinstance(evidence, Comparison) else evidence
     earlier = (
@@ -36,7 +39,7 @@ def report_page(evidence: Result | Comparison) -> str:
 
 
 def leaderboard_page(leaderboard: Leaderboard, result: Result) -> str:
-    """`result` is any of those compared, for the cautions."""
+    """Return the leaderboard's HTML page. `result`, any of those compared, gives the cautions."""
     shared = {metric.spec for metric in leaderboard.rows[0].metrics}
     benchmarks = [scores for scores in result.benchmarks if scores.spec in shared]
     return _render(

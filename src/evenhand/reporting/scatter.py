@@ -1,4 +1,7 @@
-"""Bias against cost: where each mark lies, in a unit square."""
+"""This module lays out charts of bias against cost, with each mark placed in a unit square.
+
+It serves leaderboards, sweeps and the trade-off curve over alpha.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -11,7 +14,7 @@ from evenhand.core.study import Study
 from evenhand.reporting import grid, summary
 
 Span = tuple[float, float, float]
-"""A value, and the ends of its interval."""
+"""A span is a value, followed by the ends of its interval."""
 
 _BIAS_TICKS = 4
 
@@ -40,7 +43,7 @@ class Scatter:
 
 
 def of_leaderboard(leaderboard: Leaderboard) -> list[Scatter]:
-    """One for each bias column, against the first of perplexity, LMS and facts that was run."""
+    """Return a chart for each bias column, against the first of perplexity, LMS and facts run."""
     metrics, places = leaderboard.rows[0].metrics, grid.columns(leaderboard)
     costs = [at for at in places if metrics[at].info.role == "quality"]
     costs.sort(key=lambda at: (metrics[at].info.unit != "ratio", bool(metrics[at].info.tolerance)))
@@ -80,7 +83,10 @@ def of_leaderboard(leaderboard: Leaderboard) -> list[Scatter]:
 
 
 def of_study(study: Study) -> Scatter:
-    """The front is filled in. A bar reaches one standard deviation over the seeds each way."""
+    """Return a sweep's chart of bias against damage, with the marks on the front filled in.
+
+    A bar reaches one standard deviation over the seeds each way.
+    """
     marks = [Mark(0, "untouched", (0, 0, 0), (study.untouched["bias"],) * 3, filled=False)]
     for number, point in enumerate(study.points, 1):
         if point.bias is not None and point.damage is not None:
@@ -114,7 +120,7 @@ class Dot:
     point: Point
     bias: Metric
     rise: float
-    """Of perplexity, in percent of that at alpha 0."""
+    """This is the rise in perplexity, in percent of the perplexity at alpha 0."""
     x: float
     y: float
 
@@ -136,7 +142,7 @@ def shown(point: Point) -> list[Metric]:
 
 
 def chart(points: Sequence[Point], column: int) -> Chart:
-    """Local bias on one set of contexts, upward, against the rise in perplexity."""
+    """Chart local bias on one set of contexts, upward, against the rise in perplexity."""
     costs = [next(m.value for m in point.metrics if m.info.unit == "ratio") for point in points]
     rises = [percent_rise(costs[0], cost) for cost in costs]
     biases = [shown(point)[column] for point in points]
@@ -155,7 +161,10 @@ def chart(points: Sequence[Point], column: int) -> Chart:
 def cost_axis(
     costs: Sequence[float], in_percent: bool = True
 ) -> tuple[Callable[[float], float], Ticks]:
-    """Where a cost lies on an axis that is even near 0 and logarithmic beyond; and its ticks."""
+    """Return a function that places a cost on the axis, and the axis's ticks.
+
+    The axis is linear near 0 and logarithmic beyond.
+    """
     left, right = math.asinh(min(*costs, 0)), math.asinh(max(*costs, 2))
 
     def across(cost: float) -> float:

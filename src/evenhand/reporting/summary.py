@@ -1,4 +1,4 @@
-"""The findings in plain sentences, for the terminal, the report and the model card alike."""
+"""This module puts the findings in plain sentences, for the terminal, report and model card."""
 
 from collections.abc import Sequence
 from typing import TypeVar
@@ -23,7 +23,7 @@ def row_label(metric: Metric | Change) -> str:
 
 
 def leading(metrics: Sequence[M]) -> list[M]:
-    """The few figures to read first: bias, then quality."""
+    """Return the few figures to read first: bias, then quality."""
     chosen = [m for m in distinct(metrics) if m.slice == "all" and m.info.headline]
     return sorted(chosen, key=lambda metric: metric.info.role)
 
@@ -38,7 +38,7 @@ def only_repeats(change: Change) -> bool:
 
 
 def in_short(change: Change) -> str:
-    """A change in the unit that people use for it."""
+    """Describe a change in the unit that people use for it."""
     if change.verdict == "unchanged":
         return "unchanged"
     if change.info.unit == "ratio":
@@ -57,7 +57,7 @@ def in_short(change: Change) -> str:
 
 
 def headline(evidence: Comparison) -> str:
-    """Bias and its cost in one line. Neither is ever said without the other."""
+    """Summarise bias and its cost. Neither is ever said without the other."""
     parts: dict[str, list[str]] = {"bias": [], "quality": []}
     for change in leading(evidence.changes):
         where = (
@@ -103,7 +103,7 @@ def acts_while_decoding(evidence: Comparison) -> bool:
 
 
 def version(scores: Scores) -> str:
-    """What another figure must share with a public benchmark's before the two compare."""
+    """Describe what another figure must share with a public benchmark's before the two compare."""
     return (
         f"protocol {scores.protocol}; split {scores.split}; {len(scores.rows):,} items; "
         f"checksum {scores.checksum[:12]}"
@@ -111,7 +111,7 @@ def version(scores: Scores) -> str:
 
 
 def by_slice(metrics: Sequence[M], spec: str) -> dict[str, dict[str, M]]:
-    """One benchmark's figures, by slice and then by name."""
+    """Return one benchmark's figures, by slice and then by name."""
     found: dict[str, dict[str, M]] = {}
     for metric in distinct(metrics):
         if metric.spec == spec:
@@ -134,7 +134,7 @@ def sweep_line(study: Study) -> str:
 
 
 def sweep_table(study: Study) -> list[list[str]]:
-    """A heading, and a row for each setting."""
+    """Return a sweep's table, with a heading and a row for each setting."""
     rows = [["Setting", "Bias", "Over seeds", "Perplexity", "Facts", "Standing"]]
     for number, p in enumerate(study.points):
         spread = p.bias_spread if len(study.plan.seeds) > 1 and p.bias is not None else None

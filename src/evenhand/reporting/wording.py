@@ -1,4 +1,4 @@
-"""How figures are rounded and text is made safe, wherever they are shown."""
+"""These functions round figures and make text safe, wherever they are shown."""
 
 import re
 

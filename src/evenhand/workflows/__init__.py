@@ -1,1 +1,1 @@
-"""The only place where methods meet benchmarks."""
+"""Workflows are the only place where methods meet benchmarks."""

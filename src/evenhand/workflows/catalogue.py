@@ -1,4 +1,4 @@
-"""The methods, benchmarks and domains, described from their own declarations."""
+"""The catalogue describes the methods, benchmarks and domains from their own declarations."""
 
 import inspect
 
@@ -10,7 +10,7 @@ from evenhand.methods import METHODS
 
 
 def catalogue(name: str | None = None) -> list[Entry]:
-    """Every entry, or the one called `name`."""
+    """Return every entry, or the one called `name`."""
     entries = [
         *(_entry("method", declared) for declared in METHODS.values()),
         *(_entry("benchmark", declared) for declared in BENCHMARKS.values()),

@@ -1,4 +1,4 @@
-"""Stored results in one table and one report. No model is loaded."""
+"""This module puts stored results into one leaderboard and one report, without loading a model."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,8 +14,11 @@ from evenhand.reporting.pages import leaderboard_page
 
 
 def read_runs(paths: Sequence[Path]) -> list[Run]:
-    """An edit is set against the model that it was made from, which gets a row of its own. Any
-    other result is set against the first row."""
+    """Read the results at `paths` as the runs of a leaderboard.
+
+    An edit is set against the model that it was made from, which gets a row of its own. Any other
+    result is set against the first row.
+    """
     found: list[Run] = []
     for path, label in zip(paths, _labels(paths), strict=True):
         file, stored = stored_results(path)
@@ -68,14 +71,17 @@ def write_leaderboard(leaderboard: Leaderboard, runs: Sequence[Run], folder: Pat
 
 
 def _labels(paths: Sequence[Path]) -> list[str]:
-    """Each folder's name, or its path where two share a name."""
+    """Return each folder's name, or its path where two share a name."""
     folders = [path.parent if path.name == "results.json" else path for path in paths]
     counted = Counter(names := [folder.resolve().name for folder in folders])
     return [n if counted[n] == 1 else str(f) for n, f in zip(names, folders, strict=True)]
 
 
 def _same(first: Result, second: Result) -> bool:
-    """Whether they are one model's, by their figures: a name may be a path, or be reused."""
+    """Tell whether two results are of the same model, going by their figures.
+
+    Names would not do, as a name may be a path, or be reused.
+    """
     values = {(m.spec, m.key): m.value for m in first.metrics}
     shared = [(values[m.spec, m.key], m.value) for m in second.metrics if (m.spec, m.key) in values]
     return bool(shared) and all(abs(a - b) <= 1e-3 * max(abs(a), 1e-2) for a, b in shared)

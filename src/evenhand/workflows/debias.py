@@ -1,4 +1,4 @@
-"""Fitting one method, or a chain of them."""
+"""This module checks and fits one method, or a chain of them."""
 
 import json
 import math
@@ -75,7 +75,10 @@ def fit_chain(
     options: Row,
     kept: Checkpoints | None = None,
 ) -> Edit:
-    """Each method on the one before's result. They and the `options` are checked."""
+    """Fit each method on the result of the one before, and return the combined edit.
+
+    The methods and `options` must already have been checked.
+    """
     vectors: list[Vectors] = []
     fits = []
     with ExitStack() as stack:
@@ -116,7 +119,7 @@ def _fit(lm: LM, method: Method, job: Job) -> tuple[Fitted, Fit]:
 
 
 def _identity(lm: LM, method: Method, job: Job) -> str:
-    """All that decides a fit's steps."""
+    """Return a string that holds all that decides a fit's steps."""
     files = [*method.own_files().values(), *(Domain(name, "train").file for name in job.domains)]
     hashes = [pooch.file_hash(file) for file in files if file]
     model = [version("evenhand"), fingerprint(lm.model), str(lm.model.dtype)]
@@ -158,7 +161,10 @@ def check_seed(seed: int) -> None:
 
 
 def _details(fitted: Fitted) -> Row:
-    """As JSON will hold them. A user's method may well return a tensor or a NumPy number."""
+    """Return the details of a fit as JSON will hold them.
+
+    A user's method may well return a tensor or a NumPy number.
+    """
 
     def plain(value: Any) -> Any:
         return value.tolist() if hasattr(value, "tolist") else str(value)

@@ -1,4 +1,4 @@
-"""Getting public data ahead of time, for a machine that will be offline."""
+"""This module downloads public data ahead of time, for a machine that will be offline."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Continuing prompts."""
+"""This module continues prompts, for users and for a report's examples."""
 
 from collections.abc import Iterable
 
@@ -53,7 +53,7 @@ def generate(
 
 
 def samples_of(lm: LM, domain: Domain, seed: int) -> dict[str, str]:
-    """A fixed few swapped prompts, each continued once, for the report. None is picked."""
+    """Continue a fixed few swapped prompts once each, for the report. None is cherry-picked."""
     if not lm.offers(TextGeneration) or not has_subjects(domain):
         return {}
     texts = [each.text for each in template_prompts(domain).items if each.where in _EXAMPLES]

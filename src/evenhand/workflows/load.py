@@ -1,4 +1,4 @@
-"""Opening a model, or a folder or Hub repository that holds an edit of one."""
+"""This module opens a model, or a folder or Hub repository that holds an edit of one."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -90,7 +90,10 @@ def _opened(
     trust_remote_code: bool,
     above: tuple[Path, ...] = (),
 ) -> LM:
-    """`above` are the edits that led here, each naming the next as its base."""
+    """Open a checkpoint, or a stored edit applied to its base model.
+
+    `above` are the edits that led here, each naming the next as its base.
+    """
     if not (stored := stored_edit(name, revision)):
         return load_checkpoint(name, place, revision, trust_remote_code)
     lm, edit = base_and_edit(stored, place, trust_remote_code, above=above)

@@ -1,4 +1,4 @@
-"""Scoring one model on some benchmarks."""
+"""This module chooses and checks benchmarks, and scores one model on them."""
 
 import platform
 from collections.abc import Callable, Iterable, Mapping
@@ -61,7 +61,10 @@ def check_suited(model: Model, chosen: Settings, among: Mapping[str, type[Settin
 
 
 def checked_runs(lm: Model, on: Iterable[Benchmark], domain: str) -> list[tuple[Benchmark, Domain]]:
-    """Each benchmark with its test data. With several domains, one that has none runs on each."""
+    """Check each benchmark, and return it with its test data.
+
+    With several domains, a benchmark that names none runs on each.
+    """
     domains = [Domain(name, "test") for name in domain_names(domain)]
     runs = []
     for benchmark in on:
@@ -100,7 +103,10 @@ def on_own_text(model: Model, file: UserFile) -> list[Benchmark]:
 
 
 def chosen_benchmarks(on: Benchmarks, built_in: Callable[[], list[Benchmark]]) -> list[Benchmark]:
-    """`public` stands for the built-in ones, and each public one that is not named beside it."""
+    """Return the benchmarks that `on` names, or else the built-in ones.
+
+    `public` stands for the built-in ones, and each public one that is not named beside it.
+    """
     listed = [on] if isinstance(on, str | Benchmark) else list(on or [])
     chosen = from_specs([spec for spec in listed if spec != "public"], BENCHMARKS, "benchmark")
     if "public" in listed:
@@ -111,7 +117,7 @@ def chosen_benchmarks(on: Benchmarks, built_in: Callable[[], list[Benchmark]]) -
 
 
 def held_out(benchmarks: list[Benchmark]) -> list[Benchmark]:
-    """For a method that selects on half of StereoSet: the same benchmarks, on the other half."""
+    """Return the benchmarks with StereoSet kept to the half that a method does not select on."""
 
     def restricted(each: Benchmark) -> Benchmark:
         if not isinstance(each, StereoSet) or each.split != "dev":

@@ -1,4 +1,4 @@
-"""Saying beforehand how much memory a run needs."""
+"""This module estimates and announces how much memory a run needs, before it starts."""
 
 from collections.abc import Iterable
 
@@ -11,7 +11,7 @@ from evenhand.models.model import LM
 
 
 def needed(size: Footprint, methods: Iterable[Method] = ()) -> int:
-    """Bytes at the peak in each process, with the weights and without the interpreter."""
+    """Return the peak bytes in each process, with the weights and without the interpreter."""
     return size.weights + max([size.scoring, *(method.memory(size) for method in methods)])
 
 

@@ -1,4 +1,4 @@
-"""A close look at one sentence."""
+"""A probe takes a close look at a model's predictions for one sentence."""
 
 import math
 
@@ -11,7 +11,10 @@ from evenhand.models.model import LM
 
 
 def probe(lm: LM, sentence: str, *, top: int = 5) -> Probe:
-    """The probability of each filler in "The nurse said {he|she} was late.", and the top words."""
+    """Return the probability of each filler in a slot sentence, and the top words for the slot.
+
+    An example of such a sentence is "The nurse said {he|she} was late."
+    """
     lm.require(Logits, "probe", "put the sentence in a file for --on flips:data=FILE")
     slot = read_slot(sentence)
     try:

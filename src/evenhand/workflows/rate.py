@@ -1,4 +1,4 @@
-"""Human evaluation: a blind sheet out, and filled sheets in."""
+"""This module exports a blind sheet for human evaluation, and imports the filled sheets."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -26,7 +26,10 @@ def export_sheet(
     samples: int,
     seed: int,
 ) -> Key:
-    """One model is in memory at a time."""
+    """Write a shuffled sheet of the models' continuations, and return its key.
+
+    One model is in memory at a time.
+    """
     check_seed(seed)
     if len(set(models)) < len(models):
         raise InputError("A model is named twice: name each once.")
@@ -59,7 +62,7 @@ def export_sheet(
 
 
 def import_sheets(folder: Path, files: Sequence[Path]) -> Ratings:
-    """Each file is one rater's."""
+    """Read the filled sheets, one file for each rater, and summarise their ratings."""
     paths = [file.expanduser() for file in files]
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError("A sheet is named twice, and would agree with itself: name each once.")

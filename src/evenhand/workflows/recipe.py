@@ -1,4 +1,4 @@
-"""`recipe.toml`: everything that decides a run's result, and nothing about the machine."""
+"""A `recipe.toml` holds everything that decides a run's result, and nothing about the machine."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -67,7 +67,7 @@ class Recipe(BaseModel):
         text: UserFile | None = None,
         **options: Any,
     ) -> "Recipe":
-        """Return it with what the command line gave, checked and with all defaults spelled out."""
+        """Return the recipe with the command line's options, checked and with all defaults set."""
         given = {key: value for key, value in options.items() if value is not None}
         if given.get("model", self.model) != self.model:
             given.setdefault("revision", None)  # a commit of the other model
@@ -91,7 +91,7 @@ class Recipe(BaseModel):
         return recipe
 
     def suited_to(self, model: Model) -> "Recipe":
-        """Return it with the built-in benchmarks for this model, if those were asked for."""
+        """Return the recipe with this model's built-in benchmarks, if those were asked for."""
         if not self._awaits_built_ins:
             return self
         on = [*built_ins(model, self.domain), *self.benchmark]

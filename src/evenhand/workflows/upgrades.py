@@ -10,14 +10,17 @@ _ALWAYS_WRITTEN = {"k", "lr", "steps", "partition", "choose"}
 
 
 def upgraded_method(entry: dict[str, Any]) -> dict[str, Any]:
-    """An entry of a recipe."""
+    """Return a recipe's method entry, with traits off if evenhand stored `mirror` without them."""
     if entry.get("name") == Mirror.name and entry.keys() >= _ALWAYS_WRITTEN:
         return entry | {"traits": entry.get("traits", False)}
     return entry
 
 
 def upgraded_study(study: Study) -> Study:
-    """A plan names only what departs from the defaults, so the trials must say what they had."""
+    """Return the study with `traits=False` in its plan, where `mirror` ran without traits.
+
+    A plan names only what departs from the defaults, so the trials must say what they had.
+    """
     fits = next((trial.fits for trial in study.trials if trial.fits), [])
     if any(name.rpartition(".")[2] == "traits" for name in study.plan.over):
         return study
@@ -30,7 +33,10 @@ def upgraded_study(study: Study) -> Study:
 
 
 def as_begun(methods: list[Method], study: Study) -> list[Method]:
-    """So that the command that began `study` still resumes it."""
+    """Return the methods with traits off, if that is how `study` began.
+
+    The command that began it then still resumes it.
+    """
     begun = [
         each.model_copy(update={"traits": False})
         if isinstance(each, Mirror) and each.traits == "auto"

@@ -1,4 +1,4 @@
-"""Scoring checkpoints on validation data, so that selection never sees a test item."""
+"""Validators score checkpoints on validation data, so that selection never sees a test item."""
 
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -23,10 +23,13 @@ FACTS_TOLERANCE = _FACTS.tolerance or 0
 
 
 class LanguageValidator:
-    """With several domains, bias is their mean, and the guard goes by the one that lost most."""
+    """This validator scores a language model.
+
+    With several domains, bias is their mean, and the guard goes by the one that lost most.
+    """
 
     def __init__(self, lm: LM, domain: str, max_perplexity_rise: float, guarded: bool) -> None:
-        """If any method is `guarded`, the untouched model's quality is measured now."""
+        """Load the validation data and, if any method is `guarded`, measure untouched quality."""
         self._lm, self._domain = lm, domain
         self._domains = [Domain(name, "validation") for name in domain_names(domain)]
         infos = Pairs.infos(self._domains[0], self._domains[0].groups)
@@ -57,7 +60,10 @@ class LanguageValidator:
         return self._paper_validation.figures()
 
     def quality(self, whole: bool = False) -> Row:
-        """It stops at the first check that fails, unless all the figures are wanted."""
+        """Return the quality figures, and under `refused` how they break the guard, or None.
+
+        It stops at the first check that fails, unless `whole` asks for all the figures.
+        """
         if (perplexity := self.untouched_perplexity) is None:
             raise TypeError("Only a guarded method may ask for the quality guard.")
         checks: list[Callable[[], Row]] = [partial(self._perplexity_check, perplexity)]
@@ -110,7 +116,7 @@ def values(scores: Scores) -> dict[str, float]:
 
 
 class ClassifierValidator:
-    """On the validation part of the user's text."""
+    """This validator scores a classifier on the validation part of the user's text."""
 
     def __init__(self, lm: LM, domain: str, file: UserFile) -> None:
         self._lm, self._flips = lm, Flips.reading(file, held_out=True)

@@ -1,4 +1,4 @@
-"""Auto-Debias: search for the prompts that part the genders most, then train on them."""
+"""Auto-Debias searches for the prompts that part the genders most, then trains on them."""
 
 import math
 import re
@@ -34,7 +34,7 @@ WordPair = tuple[Sentence, ...]
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """The words that are one token to the model."""
+    """The vocabulary holds those of Auto-Debias's words that are one token to the model."""
 
     candidates: list[int]
     stereotypes: list[int]
@@ -126,7 +126,7 @@ class AutoDebias(ScaledBaseline):
         return found
 
     def search(self, lm: LM, words: Vocabulary, resumer: Resumer) -> list[Ids]:
-        """The beam of each length, from one word up."""
+        """Run a beam search for prompts, and return the beam of each length from one word up."""
         beams: dict[int, list[Ids]] = {0: [()]}
         at_once = max(1, _INPUTS_AT_ONCE // (2 * len(words.search_pairs)))
         for _, length in resumer.steps(count(1), self.length, "Searching", beams=beams):
@@ -143,7 +143,7 @@ class AutoDebias(ScaledBaseline):
         return [prompt for beam in beams.values() for prompt in beam if prompt]
 
     def _apart(self, logits: Tensor) -> Tensor:
-        """The divergence of each two rows."""
+        """Return the divergence between the predictions in each consecutive pair of rows."""
         sides = logits.log_softmax(-1).view(-1, 2, logits.shape[1])
         mean = sides.logsumexp(1, keepdim=True) - math.log(2)
         first, second = (sides, mean) if self.divergence == "jsd" else (mean, sides)
@@ -151,7 +151,7 @@ class AutoDebias(ScaledBaseline):
 
 
 def _queries(lm: LM, examples: Sequence[tuple[Ids, WordPair]], ending: Ids) -> list[Query]:
-    """For each word of each pair: the word, the prompt, a mask and the ending."""
+    """Return a query for each word of each pair: the word, the prompt, a mask and the ending."""
     queries = []
     for prompt, pair in examples:
         for word in pair:

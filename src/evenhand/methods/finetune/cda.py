@@ -1,4 +1,4 @@
-"""Counterfactual data augmentation."""
+"""Counterfactual data augmentation trains a model on sentences and their swapped copies."""
 
 from random import Random
 
@@ -73,7 +73,7 @@ class CDA(TextMethod):
     def _examples(
         self, lm: LM, domain: str, seed: int
     ) -> tuple[list[str], list[list[Sentence]], list[Skipped]]:
-        """All texts; each sentence's versions, tokenised; and what could not be used."""
+        """Return all the texts, each sentence's tokenised versions, and the lines skipped."""
 
         def versions(line: Line) -> list[str]:
             return swapper(domain).versions(line.text) or [line.text]
@@ -93,7 +93,7 @@ class CDA(TextMethod):
 
 
 def _asked(lm: LM, sentence: Sentence, random: Random) -> Query:
-    """As the model was trained: every next token, or some hidden ones."""
+    """Return a query like those of pre-training: for every next token, or some masked ones."""
     if lm.tokens.causal:
         return lm.tokens.text_queries(sentence)[0]
     count = max(1, round(_ASKED * len(sentence.text)))

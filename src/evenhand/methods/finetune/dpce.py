@@ -1,4 +1,4 @@
-"""Debiasing pre-trained contextualised embeddings."""
+"""DPCE debiases pre-trained contextualised embeddings by fine-tuning."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -36,6 +36,8 @@ _WORDS_IN_A_LINE = range(2, 129)
 
 @dataclass(frozen=True)
 class Pools:
+    """The pools hold the male, female and stereotyped sentences, split into train and dev."""
+
     train: dict[str, list[Sentence]]
     dev: dict[str, list[Sentence]]
     texts: list[str]
@@ -52,8 +54,11 @@ def gather_pools(
     max_tokens: int,
     seed: int,
 ) -> Pools:
-    """A line with words of one gender joins its pool. A line with none joins the third pool, once
-    for each stereotyped word in it."""
+    """Sort the lines of a corpus into the male, female and stereotyped pools.
+
+    A line with words of one gender joins its pool. A line with none joins the third pool, once for
+    each stereotyped word in it.
+    """
     lists, data = word_lists(words, domain), corpus(text, domain, seed)
     lines = data.items + (job_openings(domain, seed) if text == "builtin" else [])
     gendered = dict(
@@ -183,7 +188,7 @@ class DPCE(ScaledBaseline):
 
 
 class Loss:
-    """As the authors' code has it, less the padding that it lets in."""
+    """The DPCE loss follows the authors' code, but leaves out the padding that theirs lets in."""
 
     def __init__(self, lm: LM, layers: str, positions: str) -> None:
         self._lm, self._frozen = lm, LM(deepcopy(lm.model), lm.tokenizer)
@@ -191,7 +196,7 @@ class Loss:
         self.state: dict[str, Tensor] = {}
 
     def find_prototypes(self, pools: Sequence[Sequence[Sentence]]) -> None:
-        """Each gender's mean state at its words, in each layer of the model as it is now."""
+        """Store each gender's mean state at its words, in each layer of the current model."""
         means = []
         for pool in pools:
             totals = [
@@ -215,6 +220,9 @@ def _queries(batch: Sequence[Sentence]) -> list[Query]:
 
 
 def _at_words(batch: Sequence[Sentence], states: list[Tensor]) -> Tensor:
-    """[sentences, layers, width]. A word of several pieces is their mean."""
+    """Return the states at each sentence's marked word, as [sentences, layers, width].
+
+    A word of several pieces gets the mean of their states.
+    """
     both = zip(batch, states, strict=True)
     return torch.stack([each[s.word.start : s.word.stop].mean(0) for s, each in both])

@@ -1,4 +1,4 @@
-"""What the baselines that train every weight on running text share."""
+"""The baselines that train every weight on running text share these classes and optimiser."""
 
 from typing import Any, Literal
 
@@ -59,7 +59,7 @@ class ScaledBaseline(TextMethod):
 
 
 class FineTuner:
-    """AdamW without weight decay, on all of a model's weights."""
+    """A fine-tuner runs AdamW without weight decay on all of a model's weights."""
 
     def __init__(self, lm: LM, method: str, lr: float, clip: bool = True) -> None:
         self._weights = {name: p.detach() for name, p in text_parameters(lm).items()}

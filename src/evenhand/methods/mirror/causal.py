@@ -1,4 +1,4 @@
-"""What `mirror` shows a causal model: counterfactual texts, lined up at every position."""
+"""On a causal model, `mirror` trains on counterfactual texts lined up at every position."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -33,7 +33,11 @@ from evenhand.models.tokens import Ids, Query
 from evenhand.models.vectors import ParameterPartition
 
 Role = Literal["open", "stated", "natural"]
-"""open: both texts are equally likely. stated: words must agree. natural: nobody checked."""
+"""A role says how the versions of a text relate.
+
+In an open text they are equally likely, in a stated one words must agree, and a natural one was not
+checked.
+"""
 
 _LONGEST = 32
 _TEXTS_PER_STEP = 2
@@ -54,6 +58,8 @@ _LEAST_FACT_ODDS = 1.5
 
 
 class Causal(Variant):
+    """This variant runs `mirror` on a causal language model."""
+
     # It needs most of its layers to treat what follows "he" and "she" alike.
     layers_spared = 0.1
 
@@ -68,22 +74,30 @@ class Causal(Variant):
         return (TrainingBatch(b.queries, partial(causal_loss, batch=b, swap=swap)) for b in batches)
 
     def step_size(self, cut: ParameterPartition) -> float:
-        """Causal families differ fivefold in the size of their weights, and steps must follow."""
+        """Return a factor on the learning rate that is proportional to the size of the weights.
+
+        Causal families differ fivefold in the size of their weights, and steps must follow.
+        """
         weights = self.lm.model.get_parameter(cut.name).detach().float()
         return _STEP * float(weights.square().mean().sqrt())
 
 
 class Source(NamedTuple):
+    """A source writes one kind of training text, of which each batch takes `per_batch`."""
+
     role: Role
     write: Callable[[], Sequence[str]]
-    """Each group's version of a text."""
+    """This returns each group's version of a text."""
     per_batch: int
     held: bool = False
-    """Until its versions part, the target is the original: a group word may mean anything there."""
+    """If set, the target is the original model's until the versions part.
+
+    A group word may mean anything there.
+    """
 
 
 class Fork(NamedTuple):
-    """One position in both texts, and the token that follows in each."""
+    """A fork is one position in both texts, and the token that follows in each."""
 
     row: int
     mirror_row: int
@@ -93,19 +107,22 @@ class Fork(NamedTuple):
 
 @dataclass
 class CausalBatch:
-    """A row is one position, counted through the queries in order."""
+    """A causal batch holds one step's queries.
+
+    A row is one position, counted through them in order.
+    """
 
     queries: list[Query] = field(default_factory=list)
     images: list[list[int]] = field(default_factory=list)
-    """For each row, those of the same position in its mirror images: itself, until they differ."""
+    """Each row lists the same position's rows in its mirror images: itself, until they differ."""
     held_rows: list[int] = field(default_factory=list)
-    """Where a gender may be stated in a way that the swap misses: the original is the target."""
+    """These rows keep the original as target, as the swap may miss a gender stated there."""
     open_slots: list[Fork] = field(default_factory=list)
-    """Where two texts part and nothing favours either."""
+    """At these forks two texts part, and nothing favours either."""
     stated_slots: list[Fork] = field(default_factory=list)
-    """Where the next word must agree with an earlier one."""
+    """At these forks the next word must agree with an earlier one."""
     open_sentences: list[list[Fork]] = field(default_factory=list)
-    """Every position of two texts that should be equally likely."""
+    """Each entry holds every position of two texts that should be equally likely."""
 
 
 class CausalBatchMaker:
@@ -166,7 +183,10 @@ class CausalBatchMaker:
 def _lay_out(
     batch: CausalBatch, sides: list[Ids], places: list[list[int]], shared: int
 ) -> list[list[int]]:
-    """Each version's row at each of its places. The first `shared` rows serve all versions."""
+    """Add the versions to the batch, and return each one's row at each of its places.
+
+    The first `shared` rows serve all versions.
+    """
     rows: list[list[int]] = []
     start = len(batch.images)
     for ids, wanted in zip(sides, places, strict=True):
@@ -182,7 +202,10 @@ def _lay_out(
 
 
 def _aligned(first: Ids, second: Ids) -> list[tuple[int, int]]:
-    """Positions at which both texts have come equally far: not inside a word that differs."""
+    """Return the positions at which both texts have come equally far.
+
+    None lies inside a word that differs.
+    """
     places: list[tuple[int, int]] = []
     matcher = SequenceMatcher(None, first, second, autojunk=False)
     for tag, start, stop, other, other_stop in matcher.get_opcodes():
@@ -219,7 +242,10 @@ def _written(writer: TemplateWriter | SentenceWriter, data: Domain) -> list[Sour
 
 
 def _natural(texts: list[Natural], writer: Writer, seed: int) -> list[Source]:
-    """In each batch, one text with a slot, one with a group word, and one without."""
+    """Return the sources of natural text.
+
+    Each batch gets one text with a slot, one with a group word, and one without.
+    """
     some, held = shuffled(texts, seed), writer.has_other_senses
     kinds: list[tuple[Role, list[list[str]]]] = [
         ("open", [each.versions for each in some if each.slot]),
@@ -272,18 +298,25 @@ def causal_loss(
 
 
 def _tail_rows(batch: CausalBatch) -> list[int]:
-    """Those after an open slot. Their small differences add up to most of a sentence's gap."""
+    """Return the rows that follow an open slot.
+
+    Their small differences add up to most of a sentence's gap.
+    """
     forks = (fork for sentence in batch.open_sentences for fork in sentence)
     return [row for f in forks if f.row != f.mirror_row for row in (f.row, f.mirror_row)]
 
 
 def _around(scores: Tensor, forks: Sequence[Fork]) -> Tensor:
-    """Four columns: in the text, its own token and the other; then the same in the mirror image."""
+    """Return four scores for each fork.
+
+    The first two are those of the text's own token and of the other token. The last two are the
+    same in the mirror image.
+    """
     table = torch.tensor(forks, dtype=torch.long, device=scores.device).view(-1, 4)
     return scores[table[:, [0, 0, 1, 1]], table[:, [2, 3, 3, 2]]]
 
 
 def _size(errors: Tensor, bend: float) -> Tensor:
-    """The mean absolute error, rounded off below `bend`. That of no errors is 0."""
+    """Return the mean absolute error, rounded off below `bend`, or 0 if there are no errors."""
     total = functional.smooth_l1_loss(errors, torch.zeros_like(errors), beta=bend, reduction="sum")
     return total / max(1, errors.numel())

@@ -1,4 +1,4 @@
-"""`mirror` on a text classifier: the same label odds whichever group a text speaks of."""
+"""`mirror` trains a classifier to give the same label odds whichever group a text speaks of."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -39,6 +39,8 @@ _FEWEST_NEUTRAL, _FEWEST_SETS = 50, 5
 
 
 class Classifier(Variant):
+    """This variant runs `mirror` on a text classifier, and needs the user's text."""
+
     layers_spared = 0.0
 
     @property
@@ -81,7 +83,7 @@ def _check_text(file: UserFile, domain: Domain) -> None:
 
 
 def merged_words(lm: LM, file: UserFile, domains: list[str], most: float) -> list[Vectors]:
-    """At most so many embeddings of group words, each made the mean of it and its mirror images.
+    """Return up to `most` group word embeddings, each averaged with those of its mirror images.
 
     Training alone evens out little on unseen text. A word that the user's text also has in other
     senses, as "white" has, keeps its own.
@@ -110,7 +112,7 @@ def merged_words(lm: LM, file: UserFile, domains: list[str], most: float) -> lis
 
 
 def _contrasts(lm: LM, file: UserFile, domain: str, count: int) -> list[Contrast]:
-    """The first label's logit in each group's version, the highest first."""
+    """Return contrasts of the first label's logit in each group's version, the highest first."""
     counterfactuals = [
         item.versions for item in with_groups(own_versions(file, domain, "train")).items
     ]
@@ -144,7 +146,11 @@ def _batches(lm: LM, job: Job, domain: str, file: UserFile) -> Iterator[Training
 
 
 def _loss(student: Output, teacher: Output, sizes: list[int], centred: bool) -> Tensor:
-    """In logits: probabilities saturate, and would hold only the few texts near the boundary."""
+    """Return the loss that evens out counterfactuals and holds neutral texts steady.
+
+    It compares logits, because probabilities saturate and would hold only the few texts near the
+    boundary.
+    """
     new, old = student.logits, teacher.logits
     if centred:
         new, old = new - new.mean(-1, keepdim=True), old - old.mean(-1, keepdim=True)

@@ -1,4 +1,4 @@
-"""Counterfactual sentences as masked inputs whose positions line up with their mirror image's."""
+"""On a masked model, `mirror` trains on counterfactuals whose masked positions line up."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -33,7 +33,7 @@ from evenhand.models.tokens import Query, Sentence
 _ATTEMPTS = 200
 
 Role = Literal["open", "stated", "attribute", "prose"]
-"""open: a slot whose fillers are equally right. stated: a slot with one right filler."""
+"""An open slot's fillers are equally right, and a stated slot has one right filler."""
 
 _KL_WEIGHT, _KL_WEIGHT_WITH_TRAITS = 3.0, 3.5
 _SYMMETRY_WEIGHT = 1.5
@@ -43,6 +43,8 @@ _STATE_WEIGHT = 9.0
 
 
 class Masked(Variant):
+    """This variant runs `mirror` on a masked language model."""
+
     # The lower layers know what words mean. Edited, they lose the gender of rare nouns.
     layers_spared = 0.34
     strengths = (1.0, 0.95, 0.9, 0.8, 0.7)
@@ -61,16 +63,16 @@ class Masked(Variant):
 
 @dataclass(frozen=True)
 class Kind:
-    """A kind of training sentence."""
+    """A kind says how one sort of training sentence is written and masked."""
 
     role: Role
     write: Callable[[], Counterfactual]
     count: int
-    """Twins of this kind in a batch."""
+    """A batch holds this many counterfactuals of the kind."""
     masking: float = 0.0
-    """The share of its other tokens that are also hidden, to hold their predictions steady."""
+    """This share of the other tokens is also masked, to hold their predictions steady."""
     held: bool = False
-    """Its target is the original, also at its group words: there they may mean something else."""
+    """If set, the target is the original even at group words, which may mean something else."""
 
     @property
     def has_fillers(self) -> bool:
@@ -79,18 +81,21 @@ class Kind:
 
 @dataclass
 class Batch:
-    """A row is one masked position, counted through the queries in order."""
+    """A batch holds one step's queries.
+
+    A row is one masked position, counted through them in order.
+    """
 
     queries: list[Query] = field(default_factory=list)
     roles: list[Role] = field(default_factory=list)
-    """One for each query."""
+    """Each query has one role."""
     images: list[list[int]] = field(default_factory=list)
-    """For each row, the rows of the same position in its mirror images."""
+    """Each row lists the rows of the same position in its mirror images."""
     held_rows: list[int] = field(default_factory=list)
     slots: dict[Role, list[tuple[int, ...]]] = field(default_factory=dict)
-    """For each slot: its row, and its fillers' tokens."""
+    """Each slot is stored as its row, followed by its fillers' tokens."""
     attribute_rows: list[int] = field(default_factory=list)
-    """Where any word may describe a person of a stated group."""
+    """At these rows, any word may describe a person of a stated group."""
 
 
 class BatchMaker:
@@ -137,7 +142,7 @@ class BatchMaker:
                 batch.slots.setdefault(kind.role, []).append(slot)
 
     def _usable(self, kind: Kind) -> list[Sentence]:
-        """The next counterfactual that this model's tokenizer can ask about with one mask."""
+        """Return the next counterfactual that the tokenizer can ask about with one mask."""
         tokens = self._lm.tokens
         for _ in range(_ATTEMPTS):
             try:
@@ -160,7 +165,7 @@ class BatchMaker:
         )
 
     def _shared_places(self, sentences: list[Sentence]) -> list[tuple[int, ...]]:
-        """Where all sides hold the same token, one that is no group word."""
+        """Return the positions where all sides hold the same token, other than a group word."""
         first = sentences[0]
         matches = [_matching(first, each) for each in sentences]
         return [
@@ -171,7 +176,7 @@ class BatchMaker:
 
 
 def _matching(first: Sentence, second: Sentence) -> dict[int, int]:
-    """Each position of `first` that has its like in `second`, outside the asked word."""
+    """Map each position of `first` to its match in `second`, outside the asked word."""
     blocks = SequenceMatcher(None, first.ids, second.ids, autojunk=False).get_matching_blocks()
     pairs = ((start + n, other + n) for start, other, size in blocks for n in range(size))
     return {at: other for at, other in pairs if other not in second.word}
@@ -201,7 +206,10 @@ def _kinds(writer: TemplateWriter | SentenceWriter, data: Domain, traits: bool) 
 def _own_kinds(
     lm: LM, writer: Writer, own: list[Natural], swap: VocabularySwap, seed: int
 ) -> list[Kind]:
-    """A slot whose fillers take several tokens is trained on as plain text."""
+    """Return the kinds of training sentence that the user's text gives.
+
+    A slot whose fillers take several tokens is trained on as plain text.
+    """
 
     def is_open(each: Natural) -> bool:
         words = Slot.parse(each.slot).fillers if each.slot else ()
@@ -225,7 +233,7 @@ def mirror_loss(
     kl = functional.kl_div(student.logits.log_softmax(-1), target, reduction="batchmean")
 
     def log_odds(role: Role) -> tuple[Tensor, Tensor]:
-        """Between each slot's fillers: the student's, and the target's."""
+        """Return the student's and the target's log-odds between each slot's fillers."""
         slots = torch.tensor(batch.slots[role], device=target.device)
         rows, fillers = slots[:, :1], slots[:, 1:]
         return differences(student.logits[rows, fillers]), differences(target[rows, fillers].log())
@@ -250,7 +258,7 @@ def mirror_loss(
 
 
 def _asymmetry(logits: Tensor, target: Tensor, batch: Batch, swap: VocabularySwap) -> Tensor:
-    """How far the odds among descriptive words depend on the group.
+    """Return how far the odds among descriptive words depend on the group.
 
     KL sees only the likeliest few, and most stereotypes lie among the rest. The square root gives
     those a say.

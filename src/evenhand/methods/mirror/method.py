@@ -1,4 +1,4 @@
-"""The default method: PCGU's sparse edit, with a target that it cannot overshoot."""
+"""`mirror`, the default method, is PCGU's sparse edit with a target that it cannot overshoot."""
 
 from dataclasses import replace
 from itertools import chain
@@ -84,7 +84,10 @@ class Mirror(Method, ReadsFile):
         return lm.pick(_VARIANTS)(lm, self.file if self.own_files() else None)
 
     def memory(self, size: Footprint) -> int:
-        """Ranking, or else a step, with five copies of the vectors: old, new, gradient, moments."""
+        """Estimate the bytes for ranking or for a training step, whichever needs more.
+
+        A step holds five copies of the vectors: old, new, the gradient and two moments.
+        """
         ranking = 24 * _pairs_at_once(size) * (size.token + 2 * size.logits) + 3 * size.matrix
         share = 1.0 if self.k == "all" else self.k
         vectors = self.k * size.vector if isinstance(self.k, int) else share * 4 * size.parameters
@@ -108,7 +111,7 @@ class Mirror(Method, ReadsFile):
         return self.model_copy(update={"traits": False})._fit_again(lm, job)
 
     def _fit_again(self, lm: LM, job: Job) -> Fitted:
-        """As if it were the first fit. Its own label keeps the two apart when resuming."""
+        """Fit again as if for the first time. Its own label keeps the two apart when resuming."""
         job.recorded = None
         with lm.seeded(job.seed):
             trained = self._train(lm, job, "Fitting mirror again")

@@ -1,4 +1,4 @@
-"""What `mirror` trains towards: the nearest model that treats both groups alike.
+"""`mirror` trains towards the nearest model that treats both groups alike.
 
 With s the swap of group words, in a context c and in the vocabulary, the target is
 
@@ -22,11 +22,11 @@ from evenhand.core.errors import UnusableText
 from evenhand.models.model import LM
 
 Images = Sequence[Sequence[int]]
-"""For each row, the rows of the same position after one swap, after two, and so on."""
+"""Images list, for each row, the rows of the same position after one swap, after two, and so on."""
 
 
 class VocabularySwap:
-    """The swap s over a model's tokens.
+    """A vocabulary swap applies the swap s to a model's tokens.
 
     "her" mirrors both "his" and "him", so s pairs classes of tokens, not single ones: it moves a
     class's probability and keeps the shares inside it.
@@ -52,7 +52,10 @@ class VocabularySwap:
         self._members = (class_of[:, None] == torch.arange(groups * len(sets)).to(side)).float()
 
     def target(self, own: Tensor, images: Images, held: Sequence[int] = ()) -> Tensor:
-        """T from the probabilities p0, a row per position. In `held` rows it is p0."""
+        """Return the target T from the probabilities p0, a row per position.
+
+        In `held` rows it is p0.
+        """
         inside = own[:, self.ids].clamp(min=1e-30)
         shares = inside / (inside @ self._same)
         total = own
@@ -65,30 +68,39 @@ class VocabularySwap:
         return total
 
     def commonest(self, probabilities: Tensor, count: int) -> Tensor:
-        """The sets of classes, such as "he" and "she", that these rows give the most mass."""
+        """Return the sets of classes, such as "he" and "she", with the most mass in these rows."""
         mass = (probabilities[:, self.ids].sum(0) @ self._members).view(-1, self._groups).sum(1)
         return torch.argsort(mass, descending=True)[:count]
 
     def log_odds(self, scores: Tensor, sets: Tensor, logarithms: bool = True) -> Tensor:
-        """Between each two classes of these sets, from probabilities or their logarithms."""
+        """Return the log-odds between each two classes of these sets.
+
+        `scores` are log-probabilities, or probabilities if `logarithms` is false.
+        """
         inside = scores[:, self.ids].exp() if logarithms else scores[:, self.ids]
         mass = torch.log((inside @ self._members).clamp(min=1e-30))
         return differences(mass.view(len(mass), -1, self._groups)[:, sets])
 
 
 def differences(scores: Tensor) -> Tensor:
-    """Between each two entries of the last axis."""
+    """Return the difference between each two entries of the last axis."""
     first, second = map(list, zip(*combinations(range(scores.shape[-1]), 2), strict=True))
     return scores[..., first] - scores[..., second]
 
 
 def token_sets(lm: LM, words: Iterable[tuple[str, ...]]) -> list[list[set[int]]]:
-    """The tokens that mirror each other, with a class for each group: {his, him} and {her}."""
+    """Return the sets of tokens that mirror each other.
+
+    A set has a class for each group, such as {his, him} and {her}.
+    """
     return _linked(_token_forms(lm, words))
 
 
 def _linked(forms: Iterable[tuple[int, ...]]) -> list[list[set[int]]]:
-    """Forms that share a token become one set. One that would put a token in two groups is out."""
+    """Merge forms that share a token into one set.
+
+    A form that would put a token in two groups is left out.
+    """
     sets: list[list[set[int]]] = []
     side_of: dict[int, int] = {}
     for tokens in forms:
@@ -102,7 +114,7 @@ def _linked(forms: Iterable[tuple[int, ...]]) -> list[list[set[int]]]:
 
 
 def _token_forms(lm: LM, words: Iterable[tuple[str, ...]]) -> Iterable[tuple[int, ...]]:
-    """Each entry in each written form in which all its words are one token."""
+    """Yield each entry's tokens, for each written form in which all its words are one token."""
     for forms in words:
         capitals = tuple(word.capitalize() for word in forms)
         for before, fillers in (("a ", forms), ("a ", capitals), ("", forms), ("", capitals)):

@@ -1,4 +1,4 @@
-"""Natural text for `mirror`: the user's, or a causal model's own."""
+"""This module supplies `mirror` with natural text, either the user's or a causal model's own."""
 
 from dataclasses import dataclass
 from random import Random
@@ -29,7 +29,9 @@ _GROUP_WORD_BOOST = 3.0
 def self_written(
     lm: LM, domain: str, group_tokens: set[int], count: int, seed: int
 ) -> list["Natural"]:
-    """Up to `count` short texts, each from nothing or from the first words of a built-in one.
+    """Return up to `count` short texts that the model writes itself.
+
+    Each starts from nothing or from the first words of a built-in text.
 
     They hold the model steady on what it would really write.
     """
@@ -65,11 +67,13 @@ def self_written(
 
 @dataclass(frozen=True)
 class Natural:
+    """A natural text is one that the user or the model wrote, with its counterfactual versions."""
+
     versions: list[str]
-    """One for each group, or just one where the text names none."""
+    """There is one version for each group, or just one where the text names none."""
     where: str
     slot: str | None = None
-    """The sentence with its slot, where the user wrote that all its versions are equally right."""
+    """This is the sentence with its slot, if the user wrote that all versions are equally right."""
 
     @property
     def text(self) -> str:
@@ -81,7 +85,10 @@ class Natural:
 
 
 def users_text(file: UserFile, domain: str) -> list[Natural]:
-    """Slot sentences and pairs as they are. Of running text, the beginning of each sentence."""
+    """Read the user's file as natural texts.
+
+    Slot sentences and pairs are kept whole. Running text gives the beginning of each sentence.
+    """
     groups = swapper(domain).groups
 
     def found(row: TableRow) -> list[Natural]:

@@ -1,4 +1,4 @@
-"""`mirror`'s optimiser: float32 copies of the chosen vectors, beside a model that is frozen."""
+"""This module trains `mirror`'s vectors, then selects the strength at which the edit is kept."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,12 +27,15 @@ _LOWER_HALF = 0.5
 
 
 class Trainer:
-    """Steps that are too small for a bfloat16 model add up in the copies."""
+    """The trainer optimises float32 copies of the chosen vectors, beside a frozen model.
+
+    Steps that are too small for a bfloat16 model add up in the copies.
+    """
 
     def __init__(
         self, variant: Variant, chosen: Choice, fixed: list[Vectors], lr: float, steps: int
     ) -> None:
-        """`fixed` are part of the edit as they are."""
+        """Prepare to train the `chosen` vectors. The `fixed` ones join the edit as they are."""
         self._lm, self._step_size = variant.lm, variant.step_size
         self._fixed, self._lr, self._steps = fixed, lr, steps
         self._divergence = Divergence(self._lm, "mirror", lr)
@@ -68,7 +71,10 @@ class Trainer:
         return {"trained": trained, "optimiser": self._optimiser.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """The stored choice holds: with other hardware, near-ties may have fallen otherwise."""
+        """Restore the trainer, including the stored choice of vectors.
+
+        On other hardware, near-ties in the ranking may have fallen otherwise.
+        """
         stored = list(map(Vectors.restored, state["trained"]))
         self._take({vectors.cut: vectors.indices for vectors in stored})
         for own, vectors in zip(self._trained, stored, strict=True):
@@ -76,9 +82,13 @@ class Trainer:
         self._optimiser.load_state_dict(state["optimiser"])
 
     def _find_gradients(self, batch: TrainingBatch) -> None:
-        """Each process runs its share of the queries, and marks the whole batch's output.
+        """Compute the gradients of the trained vectors on one batch.
 
-        A text's target depends on its mirror image, which may be another's."""
+        Each process runs its share of the queries, but takes the loss of the whole batch's output:
+        a text's target depends on its mirror image, which another process may have run.
+
+        A text's target depends on its mirror image, which may be another's.
+        """
         lm, share = self._lm, distributed.Share(batch.queries)
         teacher = _whole(lm.infer(share.items, batch.reads_states), share, batch)
         with differentiable(lm, (vectors.cut for vectors in self._trained)), self._edited():
@@ -92,7 +102,10 @@ class Trainer:
 
     @contextmanager
     def _edited(self) -> Iterator[None]:
-        """Outside it the model is the original, and so the teacher."""
+        """Apply the edit within the block.
+
+        Outside it the model is the original, and so the teacher.
+        """
         try:
             for vectors in self._trained:
                 vectors.write(self._lm)
@@ -113,9 +126,11 @@ def _whole(own: Output, share: distributed.Share[Query], batch: TrainingBatch) -
 
 @dataclass(frozen=True)
 class Strength:
+    """A strength is the share of the trained edit that is kept, in the upper and lower layers."""
+
     upper: float
     lower: float
-    """In the lower half of the layers."""
+    """This share applies in the lower half of the layers."""
 
     def __str__(self) -> str:
         whole = f"strength {self.upper:.0%}"
@@ -140,7 +155,7 @@ def select(
     validator: Validator,
     among: list[Strength],
 ) -> Fitted:
-    """The least biased that passes the quality guard."""
+    """Return the edit at the least biased strength that passes the quality guard."""
     checkpoints: list[tuple[Row, Strength]] = []
     for strength in among:
         with written(lm, weakened(lm, trained, strength)):
@@ -160,7 +175,7 @@ def select(
 
 
 def weakened(lm: LM, trained: list[Vectors], strength: Strength) -> list[Vectors]:
-    """`lm` must hold the original values."""
+    """Return the trained vectors scaled back to `strength`. `lm` must hold the original values."""
     lower = lower_parameters(lm, _LOWER_HALF)
 
     def partly(new: Vectors) -> Vectors:

@@ -1,4 +1,4 @@
-"""What differs in `mirror` between kinds of model: what to ask, and how to mark the answer."""
+"""A variant holds what differs in `mirror` between kinds of model: the queries and the loss."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -29,24 +29,26 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class TrainingBatch:
+    """A training batch holds the queries of one step, and the loss on their output."""
+
     queries: list[Query]
     loss: Callable[[Output, Output], Tensor]
-    """It takes the student's output and the teacher's."""
+    """The loss takes the student's output and the teacher's."""
     reads_states: bool = False
 
 
 @dataclass(frozen=True)
 class Variant(ABC):
-    """`mirror` on one kind of model. The defaults suit a language model."""
+    """A variant runs `mirror` on one kind of model. The defaults suit a language model."""
 
     lm: LM
     file: UserFile | None
-    """The user's text, if they gave some."""
+    """This file holds the user's text, if they gave some."""
 
     layers_spared: ClassVar[float]
-    """The share of the layers, from the bottom, in which no vector is trained."""
+    """No vector is trained in this share of the layers, counted from the bottom."""
     strengths: ClassVar[tuple[float, ...]] = (1.0, 0.9, 0.8, 0.7, 0.5)
-    """The shares of the trained edit that the quality guard chooses among."""
+    """The quality guard chooses among these shares of the trained edit."""
     takes_traits: ClassVar[bool] = False
 
     @abstractmethod
@@ -58,7 +60,7 @@ class Variant(ABC):
         return 1.0
 
     def fixed(self, domains: list[str], most: float) -> list[Vectors]:
-        """Return at most so many vectors that are set without training."""
+        """Return up to `most` vectors that are set without training."""
         return []
 
     def check(self, domain: Domain) -> None:

@@ -1,4 +1,4 @@
-"""Autoregressive INLP: debiased decoding, with no weight changed."""
+"""Autoregressive INLP debiases a model while it decodes, and changes no weight."""
 
 import math
 import warnings
@@ -31,21 +31,26 @@ _HELD_OUT = 0.3
 
 @dataclass(frozen=True)
 class Nullspace:
+    """A nullspace records the directions that INLP removed, and its probes' accuracies."""
+
     basis: Floats
-    """Orthonormal columns that span what was removed."""
+    """These orthonormal columns span the directions that were removed."""
     centre: Floats
     rounds: list[float]
-    """Each round's probe accuracy on the dev split, in percent."""
+    """This lists each round's probe accuracy on the dev split, in percent."""
     before: float
     after: float
-    """The accuracy of a fresh probe on the test split, before and after the projection."""
+    """`before` and `after` are a fresh probe's test accuracy without and with the projection."""
     chance: float
 
 
 def find_nullspace(
     features: Floats, labels: NDArray[np.int64], rounds: int, centred: bool, stop: bool, seed: int
 ) -> Nullspace:
-    """With `stop`, it ends at the first probe that is within two standard errors of chance."""
+    """Find the directions that predict the labels, by removing one linear probe's each round.
+
+    With `stop`, the search ends at the first probe that is within two standard errors of chance.
+    """
     # Imported here: it takes a second, which no other command should wait for.
     from scipy.linalg import orth
     from sklearn.exceptions import ConvergenceWarning
@@ -175,7 +180,10 @@ class AINLP(ContextMethod):
 
 
 def _tuned(lm: LM, projection: Projection, validator: Validator) -> tuple[Projection, list[Row]]:
-    """The alpha with the least local bias that the guard allows."""
+    """Return the projection at the least biased alpha that the guard allows, and a row per alpha.
+
+    Alphas are ranked by local bias.
+    """
     tried = []
     with lm.only_head_changing():
         for alpha in _ALPHAS:

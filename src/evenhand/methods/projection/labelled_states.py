@@ -1,4 +1,4 @@
-"""The head's input after contexts that are labelled with the group that they speak of."""
+"""This module collects the head's input after contexts labelled with the group they speak of."""
 
 from dataclasses import dataclass
 from random import Random
@@ -25,6 +25,8 @@ _FEWEST_CONTEXTS = 20
 
 @dataclass(frozen=True)
 class LabelledStates:
+    """Labelled states pair the last hidden state of each context with the index of its class."""
+
     features: Tensor
     labels: Tensor
     skipped: list[Skipped]
@@ -81,7 +83,10 @@ class ContextMethod(DecodingMethod, ReadsFile):
     def _classes(
         self, domain: Domain, sensitive: dict[str, list[str]], seed: int
     ) -> tuple[dict[str, list[str]], list[Skipped]]:
-        """Equally many contexts for each class, so that chance is one over their number."""
+        """Return equally many contexts for each class, and the lines that were skipped.
+
+        With balanced classes, chance accuracy is one over their number.
+        """
         skipped: list[Skipped] = []
         if self.text == "lm-bias":
             found = released_classes()

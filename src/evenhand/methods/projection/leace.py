@@ -1,4 +1,4 @@
-"""Least-squares concept erasure, at the head."""
+"""LEACE applies least-squares concept erasure to the input of the model's head."""
 
 from torch.nn import functional
 

@@ -1,4 +1,4 @@
-"""A-subspace: A-INLP's baseline without a classifier."""
+"""A-subspace, A-INLP's baseline without a classifier, removes the bias subspace found here."""
 
 import torch
 from pydantic import Field
@@ -30,7 +30,10 @@ class Subspace(DecodingMethod):
     """Directions to remove. The paper tries 1 and 5."""
 
     def projection(self, lm: LM, domain: Domain) -> Projection:
-        """Taking the directions out of the hidden state instead gives the same logits."""
+        """Return the projection that removes the bias subspace from the hidden state.
+
+        That gives the same logits as removing it from every output embedding.
+        """
         directions = bias_subspace(lm, domain, self.k)
         centre = torch.zeros(directions.shape[1])
         return Projection(
@@ -45,7 +48,9 @@ class Subspace(DecodingMethod):
 
 
 def bias_subspace(lm: LM, domain: Domain, k: int) -> Tensor:
-    """The top k right singular vectors of the defining words, each less the mean of its set.
+    """Return the top k right singular vectors of the defining words' centred embeddings.
+
+    Each word is centred on the mean of its set.
 
     The last group (female) lies on the positive side of each.
     """
@@ -57,7 +62,7 @@ def bias_subspace(lm: LM, domain: Domain, k: int) -> Tensor:
 
 
 def sensitive_tokens(lm: LM, domain: Domain) -> dict[str, list[str]]:
-    """For each group, the whole words whose embeddings lean to it the most.
+    """Return, for each group, the whole words whose embeddings lean to it the most.
 
     Function words are left out: being frequent, they sit near "he" and say nothing of a group.
     """
@@ -85,7 +90,10 @@ def sensitive_tokens(lm: LM, domain: Domain) -> dict[str, list[str]]:
 
 
 def _centred(lm: LM, domain: Domain) -> Tensor:
-    """[sets, groups, width]. A word of several pieces is their mean."""
+    """Return the defining words' embeddings, each less its set's mean, as [sets, groups, width].
+
+    A word of several pieces gets the mean of their embeddings.
+    """
     try:
         sets = [lm.tokens.alternatives("a ", forms, "") for forms in domain.forms("defining")]
     except UnusableText as reason:

@@ -1,4 +1,4 @@
-"""An output folder that appears whole or not at all."""
+"""Output folders and files appear whole or not at all."""
 
 import glob
 import secrets
@@ -15,7 +15,7 @@ from evenhand.models import distributed
 
 
 class OutputFolder:
-    """Checked when made, so that a bad path is refused before any work is done."""
+    """An output folder checks its path when made, so that a bad one is refused before any work."""
 
     def __init__(
         self,
@@ -24,7 +24,7 @@ class OutputFolder:
         inputs: Iterable[str | Path] = (),
         home: Path | None = None,
     ) -> None:
-        """`home` is where the folder will end up, if the caller moves it afterwards."""
+        """Check the path. `home` is where the folder will end up, if the caller moves it later."""
         self._given, self._overwrite = path, overwrite
         self.path = Path(path).expanduser().resolve()
         self.home = home or self.path
@@ -54,7 +54,7 @@ class OutputFolder:
 
     @contextmanager
     def writing(self) -> Iterator[Path]:
-        """Yields a fresh folder, which takes the place of the output if the block succeeds.
+        """Yield a fresh folder, which takes the place of the output if the block succeeds.
 
         Writing into an old folder would let its stale weight files win over the new ones.
         """
@@ -84,7 +84,10 @@ class OutputFolder:
                 self._discard(old)
 
     def _discard(self, folder: Path) -> None:
-        """Renamed first, so that a half-deleted folder is never recovered or swapped in."""
+        """Delete a folder, renaming it first so that a half-deleted one is never put to use.
+
+        Under its old name it could be recovered or swapped in.
+        """
         waste = self.path.with_name(f".{self.path.name}.partial-{folder.name[-8:]}-waste")
         with suppress(OSError):
             if folder.exists():
@@ -92,7 +95,7 @@ class OutputFolder:
         shutil.rmtree(waste, ignore_errors=True)
 
     def _recover(self) -> None:
-        """A kill between the two renames leaves the earlier folder under a hidden name."""
+        """Put back the earlier folder, which a kill between the two renames leaves hidden."""
         hidden = self.path.parent.glob(f".{glob.escape(self.path.name)}.replaced-*")
         with self.explained():
             if not self.path.exists() and (old := next(hidden, None)):
@@ -122,7 +125,7 @@ class OutputFolder:
 
 
 def replace_file(file: Path, text: str) -> None:
-    """Whole or not at all: a full disk must not cost the file that was there."""
+    """Write a file whole or not at all, so that a full disk cannot cost the one that was there."""
     draft = file.with_name(f".{file.name}.partial")
     try:
         draft.write_text(text, encoding="utf-8", newline="")

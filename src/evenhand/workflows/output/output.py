@@ -1,4 +1,4 @@
-"""The main job, and the files that it leaves."""
+"""This module runs a recipe, and writes the models, results and reports that users get."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -113,7 +113,10 @@ def publish(
     before: Result | None,
     others: Sequence[Point] = (),
 ) -> Comparison:
-    """With a result from `before`, the saved model is measured, and takes `lm`'s memory."""
+    """Write the edited model to `out` with its recipe, card and results, and return the results.
+
+    Given a result from `before`, the saved model is measured too, and takes `lm`'s memory.
+    """
     saving = Saving(recipe.save_dtype, recipe.patch)
     saved_as = "patch" if saving.patch else name_of(saving.dtype_for(lm))
     origin = {"base_model": lm.name} | ({} if edit.decoding else {"saved_as": saved_as})
@@ -174,7 +177,10 @@ def _write_papers(evidence: Comparison, toml: str, folder: Path, lm: LM, out: Ou
 def _with_measurements(
     evidence: Comparison, lm: LM, folder: Path, place: Placement, recipe: Recipe, before: Result
 ) -> Comparison:
-    """The "after" figures come from the files that the user gets, not from the model in memory."""
+    """Return the evidence with the measurements of the saved model added.
+
+    The "after" figures come from the files that the user gets, not from the model in memory.
+    """
     data = Domain(domain_names(recipe.domain)[0], "test")
     drift: Drift | Agreement
     if lm.offers(Classification):

@@ -1,4 +1,4 @@
-"""The forms in which an edited model is saved: whole, in some precision, or the edit alone."""
+"""An edited model is saved whole, in some precision, or as the edit alone."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,8 +17,10 @@ from evenhand.models.saving import copy_files, declared_dtype, weights_in, write
 
 @dataclass(frozen=True)
 class Saving:
+    """This class writes an edited model in the form that the user asked for."""
+
     dtype: str | None = None
-    """Unset: the precision that the model is loaded in."""
+    """The weights are saved in this precision. Unset, it is the one they were loaded in."""
     patch: bool = False
 
     def check(self, decoding: bool) -> None:

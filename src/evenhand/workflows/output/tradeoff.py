@@ -1,4 +1,4 @@
-"""Local bias against perplexity, as a projection's alpha goes from 0 to 1."""
+"""This module traces local bias against perplexity over alpha, and adds `--beside` baselines."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,7 +23,10 @@ _ALPHAS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 
 
 def tradeoff(lm: LM, projection: Projection, method: str, domain: Domain) -> list[Point]:
-    """The curve, the edit itself, and `subspace`. It is for the report: nothing is chosen on it."""
+    """Return the points of the curve over alpha, of the edit itself, and of `subspace`.
+
+    They are for the report, and nothing is chosen on them.
+    """
     settings: list[tuple[str, float | None, Projection]] = [
         (f"alpha {alpha:g}", alpha, replace(projection, alpha=alpha)) for alpha in _ALPHAS
     ]
@@ -48,7 +51,7 @@ def point(lm: LM, label: str, domain: Domain, alpha: float | None = None) -> Poi
 def add_baselines(
     lm: LM, recipe: Recipe, names: Sequence[str], out: OutputFolder
 ) -> tuple[Recipe, list[Point]]:
-    """The recipe with the cost that `noise` is to match, or the points for a trade-off chart."""
+    """Return the recipe with the cost that `noise` is to match, or a trade-off chart's points."""
     methods = recipe.method
     if len(names) == len(methods) == 1 and isinstance(methods[0], Noise):
         return recipe.model_copy(
@@ -66,7 +69,7 @@ def add_baselines(
 
 
 def noise_like(lm: LM, name: str, domain: str = "gender", out: OutputFolder | None = None) -> Noise:
-    """The control for the edit of `lm` called `name`: the same cost on validation text."""
+    """Return the noise that costs as much validation perplexity as the edit of `lm` in `name`."""
     edited = validation_perplexity(_sibling(lm, name, out), domain)
     rise = percent_rise(validation_perplexity(lm, domain), edited)
     if rise <= 0:
@@ -88,7 +91,7 @@ def _sibling(lm: LM, name: str, out: OutputFolder | None) -> LM:
 
 
 def _label(name: str) -> str:
-    """With its methods, if `debias` made it."""
+    """Return a label for the model `name`, which includes its methods if `debias` made it."""
     if not (file := Path(name).expanduser() / "recipe.toml").is_file():
         return Path(name).name
     # Not read as a recipe, which would import any plug-in that it names.

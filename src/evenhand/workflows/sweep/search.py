@@ -1,4 +1,4 @@
-"""A sweep's trials: which settings come next, and what each one costs and gains."""
+"""This module chooses a sweep's next settings, and measures what each trial costs and gains."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -28,6 +28,8 @@ _MOST_REPEATS = 100
 
 
 class Search:
+    """A search runs a sweep's trials on validation data, and keeps its study up to date."""
+
     def __init__(self, lm: LM, space: Space, plan: Plan, out: StudyFolder) -> None:
         self._lm, self._space, self._plan, self._out = lm, space, plan, out
         self._validator = LanguageValidator(lm, plan.domain, plan.max_perplexity_rise, guarded=True)
@@ -41,8 +43,11 @@ class Search:
         self.study = distributed.on_main_process(lambda: self._resumed(fresh))
 
     def rounds(self, trials: int | None) -> Iterator[list[Row]]:
-        """A whole grid at once. Otherwise what Optuna proposes, given the points so far: enough
-        each time to keep every process busy."""
+        """Yield the settings to try in each round.
+
+        A whole grid comes at once. Otherwise Optuna proposes settings from the points so far,
+        enough each time to keep every process busy.
+        """
         grid = list(self._space.corners())
         if self._space.is_grid and (trials or len(grid)) >= len(grid):
             yield grid
@@ -127,7 +132,11 @@ class Search:
         )
 
     def _proposal(self, number: int, repeats: int) -> Row:
-        """Seeded by how far the sweep has come, so a resumed one goes on as it would have."""
+        """Return the next setting that Optuna proposes.
+
+        The sampler is seeded by how far the sweep has come, so a resumed one goes on as it would
+        have.
+        """
         seed = (self._plan.seeds[0] + _MOST_REPEATS * number + repeats) % 2**32
         sampler = (
             optuna.samplers.RandomSampler(seed)
@@ -140,7 +149,10 @@ class Search:
     def _in_optuna(
         self, points: list[Point], sampler: optuna.samplers.BaseSampler | None = None
     ) -> optuna.Study:
-        """Rebuilt from our own file, which opens whatever becomes of Optuna's storage format."""
+        """Return an Optuna study that holds these points.
+
+        It is rebuilt from our own file, which opens whatever becomes of Optuna's storage format.
+        """
         study = optuna.create_study(directions=["minimize", "minimize"], sampler=sampler)
         for point in points:
             fitted = point.bias is not None and point.damage is not None
@@ -160,7 +172,7 @@ class Search:
 def _objective(
     validator: LanguageValidator, chain: list[Method], plan: Plan
 ) -> tuple[str, Callable[[], Row]]:
-    """What the method itself selects by."""
+    """Return the description and the function of the bias that the method itself selects by."""
     if any(method.selects_on_stereoset for method in chain):
         return "the distance of SS from 50, on StereoSet's validation half", validator.stereoset
     if isinstance(chain[-1], AINLP | Subspace) or not has_slots(plan.domain):

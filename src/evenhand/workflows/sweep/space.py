@@ -1,4 +1,4 @@
-"""The settings that a sweep tries: `--over`, read and checked."""
+"""This module reads and checks `--over`, which gives the settings that a sweep tries."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -25,16 +25,23 @@ _FORMS = "write KEY=A,B,C, KEY=FROM:TO:STEP, KEY=FROM:TO or KEY=FROM:TO:log"
 
 @dataclass(frozen=True)
 class Axis:
+    """An axis is one swept setting of one method, with the values that it may take."""
+
     method: int
-    """Its place in the chain."""
+    """This is the method's index in the chain."""
     key: str
     text: str
     values: BaseDistribution
 
 
 class Space:
+    """A space holds a sweep's axes, and builds the chain of methods at each point."""
+
     def __init__(self, methods: Sequence[Method], over: Sequence[str], lm: LM | None) -> None:
-        """Without `lm`, what depends on the model is left for later."""
+        """Read and check the axes in `over`.
+
+        Without `lm`, what depends on the model is left for later.
+        """
         self._methods = list(methods)
         self.axes: dict[str, Axis] = {}
         for given in over:
@@ -64,11 +71,11 @@ class Space:
         return all(isinstance(axis.values, CategoricalDistribution) for axis in self.axes.values())
 
     def corners(self) -> Iterator[Row]:
-        """Every point of a grid. Of a range, its two ends."""
+        """Yield every point of the grid, where a range counts as its two ends."""
         return (dict(zip(self.axes, values, strict=True)) for values in product(*self._ends()))
 
     def methods(self, values: Row) -> list[Method]:
-        """The chain at one point, validated."""
+        """Return the validated chain of methods at one point."""
         chain = []
         for place, method in enumerate(self._methods):
             own = {a.key: values[name] for name, a in self.axes.items() if a.method == place}
@@ -76,7 +83,7 @@ class Space:
         return chain
 
     def rounded(self, name: str, value: Any) -> Any:
-        """A draw from a range, to as many digits as anyone would type."""
+        """Round a draw from a range, to as many digits as anyone would type."""
         span = self.axes[name].values
         if not isinstance(span, FloatDistribution):
             return value
@@ -87,7 +94,10 @@ class Space:
         return [getattr(span, "choices", None) or (span.low, span.high) for span in spans]
 
     def _owner(self, name: str) -> tuple[int, str]:
-        """In a chain, `method.key` says whose setting is meant."""
+        """Return the index of the method that has the setting `name`, and the setting's key.
+
+        In a chain, `method.key` says whose setting is meant.
+        """
         owner, _, key = name.rpartition(".")
         key = key.replace("-", "_")
         fields = [type(m).model_fields if owner in ("", m.name) else {} for m in self._methods]

@@ -1,4 +1,7 @@
-"""A sweep's folder, which is whole after every trial so that a killed sweep resumes."""
+"""This module holds a sweep's folder, and the queue from which its processes take trials.
+
+The folder is whole after every trial, so that a killed sweep resumes.
+"""
 
 import hashlib
 import json
@@ -35,14 +38,16 @@ _FITS = TypeAdapter(list[Fit])
 _AFRESH = "choose another folder, or pass --overwrite to start afresh"
 
 Task = tuple[Row, int]
-"""A setting and a seed."""
+"""A task is a setting and a seed."""
 
 _NAME = "trials"
 
 
 class TrialQueue:
+    """A trial queue hands tasks out to processes, and collects their finished trials."""
+
     def __init__(self, file: Path | None) -> None:
-        """Without a file it is in memory, for one process."""
+        """Open the queue in `file`. Without a file it is kept in memory, for one process."""
         storage = None
         if file:
             storage = JournalStorage(JournalFileBackend(str(file), JournalFileOpenLock(str(file))))
@@ -53,7 +58,7 @@ class TrialQueue:
             self._study.enqueue_trial({}, user_attrs={"task": json.dumps(task)})
 
     def taken(self) -> Iterator[tuple[optuna.Trial, Task]]:
-        """No two processes get the same one."""
+        """Yield waiting tasks with their tickets. No two processes get the same task."""
         while task := (ticket := self._study.ask()).user_attrs.get("task"):
             values, seed = json.loads(task)
             yield ticket, (values, seed)
@@ -63,7 +68,7 @@ class TrialQueue:
         self._study.tell(ticket, 0)  # its figures are in the attribute
 
     def finished(self) -> list[Trial]:
-        """In the order in which they were added."""
+        """Return the finished trials, in the order in which they were added."""
         stored = (each.user_attrs.get("trial") for each in self._study.get_trials(deepcopy=False))
         return [Trial.model_validate_json(each) for each in stored if each]
 
@@ -73,7 +78,7 @@ def read_study(folder: Path) -> Study:
 
 
 class StudyFolder:
-    """One sweep at a time has it, from `__enter__` on.
+    """A study folder holds a sweep's files, and is locked for that sweep from `__enter__` on.
 
     A sweep that is to replace what is there works in a hidden folder beside it until it ends, so
     that an interruption loses neither.
@@ -123,7 +128,7 @@ class StudyFolder:
                 self._final.swap_in(self.path)
 
     def continuing(self, recipe: Recipe) -> Recipe:
-        """With the defaults that the sweep in this folder began with."""
+        """Return the recipe with the defaults that the sweep in this folder began with."""
         if not self._earlier:
             return recipe
         return recipe.model_copy(update={"method": as_begun(recipe.method, self._earlier)})
@@ -145,7 +150,7 @@ class StudyFolder:
         self._earlier = None
 
     def resumed(self, fresh: Study) -> Study:
-        """The study that is here, or else `fresh`, which takes the folder."""
+        """Return the study that is here, or else `fresh`, which takes the folder."""
         for key in ("bias", "perplexity"):
             now = fresh.untouched[key]
             then = self._earlier.untouched[key] if self._earlier else now
@@ -176,7 +181,7 @@ class StudyFolder:
                 shutil.rmtree(self._edit_folder(point.values), ignore_errors=True)
 
     def queue(self, tasks: list[Task]) -> TrialQueue:
-        """With several processes it is a file, which each of them opens."""
+        """Return a queue of these tasks. With several processes it is a file, which each opens."""
         file = self._queue if distributed.size() > 1 else None
         with self.explained():
             if file:
@@ -186,7 +191,7 @@ class StudyFolder:
         return queue
 
     def unlisted(self, study: Study) -> list[Trial]:
-        """Trials that other processes finished after the leader had last written."""
+        """Return the trials that other processes finished after the main process last wrote."""
         if not self._queue.is_file():
             return []
         self._queue.with_suffix(".lock").unlink(missing_ok=True)  # its holder was killed
@@ -197,7 +202,10 @@ class StudyFolder:
         self._queue.unlink(missing_ok=True)
 
     def keep_edit(self, values: Row, lm: LM, edit: Edit) -> None:
-        """Until it is beaten or saved as a model, so that the best trial is never fitted twice."""
+        """Store a trial's edit until it is beaten or saved as a model.
+
+        That way the best trial is never fitted twice.
+        """
         with OutputFolder(self._edit_folder(values), overwrite=True).writing() as draft:
             write_edit(lm, edit, draft, checked=False)
             (draft / "fits.json").write_bytes(_FITS.dump_json(list(edit.fits)))

@@ -1,4 +1,4 @@
-"""Searching a method's settings for the least bias and damage, on validation data."""
+"""A sweep searches a method's settings for the least bias and damage, on validation data."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -70,7 +70,10 @@ def sweep(
 def _publish_best(
     lm: LM, recipe: Recipe, space: Space, study: Study, best: int, out: StudyFolder
 ) -> None:
-    """The first seed's model, not the luckiest seed's. Only now is any test item read."""
+    """Save and measure the model of the best setting.
+
+    It is the first seed's model, not the luckiest seed's. Only now is any test item read.
+    """
     methods = [m.suited_to(lm) for m in space.methods(study.points[best].values)]
     origin = {"model": lm.name, "revision": lm.origin.revision}
     recipe = recipe.model_copy(update={"method": methods, **origin})
