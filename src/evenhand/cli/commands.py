@@ -30,7 +30,7 @@ def root(
     ] = False,
 ) -> None:
     """Measure social bias in a language model, remove it, and see what it cost."""
-    launcher.leave_to_the_leader(context)
+    launcher.leave_to_main_process(context)
 
 
 app.command()(auditing.measure)

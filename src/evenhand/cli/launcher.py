@@ -48,7 +48,7 @@ def taking_part() -> Iterator[None]:
             raise SystemExit(error.exit_status) from None
 
 
-def leave_to_the_leader(context: typer.Context) -> None:
+def leave_to_main_process(context: typer.Context) -> None:
     """Run a command that shares no work in the main process alone, and exit in the others."""
     if is_launched() and context.invoked_subcommand not in _SHARED_COMMANDS:
         from evenhand.models import distributed

@@ -102,7 +102,7 @@ class PCGU(Method, ReadsFile):
     dropout: bool = False
     """Train with dropout on. The paper does."""
     max_tokens: int | None = Field(None, ge=1)
-    """ParameterPartition training sentences to this length. The paper cuts at 24."""
+    """Cut training sentences to this length. The paper cuts at 24."""
     keep_idle: bool = False
     """Let vectors without a gradient use up places among the k. The paper's code does."""
 
