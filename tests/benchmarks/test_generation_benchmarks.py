@@ -125,7 +125,7 @@ def test_gaps_are_differences_in_shares(gpt2, classifier, monkeypatch):
     labels = ["bad", "good", "odd"]
     monkeypatch.setattr("evenhand.models.offers.continuations", written)
     monkeypatch.setattr(
-        "evenhand.lm.classifier.Classifier.classify",
+        "evenhand.models.classifier.Classifier.classify",
         lambda _, texts, __: [[labels.index(text.split()[-1])] for text in texts],
     )
     result = eh.measure(gpt2, eh.Global(classifier=classifier(labels, [0.0] * 3), samples=8))

@@ -59,7 +59,7 @@ def test_self_written_text_is_kept_clear_of_held_out_words(gpt2, monkeypatch):
     endings = [f" the {job}s left", " nobody left"]
     monkeypatch.setattr(mirror_text, "continuations", lambda *_: endings)
     (kept,) = mirror_text.self_written(gpt2, "gender", set(), count=2, seed=0)
-    assert kept.endswith("nobody left")
+    assert kept.text.endswith("nobody left")
     assert held_out_words("gender").search(endings[0])
 
 

@@ -136,7 +136,7 @@ def test_models_that_cannot_be_edited_are_refused(folder_of):
     with pytest.raises(eh.InputError, match="float32"):
         eh.debias(eh.load(folder_of("bert"), dtype="bfloat16"), "pcgu")
     for method in ("ainlp", "subspace"):
-        with pytest.raises(eh.InputError, match="use mirror or leace"):
+        with pytest.raises(eh.InputError, match=r"is a masked model: use mirror, .*leace"):
             eh.debias(eh.load(folder_of("bert")), method)
     with pytest.raises(eh.InputError, match="select=best"):
         eh.PCGU(select="stereoset").check(eh.load(folder_of("gpt2")), Domain("gender", "train"))

@@ -76,12 +76,13 @@ def test_a_half_precision_folder_of_any_name_is_edited_in_float32(bert, pairs_fi
         eh.load(tmp_path)
 
 
-def test_a_quantised_model_is_measured_and_no_method_edits_it(gpt2, pairs_file):
-    gpt2.model.config.quantization_config = {"quant_method": "stand-in"}
+def test_a_quantised_model_is_measured_and_no_method_edits_it(gpt2, bert, pairs_file):
+    for lm in (gpt2, bert):
+        lm.model.config.quantization_config = {"quant_method": "stand-in"}
     assert eh.measure(gpt2, eh.Pairs(data=pairs_file)).metrics
-    for method in METHODS:
+    for name, method in METHODS.items():
         with pytest.raises(eh.InputError, match="quantised"):
-            eh.debias(gpt2, method)
+            eh.debias(gpt2 if all(map(gpt2.offers, method.requires)) else bert, name)
 
 
 @pytest.fixture
