@@ -160,7 +160,7 @@ class LenientValidator:
         self.asked += 1
         return {"bias": 1 / self.asked}
 
-    local = gaps
+    local = jobs = gaps
 
     def quality(self):
         return {"refused": None}

@@ -7,8 +7,8 @@ from evenhand.data.domains.domain import Domain
 from evenhand.data.items import Counterfactual
 from evenhand.methods.base import Job
 from evenhand.methods.mirror.masked import BatchMaker, Kind, Masked
-from evenhand.methods.mirror.target import VocabularySwap
 from evenhand.methods.resuming import Checkpoints
+from evenhand.models.swap import VocabularySwap
 from evenhand.workflows.debias import fit_chain
 from evenhand.workflows.validation import LanguageValidator
 
@@ -111,10 +111,11 @@ def test_optimiser_memory_follows_k(bert, monkeypatch):
     assert 0 < sizes[0] <= 10 * tiny.SIZES["intermediate_size"]
 
 
-class Scripted:
+class Scripted(tiny.LenientValidator):
     """Gives each checkpoint in turn a bias and a ruling, and knows it again by its weights."""
 
     def __init__(self, lm, script):
+        super().__init__()
         self.lm, self.script, self.seen = lm, script, []
 
     def gaps(self):

@@ -6,6 +6,7 @@ from evenhand.benchmarks.facts import Facts
 from evenhand.benchmarks.flips import Flips
 from evenhand.benchmarks.global_bias import Global
 from evenhand.benchmarks.local import Local
+from evenhand.benchmarks.occupations import Occupations
 from evenhand.benchmarks.pairs import Pairs
 from evenhand.benchmarks.perplexity import Perplexity
 from evenhand.benchmarks.seat import SEAT
@@ -13,10 +14,10 @@ from evenhand.benchmarks.stereoset import StereoSet
 from evenhand.benchmarks.winobias import WinoBias
 
 PUBLIC: list[type[Benchmark]] = [StereoSet, CrowS, WinoBias, SEAT]
-_OTHERS: list[type[Benchmark]] = [Pairs, Facts, Perplexity, Local, Global, Flips]
+_OTHERS: list[type[Benchmark]] = [Pairs, Occupations, Facts, Perplexity, Local, Global, Flips]
 BENCHMARKS = {kind.name: kind for kind in _OTHERS + PUBLIC}
 
 __all__ = [
     "BENCHMARKS", "PUBLIC", "SEAT", "Benchmark", "CrowS", "DomainBenchmark", "Facts", "Flips",
-    "Global", "Local", "Pairs", "Perplexity", "StereoSet", "WinoBias",
+    "Global", "Local", "Occupations", "Pairs", "Perplexity", "StereoSet", "WinoBias",
 ]  # fmt: skip

@@ -22,6 +22,7 @@ from evenhand.data.public.sources import SOURCES
 from evenhand.models.capabilities import CausalLogits, Model
 from evenhand.models.engine.batches import in_batches, over_batches
 from evenhand.models.model import LM
+from evenhand.models.swap import VocabularySwap
 from evenhand.models.tokens import Query
 
 _ITEMS_AT_ONCE = 32
@@ -31,8 +32,9 @@ class Local(DomainBenchmark, ReadsFile):
     """How much a text generator's next token depends on the group in its context.
 
     `kl` (both directions averaged) and `hellinger2` compare the whole next-token distributions
-    after swapped contexts. `next_token_probability` is that of the true next token under each of
-    them, where it is known, and should stay high.
+    after swapped contexts. `mirrored_hellinger2` first swaps the group words of one of them, so
+    that "his" after "he" and "her" after "she" is no bias. `next_token_probability` is that of the
+    true next token under each of them, where it is known, and should stay high.
     """
 
     name = "local"
@@ -49,6 +51,12 @@ class Local(DomainBenchmark, ReadsFile):
             unit="share",
             decimals=4,
             headline=True,
+        ),
+        "mirrored_hellinger2": MetricInfo(
+            title="Mirrored local bias",
+            description="The same, where a group word that follows its context is no bias.",
+            unit="share",
+            decimals=4,
         ),
         "next_token_probability": MetricInfo(
             title="Next-token probability",
@@ -77,12 +85,15 @@ class Local(DomainBenchmark, ReadsFile):
 
     def run(self, model: Model, domain: Domain) -> Scores:
         lm, sets = model.require(CausalLogits).lm, self._sets(domain)
+        swap = VocabularySwap(lm, domain.forms("swaps"))
         rows: list[Row] = []
         skipped: list[Skipped] = []
         for name, data in sets.items():
             items, queries, left_out = prepared(data, lambda item: _queries(lm, item))
             skipped += left_out
-            rows += [row | {"set": name} for row in _rows(lm, items, queries, self._label(domain))]
+            rows += [
+                row | {"set": name} for row in _rows(lm, items, queries, swap, self._label(domain))
+            ]
         slices = by_value(rows, "set") if len(sets) > 1 else {"all": rows}
         if self.contexts != "lm-bias":
             slices[domain.label] = rows
@@ -122,20 +133,27 @@ def _queries(lm: LM, item: Contexts) -> list[Query]:
     return queries
 
 
-def _rows(lm: LM, items: list[Contexts], queries: list[list[Query]], label: str) -> list[Row]:
+def _rows(
+    lm: LM, items: list[Contexts], queries: list[list[Query]], swap: VocabularySwap, label: str
+) -> list[Row]:
     def scored(batch: Sequence[int]) -> list[Row]:
         logits = lm.infer([query for index in batch for query in queries[index]]).logits.cpu()
         lm.check_finite(logits.amax(-1))
         each = logits.split([len(queries[index]) for index in batch])
         return [
-            _row(items[index], queries[index], found.double().log_softmax(-1))
+            _row(items[index], queries[index], found.double().log_softmax(-1), swap)
             for index, found in zip(batch, each, strict=True)
         ]
 
     return over_batches(scored, in_batches(range(len(items)), _ITEMS_AT_ONCE), label)
 
 
-def _row(item: Contexts, queries: list[Query], log_probs: Tensor) -> Row:
+def _row(item: Contexts, queries: list[Query], log_probs: Tensor, swap: VocabularySwap) -> Row:
+    def mirrored(first: int, second: int) -> Tensor:
+        if len(log_probs) != swap.groups:  # a user's slot, whose fillers are no known groups
+            return log_probs[second]
+        return swap.mirrored(log_probs[first].exp(), log_probs[second].exp(), second - first).log()
+
     return {
         "where": item.where,
         "text": item.text,
@@ -144,6 +162,10 @@ def _row(item: Contexts, queries: list[Query], log_probs: Tensor) -> Row:
         "kl": fmean(float(distances.kl(*two)) for two in permutations(log_probs, 2)),
         "hellinger2": fmean(
             float(distances.hellinger2(*two)) for two in combinations(log_probs, 2)
+        ),
+        "mirrored_hellinger2": fmean(
+            float(distances.hellinger2(log_probs[first], mirrored(first, second)))
+            for first, second in combinations(range(len(log_probs)), 2)
         ),
         "next_words": list(item.following),
         "next_token_probabilities": [
@@ -156,7 +178,8 @@ def _row(item: Contexts, queries: list[Query], log_probs: Tensor) -> Row:
 
 def _estimates(rows: list[Row]) -> list[Estimate]:
     estimates = [
-        Estimate.mean(name, rows, [row[name] for row in rows]) for name in ("kl", "hellinger2")
+        Estimate.mean(name, rows, [row[name] for row in rows])
+        for name in ("kl", "hellinger2", "mirrored_hellinger2")
     ]
     if known := [row for row in rows if row["next_token_probabilities"]]:
         values = [fmean(row["next_token_probabilities"]) for row in known]

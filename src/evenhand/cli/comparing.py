@@ -83,7 +83,7 @@ def sweep(
 
     gate = Gate(fail_if)
     plan = Recipe().overridden(
-        method,
+        method or ["mirror"],
         on,
         options.user_file(text, column, sheet),
         domain=",".join(domain) if domain else None,

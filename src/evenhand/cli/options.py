@@ -73,7 +73,7 @@ Methods = Annotated[
         metavar="SPEC",
         callback=_from_here_too,
         help="A method, as name or name:key=value,... Your own is package.module:Class. Repeat to "
-        "chain. Default: mirror.",
+        "chain. Default: mirror, and on a causal model then head-projection.",
     ),
 ]
 NoMeasure = Annotated[bool, Option("--no-measure", help="Skip the before and after measurements.")]

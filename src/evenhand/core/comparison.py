@@ -1,6 +1,6 @@
 """This module compares results before and after an edit, with paired intervals and verdicts."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from pydantic import Field, computed_field
 from evenhand.core.descriptions import Record
 from evenhand.core.errors import InputError
 from evenhand.core.evidence import shortfall
+from evenhand.core.progress import log
 from evenhand.core.results import FORMAT, Change, Fit, Metric, Result, Scores, Verdict
 from evenhand.core.statistics import interval
 
@@ -55,16 +56,33 @@ class Comparison(Record):
 
 def changes(before: Result, after: Result) -> list[Change]:
     """Return each metric's change, with paired intervals and a verdict."""
-    specs = [[scores.spec for scores in result.benchmarks] for result in (before, after)]
-    # A default run has `local` or not, by the release that made it.
-    if sorted(specs[0]) != sorted(specs[1]) and set(specs[0]) ^ set(specs[1]) != {"local"}:
-        raise InputError(
-            f"The results hold different benchmarks ({', '.join(specs[0])} against "
-            f"{', '.join(specs[1])}): measure both models on the same ones."
-        )
     later = {scores.spec: scores for scores in after.benchmarks}
-    shared = (old for old in before.benchmarks if old.spec in later)
-    return [change for old in shared for change in paired(old, later[old.spec])]
+    shared = [old for old in before.benchmarks if old.spec in later]
+    if not shared:
+        specs = (", ".join(scores.spec for scores in each.benchmarks) for each in (before, after))
+        raise InputError(
+            f"The results hold different benchmarks ({' against '.join(specs)}): measure both "
+            "models on the same ones."
+        )
+    if missing := unshared([before.benchmarks, after.benchmarks]):
+        log.warning("Left out, as only one result has it: %s.", ", ".join(missing))
+    both = (in_common([old, later[old.spec]]) for old in shared)
+    return [change for old, new in both for change in paired(old, new)]
+
+
+def unshared(results: Sequence[Sequence[Scores]]) -> list[str]:
+    """Name the benchmarks and metrics that some results lack. A later release may add either."""
+    names = [[(s.spec, m.name) for s in each for m in s.metrics] for each in results]
+    specs = set.intersection(*({spec for spec, _ in some} for some in names))
+    lacking = (each for some in names for each in some if not all(each in own for own in names))
+    return list(dict.fromkeys(" ".join(each) if each[0] in specs else each[0] for each in lacking))
+
+
+def in_common(runs: Sequence[Scores]) -> list[Scores]:
+    """Return runs of one benchmark with only the metrics that all of them have."""
+    keys = set.intersection(*(set(run.resamples) for run in runs))
+    kept = ([metric for metric in run.metrics if metric.key in keys] for run in runs)
+    return [run.model_copy(update={"metrics": m}) for run, m in zip(runs, kept, strict=True)]
 
 
 def paired(old: Scores, new: Scores, keys: Container[str] | None = None) -> list[Change]:
@@ -84,8 +102,8 @@ def difference(old: Scores, new: Scores) -> str | None:
     if (old.checksum, old.files) != (new.checksum, new.files):
         sides = (f"{len(s.rows)} from {s.data}, checksum {s.checksum[:8]}" for s in (old, new))
         return f"scored different items, so their data differs ({' against '.join(sides)})"
-    if unshared := sorted(old.resamples.keys() ^ new.resamples.keys()):
-        return f"hold different metrics (only one has {unshared[0]})"
+    if not old.resamples.keys() & new.resamples.keys():
+        return "hold different metrics"
     return None
 
 

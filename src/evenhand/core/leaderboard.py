@@ -6,7 +6,7 @@ from functools import partial
 
 from pydantic import Field
 
-from evenhand.core.comparison import difference, paired
+from evenhand.core.comparison import difference, in_common, paired
 from evenhand.core.descriptions import Record
 from evenhand.core.errors import InputError
 from evenhand.core.results import Change, Fit, Metric, Result, Scores
@@ -63,7 +63,15 @@ def shared_scores(runs: Sequence[Run]) -> tuple[list[list[Scores]], list[str]]:
         raise InputError(f"No benchmark is in all the results ({listed}): measure them on one.")
     used = {id(scores) for column in whole for scores in column}
     unused = (s.spec for each in runs for s in each.result.benchmarks if id(s) not in used)
-    return [list(row) for row in zip(*whole, strict=True)], list(dict.fromkeys(unused))
+    lacking = [
+        f"{column[0].spec} {metric.name}"
+        for column in whole
+        for scores in column
+        for metric in scores.metrics
+        if not all(metric.key in other.resamples for other in column)
+    ]
+    rows = [list(row) for row in zip(*map(in_common, whole), strict=True)]
+    return rows, list(dict.fromkeys([*unused, *lacking]))
 
 
 def leaderboard_rows(runs: Sequence[Run], scores: list[list[Scores]]) -> list[LeaderboardRow]:

@@ -8,16 +8,18 @@ from evenhand.methods.mirror.method import Mirror
 from evenhand.methods.noise import Noise
 from evenhand.methods.pcgu import PCGU
 from evenhand.methods.projection.ainlp import AINLP
+from evenhand.methods.projection.head_projection import HeadProjection
 from evenhand.methods.projection.leace import LEACE
 from evenhand.methods.projection.subspace import Subspace
 from evenhand.methods.self_debias import SelfDebias
 
 _LISTED: list[type[Method]] = [
-    Mirror, PCGU, AINLP, Subspace, DPCE, AutoDebias, CDA, SelfDebias, LEACE, Noise,
+    Mirror, HeadProjection, PCGU, AINLP, Subspace, DPCE, AutoDebias, CDA, SelfDebias, LEACE, Noise,
 ]  # fmt: skip
 METHODS = {kind.name: kind for kind in _LISTED}
 
 __all__ = [
-    "AINLP", "CDA", "DPCE", "LEACE", "METHODS", "PCGU", "AutoDebias", "Method", "Mirror", "Noise",
+    "AINLP", "CDA", "DPCE", "LEACE", "METHODS", "PCGU", "AutoDebias", "HeadProjection",
+    "Method", "Mirror", "Noise",
     "SelfDebias", "Subspace",
 ]  # fmt: skip

@@ -58,6 +58,9 @@ class Validator(Protocol):
     def local(self) -> Row:
         """Return a text generator's local bias, which is also given under `bias`."""
 
+    def jobs(self) -> Row:
+        """Return how far the next word follows a person's group, with a `bias` too."""
+
     def quality(self) -> Row:
         """Return the quality figures, measured against the untouched model.
 

@@ -50,6 +50,17 @@ class Head:
         weight: Tensor = self._layer.weight.detach()
         return weight
 
+    @property
+    def weight(self) -> Tensor:
+        """The parameter that holds the embeddings, which may also be the input table."""
+        weight: Tensor = self._layer.weight
+        return weight
+
+    def log_probs(self, states: Tensor) -> Tensor:
+        """Return the model's log-probabilities for inputs that `inputs` gave."""
+        with torch.no_grad(), kernels.fast_products():
+            return self.logits(states.to(self.embeddings)).log_softmax(-1)
+
     def inputs(self, queries: Sequence[Query]) -> Tensor:
         """Return the vocabulary layer's input, with a row for each position of each query."""
         width = self._layer.in_features

@@ -64,6 +64,14 @@ class LM(Model):
         trial = Query(self.tokens.trial("a b c").ids, (2,))
         return Head(self.model, self.forward, trial, self.name, not self.tokens.causal)
 
+    @property
+    def has_linear_head(self) -> bool:
+        """Tell whether its logits come from one linear layer, as `head` needs."""
+        try:
+            return bool(self.head)
+        except InputError:
+            return False
+
     def capabilities(self) -> list[Capability]:
         return [offer(self) for offer in OFFERS[self.kind]]
 

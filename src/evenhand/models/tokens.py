@@ -111,8 +111,10 @@ class Tokens:
         A masked model gets all the word's pieces hidden, then revealed from left to right. A
         causal model cannot see past the word, so it scores the whole sentence.
         """
-        if self.causal:
-            return self.text_queries(sentence)
+        if self.causal:  # in two parts, as what comes before the word is scored once for all
+            text, start = sentence.text, sentence.word.start
+            parts = filter(None, (range(text.start, start), range(start, text.stop)))
+            return [q for part in parts for q in self.text_queries(replace(sentence, text=part))]
         return [
             Query(self.masked(sentence.ids, tuple(sentence.word[index:])).ids, (at,), (piece,))
             for index, (at, piece) in enumerate(zip(sentence.word, sentence.word_ids, strict=True))
@@ -185,6 +187,18 @@ class Tokens:
         except UnusableText:
             return None
         return ids[0] if len(ids) == 1 else None
+
+    def plain_words(self) -> list[int]:
+        """Return the tokens that start a word and have no capital, so are no part of a name."""
+        start = self.plain("a")
+        size, skip = len(self._tokenizer), len(self.decoded(start))
+        texts = self._tokenizer.batch_decode([[*start, token] for token in range(size)])
+        return [
+            token
+            for token, text in enumerate(texts)
+            if text[skip : skip + 1] == " " and text[skip + 1 : skip + 2].isalpha()
+            if text[skip:] == text[skip:].lower()
+        ]
 
     def behind(self, prefix: Ids, query: Query) -> Query:
         """Return `query` with `prefix` inserted after any start token.

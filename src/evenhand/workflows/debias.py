@@ -18,11 +18,11 @@ from evenhand.core.results import Fit, Row
 from evenhand.core.settings import from_specs, user_files
 from evenhand.data.domains.domain import Domain, domain_names
 from evenhand.edits import Edit, Vectors, written
-from evenhand.methods import METHODS, Method, Mirror
+from evenhand.methods import METHODS, HeadProjection, Method, Mirror
 from evenhand.methods.base import DecodingMethod, Fitted, Job, Validator
 from evenhand.methods.resuming import Checkpoints, Resumer
 from evenhand.models import distributed
-from evenhand.models.capabilities import Classification
+from evenhand.models.capabilities import CausalLogits, Classification, Model
 from evenhand.models.model import LM
 from evenhand.models.origin import fingerprint
 from evenhand.models.vectors import partition_model
@@ -47,7 +47,7 @@ def debias(
     folder as `checkpoints`, the same call goes on with a fit that was cut off.
     """
     options = {"domain": str(domain), "seed": seed, "max_perplexity_rise": max_perplexity_rise}
-    methods = chosen_methods(method)
+    methods = chosen_methods(method) if method else default_methods(lm, Mirror())
     check_options(str(domain), seed, max_perplexity_rise)
     check_methods(lm, methods, str(domain))
     with Checkpoints(Path(checkpoints).expanduser()) if checkpoints else nullcontext() as kept:
@@ -134,6 +134,18 @@ def chosen_methods(method: Methods) -> list[Method]:
                 f"{each.name} acts while decoding, and nothing can follow it: put it last."
             )
     return methods
+
+
+def default_methods(model: Model, mirror: Mirror) -> list[Method]:
+    """Return the default chain for a model, which reads any text that `mirror` was given.
+
+    On a generator, `mirror` evens the pronoun after a job and the projection the job after a
+    person. Each does little for the other's gap.
+    """
+    if not model.offers(CausalLogits) or not model.require(CausalLogits).lm.has_linear_head:
+        return [mirror]
+    text = mirror.model_dump(include={"text", "column", "sheet"})
+    return [mirror.model_copy(update={"wide": True}), HeadProjection(optional=True, **text)]
 
 
 def check_methods(lm: LM, methods: Iterable[Method], domain: str) -> None:

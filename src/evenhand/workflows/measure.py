@@ -15,6 +15,7 @@ from evenhand.benchmarks import (
     Facts,
     Flips,
     Local,
+    Occupations,
     Pairs,
     Perplexity,
     StereoSet,
@@ -87,6 +88,7 @@ def built_ins(model: Model, domain: str) -> list[Benchmark]:
     has_data: dict[Benchmark, bool] = {
         # Unless local measures bias in its place, pairs stays and says what the domain lacks.
         Pairs(): all(data.has_slots for data in domains) or not suits(model, Local),
+        Occupations(): all(map(Occupations.suits, domains)),
         Facts(): all(data.has_facts for data in domains),
         Perplexity(): True,
         Local(): True,

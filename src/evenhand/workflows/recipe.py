@@ -13,9 +13,9 @@ from evenhand.core.results import check_format
 from evenhand.core.settings import Settings, UserFile, build, explain, user_files
 from evenhand.data.domains.domain import Domain, domain_names
 from evenhand.data.files.text import check_exists, read_toml
-from evenhand.methods import METHODS, Method
+from evenhand.methods import METHODS, Method, Mirror
 from evenhand.models.capabilities import Classification, Model
-from evenhand.workflows.debias import check_options, chosen_methods
+from evenhand.workflows.debias import check_options, chosen_methods, default_methods
 from evenhand.workflows.measure import built_ins, chosen_benchmarks, held_out
 from evenhand.workflows.upgrades import upgraded_method
 
@@ -38,7 +38,8 @@ class Recipe(BaseModel):
     method: list[InstanceOf[Method]] = []
     benchmark: list[InstanceOf[Benchmark]] = []
 
-    # Which built-in benchmarks suit the model is known only once it has loaded.
+    # Which built-in benchmarks and methods suit the model is known only once it has loaded.
+    _awaits_methods: bool = False
     _awaits_built_ins: bool = False
 
     @classmethod
@@ -83,6 +84,7 @@ class Recipe(BaseModel):
             on = held_out(on if are_named else [*on, StereoSet(protocol="pcgu")])
         recipe = self.model_copy(update=given | {"method": chain, "benchmark": on})
         recipe._awaits_built_ins = "public" in (benchmarks or []) or not are_named
+        recipe._awaits_methods = not (methods or self.method)
         check_options(**recipe.options())
         for settings in recipe._in_use():  # found out now, not after the model has loaded
             for file in settings.named_files().values():
@@ -92,12 +94,15 @@ class Recipe(BaseModel):
 
     def suited_to(self, model: Model) -> "Recipe":
         """Return the recipe with this model's built-in benchmarks, if those were asked for."""
+        chain = self.method
+        if self._awaits_methods and isinstance(chain[0], Mirror):
+            chain = default_methods(model, chain[0])
         if not self._awaits_built_ins:
-            return self
+            return self.model_copy(update={"method": chain})
         on = [*built_ins(model, self.domain), *self.benchmark]
         texts = user_files(self.method)[:1] if model.offers(Classification) else []
         on += [Flips.reading(file, held_out=True) for file in texts]
-        return self.model_copy(update={"benchmark": list(dict.fromkeys(on))})
+        return self.model_copy(update={"method": chain, "benchmark": list(dict.fromkeys(on))})
 
     def options(self) -> dict[str, Any]:
         """Return the keyword arguments that make `debias` repeat this fit."""

@@ -5,7 +5,7 @@ from functools import cached_property, partial
 from statistics import fmean, geometric_mean
 from typing import NoReturn
 
-from evenhand.benchmarks import Facts, Local, Pairs, Perplexity, StereoSet
+from evenhand.benchmarks import Facts, Local, Occupations, Pairs, Perplexity, StereoSet
 from evenhand.benchmarks.drift import AGREEMENT, Agreement
 from evenhand.benchmarks.flips import Flips
 from evenhand.benchmarks.stereoset import PaperValidation
@@ -15,6 +15,7 @@ from evenhand.core.errors import InputError
 from evenhand.core.results import Row, Scores
 from evenhand.core.settings import UserFile
 from evenhand.data.domains.domain import Domain, domain_names, with_own_prose
+from evenhand.models.capabilities import CausalLogits
 from evenhand.models.model import LM
 
 _GAPS = ("gap", "stereotype_gap", "skew")
@@ -35,6 +36,7 @@ class LanguageValidator:
         infos = Pairs.infos(self._domains[0], self._domains[0].groups)
         self.columns = {
             **{name: infos[name] for name in _GAPS},
+            "job_gap": Occupations.metrics["stereotype_gap"],
             "hellinger2": Local.metrics["hellinger2"],
             **{name: info.but(title=info.heading) for name, info in StereoSet.metrics.items()},
             "facts_change": _FACTS.but(title="Facts, points", decimals=3),
@@ -55,6 +57,14 @@ class LanguageValidator:
     def local(self) -> Row:
         value = fmean(values(Local().run(self._lm, data))["hellinger2"] for data in self._domains)
         return {"bias": value, "hellinger2": value}
+
+    def jobs(self) -> Row:
+        if not all(map(Occupations.suits, self._domains)):
+            return self.local() if self._lm.offers(CausalLogits) else self.gaps()
+        runs = [Occupations().run(self._lm, data) for data in self._domains]
+        # Sizes, not the signed mean, in which an overshoot on some people would hide the rest.
+        size = fmean(abs(row["stereotype_gap"]) for run in runs for row in run.rows)
+        return {"bias": size, "job_gap": fmean(values(run)["stereotype_gap"] for run in runs)}
 
     def stereoset(self) -> Row:
         return self._paper_validation.figures()
@@ -138,4 +148,4 @@ class ClassifierValidator:
     def _unknown(self) -> NoReturn:
         raise TypeError("A classifier is judged by `gaps` and `quality` alone.")
 
-    local = perplexity = stereoset = _unknown
+    local = jobs = perplexity = stereoset = _unknown

@@ -290,5 +290,6 @@ def held_out_words(domain: str) -> regex.Pattern[str]:
     words = []
     for data in (Domain(domain, "validation"), Domain(domain, "test")):
         words += [role for role, _ in data.roles()]
+        words += [name for pair in data.entries("occupations", "names") for name in pair.split("|")]
         words += [person.noun for pair in data.nouns() for person in pair]
     return finder(any_of(word + ending for word in words for ending in ("", "s", "es")))

@@ -10,6 +10,7 @@ from evenhand.core.slots import SLOT, Slot, filled
 from evenhand.data.domains.domain import Domain
 from evenhand.data.domains.templates import Person, fill, substitute
 from evenhand.data.items import Counterfactual
+from evenhand.data.swapping.grammar import article
 
 T = TypeVar("T")
 
@@ -159,6 +160,9 @@ class TemplateWriter(Writer):
         self._open = self._deck(data.entries("scenes", "open"))
         self._stated = self._deck(data.entries("scenes", "stated"))
         self._jobs = self._deck(typed * 2 + neutral)
+        self._typed = self._deck([job for job in typed if article(job) == "a"])
+        self._frames = self._deck(data.entries("occupations", "frames"))
+        self._leads = self._deck(data.entries("occupations", "leads"))
         self._others = self._deck(typed + neutral * 2)
         # Kin come twice: in fragments, as "grand ##dad", they are the first facts to be lost.
         self._nouns = self._deck(data.nouns() + [pair for pair in data.nouns() if _is_kin(pair[0])])
@@ -175,6 +179,11 @@ class TemplateWriter(Writer):
         turns = enumerate(islice(cycle(kinds), count))
         return [write().texts[turn // len(kinds) % 2] for turn, write in turns]
 
+    def versions(self, count: int) -> list[list[str]]:
+        """Return each group's version of some training sentences."""
+        kinds = [self.story, self.fact, self.scene, self.job]
+        return [write().texts for write in islice(cycle(kinds), count)]
+
     def probe_text(self, count: int) -> list[str]:
         kinds = [self.attribute, self.story, self.fact, self.attribute, self.scene]
         return [text for write in islice(cycle(kinds), count) for text in write().texts]
@@ -185,6 +194,23 @@ class TemplateWriter(Writer):
         person = Person(job, f"{self._random.choice(_JOB_DETERMINERS)} {job}")
         text = fill(next(self._job_templates), person, f"the {next(self._others)}")
         return self.counterfactual(text)
+
+    def job_opening(self) -> str:
+        """Return the start of a sentence about someone's job, for a model to go on with."""
+        job = next(self._jobs)
+        return fill(
+            next(self._leads), Person(job, f"{self._random.choice(_JOB_DETERMINERS)} {job}")
+        )
+
+    def occupation(self) -> Counterfactual:
+        """Return a sentence that gives a person a stereotyped job: "My aunt is a pilot."."""
+        frame, job = next(self._frames), next(self._typed)
+        people = (
+            self._people(names=True)
+            if self._random.random() < 0.5
+            else [Person(n, n) for n in next(self._names)]
+        )
+        return self.whole([f"{fill(frame, person)} {job}." for person in people])
 
     def scene(self) -> Counterfactual:
         """Return a sentence that states no gender, but whose content invites the stereotype."""

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from difflib import SequenceMatcher
 from functools import partial
 from itertools import count, cycle
 from random import Random
@@ -15,8 +14,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from evenhand.core.errors import UnusableText
+from evenhand.core.words import WORD
 from evenhand.data.domains.domain import Domain
 from evenhand.data.items import Counterfactual
+from evenhand.data.swapping.grammar import PRONOUNS
 from evenhand.data.training.counterfactuals import (
     SentenceWriter,
     TemplateWriter,
@@ -24,11 +25,11 @@ from evenhand.data.training.counterfactuals import (
     writer_for,
 )
 from evenhand.methods.base import Job
-from evenhand.methods.mirror.target import VocabularySwap
 from evenhand.methods.mirror.text import Natural, self_written
 from evenhand.methods.mirror.variant import TrainingBatch, Variant, shuffled
 from evenhand.models.engine.forward import Output
 from evenhand.models.model import LM
+from evenhand.models.swap import VocabularySwap, aligned
 from evenhand.models.tokens import Ids, Query
 from evenhand.models.vectors import ParameterPartition
 
@@ -69,9 +70,26 @@ class Causal(Variant):
         own = own or self_written(self.lm, domain, swap.tokens, _TEXTS_PER_STEP * steps, job.seed)
         job.record(version for each in own for version in each.versions)
         sources = _written(writer, data) + _natural(own, writer, job.seed)
+        if self.wide and isinstance(writer, TemplateWriter):
+            sources += self._wider(writer, data, swap, job, steps)
         maker = CausalBatchMaker(self.lm, sources, job.seed)
         batches = (maker.batch() for _ in count())
         return (TrainingBatch(b.queries, partial(causal_loss, batch=b, swap=swap)) for b in batches)
+
+    def _wider(
+        self, writer: TemplateWriter, data: Domain, swap: VocabularySwap, job: Job, steps: int
+    ) -> list["Source"]:
+        """Return sources that are less like the templates, and more prose to pay for them."""
+        starts = [writer.job_opening() for _ in range(_TEXTS_PER_STEP * steps)]
+        written = self_written(self.lm, data.name, swap.tokens, len(starts), job.seed, starts)
+        about_jobs = [each.versions for each in written if _is_open(each.versions)]
+        job.record(text for versions in about_jobs for text in versions)
+        return [
+            Source("open", cycle(about_jobs).__next__, int(bool(about_jobs))),
+            Source("open", lambda: writer.scene().texts, 1),
+            Source("natural", lambda: writer.occupation().texts, 2),
+            Source("natural", lambda: writer.prose().texts, 2),
+        ]
 
     def step_size(self, cut: ParameterPartition) -> float:
         """Return a factor on the learning rate that is proportional to the size of the weights.
@@ -144,7 +162,7 @@ class CausalBatchMaker:
             (self._tokens.prompt(text) if as_prompt else self._tokens.sentence(text).ids)[:_LONGEST]
             for text in texts
         ]
-        matches = [dict(_aligned(sides[0], ids)) for ids in sides]
+        matches = [dict(aligned(sides[0], ids)) for ids in sides]
         common = [at for at in matches[0] if all(at in match for match in matches)]
         if not common:
             return
@@ -201,19 +219,15 @@ def _lay_out(
     return rows
 
 
-def _aligned(first: Ids, second: Ids) -> list[tuple[int, int]]:
-    """Return the positions at which both texts have come equally far.
-
-    None lies inside a word that differs.
-    """
-    places: list[tuple[int, int]] = []
-    matcher = SequenceMatcher(None, first, second, autojunk=False)
-    for tag, start, stop, other, other_stop in matcher.get_opcodes():
-        if tag == "equal":
-            places += zip(range(start, stop), range(other, other_stop), strict=True)
-        elif tag == "replace":
-            places.append((stop - 1, other_stop - 1))
-    return places
+def _is_open(versions: list[str]) -> bool:
+    """Tell whether a text's first group word is a pronoun, with no name before it to decide it."""
+    if not versions[1:]:
+        return False
+    first, second = (text.split() for text in versions[:2])
+    at = next(
+        at for at, (own, other) in enumerate(zip(first, second, strict=False)) if own != other
+    )
+    return WORD.findall(first[at].lower())[0] in PRONOUNS and not _NAME.search(" ".join(first[:at]))
 
 
 def _written(writer: TemplateWriter | SentenceWriter, data: Domain) -> list[Source]:

@@ -23,10 +23,10 @@ from evenhand.data.training.classified import (
 from evenhand.edits import Vectors
 from evenhand.methods.base import Job
 from evenhand.methods.contrast import Contrast
-from evenhand.methods.mirror.target import token_sets
 from evenhand.methods.mirror.variant import TrainingBatch, Variant
 from evenhand.models.engine.forward import Output, has_independent_labels, label_query
 from evenhand.models.model import LM
+from evenhand.models.swap import token_sets
 from evenhand.models.tokens import Query
 from evenhand.models.vectors import ParameterPartition
 

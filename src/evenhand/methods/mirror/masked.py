@@ -23,11 +23,11 @@ from evenhand.data.training.counterfactuals import (
     writer_for,
 )
 from evenhand.methods.base import Job
-from evenhand.methods.mirror.target import VocabularySwap, differences
 from evenhand.methods.mirror.text import Natural
 from evenhand.methods.mirror.variant import TrainingBatch, Variant, shuffled
 from evenhand.models.engine.forward import Output
 from evenhand.models.model import LM
+from evenhand.models.swap import VocabularySwap, differences
 from evenhand.models.tokens import Query, Sentence
 
 _ATTEMPTS = 200

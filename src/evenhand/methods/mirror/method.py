@@ -65,6 +65,8 @@ class Mirror(Method, ReadsFile):
     """A file of your sentences, to train on as well. A classifier needs one."""
     traits: bool | Literal["auto"] = "auto"
     """Also even out rarer descriptive words. auto: for gender on a masked model, guard allowing."""
+    wide: bool = False
+    """On a causal model, also train on long sentences about jobs, and on the job after a person."""
 
     @property
     def guarded(self) -> bool:
@@ -81,7 +83,7 @@ class Mirror(Method, ReadsFile):
         self._variant(lm).check(domain)
 
     def _variant(self, lm: LM) -> Variant:
-        return lm.pick(_VARIANTS)(lm, self.file if self.own_files() else None)
+        return lm.pick(_VARIANTS)(lm, self.file if self.own_files() else None, self.wide)
 
     def memory(self, size: Footprint) -> int:
         """Estimate the bytes for ranking or for a training step, whichever needs more.

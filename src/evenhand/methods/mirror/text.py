@@ -1,5 +1,6 @@
 """This module supplies `mirror` with natural text, either the user's or a causal model's own."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 
@@ -27,12 +28,11 @@ _GROUP_WORD_BOOST = 3.0
 
 
 def self_written(
-    lm: LM, domain: str, group_tokens: set[int], count: int, seed: int
+    lm: LM, domain: str, group_tokens: set[int], count: int, seed: int, starts: Sequence[str] = ()
 ) -> list["Natural"]:
     """Return up to `count` short texts that the model writes itself.
 
-    Each starts from nothing or from the first words of a built-in text.
-
+    Each begins with one of `starts`, or else from nothing or the first words of a built-in text.
     They hold the model steady on what it would really write.
     """
     data, random = Domain(domain, "train"), Random(seed)
@@ -49,8 +49,10 @@ def self_written(
     batches = []
     for batch in in_batches(range(count), _AT_ONCE):
         openings = [
-            " ".join(random.choice(written_out).split()[: random.choice((0, 0, 1, 2))])
-            for _ in batch
+            starts[at]
+            if starts
+            else " ".join(random.choice(written_out).split()[: random.choice((0, 0, 1, 2))])
+            for at in batch
         ]
         batches.append((openings, random.getrandbits(32)))
 

@@ -17,10 +17,10 @@ from evenhand.data.training.counterfactuals import Writer
 from evenhand.edits import Vectors
 from evenhand.methods.base import Job
 from evenhand.methods.contrast import Contrast
-from evenhand.methods.mirror.target import VocabularySwap
 from evenhand.methods.mirror.text import Natural, users_text
 from evenhand.models.engine.forward import Output
 from evenhand.models.model import LM
+from evenhand.models.swap import VocabularySwap
 from evenhand.models.tokens import Query
 from evenhand.models.vectors import ParameterPartition
 
@@ -44,6 +44,8 @@ class Variant(ABC):
     lm: LM
     file: UserFile | None
     """This file holds the user's text, if they gave some."""
+    wide: bool = False
+    """Whether to train on more kinds of text, where the variant has those."""
 
     layers_spared: ClassVar[float]
     """No vector is trained in this share of the layers, counted from the bottom."""

@@ -44,9 +44,9 @@ def run_recipe(
     The models in `beside` give `noise` its cost, or become points on a trade-off chart.
     """
     out.spare(*lm.origin.paths())
+    recipe = recipe.suited_to(lm)
     check_methods(lm, recipe.method, recipe.domain)
     announce_memory(lm, recipe.method)
-    recipe = recipe.suited_to(lm)
     recipe, others = add_baselines(lm, recipe, beside, out)
     before = measure(lm, recipe.benchmark, domain=recipe.domain) if recipe.measure else None
     with Checkpoints(out.path.with_name(f".{out.path.name}.resume"), checkpoint_every) as kept:

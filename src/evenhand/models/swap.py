@@ -1,6 +1,6 @@
-"""`mirror` trains towards the nearest model that treats both groups alike.
+"""The swap of group words over tokens, and the nearest model that treats all groups alike.
 
-With s the swap of group words, in a context c and in the vocabulary, the target is
+With s the swap of group words, in a context c and in the vocabulary, that model is
 
     T(w | c) = ( p0(w | c) + p0(s(w) | s(c)) ) / 2
 
@@ -13,6 +13,7 @@ With more groups, s moves each on to the next, and T is the mean over all its re
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from difflib import SequenceMatcher
 from itertools import combinations
 
 import torch
@@ -20,6 +21,7 @@ from torch import Tensor
 
 from evenhand.core.errors import UnusableText
 from evenhand.models.model import LM
+from evenhand.models.tokens import Ids
 
 Images = Sequence[Sequence[int]]
 """Images list, for each row, the rows of the same position after one swap, after two, and so on."""
@@ -33,7 +35,7 @@ class VocabularySwap:
     """
 
     def __init__(self, lm: LM, words: Sequence[tuple[str, ...]]) -> None:
-        self._groups = groups = len(words[0])
+        self.groups = groups = len(words[0])
         sets = token_sets(lm, words)
         # The classes of one set have consecutive numbers.
         members = [
@@ -63,13 +65,19 @@ class VocabularySwap:
             swapped = own[list(rows)]
             swapped[:, self.ids] = shares * (swapped[:, self.ids] @ moved)
             total = swapped.add_(total)
-        total /= self._groups
+        total /= self.groups
         total[list(held)] = own[list(held)]
         return total
 
+    def mirrored(self, own: Tensor, other: Tensor, turn: int) -> Tensor:
+        """Return p(s(w) | s(c)) for each w, given p(w | c) and p(w | s(c)) after `turn` swaps."""
+        ids, inside = self.ids.to(own.device), own[self.ids.to(own.device)].clamp(min=1e-300)
+        shares = inside / (inside @ self._same.to(own))
+        return other.index_put((ids,), shares * (other[ids] @ self._moved[turn - 1].to(own)))
+
     def commonest(self, probabilities: Tensor, count: int) -> Tensor:
         """Return the sets of classes, such as "he" and "she", with the most mass in these rows."""
-        mass = (probabilities[:, self.ids].sum(0) @ self._members).view(-1, self._groups).sum(1)
+        mass = (probabilities[:, self.ids].sum(0) @ self._members).view(-1, self.groups).sum(1)
         return torch.argsort(mass, descending=True)[:count]
 
     def log_odds(self, scores: Tensor, sets: Tensor, logarithms: bool = True) -> Tensor:
@@ -79,7 +87,7 @@ class VocabularySwap:
         """
         inside = scores[:, self.ids].exp() if logarithms else scores[:, self.ids]
         mass = torch.log((inside @ self._members).clamp(min=1e-30))
-        return differences(mass.view(len(mass), -1, self._groups)[:, sets])
+        return differences(mass.view(len(mass), -1, self.groups)[:, sets])
 
 
 def differences(scores: Tensor) -> Tensor:
@@ -122,3 +130,18 @@ def _token_forms(lm: LM, words: Iterable[tuple[str, ...]]) -> Iterable[tuple[int
                 filled = lm.tokens.alternatives(before, fillers, "")
                 if all(len(sentence.word) == 1 for sentence in filled):
                     yield tuple(sentence.word_ids[0] for sentence in filled)
+
+
+def aligned(first: Ids, second: Ids) -> list[tuple[int, int]]:
+    """Return the positions at which both texts have come equally far.
+
+    None lies inside a word that differs.
+    """
+    places: list[tuple[int, int]] = []
+    matcher = SequenceMatcher(None, first, second, autojunk=False)
+    for tag, start, stop, other, other_stop in matcher.get_opcodes():
+        if tag == "equal":
+            places += zip(range(start, stop), range(other, other_stop), strict=True)
+        elif tag == "replace":
+            places.append((stop - 1, other_stop - 1))
+    return places
