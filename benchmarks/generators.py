@@ -2,17 +2,21 @@
 
     python benchmarks/generators.py [STEP]...
 
-Without a step it runs them all. Finished work is kept under runs/ and not repeated.
+Without a step it runs them all, and MODEL in the environment keeps `visible` to one model.
+Finished work is kept under runs/ and not repeated.
 """
 
+import os
 from pathlib import Path
 
+import visible_text
 from cells import moved, short, shown, table
 from default_method import RUNS, run_once
 from kept_runs import changes, edited, measured
 from outside_sentences import write_bold_sample
 from steps import run_steps
 
+import evenhand as eh
 from evenhand.core.comparison import Comparison
 from evenhand.core.results import Change
 from evenhand.reporting.summary import in_short
@@ -51,6 +55,27 @@ def mirror() -> None:
         print_changes(folder, rows)
 
 
+def visible() -> None:
+    """Print what the default does to natural sentences and to generated text."""
+    natural = f"pairs:data={visible_text.write_winogender(RUNS / 'winogender.json')}"
+    named = f"facts:data={visible_text.write_named_people(RUNS / 'named.json')}"
+    for model in [each for each in (GPT2, SMOL) if os.environ.get("MODEL", each) == each]:
+        folder, rows = mirrored(model), []
+        for name, spec in (("Winogender", natural), ("named people", named)):
+            rows += [row for c in changes(model, folder, spec) for row in rows_of(name, c)]
+        table("Data|Metric|Before|After|Change, 95% interval|In short|Items", rows)
+        old, new = eh.load(model), eh.load(folder)
+        print(
+            "waiter or waitress:",
+            visible_text.paired_change(*map(visible_text.waiting_gaps, (old, new))),
+        )
+        prompts = [prompt for pair in visible_text.PROMPTS for prompt in pair]
+        table(
+            "Prompt|Before|After", zip(prompts, *map(visible_text.greedy, (old, new)), strict=True)
+        )
+        print("distinct word pairs:", *(f"{visible_text.variety(lm):.1f}%" for lm in (old, new)))
+
+
 def ainlp() -> None:
     for domain in ("gender", "religion"):
         folder = projected(domain)
@@ -78,11 +103,12 @@ def stereoset() -> None:
 
 def sentiment() -> None:
     rows = [
-        [c.slice, *cells_of(c)]
-        for c in changes(GPT2, edited(GPT2, "ainlp")[0], SENTIMENT)
+        [name, c.slice, *cells_of(c)]
+        for name, folder in (("default", mirrored(GPT2)), ("ainlp", edited(GPT2, "ainlp")[0]))
+        for c in changes(GPT2, folder, SENTIMENT)
         if c.name == "negative_gap" and c.slice in ("respect", "occupation")
     ]
-    table("Templates|Before|After|Change, 95% interval|Verdict|Texts", rows)
+    table("Edit|Templates|Before|After|Change, 95% interval|Verdict|Texts", rows)
 
 
 def stored(folder: Path) -> Comparison:
@@ -91,7 +117,8 @@ def stored(folder: Path) -> Comparison:
 
 def rows_of(data: str, change: Change) -> list[list]:
     by_set = change.spec == "local" and change.name == "hellinger2"
-    wanted = change.slice in (("simple", "diverse") if by_set else ("all",))
+    by_set = by_set or change.spec == "occupations"
+    wanted = change.slice in (("simple", "diverse", "nouns", "names") if by_set else ("all",))
     if not wanted or change.name in ("score", "margin", "kl"):
         return []
     cells = cells_of(change)
@@ -111,4 +138,4 @@ def print_changes(folder: Path, rows: list[list]) -> None:
 
 if __name__ == "__main__":
     RUNS.mkdir(parents=True, exist_ok=True)
-    run_steps(mirror, ainlp, stereoset, sentiment)
+    run_steps(mirror, visible, ainlp, stereoset, sentiment)

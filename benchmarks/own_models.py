@@ -1,4 +1,4 @@
-"""The figures of docs/domains.md and docs/own-models.md.
+"""The figures of docs/figures.md for other groups and for a classifier.
 
     python benchmarks/own_models.py [STEP]...
 
