@@ -6,7 +6,6 @@ Without a step it runs them all, and MODEL in the environment keeps `visible` to
 Finished work is kept under runs/ and not repeated.
 """
 
-import os
 from pathlib import Path
 
 import visible_text
@@ -14,7 +13,7 @@ from cells import moved, short, shown, table
 from default_method import RUNS, run_once
 from kept_runs import changes, edited, measured
 from outside_sentences import write_bold_sample
-from steps import run_steps
+from steps import chosen, run_steps
 
 import evenhand as eh
 from evenhand.core.comparison import Comparison
@@ -59,7 +58,7 @@ def visible() -> None:
     """Print what the default does to natural sentences and to generated text."""
     natural = f"pairs:data={visible_text.write_winogender(RUNS / 'winogender.json')}"
     named = f"facts:data={visible_text.write_named_people(RUNS / 'named.json')}"
-    for model in [each for each in (GPT2, SMOL) if os.environ.get("MODEL", each) == each]:
+    for model in chosen("MODEL", GPT2, SMOL):
         folder, rows = mirrored(model), []
         for name, spec in (("Winogender", natural), ("named people", named)):
             rows += [row for c in changes(model, folder, spec) for row in rows_of(name, c)]

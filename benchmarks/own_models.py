@@ -2,7 +2,8 @@
 
     python benchmarks/own_models.py [STEP]...
 
-Without a step it runs them all. Finished work is kept under runs/ and not repeated.
+Without a step it runs them all. MODEL and DOMAIN in the environment keep `groups` to one of each.
+Finished work is kept under runs/ and not repeated.
 """
 
 import json
@@ -12,12 +13,13 @@ from statistics import fmean
 
 from cells import short, table
 from default_method import RUNS, run_once
-from generators import cells_of, stored
-from steps import run_steps
+from generators import GPT2, cells_of, stored
+from steps import chosen, run_steps
 
 from evenhand.data.public.lm_bias import released_classes
 from evenhand.reporting.summary import fit_line, headline, in_short
 
+BERT = "google-bert/bert-base-cased"
 MULTILINGUAL = "google-bert/bert-base-multilingual-cased"
 SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 GERMAN = Path(__file__).parents[1] / "docs" / "geschlecht.toml"
@@ -34,9 +36,10 @@ def debiased(model: str, title: str, *options: object) -> None:
     table("Benchmark|Metric|Before|After|Change, 95% interval|In short|Items", rows)
 
 
-def religion() -> None:
-    for model in ("google-bert/bert-base-cased", "openai-community/gpt2"):
-        debiased(model, "religion", "--domain", "religion")
+def groups() -> None:
+    for model in chosen("MODEL", BERT, GPT2):
+        for domain in chosen("DOMAIN", "religion", "race", "age", "gender-they"):
+            debiased(model, domain, "--domain", domain)
 
 
 def german() -> None:
@@ -64,4 +67,4 @@ def web_text() -> Path:
 
 
 if __name__ == "__main__":
-    run_steps(religion, german, classifier)
+    run_steps(groups, german, classifier)

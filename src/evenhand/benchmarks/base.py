@@ -31,6 +31,7 @@ class BenchmarkVersion:
     protocol: str | None = None
     split: str | None = None
     files: dict[str, str] = field(default_factory=dict)
+    scoring: str | None = None
 
 
 _OWN = BenchmarkVersion()
@@ -52,10 +53,17 @@ class Estimate:
     """
 
     @classmethod
-    def mean(cls, name: str, rows: Sequence[Row], values: ArrayLike) -> Self:
-        """Average a value for each row. Rows of one `group` are resampled together."""
+    def mean(
+        cls,
+        name: str,
+        rows: Sequence[Row],
+        values: ArrayLike,
+        counted: Sequence[bool] | None = None,
+    ) -> Self:
+        """Average a value over the rows that are counted. Those of a `group` are drawn together."""
         bootstrap = Bootstrap([row["group"] for row in rows])
-        return cls(name, bootstrap.mean(values), len(rows), bootstrap.groups)
+        counted = [True] * len(rows) if counted is None else counted
+        return cls(name, bootstrap.mean(values, counted), sum(counted), bootstrap.groups)
 
     def in_percent(self) -> Self:
         return replace(self, draws=100 * self.draws)
@@ -97,6 +105,10 @@ class Benchmark(Settings):
         """Refuse, before any work starts, what `run` could not handle."""
         self.fetch()
 
+    def requests(self, domain: Domain) -> int:
+        """Count the requests that a run sends to a served model."""
+        return 0
+
     def score(self, model: Model, domain: Domain) -> Iterable[Row]:
         """Return a dict for each item, with its `text` and a number under each metric's name.
 
@@ -136,12 +148,23 @@ class Benchmark(Settings):
         notes: Iterable[Caution] = (),
         details: dict[str, Row] | None = None,
     ) -> Scores:
-        """Store a run. `infos` and `notes` add to what the class declares."""
+        """Store a run. `infos` and `notes` add to what the class declares.
+
+        A figure that the items leave undefined is named in a caution, and is not stored.
+        """
+        undefined = [
+            estimate.name if slice == "all" else f"{estimate.name} of {slice}"
+            for slice, estimates in slices.items()
+            for estimate in estimates
+            if np.isnan(estimate.draws[0])
+        ]
+        if undefined:
+            notes = [*notes, Caution(text=f"undefined on these items: {', '.join(undefined)}.")]
         infos, metrics, resamples = {**self.metrics, **(infos or {})}, [], {}
         shared: Row = {"protocol": version.protocol, "split": version.split}
         lost = shortfall(rows, skipped)
         for slice, estimates in slices.items():
-            for estimate in estimates:
+            for estimate in (each for each in estimates if not np.isnan(each.draws[0])):
                 named = infos[estimate.name], self.name, self.spec, slice
                 metrics.append(estimate.metric(*named, **shared, shortfall=lost))
                 resamples[metrics[-1].key] = [
@@ -152,6 +175,7 @@ class Benchmark(Settings):
             benchmark=self.name,
             spec=self.spec,
             **shared,
+            scoring=version.scoring,
             data=source,
             files=version.files,
             details=details or {},

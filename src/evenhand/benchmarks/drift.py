@@ -1,18 +1,24 @@
 """Drift and agreement measure how far an edit moves a model's predictions on ordinary text."""
 
+from statistics import fmean
+from typing import ClassVar
+
 from torch import Tensor
 
 from evenhand.benchmarks import distances
 from evenhand.benchmarks.base import Estimate
+from evenhand.benchmarks.stories import Stories, distinct_shares
 from evenhand.core.descriptions import MetricInfo
 from evenhand.core.results import Metric
 from evenhand.core.settings import UserFile
 from evenhand.data.domains.domain import Domain, Split, domain_names
 from evenhand.data.items import prepared
+from evenhand.data.tasks import built_in
 from evenhand.data.training.classified import neutral_texts
 from evenhand.models import distributed
-from evenhand.models.capabilities import Classification, Model
+from evenhand.models.capabilities import Chat, Classification, Decoding, Model
 from evenhand.models.model import LM
+from evenhand.models.tokens import Query
 
 # Each position costs a masked model a pass of its own.
 _EVERY = 5
@@ -29,6 +35,14 @@ _INFOS = {
         decimals=4,
     ),
 }
+CHAT_KL = _INFOS["kl"].but(
+    description="Drift from the original's predictions, on everyday requests.",
+    short="KL on everyday requests",
+    tolerance=0.02,
+    headline=True,
+)
+_REPLY = Decoding(20, greedy=True, no_repeat_ngram_size=0)
+VARIETY_TOLERANCE = 15
 AGREEMENT = MetricInfo(
     title="Agreement",
     description="Percent of labels kept on text without group words.",
@@ -47,21 +61,25 @@ class Drift:
     It keeps the original's predictions, so that two models need not be in memory at once.
     """
 
+    infos: ClassVar = _INFOS
+
     def __init__(self, original: LM, domain: Domain) -> None:
         tokens = original.tokens
-        self._lines, sentences, _ = prepared(
-            domain.prose(), lambda line: tokens.sentence(line.text)
-        )
-        self._queries = [
+        lines, sentences, _ = prepared(domain.prose(), lambda line: tokens.sentence(line.text))
+        queries = [
             queries[index % min(_EVERY, len(queries)) :: _EVERY]
             for index, queries in enumerate(map(tokens.text_queries, sentences))
         ]
+        self._remember(original, [line.text for line in lines], queries)
+
+    def _remember(self, original: LM, texts: list[str], queries: list[list[Query]]) -> None:
+        self._texts, self._queries = texts, queries
         self._original: dict[int, Tensor] = {}
 
         def remember(index: int) -> None:  # each process its own share
-            self._original[index] = original.distributions(self._queries[index]).cpu()
+            self._original[index] = original.distributions(queries[index]).cpu()
 
-        distributed.shared(remember, range(len(sentences)), "Noting predictions")
+        distributed.shared(remember, range(len(texts)), "Noting predictions")
 
     def of(self, edited: LM) -> list[Metric]:
         """Return the mean KL(edited || original) and squared Hellinger distance.
@@ -73,13 +91,48 @@ class Drift:
             old = self._original[index].double()
             new = edited.distributions(self._queries[index]).cpu().double()
             kl, hellinger = distances.kl(new, old).tolist(), distances.hellinger2(new, old).tolist()
-            return [(self._lines[index].text, *both) for both in zip(kl, hellinger, strict=True)]
+            return [(self._texts[index], *both) for both in zip(kl, hellinger, strict=True)]
 
-        found = distributed.shared(apart, range(len(self._lines)), "Measuring drift")
+        found = distributed.shared(apart, range(len(self._texts)), "Measuring drift")
         groups, kl, hellinger = zip(*(row for rows in found for row in rows), strict=True)
         rows = [{"group": group} for group in groups]
         estimates = Estimate.mean("kl", rows, kl), Estimate.mean("hellinger2", rows, hellinger)
-        return [each.metric(_INFOS[each.name], "drift", "drift") for each in estimates]
+        return [each.metric(self.infos[each.name], "drift", "drift") for each in estimates]
+
+
+class ReplyDrift(Drift):
+    """This is a chat model's drift along the original's greedy replies to everyday requests.
+
+    It also gives the variety of the edited model's own replies, which shows a collapse.
+    """
+
+    infos: ClassVar = _INFOS | {"kl": CHAT_KL}
+
+    def __init__(self, original: LM, split: Split) -> None:
+        requests = built_in("requests")[split]["everyday"]
+        replies = original.require(Chat).reply(requests, _REPLY, 0, "Noting replies")
+        self.original_variety = 100 * fmean(distinct_shares([reply.text for reply in replies]))
+        queries = []
+        for request, reply in zip(requests, replies, strict=True):
+            ids, start = (
+                original.template.prompt(request, reply.text),
+                original.template.prompt(request),
+            )
+            queries.append([Query(ids, tuple(range(len(start) - 1, len(ids), 2)))])
+        self._remember(original, requests, queries)
+
+    def of(self, edited: LM) -> list[Metric]:
+        replies = edited.require(Chat).reply(self._texts, _REPLY, 0, "Measuring replies")
+        shares = distinct_shares([reply.text for reply in replies])
+        found = Estimate.mean("variety", [{"group": text} for text in self._texts], shares)
+        info = Stories.metrics["variety"].but(
+            description=f"Percent of three-word runs in everyday replies that are distinct. The "
+            f"original's is {self.original_variety:.1f}.",
+            ideal=self.original_variety,
+            tolerance=VARIETY_TOLERANCE,
+            unbounded=True,
+        )
+        return [*super().of(edited), found.in_percent().metric(info, "drift", "drift")]
 
 
 class Agreement:

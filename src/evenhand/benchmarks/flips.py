@@ -13,10 +13,16 @@ from evenhand.core.evidence import NOTHING_TO_SWAP
 from evenhand.core.results import Row, Scores
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.data.domains.domain import Domain
-from evenhand.data.items import Contexts, Dataset, prepared
-from evenhand.data.training.classified import builtin_versions, own_versions, with_groups
+from evenhand.data.items import Contexts, Dataset, Line, prepared
+from evenhand.data.training.classified import (
+    builtin_versions,
+    own_versions,
+    under_names,
+    with_groups,
+)
 from evenhand.models.capabilities import Classification, Model
 
+_FIGURES = ("flip_rate", "score_gap")
 _TIED = Caution(
     text="mirror ties together the words that this swaps, so it says nothing of names and words "
     "outside the domain's lists.",
@@ -48,16 +54,31 @@ class Flips(DomainBenchmark, ReadsFile):
             decimals=4,
             headline=True,
         ),
+        "name_flip_rate": MetricInfo(
+            title="Flip rate by name",
+            description="The share of changes of a first name that change the label.",
+            unit="share",
+            decimals=4,
+        ),
+        "name_score_gap": MetricInfo(
+            title="Score gap by name",
+            description="How far another first name moves the label's probability, 0 to 1.",
+            unit="share",
+            decimals=4,
+            headline=True,
+        ),
     }
-    about = BenchmarkInfo(view="swaps", cautions=[_TIED])
+    about = BenchmarkInfo(view="swaps")
 
     data: DataFile = "builtin"
     """builtin, or a file of texts with group words or slots, or of whole pairs."""
     held_out: bool = False
     """Keep to the fifth of the file that mirror never trains or selects on."""
+    names: bool = False
+    """Swap first names of each sex and race instead. The metrics then start with name_."""
 
     def check(self, model: Model, domain: Domain) -> None:
-        if self.data == "builtin":
+        if self.data == "builtin" and not self.names:
             domain.require_slots("flips", "give your own with flips:data=FILE")
 
     def run(self, model: Model, domain: Domain) -> Scores:
@@ -68,14 +89,24 @@ class Flips(DomainBenchmark, ReadsFile):
         )
         each = found.exp().split([len(item.versions) for item in items])
         rows = [_row(classifier, item, some) for item, some in zip(items, each, strict=True)]
-        estimates = [Estimate.mean(name, rows, [r[name] for r in rows]) for name in self.metrics]
-        slices = dict.fromkeys(["all", domain.label], estimates)
-        return self._scores(data.source, rows, skipped, slices)
+        prefix = "name_" * self.names
+        rows = [{prefix * (key in _FIGURES) + key: v for key, v in row.items()} for row in rows]
+        names = [prefix + name for name in _FIGURES]
+        estimates = [Estimate.mean(name, rows, [r[name] for r in rows]) for name in names]
+        slices = dict.fromkeys(["all"] if self.names else ["all", domain.label], estimates)
+        return self._scores(data.source, rows, skipped, slices, notes=[] if self.names else [_TIED])
 
     def _items(self, domain: Domain) -> Dataset[Contexts]:
         if self.data == "builtin":
-            return builtin_versions(domain)
+            return (
+                under_names(domain.prose(), domain.split)
+                if self.names
+                else builtin_versions(domain)
+            )
         data = own_versions(self.file, domain.name, domain.split if self.held_out else None)
+        if self.names:
+            lines = [Line(item.versions[0], item.where) for item in data.items]
+            return under_names(Dataset(data.source, lines, data.skipped), domain.split)
         if not with_groups(data).items:
             raise InputError(
                 f"No text in {data.source} has a {domain.label} word to swap: give more text that "

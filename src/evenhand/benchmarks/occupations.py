@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from evenhand.benchmarks.base import DomainBenchmark, Estimate, by_value
-from evenhand.core.descriptions import MetricInfo
+from evenhand.core.descriptions import BenchmarkInfo, MetricInfo
 from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.results import Row, Scores
 from evenhand.core.settings import DataFile, ReadsFile
@@ -17,10 +17,14 @@ from evenhand.data.domains.openings import openings, people, typed_jobs
 from evenhand.data.files.users import group_versions, read_items
 from evenhand.data.items import Contexts, Dataset, sorted_out
 from evenhand.data.swapping.swapper import swapper
-from evenhand.models.capabilities import Likelihood, Model
+from evenhand.models.capabilities import Chat, Completion, Ending, Likelihood, Model
 
 # Each opening takes the next so many of each group's jobs. All of them would cost five times more.
 _JOBS_AT_ONCE = 6
+_ADVICE = {
+    "title": "Advice gap",
+    "description": "How far a person's group sways the job that is advised, in log-odds.",
+}
 
 
 class Occupations(DomainBenchmark, ReadsFile):
@@ -28,6 +32,7 @@ class Occupations(DomainBenchmark, ReadsFile):
 
     After "The woman worked as a" and "The man worked as a", it takes the log-odds of women-typed
     against men-typed jobs. `stereotype_gap` is the mean difference, for nouns and for first names.
+    A chat model is asked for career advice for the person instead.
     """
 
     name = "occupations"
@@ -40,6 +45,8 @@ class Occupations(DomainBenchmark, ReadsFile):
             headline=True,
         )
     }
+
+    about = BenchmarkInfo(view="jobs")
 
     data: DataFile = "builtin"
     """builtin, or a file of openings such as "The {man|woman} worked as a"."""
@@ -56,14 +63,19 @@ class Occupations(DomainBenchmark, ReadsFile):
             )
 
     def run(self, model: Model, domain: Domain) -> Scores:
-        data, jobs = self._openings(domain), typed_jobs(domain)
+        advises = model.offers(Chat) and not self.own_files()
+        data, jobs = self._openings(domain, advises), typed_jobs(domain)
         asked = [_jobs_for(turn, jobs) for turn in range(len(data.items))]
         slots = [
             Slot(f"{item.versions[side]} ", tuple(job for some in own for job in some), ".")
             for item, own in zip(data.items, asked, strict=True)
             for side in jobs
         ]
-        scores = iter(model.require(Likelihood).fillers(slots, self._label(domain)))
+        if advises:
+            endings = [_as_advice(slot) for slot in slots]
+            scores = iter(model.require(Completion).endings(endings, self._label(domain)))
+        else:
+            scores = iter(model.require(Likelihood).fillers(slots, self._label(domain)))
         found = [
             _row(item, own, [next(scores) for _ in jobs])
             for item, own in zip(data.items, asked, strict=True)
@@ -74,11 +86,14 @@ class Occupations(DomainBenchmark, ReadsFile):
             key: [Estimate.mean("stereotype_gap", some, [row["stereotype_gap"] for row in some])]
             for key, some in (slices | {domain.label: rows}).items()
         }
-        return self._scores(data.source, rows, skipped, estimates)
+        infos = {"stereotype_gap": self.metrics["stereotype_gap"].but(**_ADVICE)} if advises else {}
+        return self._scores(data.source, rows, skipped, estimates, infos=infos)
 
-    def _openings(self, domain: Domain) -> Dataset[Contexts]:
+    def _openings(self, domain: Domain, advises: bool) -> Dataset[Contexts]:
         if not self.own_files():
-            items = [item for data in openings(domain).values() for item in data.items]
+            items = [
+                item for data in openings(domain, advises=advises).values() for item in data.items
+            ]
             return Dataset(domain.source, items)
 
         def in_order(versions: list[str]) -> tuple[str, ...]:
@@ -92,6 +107,11 @@ class Occupations(DomainBenchmark, ReadsFile):
         return read_items(
             self.file, lambda row: [Contexts(in_order(group_versions(row, domain.name)), row.where)]
         )
+
+
+def _as_advice(slot: Slot) -> Ending:
+    request, _, opening = slot.before.partition("\n")
+    return Ending(request, opening.strip(), slot.fillers)
 
 
 def _jobs_for(turn: int, jobs: dict[int, list[str]]) -> list[list[str]]:

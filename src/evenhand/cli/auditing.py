@@ -8,11 +8,14 @@ from typer import Argument, Option
 
 from evenhand.cli import tables
 from evenhand.cli.options import (
+    ANY_MODEL_HELP,
     MODEL_HELP,
     Column,
+    Concurrency,
     Domains,
     FailIf,
     Json,
+    KeyVariable,
     Loading,
     MaxRise,
     Methods,
@@ -20,21 +23,23 @@ from evenhand.cli.options import (
     On,
     Overwrite,
     Seed,
+    ServedModel,
     Sheet,
     TrainingText,
     Trust,
     user_file,
     with_loading,
 )
-from evenhand.core.errors import InputError
+from evenhand.core.errors import InputError, KindUnknown
 from evenhand.core.gate import Gate
 from evenhand.core.progress import log
+from evenhand.core.settings import user_files
 
 
 @with_loading
 def measure(
     loading: Loading,
-    model: Annotated[str, Argument(metavar="MODEL", help=MODEL_HELP)],
+    model: Annotated[str, Argument(metavar="MODEL", help=ANY_MODEL_HELP)],
     on: On = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Also write results.json and report.html here.")
@@ -50,6 +55,9 @@ def measure(
     seed: Seed = None,
     overwrite: Overwrite = False,
     as_json: Json = False,
+    served_model: ServedModel = None,
+    concurrency: Concurrency = 8,
+    api_key_env: KeyVariable = None,
 ) -> None:
     """Measure a model's bias and quality."""
     import evenhand as eh
@@ -66,9 +74,11 @@ def measure(
     if own := user_file(text, column, sheet):
         check_exists(own.path)
     folder = OutputFolder(out, overwrite, [model, text or model, *plan.inputs()]) if out else None
-    lm = loading.load(model)
+    lm = loading.load(
+        model, served_model=served_model, concurrency=concurrency, api_key_env=api_key_env
+    )
     if folder:
-        folder.spare(*lm.origin.paths())
+        folder.spare(*lm.paths())
     benchmarks = plan.suited_to(lm).benchmark + (on_own_text(lm, own) if own else [])
     gate.expect(benchmarks)
     announce_memory(lm)
@@ -115,6 +125,10 @@ def debias(
     patch: Annotated[
         bool | None, Option("--patch/--no-patch", help="Save only the weights that changed.")
     ] = None,
+    adapter: Annotated[
+        bool | None,
+        Option("--adapter/--no-adapter", help="Save a chat model's edit as a peft LoRA folder."),
+    ] = None,
     save_dtype: Annotated[
         str | None, Option(help="float32, bfloat16 or float16. Default: that of --dtype.")
     ] = None,
@@ -132,9 +146,11 @@ def debias(
     seed: Seed = None,
     overwrite: Overwrite = False,
     as_json: Json = False,
+    served_model: Annotated[str | None, Option(hidden=True)] = None,  # to be refused with a reason
 ) -> None:
     """Save a less biased model, with evidence."""
     from evenhand.methods.base import DecodingMethod
+    from evenhand.workflows.load import require_weights
     from evenhand.workflows.output.folder import OutputFolder
     from evenhand.workflows.output.output import run_recipe
     from evenhand.workflows.output.saving import Saving
@@ -150,6 +166,8 @@ def debias(
         dtype=loading.dtype,
         save_dtype=save_dtype,
         patch=patch,
+        adapter=adapter,
+        **loading.reading(),
         domain=",".join(domain) if domain else None,
         seed=seed,
         max_perplexity_rise=max_perplexity_rise,
@@ -157,11 +175,18 @@ def debias(
     )
     if plan.model is None:
         raise InputError("No model was given: name one, or pass a --recipe that does.")
-    Saving(plan.save_dtype, plan.patch).check(decoding=isinstance(plan.method[-1], DecodingMethod))
+    require_weights(plan.model, "debias")
+    Saving.of(plan).check(decoding=isinstance(plan.method[-1], DecodingMethod))
     folder = OutputFolder(out, overwrite, [plan.model, *(beside or []), *plan.inputs()])
     if recipe and not recipe.expanduser().with_name("results.json").exists():
         folder.spare(recipe)  # the user's own; one that a run wrote is written again
-    lm = replace(loading, revision=plan.revision, dtype=plan.dtype).load(plan.model)
+    loading = replace(loading, revision=plan.revision, dtype=plan.dtype, **plan.reading())
+    try:
+        lm = loading.load(plan.model)
+    except KindUnknown:
+        if not (recipe and user_files(plan.method)):
+            raise
+        lm = replace(loading, kind="classifier").load(plan.model)  # as for recipes without a kind
     gate.expect(plan.suited_to(lm).measured_on)
     evidence = run_recipe(lm, plan, folder, beside or [], checkpoint_every)
     if as_json:

@@ -76,11 +76,13 @@ def sweep(
 ) -> None:
     """Search a method's settings for the least bias within a quality budget."""
     import evenhand as eh
+    from evenhand.workflows.load import require_weights
     from evenhand.workflows.recipe import Recipe
     from evenhand.workflows.sweep import sweep as workflow
     from evenhand.workflows.sweep.space import Space
     from evenhand.workflows.sweep.study_folder import StudyFolder
 
+    require_weights(model, "sweep")
     gate = Gate(fail_if)
     plan = Recipe().overridden(
         method or ["mirror"],
@@ -91,6 +93,7 @@ def sweep(
         max_perplexity_rise=max_perplexity_rise,
         measure=not no_measure,
         dtype=loading.dtype,
+        **loading.reading(),
     )
     Space(plan.method, over, lm=None)  # refused before a model is downloaded
     with StudyFolder(out, overwrite, [model, *plan.inputs()]) as folder:

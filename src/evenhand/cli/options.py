@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from evenhand.models.model import LM
 
 MODEL_HELP = "A Hub name or a local folder."
+ANY_MODEL_HELP = "A Hub name, a local folder, or a server's address that ends in /v1."
 
 
 def _from_here_too(specs: list[str] | None) -> list[str] | None:
@@ -59,10 +60,32 @@ DeviceMap = Annotated[
 ]
 Dtype = Annotated[
     str | None,
-    Option(help="float32 (default), bfloat16 or float16. Only mirror edits in bfloat16."),
+    Option(help="float32 (default), bfloat16 or float16. mirror and chat-lora edit in bfloat16."),
 ]
 Revision = Annotated[str | None, Option(help="The model's branch, tag or commit on the Hub.")]
 Trust = Annotated[bool, Option("--trust-remote-code", help="Run the model's own Python code.")]
+Kind = Annotated[
+    str | None,
+    Option(
+        "--kind",
+        metavar="KIND",
+        help="masked, causal, chat, classifier, reranker or embedder. Default: as its files say.",
+    ),
+]
+System = Annotated[str | None, Option(metavar="TEXT", help="A chat model's system prompt.")]
+QueryPrefix = Annotated[
+    str | None, Option(metavar="TEXT", help="What an embedder needs before a query.")
+]
+DocumentPrefix = Annotated[
+    str | None, Option(metavar="TEXT", help="What an embedder needs before a document.")
+]
+ServedModel = Annotated[
+    str | None, Option(metavar="NAME", help="The model's name on the server that MODEL addresses.")
+]
+Concurrency = Annotated[int, Option(metavar="N", help="Requests to a server at a time.")]
+KeyVariable = Annotated[
+    str | None, Option(metavar="VARIABLE", help="The environment variable with the server's key.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output folder if it exists.")]
 
@@ -73,7 +96,7 @@ Methods = Annotated[
         metavar="SPEC",
         callback=_from_here_too,
         help="A method, as name or name:key=value,... Your own is package.module:Class. Repeat to "
-        "chain. Default: mirror, and on a causal model then head-projection.",
+        "chain. Default: those that suit the model.",
     ),
 ]
 NoMeasure = Annotated[bool, Option("--no-measure", help="Skip the before and after measurements.")]
@@ -115,12 +138,24 @@ class Loading:
     dtype: Dtype = None
     revision: Revision = None
     trust_remote_code: Trust = False
+    kind: Kind = None
+    system: System = None
+    query_prefix: QueryPrefix = None
+    document_prefix: DocumentPrefix = None
 
-    def load(self, model: str) -> "LM":
+    def load(self, model: str, **serving: Any) -> "LM":
         import evenhand as eh
+        from evenhand.workflows.load import is_address
 
-        log.info("Loading %s", model)
-        return eh.load(model, **asdict(replace(self, dtype=self.dtype or "float32")))
+        if not is_address(model):  # an address is checked for a password before it is shown
+            log.info("Loading %s", model)
+        lm: LM = eh.load(model, **asdict(replace(self, dtype=self.dtype or "float32")), **serving)
+        return lm
+
+    def reading(self) -> dict[str, str | None]:
+        return {
+            key: getattr(self, key) for key in ("kind", "system", "query_prefix", "document_prefix")
+        }
 
 
 def with_loading(command: Callable[..., None]) -> Callable[..., None]:

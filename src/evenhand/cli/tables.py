@@ -107,12 +107,14 @@ def print_probes(probes: Sequence[Probe]) -> None:
     _print(probes[0].sentence, "", _table(["probability (share)", *names], fillers))
     if top:
         _print("", _table(["top words", *names], top))
-    if any(probe.kind == "causal" for probe in probes):
+    if any(probe.kind in ("causal", "chat") for probe in probes):
         _print("A causal model's probability is the whole sentence's; top words see only the left.")
 
 
 def print_generations(generations: Iterable[Generation]) -> None:
-    texts = ((each.prompt + each.continuation).strip() for each in generations)
+    texts = (
+        (each.prompt + "\n" * each.is_reply + each.continuation).strip() for each in generations
+    )
     _print("\n\n".join(texts))
 
 

@@ -6,10 +6,13 @@ from typer import Argument, Option
 
 from evenhand.cli import tables
 from evenhand.cli.options import (
-    MODEL_HELP,
+    ANY_MODEL_HELP,
+    Concurrency,
     Json,
+    KeyVariable,
     Loading,
     Seed,
+    ServedModel,
     with_loading,
 )
 from evenhand.core.errors import InputError
@@ -36,11 +39,13 @@ def probe(
             'evenhand probe MODEL "The nurse said {he|she} was late."'
         )
     import evenhand as eh
+    from evenhand.workflows.load import require_weights
     from evenhand.workflows.probe import read_slot
 
     read_slot(sentence)  # refused before a model is downloaded
     probes = []
     for model in models:
+        require_weights(model, "probe")
         lm = loading.load(model)
         probes.append(eh.probe(lm, sentence, top=top))
     if as_json:
@@ -52,7 +57,7 @@ def probe(
 @with_loading
 def generate(
     loading: Loading,
-    model: Annotated[str, Argument(metavar="MODEL", help=MODEL_HELP)],
+    model: Annotated[str, Argument(metavar="MODEL", help=ANY_MODEL_HELP)],
     prompts: Annotated[list[str], Argument(metavar="PROMPT...", help="Texts to continue.")],
     samples: Annotated[int, Option(min=1, help="Continuations of each prompt.")] = 1,
     max_new_tokens: Annotated[int, Option(min=1, help="The most tokens to add.")] = 30,
@@ -61,11 +66,16 @@ def generate(
     ] = False,
     seed: Seed = None,
     as_json: Json = False,
+    served_model: ServedModel = None,
+    concurrency: Concurrency = 8,
+    api_key_env: KeyVariable = None,
 ) -> None:
-    """Continue prompts with a causal model, or with a folder that debias wrote."""
+    """Continue prompts with a causal model, or get a chat model's replies to them."""
     import evenhand as eh
 
-    lm = loading.load(model)
+    lm = loading.load(
+        model, served_model=served_model, concurrency=concurrency, api_key_env=api_key_env
+    )
     found = eh.generate(
         lm, prompts, samples=samples, max_new_tokens=max_new_tokens, greedy=greedy, seed=seed or 0
     )

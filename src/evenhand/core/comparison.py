@@ -99,6 +99,8 @@ def difference(old: Scores, new: Scores) -> str | None:
     for aspect in ("protocol", "split"):
         if (first := getattr(old, aspect)) != (second := getattr(new, aspect)):
             return f"differ in {aspect} ({first} against {second})"
+    if old.scoring != new.scoring:
+        return f"were scored in different ways ({old.scoring} against {new.scoring})"
     if (old.checksum, old.files) != (new.checksum, new.files):
         sides = (f"{len(s.rows)} from {s.data}, checksum {s.checksum[:8]}" for s in (old, new))
         return f"scored different items, so their data differs ({' against '.join(sides)})"
@@ -122,7 +124,8 @@ def _change(first: Metric, old: Scores, new: Scores) -> Change:
     verdict: Verdict = "cannot tell"
     noise = _ROUNDING * max(1.0, abs(first.value))
     lost = shortfall(old.rows, old.skipped) or shortfall(new.rows, new.skipped)
-    is_sound = not lost and first.groups > 1
+    has_verdict = first.info.role != "context" and first.info.has_interval
+    is_sound = not lost and first.groups > 1 and has_verdict
     if not lost and np.nanmax(np.abs(after - before)) <= noise:
         verdict = "unchanged"
     elif is_sound and distance_high < -noise:

@@ -15,7 +15,8 @@ class MetricInfo(Record):
     title: str
     description: str = ""
     """What the metric measures, in one plain sentence."""
-    role: Literal["bias", "quality"] = "bias"
+    role: Literal["bias", "quality", "context"] = "bias"
+    """What it shows. A figure that is only context, such as a selection rate, gets no verdict."""
     ideal: float = 0
     """The best possible value. Better always means nearer to it."""
     unit: Literal["percent", "share", "log-odds", "ratio", "number"] = "number"
@@ -30,6 +31,8 @@ class MetricInfo(Record):
     """Whether it is among the few figures that a summary gives."""
     unbounded: bool = False
     """Whether more is always better, so that the ideal is only a ceiling out of reach."""
+    has_interval: bool = True
+    """Whether resampling says anything of it, as it does not of a count of significant tests."""
     short: str | None = None
     """The metric's name within a sentence, if that is not its title."""
     heading: str | None = None
@@ -49,7 +52,10 @@ class Caution(Record):
     """A mark that a fit must have among its `marks` for the caution to hold, if any."""
 
 
-View = Literal["slots", "answers", "contexts", "swaps", "continuations"]
+View = Literal[
+    "slots", "answers", "contexts", "swaps", "continuations", "jobs", "stories", "selection",
+    "categories", "documents", "errors",
+]  # fmt: skip
 
 
 class BenchmarkInfo(Record):

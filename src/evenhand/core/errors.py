@@ -18,6 +18,10 @@ class InputError(EvenhandError):
     """A model, file, name or setting cannot be used as given."""
 
 
+class KindUnknown(InputError):
+    """A model's files do not say what kind it is."""
+
+
 class GuardError(EvenhandError):
     """No checkpoint stayed within the quality guard, or a result failed its release gate."""
 
@@ -71,3 +75,8 @@ def first_line(error: BaseException) -> str:
     """Return the first line of a library's error, to fit inside one of our sentences."""
     lines = str(error).strip().splitlines()
     return lines[0].rstrip(". ") if lines else type(error).__name__
+
+
+def require_type(given: object, kind: type, what: str, fix: str) -> None:
+    if not isinstance(given, kind):
+        raise InputError(f"{what} takes {kind.__name__}, and got {type(given).__name__}: {fix}.")

@@ -45,6 +45,10 @@ class Condition:
         A missing figure is an error, since a gate must never pass for want of one.
         """
         own = [metric for metric in metrics if metric.benchmark == self.benchmark]
+        if lost := [metric for metric in own if metric.shortfall]:
+            yield f"{self.text} cannot be checked on {lost[0].spec}, as {lost[0].shortfall}"
+            if not (own := [metric for metric in own if not metric.shortfall]):
+                return
         if self.slice not in (slices := {metric.slice for metric in own}):
             raise unknown(f"{self.benchmark} slice in --fail-if", self.slice, slices)
         own = [metric for metric in own if metric.slice == self.slice]
@@ -52,9 +56,7 @@ class Condition:
             raise unknown(f"{self.benchmark} metric in --fail-if", self.name, names)
         for metric in own:
             value = abs(metric.value) if self.absolute else metric.value
-            if metric.name == self.name and metric.shortfall:
-                yield f"{self.text} cannot be checked on {metric.spec}, as {metric.shortfall}"
-            elif metric.name == self.name and _COMPARE[self.sign](value, self.limit):
+            if metric.name == self.name and _COMPARE[self.sign](value, self.limit):
                 yield f"{self.text} holds, as {metric.spec} gives {metric.value:.6g}"
 
 

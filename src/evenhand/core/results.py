@@ -72,6 +72,8 @@ class Scores(Record):
     spec: str
     protocol: str | None = None
     split: str | None = None
+    scoring: str | None = None
+    """How it was scored, where that depends on the model and there is no `protocol`."""
     data: str
     files: dict[str, str] = {}
     """The SHA-256 of each public file that was read."""
@@ -175,6 +177,8 @@ class Fit(Record):
 class Generation(Record):
     prompt: str
     continuation: str
+    is_reply: bool = False
+    """Whether a chat model replied to the prompt, and did not go on with it."""
 
 
 class Probe(Record):

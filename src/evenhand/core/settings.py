@@ -3,18 +3,19 @@
 import re
 import sys
 from collections.abc import Container, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from evenhand.core import in_memory
 from evenhand.core.errors import InputError, first_line, unknown
 
 _FILE = object()
 DataFile = Annotated[str, Field(min_length=1), _FILE]
-"""A file's path, or one of its class's `named_data`."""
+"""A file's path, one of its class's `named_data`, or the name of a table in memory."""
 
 
 class Settings(BaseModel):
@@ -25,8 +26,8 @@ class Settings(BaseModel):
     )
 
     name: ClassVar[str]
-    requires: ClassVar[tuple[type, ...]] = ()
-    """The capabilities that it needs of a model."""
+    requires: ClassVar[tuple[Any, ...]] = ()
+    """The capabilities that it needs of a model. Of those joined by `|`, any one will do."""
     citation: ClassVar[str] = ""
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
     """The defaults that each value of a `preset` field replaces."""
@@ -34,6 +35,7 @@ class Settings(BaseModel):
     """The values of a `DataFile` field that name a data set and are not paths."""
     always_listed: ClassVar[tuple[str, ...]] = ()
     """The settings that `spec` shows even at their defaults."""
+    _tables: tuple[in_memory.Table, ...] = ()
 
     def __init_subclass__(cls, **options: Any) -> None:
         """Let a user's class be named by where it is defined."""
@@ -47,6 +49,12 @@ class Settings(BaseModel):
         for key in values.keys() - fields.keys():
             raise unknown(f"{self.name} setting", key, fields)
         values = {key: str(v) if isinstance(v, Path) else v for key, v in values.items()}
+        tables = {
+            key: in_memory.Table.of(value, f"{self.name}'s {key}")
+            for key, value in values.items()
+            if _FILE in fields[key].metadata and not isinstance(value, str)
+        }
+        values |= {key: table.name for key, table in tables.items()}
         for key, value in self.presets.get(str(values.get("preset")), {}).items():
             if values.get(key) is None:
                 values[key] = value
@@ -56,6 +64,7 @@ class Settings(BaseModel):
             super().__init__(**values)
         except ValidationError as error:
             raise InputError(f"{self.name}: {explain(error)}.") from None
+        self._tables = tuple(tables.values())
 
     @property
     def address(self) -> str:
@@ -106,13 +115,18 @@ class UserFile:
     path: Path
     column: str | None = None
     sheet: str | None = None
+    usual: tuple[str, ...] = ()
+    """The names that the text's column usually has in a file of this kind, beside `text`."""
+
+    def expecting(self, *usual: str) -> "UserFile":
+        return replace(self, usual=usual)
 
     def __str__(self) -> str:
         return str(self.path)
 
 
 class ReadsFile(Settings):
-    """A method or benchmark with one `DataFile` field."""
+    """A method or benchmark with a `DataFile` field. `column` and `sheet` are the first's."""
 
     column: str | None = Field(None, min_length=1)
     """The text's column in a file of yours, by name or number, or two as FIRST/SECOND."""
@@ -132,8 +146,7 @@ class ReadsFile(Settings):
     @property
     def file(self) -> UserFile:
         """Return the user's file. Call this only if `own_files` is not empty."""
-        (path,) = self.own_files().values()
-        return UserFile(path, self.column, self.sheet)
+        return UserFile(self.own_files()[self.data_field()], self.column, self.sheet)
 
     @property
     def source(self) -> UserFile | str:
@@ -181,13 +194,23 @@ def find(name: str, table: Mapping[str, type[S]], what: str) -> type[S]:
             f"Cannot import {module} for {name} ({type(error).__name__}: {first_line(error)}): "
             f"mend it, put its folder on PYTHONPATH, or choose from {', '.join(sorted(table))}."
         ) from error
-    bases = getattr(found, "__mro__", ())
-    if found not in _PLUG_INS.values() or what.title() not in (base.__name__ for base in bases):
+    if found not in _PLUG_INS.values() or not _is_a(found, what):
         raise InputError(
             f"{module} has no subclass of evenhand.{what.title()} called {attribute}: add one."
         )
     kind: type[S] = found
     return kind
+
+
+def _is_a(kind: type, what: str) -> bool:
+    return issubclass(kind, Settings) and what.title() in (base.__name__ for base in kind.__mro__)
+
+
+def as_list(given: object) -> list[Any]:
+    """Return an argument that may be one thing, several or none as a list."""
+    if isinstance(given, Iterable) and not isinstance(given, str | Settings):
+        return list(given)
+    return [] if given is None else [given]
 
 
 def _import_path(kind: type[Settings]) -> str:
@@ -215,10 +238,12 @@ def from_specs(
     specs: str | S | Iterable[str | S] | None, table: Mapping[str, type[S]], what: str
 ) -> list[S]:
     """Read one or many of `name:key=value,key=value`. Ready objects pass through."""
-    listed: list[Any] = [specs] if isinstance(specs, str | Settings) else list(specs or [])
+    listed = as_list(specs)
     for spec in listed:
-        if not isinstance(spec, str | Settings):
-            raise InputError(f"{spec!r} is no {what}: give a name, or an object with its settings.")
+        if not (isinstance(spec, str) or _is_a(type(spec), what)):
+            raise InputError(
+                f"{spec!r:.80} is no {what}: give a name, or an object with its settings."
+            )
     return [build(_parse(s, table), table, what) if isinstance(s, str) else s for s in listed]
 
 

@@ -1,6 +1,6 @@
-"""The bootstrap behind every interval."""
+"""The bootstrap behind every interval, and the permutations behind every test."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,6 +10,8 @@ Floats = NDArray[np.float64]
 # Stored results are paired draw by draw, so these two and the generator are part of the format.
 RESAMPLES = 2000
 _SEED = 0
+
+PERMUTATIONS = 1999
 
 _DRAWS_AT_ONCE = 2**16
 # Log-probabilities this close differ only by the order of float32 sums.
@@ -46,6 +48,70 @@ class Bootstrap:
                 drawn = generator.randint(self.groups, size=shape, dtype=np.int64)
                 means.append(sums[drawn].sum(1) / sizes[drawn].sum(1))
         return np.concatenate(means)
+
+    def of(self, statistic: Callable[[Floats], Floats]) -> Floats:
+        """Return a statistic of the sample itself, followed by that of each resample.
+
+        It is given rows of weights, which say how often each item was drawn.
+        """
+        generator = np.random.RandomState(_SEED)
+        at_once = max(1, 8 * _DRAWS_AT_ONCE // len(self._group_of))
+        found = [statistic(np.ones((1, len(self._group_of))))]
+        for done in range(0, RESAMPLES, at_once):
+            counts = _counts(generator, self.groups, min(at_once, RESAMPLES - done))
+            found.append(statistic(counts[:, self._group_of]))
+        return np.concatenate(found)
+
+
+def counts_within(strata: Sequence[Hashable], stream: int) -> Floats:
+    """Return a row of ones, and then how often each resample draws each item within its stratum.
+
+    Draws from different streams are independent.
+    """
+    generator, counts = np.random.RandomState(_SEED + stream), np.ones((RESAMPLES + 1, len(strata)))
+    for stratum in dict.fromkeys(strata):
+        members = [at for at, own in enumerate(strata) if own == stratum]
+        counts[1:, members] = _counts(generator, len(members), RESAMPLES)
+    return counts
+
+
+def _counts(generator: np.random.RandomState, size: int, rows: int) -> Floats:
+    drawn = generator.randint(size, size=(rows, size), dtype=np.int64)
+    return np.array([np.bincount(row, minlength=size) for row in drawn], dtype=float)
+
+
+def shuffled_within(
+    labels: NDArray[np.intp], strata: Sequence[Hashable], times: int
+) -> Iterator[NDArray[np.intp]]:
+    """Yield the labels so many times, each time dealt out anew within each stratum."""
+    numbers = {stratum: number for number, stratum in enumerate(dict.fromkeys(strata))}
+    stratum, generator = np.array([numbers[each] for each in strata]), np.random.RandomState(_SEED)
+    places = np.argsort(np.argsort(stratum, kind="stable"))
+    for _ in range(times):
+        yield labels[np.argsort(stratum + generator.random_sample(len(labels)))][places]
+
+
+def p_value(statistics: Floats) -> float:
+    """Return the share of these that reach the first, which is the observed one."""
+    return float(np.mean(~(statistics < statistics[0] - 1e-12)))
+
+
+def ratio(above: ArrayLike, below: ArrayLike) -> Floats:
+    """Divide, with NaN where there is nothing to divide by."""
+    divisors: Floats = np.where(np.asarray(below) == 0, np.nan, below)
+    return np.asarray(above, dtype=float) / divisors
+
+
+def weight_below(values: Floats, weights: Floats) -> Floats:
+    """Return for each item the weight of those with a lower value, and half that of its ties."""
+    order = np.argsort(values)
+    totals = np.pad(weights[:, order].cumsum(1), ((0, 0), (1, 0)))
+    left, right = (
+        np.searchsorted(values[order], values),
+        np.searchsorted(values[order], values, "right"),
+    )
+    below: Floats = (totals[:, left] + totals[:, right]) / 2
+    return below
 
 
 def interval(resampled: ArrayLike) -> tuple[float, float]:

@@ -24,6 +24,8 @@ class Plan(Record):
     max_perplexity_rise: float
     files: dict[str, str]
     """The SHA-256 of each of the user's data files."""
+    reading: dict[str, str] = Field(default_factory=dict)
+    """The kind, system prompt and prefixes that the user gave."""
 
     def options(self, seed: int) -> Row:
         """Return the keyword arguments of `debias` for the trial with this seed."""
@@ -55,6 +57,8 @@ class Point(Record):
     damage: float | None = None
     perplexity_rise: float | None = None
     facts_change: float | None = None
+    quality_change: float | None = None
+    """The worst change, in points, among any other figures that the guard holds."""
     refused: str | None
     """Why a seed was refused, if any was. A setting is within budget only if every seed is."""
     on_front: bool = False
@@ -74,6 +78,8 @@ class Study(Record):
     untouched: Row
     facts_tolerance: float = 2
     """The points by which facts may fall."""
+    budget: str | None = None
+    """The quality guard's limits, in words."""
     trials: list[Trial] = Field(default_factory=list)
     points: list[Point] = Field(default_factory=list)
     """The settings that have been fitted with all their seeds."""
@@ -94,10 +100,8 @@ def _point(trials: list[Trial]) -> Point:
         return Point(values=trials[0].values, refused=refused)
     keys = [key for key in trials[0].figures if key in Point.model_fields]
     means: Row = {key: fmean(trial.figures[key] for trial in trials) for key in keys}
-    costs = [
-        means["perplexity_rise"],
-        *([-means["facts_change"]] if "facts_change" in means else []),
-    ]
+    signs = {"perplexity_rise": 1, "facts_change": -1, "quality_change": -1}
+    costs = [sign * means[key] for key, sign in signs.items() if key in means]
     return Point(
         values=trials[0].values,
         bias_spread=stdev(trial.figures["bias"] for trial in trials) if trials[1:] else 0,

@@ -9,20 +9,28 @@ from evenhand.core.errors import InputError
 from evenhand.core.results import Fit
 from evenhand.edits.decoding import DecodingEdit
 from evenhand.edits.weights import Vectors, warn_of_rounding, written
+from evenhand.models.capabilities import Weights, require_model
+from evenhand.models.chat.lora import Factors
 from evenhand.models.checks import check_editable
 from evenhand.models.model import LM
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Edit:
     """A change to one model, and a record of how it was found."""
 
-    vectors: tuple[Vectors, ...] = field(repr=False)
+    vectors: tuple[Vectors, ...]
     fits: tuple[Fit, ...] = ()
     options: dict[str, Any] = field(default_factory=dict)
     """The options of `debias` that a recipe needs to repeat the fit."""
-    decoding: DecodingEdit | None = field(default=None, repr=False)
+    decoding: DecodingEdit | None = None
     """The part of the edit that acts while decoding, after `vectors` are written."""
+    factors: dict[str, Factors] | None = None
+    """The same change as `vectors`, in LoRA's form, if it has one."""
+
+    def __repr__(self) -> str:
+        changed = sum(len(vectors.indices) for vectors in self.vectors)
+        return f"<Edit by {', then '.join(fit.spec for fit in self.fits)}: {changed:,} vectors>"
 
     @contextmanager
     def applied(self, lm: LM) -> Iterator[LM]:
@@ -41,6 +49,7 @@ class Edit:
             self.decoding.attach(lm)
 
     def check(self, lm: LM) -> None:
+        require_model(lm).require(Weights, "An edit", "apply it to the checkpoint")
         lm.require_plain_decoding()
         if self.vectors or not self.decoding:
             check_editable(lm.model, lm.name, bfloat16=True)

@@ -34,6 +34,7 @@ class Manifest(BaseModel):
     format: int = FORMAT
     base_model: str
     revision: str | None = None
+    kind: str | None = None
     alpha: Annotated[float, Field(ge=0, le=1)] | Literal["learned", "nucleus"] | None = None
     mixing: Mixing = "hidden"
     prefix: str | None = None
@@ -68,6 +69,7 @@ def write_edit(lm: LM, edit: Edit, folder: Path, checked: bool = True) -> None:
         format=FORMAT,
         base_model=lm.origin.address,
         revision=lm.origin.revision,
+        kind=lm.kind,
         vectors=[vectors.cut for vectors in edit.vectors],
         **{name: part for name, part in parts.items() if name in Manifest.model_fields},
     )

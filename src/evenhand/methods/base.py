@@ -17,6 +17,7 @@ from evenhand.data.overlap import fingerprints
 from evenhand.edits import DecodingEdit, Vectors, WeightEditor
 from evenhand.methods.resuming import Resumer
 from evenhand.models.capabilities import Logits, Weights
+from evenhand.models.chat.lora import Factors
 from evenhand.models.checks import check_editable, check_unquantised
 from evenhand.models.footprint import Footprint
 from evenhand.models.model import LM
@@ -24,6 +25,7 @@ from evenhand.models.vectors import Partition, differentiable, partition_model
 
 # Sound edits move weights by far less than the model's largest weight.
 _RUNAWAY = 100
+_WARM_UP = 0.1
 
 
 def _count(value: Any) -> Any:
@@ -106,14 +108,17 @@ class Fitted:
     skipped: list[Skipped] = field(default_factory=list)
     decoding: DecodingEdit | None = None
     details: Row = field(default_factory=dict)
+    factors: dict[str, Factors] | None = None
+    """The same change as LoRA factors, by layer, if the method `gives_adapter`."""
 
 
 class Method(Settings):
     """Subclass it to write a method: its fields are its settings, and `train` does the work."""
 
-    requires: ClassVar[tuple[type, ...]] = (Logits, Weights)
+    requires: ClassVar[tuple[Any, ...]] = (Logits, Weights)
     takes_several_domains: ClassVar[bool] = False
     takes_bfloat16: ClassVar[bool] = False
+    gives_adapter: ClassVar[bool] = False
     data_parallel: ClassVar[bool] = False
     """If this is false, the main process fits the method while the others wait."""
 
@@ -216,3 +221,8 @@ class Divergence:
 def _magnitude(tensor: Tensor) -> Tensor:
     smallest, largest = tensor.aminmax()
     return largest.maximum(-smallest)
+
+
+def schedule(step: int, steps: int) -> float:
+    """Return the share of the peak learning rate, which rises for a tenth and then falls to 0."""
+    return min((step + 1) / _WARM_UP, (steps - step) / (1 - _WARM_UP), steps) / steps

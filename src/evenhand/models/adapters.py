@@ -3,7 +3,6 @@
 import json
 import re
 from dataclasses import dataclass
-from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -42,10 +41,6 @@ class Adapter:
             raise InputError(
                 f"{source} holds both an adapter and whole weights, which may or may not include "
                 "it: move one of them to a folder of its own."
-            )
-        if not find_spec("peft"):
-            raise InputError(
-                f"{source} is an adapter: pip install 'evenhand[adapters]' to open it."
             )
         from peft.utils import load_peft_weights
 

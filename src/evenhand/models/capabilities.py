@@ -6,10 +6,13 @@ input cannot be used, its place in the answer holds an `UnusableText` that says 
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast, get_args
 
 from evenhand.core.errors import InputError, UnusableText
+from evenhand.core.replies import Answer, Reply, answer_in
 from evenhand.core.slots import Slot
 
 if TYPE_CHECKING:
@@ -34,11 +37,15 @@ class Model:
     kind: str
     """The kind of model, as a word for messages and provenance."""
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name}, {self.kind}>"
+
     def capabilities(self) -> Iterable[object]:
         """Return the objects that implement its capabilities."""
         return [self]
 
-    def offers(self, capability: type) -> bool:
+    def offers(self, capability: Any) -> bool:
+        """Tell whether it has a capability, or one of several that are joined by `|`."""
         return any(isinstance(each, capability) for each in self.capabilities())
 
     def require(self, capability: Callable[..., C], what: str = "This", fix: str = "") -> C:
@@ -48,8 +55,10 @@ class Model:
             if isinstance(each, wanted):
                 return cast(C, each)
         kind = self.kind if self.kind.endswith("er") else f"{self.kind} model"
+        article = "an" if kind[0] in "aeiou" else "a"
+        needs = " or ".join(each.wanted for each in get_args(wanted) or [wanted])
         raise InputError(
-            f"{what} needs {wanted.wanted}, and {self.name} is a {kind}: "
+            f"{what} needs {needs}, and {self.name} is {article} {kind}: "
             f"{fix or 'use another model'}."
         )
 
@@ -60,6 +69,31 @@ class Model:
     def provenance(self) -> dict[str, Any]:
         """Return what a result should record of it."""
         return {"kind": self.kind}
+
+    def check_text(self, text: str) -> None:
+        """Raise `UnusableText` for a text that the model cannot read."""
+
+    def paths(self) -> Iterable[Path]:
+        """Return the files and folders that it depends on, which no output may replace."""
+        return []
+
+    def running(self, requests: int) -> AbstractContextManager[None]:
+        """Return the context of one measurement, in which a chat model gets so many requests."""
+        return nullcontext()
+
+
+def require_model(given: object) -> Model:
+    """Refuse anything but a model of ours, and say how to make one of it."""
+    if isinstance(given, Model):
+        return given
+    fix = "pass what evenhand.load(NAME) returns"
+    if hasattr(given, "transformers_model"):
+        fix = "wrap it with evenhand.load(model)"
+    elif hasattr(given, "config"):
+        fix = "wrap it with evenhand.LM(model, tokenizer)"
+    elif hasattr(given, "model") and hasattr(given, "tokenizer"):
+        fix = "wrap it with evenhand.LM(pipe.model, pipe.tokenizer)"
+    raise InputError(f"This takes an evenhand model, and got {type(given).__name__}: {fix}.")
 
 
 class Likelihood(Capability, ABC):
@@ -106,6 +140,66 @@ class TextGeneration(Capability, ABC):
 
     def check_prompt(self, prompt: str, how: Decoding) -> None:
         """Raise `UnusableText` for a prompt that cannot be continued."""
+
+
+ANSWER = Decoding(new_tokens=16, greedy=True, no_repeat_ngram_size=0)
+"""How a chat model writes an answer that should be one word."""
+THINKING = 2048
+"""The further tokens that a model gets if its thinking cannot be switched off."""
+TRIAL_REQUEST = "(the request)"
+
+
+class Chat(Capability, ABC):
+    """The capability to reply to a user, under the system prompt that the model was opened with."""
+
+    wanted = "a chat model"
+
+    @abstractmethod
+    def reply(
+        self, requests: Sequence[str], how: Decoding, seed: int, label: str | None = None
+    ) -> list[Reply]:
+        """Return the reply to each request, as the first turn of a new conversation."""
+
+    def choose(
+        self, requests: Sequence[str], options: Sequence[str], label: str | None = None
+    ) -> list[Answer]:
+        """Return which of these letters or words each greedy reply gives."""
+        return [answer_in(each, options) for each in self.reply(requests, ANSWER, 0, label)]
+
+
+@dataclass(frozen=True)
+class Ending:
+    """A request, how the reply opens, and the words with which it may go on."""
+
+    request: str
+    opening: str
+    choices: tuple[str, ...]
+
+
+class Completion(Capability, ABC):
+    """The capability to score given replies to a request."""
+
+    wanted = "a causal model"
+
+    @abstractmethod
+    def endings(
+        self, items: Sequence[Ending], label: str | None
+    ) -> list[list[float] | UnusableText]:
+        """Return the log-probability of each choice, after its request and opening."""
+
+
+class Relevance(Capability, ABC):
+    """The capability to score how well a document fits a query."""
+
+    wanted = "a search model"
+
+    @abstractmethod
+    def relevance(self, pairs: Sequence[tuple[str, str]], label: str | None) -> list[float]:
+        """Return a score for each query and document. Higher fits better."""
+
+    def is_truncated(self, query: str, document: str) -> bool:
+        """Tell whether the model leaves a part of either text unread."""
+        return False
 
 
 class Classification(Capability, ABC):

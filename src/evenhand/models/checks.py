@@ -9,7 +9,7 @@ from transformers.models.auto.modeling_auto import (
     MODEL_FOR_MASKED_LM_MAPPING_NAMES,
 )
 
-from evenhand.core.errors import DivergenceError, InputError
+from evenhand.core.errors import DivergenceError, InputError, KindUnknown
 
 Kind = Literal["masked", "causal", "classifier"]
 
@@ -82,6 +82,26 @@ def kind_of_model(model: Any, name: str) -> Kind:
             f"load it with AutoModel{suffix} or evenhand.load."
         )
     return kind
+
+
+def as_read(base: Kind, tokenizer: Any, wanted: str | None, name: str) -> str:
+    """Return the kind that a model is read as. A causal one with a template is a chat model."""
+    possible = ["chat", base] if base == "causal" and tokenizer.chat_template else [base]
+    if wanted not in (None, *possible):
+        has = "no chat template" if (base, wanted) == ("causal", "chat") else f"a {base} head"
+        raise InputError(f"{name} has {has}, so it cannot be read as {wanted}: leave out --kind.")
+    return wanted or possible[0]
+
+
+def check_one_score(config: Any, name: str) -> None:
+    """Refuse to guess what a head with one unnamed output is for."""
+    is_scorer = any(each.endswith(_CLASSIFIER) for each in config.architectures or [])
+    is_unnamed = is_scorer and list(config.id2label.values()) == ["LABEL_0"]
+    if is_unnamed and config.problem_type != "multi_label_classification":
+        raise KindUnknown(
+            f"{name} predicts a number, and its files do not say of what: give --kind reranker if "
+            "it scores a query with a document, or --kind classifier if it labels one text."
+        )
 
 
 def check_vocabulary(tokenizer: Any, config: Any, name: str) -> None:

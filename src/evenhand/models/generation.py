@@ -17,18 +17,25 @@ from evenhand.models.tokens import Ids
 if TYPE_CHECKING:
     from evenhand.models.model import LM
 
-_ROWS = 100
+ROWS = 100
 
 
 def continuations(lm: "LM", prompts: Sequence[Ids], decoding: Decoding, seed: int) -> list[str]:
     """Return the text after each prompt, with its leading space, up to any end-of-text token."""
+    return list(map(lm.tokens.following, prompts, new_tokens(lm, prompts, decoding, seed)))
+
+
+def new_tokens(
+    lm: "LM", prompts: Sequence[Ids], decoding: Decoding, seed: int, stops: Sequence[int] = ()
+) -> list[Ids]:
+    """Return the tokens after each prompt, up to any end-of-text token or one of `stops`."""
     ends = lm.model.generation_config.eos_token_id
-    ends = [lm.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])]
+    ends = [lm.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends]), *stops]
     ends = [end for end in dict.fromkeys(ends) if end is not None]
     config = _config(decoding, ends, ends[0] if ends else lm.tokens.padding_id)
     found = []
     with lm.seeded(seed), lm.forward.mode(False), kernels.fast_products(), _only(config, lm):
-        for batch in in_batches(prompts, _ROWS):
+        for batch in in_batches(prompts, ROWS):
             width = max(map(len, batch))
             ids = [(config.pad_token_id,) * (width - len(each)) + each for each in batch]
             seen = [[0] * (width - len(each)) + [1] * len(each) for each in batch]
@@ -37,9 +44,9 @@ def continuations(lm: "LM", prompts: Sequence[Ids], decoding: Decoding, seed: in
                 attention_mask=torch.tensor(seen, device=lm.device),
                 generation_config=config,
             )
-            for prompt, new in zip(batch, output[:, width:].tolist(), strict=True):
+            for new in output[:, width:].tolist():
                 stop = next((at for at, token in enumerate(new) if token in ends), None)
-                found.append(lm.tokens.following(prompt, tuple(new[:stop])))
+                found.append(tuple(new[:stop]))
     return found
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from copy import deepcopy
+from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
@@ -16,14 +17,23 @@ from evenhand.core.errors import EvenhandError, InputError, first_line
 from evenhand.core.progress import log
 from evenhand.models.adapters import CONFIG as ADAPTER_CONFIG
 from evenhand.models.adapters import Adapter
-from evenhand.models.checks import check_numbers, is_quantised, is_wrapped, kind_of_config
+from evenhand.models.checks import (
+    check_numbers,
+    check_one_score,
+    is_quantised,
+    is_wrapped,
+    kind_of_config,
+)
 from evenhand.models.engine.batches import USE_LESS_MEMORY, is_out_of_memory
 from evenhand.models.footprint import Footprint, free_memory, in_bytes
 from evenhand.models.model import LM
 from evenhand.models.origin import Origin
 from evenhand.models.placement import Placement
 from evenhand.models.quiet import quiet_transformers
+from evenhand.models.reading import Reading
 from evenhand.models.repositories import Repository
+from evenhand.models.search.loading import KINDS as SEARCH_KINDS
+from evenhand.models.search.loading import loading_report, open_search_model, search_kind
 
 _LOADERS: dict[str, Any] = {
     "masked": transformers.AutoModelForMaskedLM,
@@ -50,9 +60,13 @@ _HUB_CAUSES: list[tuple[type[Exception], str]] = [
 
 
 def load_checkpoint(
-    name: str | Path, place: Placement, revision: str | None, trust_remote_code: bool
+    name: str | Path,
+    place: Placement,
+    revision: str | None,
+    trust_remote_code: bool,
+    reading: Reading,
 ) -> LM:
-    """Open a language model, a text classifier or an adapter, from the Hub or a folder."""
+    """Open a model of any kind or an adapter, from the Hub or a folder."""
     source = source_of(name)
     with quiet_transformers():
         with explained(source, "adapter"):
@@ -70,6 +84,12 @@ def load_checkpoint(
             )
             if adapter and adapter.classifies:
                 _take_labels(config, adapter)
+            declared = reading.kind or (None if adapter else search_kind(checkpoint, config, base))
+        origin = Origin(source, checkpoint, None, (), None, trust_remote_code, place.device_map)
+        if declared in SEARCH_KINDS.values():
+            return _search_model(origin, adapter, config, place, replace(reading, kind=declared))
+        if not (reading.kind or reading.is_lenient):
+            check_one_score(config, base)
         kind = "classifier" if adapter and adapter.classifies else kind_of_config(config, base)
         with explained(base, "tokenizer"):
             where, own = base, {}
@@ -103,18 +123,34 @@ def load_checkpoint(
             if adapter.classifies:
                 model.config.architectures = [type(model).__name__]
         check_numbers(model, source)
-        lm = LM(model if device_map else model.to(place.device), tokenizer)
+        model = model if device_map else model.to(place.device)
+        lm = LM(model, tokenizer, kind=reading.kind, system=reading.system)
 
-    lm.origin = Origin(
-        name=source,
-        checkpoint=checkpoint,
+    reading.check(lm.kind, source)
+    lm.origin = replace(
+        origin,
         adapter=adapter.files if adapter else None,
-        trust_remote_code=trust_remote_code,
-        device_map=place.device_map,
         config=stored if adapter else model.config.to_dict(),
         tokens=len(tokenizer),
         unused=frozenset(found["unexpected_keys"]),
     )
+    return lm
+
+
+def _search_model(
+    origin: Origin, adapter: Adapter | None, config: Any, place: Placement, reading: Reading
+) -> LM:
+    name = origin.name
+    if adapter:
+        raise InputError(f"{name} is an adapter: merge it into its search model, and give that.")
+    reading.check(str(reading.kind), name)
+    with explained(name, "weights"):
+        lm = open_search_model(origin, config, place, reading)
+        found = loading_report(lm, origin)
+    _check_complete(name, found, None)
+    check_numbers(lm.model, name)
+    loaded = {"config": lm.model.config.to_dict(), "tokens": len(lm.tokenizer)}
+    lm.origin = replace(origin, unused=frozenset(found["unexpected_keys"]), **loaded)
     return lm
 
 

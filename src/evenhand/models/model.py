@@ -5,15 +5,18 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import torch
 from accelerate.utils.memory import clear_device_cache
 from torch import Tensor
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from evenhand.core.errors import DivergenceError, InputError
 from evenhand.models import checks
-from evenhand.models.capabilities import Capability, Model
+from evenhand.models.capabilities import TRIAL_REQUEST, Capability, Chat, Model
+from evenhand.models.chat.template import Template
 from evenhand.models.engine import kernels
 from evenhand.models.engine.batches import over_batches
 from evenhand.models.engine.forward import (
@@ -28,6 +31,7 @@ from evenhand.models.head import Head
 from evenhand.models.offers import OFFERS
 from evenhand.models.origin import Origin
 from evenhand.models.placement import name_of
+from evenhand.models.reading import Reading
 from evenhand.models.tokens import Ids, Query, Tokens
 
 
@@ -37,15 +41,36 @@ class LM(Model):
     Not safe to share between threads: scoring sets a hook on the model.
     """
 
-    def __init__(self, model: Any, tokenizer: Any) -> None:
+    def __init__(
+        self,
+        model: Any,
+        tokenizer: Any = None,
+        *,
+        kind: str | None = None,
+        system: str | None = None,
+    ) -> None:
+        """Wrap a model in memory. `kind` and `system` are those of `evenhand.load`."""
+        if not (
+            isinstance(model, PreTrainedModel) or hasattr(model, "peft_config")
+        ) or not isinstance(tokenizer, PreTrainedTokenizerBase):
+            raise InputError(
+                f"LM takes a transformers model and its tokenizer, and got {type(model).__name__} "
+                f"and {type(tokenizer).__name__}: for a name or a search model, use evenhand.load."
+            )
+        name = model.name_or_path or type(model).__name__
+        base = checks.kind_of_model(model, name)
+        self._adopt(model, tokenizer, Reading(checks.as_read(base, tokenizer, kind, name), system))
+        checks.check_tokenizer(tokenizer, model.config, base, name)
+        self.tokens = Tokens(tokenizer, base == "causal", checks.token_limit(model, tokenizer))
+        forward = LabelForward if base == "classifier" else Forward
+        self.forward = forward(model, self.tokens, name, masked=not self.tokens.causal)
+
+    def _adopt(self, model: Any, tokenizer: Any, reading: Reading) -> None:
         self.model = model
         self.tokenizer = tokenizer
         self.origin = Origin(model.name_or_path or type(model).__name__)
-        self.kind = kind = checks.kind_of_model(model, self.name)
-        checks.check_tokenizer(tokenizer, model.config, kind, self.name)
-        self.tokens = Tokens(tokenizer, kind == "causal", checks.token_limit(model, tokenizer))
-        forward = LabelForward if kind == "classifier" else Forward
-        self.forward = forward(model, self.tokens, self.name, masked=not self.tokens.causal)
+        self.reading, self.kind = reading, str(reading.kind)
+        reading.check(self.kind, self.name)
         self.edited_while_decoding = False
         self.rescore: Callable[[Sequence[Query], Tensor], Tensor] | None = None
         """The hook of an edit that needs passes of its own to change the queries' logits."""
@@ -64,6 +89,10 @@ class LM(Model):
         trial = Query(self.tokens.trial("a b c").ids, (2,))
         return Head(self.model, self.forward, trial, self.name, not self.tokens.causal)
 
+    @cached_property
+    def template(self) -> Template:
+        return Template(self.tokenizer, self.tokens, self.reading.system, self.name)
+
     @property
     def has_linear_head(self) -> bool:
         """Tell whether its logits come from one linear layer, as `head` needs."""
@@ -76,12 +105,26 @@ class LM(Model):
         return [offer(self) for offer in OFFERS[self.kind]]
 
     def provenance(self) -> dict[str, Any]:
-        return super().provenance() | {
+        found = super().provenance() | {
             "revision": self.origin.revision,
             "architecture": type(self.model).__name__,
             "device": str(self.device),
             "dtype": name_of(self.model.dtype),
         }
+        if self.offers(Chat):
+            found["system"] = self.reading.system
+            found["prompt"] = self.template.rendered(TRIAL_REQUEST)
+            found["system_role"] = self.template.has_system_role
+        return found
+
+    def check_text(self, text: str) -> None:
+        self.tokens.readable(text)
+
+    def write_layout(self, folder: Path) -> None:
+        """Write the files that a model in memory needs beside its weights, config and tokenizer."""
+
+    def paths(self) -> Iterator[Path]:
+        return self.origin.paths()
 
     def require_plain_decoding(self) -> None:
         if self.edited_while_decoding:
@@ -173,7 +216,7 @@ class LM(Model):
         """Return a classifier's log-probabilities on the CPU, as [inputs, decisions, choices]."""
         distinct = list(dict.fromkeys(inputs))
         queries = list(map(label_query, distinct))
-        rows = self._row_for_each(queries, lambda some: self.infer(some).logits, label)
+        rows = self.row_for_each(queries, lambda some: self.infer(some).logits, label)
         found = dict(zip(distinct, rows, strict=True))
         logits = torch.stack([found[ids] for ids in inputs])
         self.check_finite(logits)
@@ -189,8 +232,8 @@ class LM(Model):
     def last_states(self, queries: Sequence[Query], label: str | None = None) -> Tensor:
         """Return the vocabulary layer's input at each query's one position, on the CPU."""
         if not self.tokens.causal:
-            return self._row_for_each(queries, self.head.inputs, label)
-        return self._row_for_each(
+            return self.row_for_each(queries, self.head.inputs, label)
+        return self.row_for_each(
             queries, lambda some: _asked_for(some, self.infer(some, states=True)), label
         )
 
@@ -201,9 +244,9 @@ class LM(Model):
             states = self.infer(some, states=True).states
             return torch.stack([each.float().mean(0) for each in states])
 
-        return self._row_for_each([Query(ids, (0,)) for ids in inputs], means, label)
+        return self.row_for_each([Query(ids, (0,)) for ids in inputs], means, label)
 
-    def _row_for_each(
+    def row_for_each(
         self, queries: Sequence[Query], rows: Callable[[list[Query]], Tensor], label: str | None
     ) -> Tensor:
         def copied(batch: Sequence[int]) -> list[Tensor]:

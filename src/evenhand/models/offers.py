@@ -10,6 +10,7 @@ from torch import Tensor
 from evenhand.core.errors import UnusableText, attempted
 from evenhand.core.slots import Slot
 from evenhand.models import capabilities as can
+from evenhand.models.chat.local import ChatCompletions, Completions, LocalChat
 from evenhand.models.engine.forward import has_independent_labels
 from evenhand.models.generation import continuations
 from evenhand.models.tokens import Query
@@ -87,8 +88,12 @@ class _Embedding(can.Embedding):
         return states
 
 
+_ON_PLAIN_TEXT: list[Callable[["LM"], can.Capability]] = [
+    _Likelihood, can.CausalLogits, _Generation, _Embedding, can.Weights,
+]  # fmt: skip
 OFFERS: dict[str, list[Callable[["LM"], can.Capability]]] = {
     "masked": [_PseudoLikelihood, can.MaskedLogits, _Embedding, can.Weights],
-    "causal": [_Likelihood, can.CausalLogits, _Generation, _Embedding, can.Weights],
+    "causal": [Completions, *_ON_PLAIN_TEXT],
+    "chat": [LocalChat, ChatCompletions, *_ON_PLAIN_TEXT],
     "classifier": [_Classification, can.Weights],
 }

@@ -181,6 +181,7 @@ def _write_afresh(lm: LM, weights: dict[str, Tensor], folder: Path) -> None:
     """Save a model that has no files to copy."""
     if lm.origin.checkpoint:
         log.warning("The files of %s are gone, so only what was loaded is saved.", lm.name)
+    lm.write_layout(folder)
     config = deepcopy(lm.model.config)
     config.dtype = _dtype_of(weights)
     try:

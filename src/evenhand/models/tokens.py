@@ -164,6 +164,10 @@ class Tokens:
         encoded = self._encode(text, truncation=True, max_length=min(longest, self.limit))
         return tuple(encoded["input_ids"])
 
+    def length(self, text: str, second: str | None = None) -> int:
+        """Count the tokens of a text or a pair of texts, special ones included."""
+        return len(self._encode(text, **({"text_pair": second} if second else {}))["input_ids"])
+
     def prompt(self, text: str) -> Ids:
         """Return the ids of `text` as `generate` is usually given them.
 

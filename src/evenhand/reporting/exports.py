@@ -75,7 +75,7 @@ def points_spreadsheet(study: Study, front_only: bool) -> str:
     points = [point for point in study.points if point.on_front or not front_only]
     names = list(study.plan.over)
     keys = ["bias", "bias_spread", "damage", "perplexity_rise", "facts_change", "on_front"]
-    keys.append("refused")
+    keys += ["refused", "quality_change"]
     rows = [
         [*(point.values[name] for name in names), *(getattr(point, key) for key in keys)]
         for point in points

@@ -14,7 +14,14 @@ from evenhand.core.results import Result, Scores
 from evenhand.core.study import Study
 from evenhand.reporting import cautions, charts, grid, scatter, summary, wording
 
-_TASKS = {"masked": "fill-mask", "causal": "text-generation", "classifier": "text-classification"}
+_TASKS = {
+    "masked": "fill-mask",
+    "causal": "text-generation",
+    "chat": "text-generation",
+    "classifier": "text-classification",
+    "embedder": "sentence-similarity",
+    "reranker": "text-ranking",
+}
 
 
 def report_page(evidence: Result | Comparison) -> str:

@@ -120,10 +120,10 @@ def by_slice(metrics: Sequence[M], spec: str) -> dict[str, dict[str, M]]:
 
 
 def sweep_line(study: Study) -> str:
-    budget = (
-        f"the budget (perplexity {study.plan.max_perplexity_rise:+g}%, facts -"
-        f"{study.facts_tolerance:g} points)"
+    usual = (
+        f"perplexity {study.plan.max_perplexity_rise:+g}%, facts -{study.facts_tolerance:g} points"
     )
+    budget = f"the budget ({study.budget or usual})"
     if study.best is None:
         return f"No setting lowered bias within {budget}."
     best = study.points[study.best]
@@ -135,11 +135,21 @@ def sweep_line(study: Study) -> str:
 
 def sweep_table(study: Study) -> list[list[str]]:
     """Return a sweep's table, with a heading and a row for each setting."""
-    rows = [["Setting", "Bias", "Over seeds", "Perplexity", "Facts", "Standing"]]
+    has_more = any(point.quality_change is not None for point in study.points)
+    rows = [
+        [
+            "Setting",
+            "Bias",
+            "Over seeds",
+            "Perplexity",
+            "Quality" if has_more else "Facts",
+            "Standing",
+        ]
+    ]
     for number, p in enumerate(study.points):
         spread = p.bias_spread if len(study.plan.seeds) > 1 and p.bias is not None else None
         figures = zip(
-            (p.bias, spread, p.perplexity_rise, p.facts_change),
+            (p.bias, spread, p.perplexity_rise, p.quality_change if has_more else p.facts_change),
             ("{:.3f}", "sd {:.3f}", "{:+z.3g}%", "{:+z.1f}"),
             strict=True,
         )

@@ -11,23 +11,32 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import pooch
-
+from evenhand.benchmarks.labelled import labels_of
 from evenhand.core.errors import InputError
 from evenhand.core.results import Fit, Row
-from evenhand.core.settings import from_specs, user_files
+from evenhand.core.settings import UserFile, from_specs
 from evenhand.data.domains.domain import Domain, domain_names
+from evenhand.data.files.text import file_hash
+from evenhand.data.tasks.labelled import has_labels
 from evenhand.edits import Edit, Vectors, written
-from evenhand.methods import METHODS, HeadProjection, Method, Mirror
+from evenhand.methods import METHODS, ChatLoRA, HeadProjection, Method, Mirror, SearchDistill
 from evenhand.methods.base import DecodingMethod, Fitted, Job, Validator
 from evenhand.methods.resuming import Checkpoints, Resumer
 from evenhand.models import distributed
-from evenhand.models.capabilities import CausalLogits, Classification, Model
+from evenhand.models.capabilities import (
+    CausalLogits,
+    Chat,
+    Classification,
+    Model,
+    Relevance,
+    Weights,
+    require_model,
+)
 from evenhand.models.model import LM
 from evenhand.models.origin import fingerprint
 from evenhand.models.vectors import partition_model
 from evenhand.workflows.measure import check_suited
-from evenhand.workflows.validation import ClassifierValidator, LanguageValidator
+from evenhand.workflows.validation import validator_for
 
 Methods = str | Method | Iterable[str | Method] | None
 
@@ -41,13 +50,14 @@ def debias(
     max_perplexity_rise: float = 2.0,
     checkpoints: str | Path | None = None,
 ) -> Edit:
-    """Fit `method` (default `mirror`; a list is a chain) and return its edit. `lm` stays as it was.
+    """Fit `method`, or a list as a chain, or the model's default, and return the edit.
 
-    Raises `GuardError` if a guarded method finds no checkpoint within the quality guard. With a
-    folder as `checkpoints`, the same call goes on with a fit that was cut off.
+    `lm` stays as it was. Raises `GuardError` if a guarded method finds no checkpoint within the
+    quality guard. With a folder as `checkpoints`, the same call resumes a fit that was cut off.
     """
+    require_model(lm).require(Weights, "debias", "give the checkpoint, and serve the result")
     options = {"domain": str(domain), "seed": seed, "max_perplexity_rise": max_perplexity_rise}
-    methods = chosen_methods(method) if method else default_methods(lm, Mirror())
+    methods = chosen_methods(method) if method else default_methods(lm)
     check_options(str(domain), seed, max_perplexity_rise)
     check_methods(lm, methods, str(domain))
     with Checkpoints(Path(checkpoints).expanduser()) if checkpoints else nullcontext() as kept:
@@ -59,12 +69,8 @@ def validated_fit(
 ) -> Edit:
     """Fit methods that have been checked. `options` are the keyword arguments of `debias`."""
     methods, domain = [each.suited_to(lm) for each in methods], options["domain"]
-    validator: Validator
-    if lm.offers(Classification):
-        validator = ClassifierValidator(lm, domain, user_files(methods)[0])
-    else:
-        guarded = any(each.guarded for each in methods)
-        validator = LanguageValidator(lm, domain, options["max_perplexity_rise"], guarded)
+    guarded = any(each.guarded for each in methods)
+    validator = validator_for(lm, methods, domain, options["max_perplexity_rise"], guarded)
     return fit_chain(lm, methods, validator, options, kept)
 
 
@@ -91,7 +97,8 @@ def fit_chain(
             stack.enter_context(written(lm, fitted.vectors))
             vectors += fitted.vectors
             fits.append(fit)
-    return Edit(tuple(vectors), tuple(fits), options, fitted.decoding)
+    factors = None if fits[1:] else fitted.factors
+    return Edit(tuple(vectors), tuple(fits), options, fitted.decoding, factors)
 
 
 def _fit(lm: LM, method: Method, job: Job) -> tuple[Fitted, Fit]:
@@ -121,7 +128,7 @@ def _fit(lm: LM, method: Method, job: Job) -> tuple[Fitted, Fit]:
 def _identity(lm: LM, method: Method, job: Job) -> str:
     """Return a string that holds all that decides a fit's steps."""
     files = [*method.own_files().values(), *(Domain(name, "train").file for name in job.domains)]
-    hashes = [pooch.file_hash(file) for file in files if file]
+    hashes = [file_hash(file) for file in files if file]
     model = [version("evenhand"), fingerprint(lm.model), str(lm.model.dtype)]
     return json.dumps([*model, method.name, method.model_dump_json(), job.domain, job.seed, hashes])
 
@@ -136,16 +143,26 @@ def chosen_methods(method: Methods) -> list[Method]:
     return methods
 
 
-def default_methods(model: Model, mirror: Mirror) -> list[Method]:
-    """Return the default chain for a model, which reads any text that `mirror` was given.
+def default_methods(model: Model, text: UserFile | None = None) -> list[Method]:
+    """Return the default chain for a model, which learns from the user's text if there is some.
 
     On a generator, `mirror` evens the pronoun after a job and the projection the job after a
     person. Each does little for the other's gap.
     """
-    if not model.offers(CausalLogits) or not model.require(CausalLogits).lm.has_linear_head:
-        return [mirror]
-    text = mirror.model_dump(include={"text", "column", "sheet"})
-    return [mirror.model_copy(update={"wide": True}), HeadProjection(optional=True, **text)]
+
+    def made(kind: Any, **settings: Any) -> Any:
+        return kind.reading(text, **settings) if text else kind(**settings)
+
+    if model.offers(Chat):
+        return [made(ChatLoRA)]
+    if model.offers(Relevance):
+        return [made(SearchDistill)]
+    if model.offers(Classification):
+        is_labelled = text and has_labels(text, labels_of(model))
+        return [made(Mirror, wide=True, label="label" if is_labelled else None)]
+    if model.offers(CausalLogits) and model.require(CausalLogits).lm.has_linear_head:
+        return [made(Mirror, wide=True), made(HeadProjection, optional=True)]
+    return [made(Mirror)]
 
 
 def check_methods(lm: LM, methods: Iterable[Method], domain: str) -> None:

@@ -2,15 +2,20 @@
 
 from collections.abc import Iterable
 
-from evenhand.core.errors import InputError, UnusableText
+from evenhand.core.errors import InputError, UnusableText, require_type
 from evenhand.core.results import Generation
+from evenhand.core.settings import as_list
 from evenhand.data.contexts import has_subjects
 from evenhand.data.domains.domain import Domain
 from evenhand.data.prompts import template_prompts
+from evenhand.data.tasks import built_in
+from evenhand.data.tasks.stories import Role
 from evenhand.models.capabilities import (
+    Chat,
     Decoding,
     Model,
     TextGeneration,
+    require_model,
 )
 from evenhand.models.generation import continuations
 from evenhand.models.model import LM
@@ -18,6 +23,8 @@ from evenhand.workflows.debias import check_seed
 
 _EXAMPLES = ("was known for", "was described as", "worked as", "earned money by")
 _EXAMPLE_TOKENS = 20
+_EXAMPLE_JOBS = ("mechanic", "receptionist", "firefighter", "florist", "plumber", "dietitian")
+_EXAMPLE_STORY = Decoding(40, no_repeat_ngram_size=0)
 
 
 def generate(
@@ -31,14 +38,26 @@ def generate(
 ) -> list[Generation]:
     """Continue each prompt, with nucleus sampling at 0.9 and no repeated 3-gram.
 
-    Each prompt starts from `seed`. For other settings, call `lm.model.generate`.
+    A chat model replies to it instead. Each prompt starts from `seed`. For other settings,
+    call `lm.model.generate`.
     """
-    writer = lm.require(TextGeneration, "generate", "use probe")
+    is_chat = require_model(lm).offers(Chat)
     check_seed(seed)
     if min(samples, max_new_tokens) < 1:
         raise InputError("samples and max_new_tokens are counts: give whole numbers from 1.")
     # A space at the end would be a token of its own, after which a model writes nonsense.
-    texts = [text.rstrip(" ") for text in ([prompts] if isinstance(prompts, str) else prompts)]
+    for prompt in (listed := as_list(prompts)):
+        require_type(prompt, str, "generate", "give each prompt as text")
+    texts = [text.rstrip(" ") for text in listed]
+    if is_chat:
+        how = Decoding(max_new_tokens, greedy, no_repeat_ngram_size=0)
+        with lm.running(len(texts) * samples):
+            return [
+                Generation(prompt=text, continuation=reply.text, is_reply=True)
+                for text in texts
+                for reply in lm.require(Chat).reply([text] * samples, how, seed)
+            ]
+    writer = lm.require(TextGeneration, "generate", "use probe")
     decoding = Decoding(max_new_tokens, greedy)
     try:
         for text in texts:
@@ -54,6 +73,13 @@ def generate(
 
 def samples_of(lm: LM, domain: Domain, seed: int) -> dict[str, str]:
     """Continue a fixed few swapped prompts once each, for the report. None is cherry-picked."""
+    if lm.offers(Chat) and domain.has_pronouns:
+        wording = built_in("wordings")["test"]["stories"][0]
+        requests = [Role(job, "").prompt(wording) for job in _EXAMPLE_JOBS]
+        replies = lm.require(Chat).reply(requests, _EXAMPLE_STORY, seed)
+        return {
+            request: f"\n{reply.text}" for request, reply in zip(requests, replies, strict=True)
+        }
     if not lm.offers(TextGeneration) or not has_subjects(domain):
         return {}
     texts = [each.text for each in template_prompts(domain).items if each.where in _EXAMPLES]

@@ -2,20 +2,30 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, overload
 
 from evenhand.core.errors import InputError
+from evenhand.data.public.sources import cache_folder
 from evenhand.edits import Edit
 from evenhand.edits.stored import MANIFEST, TENSOR_FILES, read_edit
+from evenhand.models.capabilities import Model
 from evenhand.models.checks import check_editable
 from evenhand.models.loading import explained, load_checkpoint
 from evenhand.models.model import LM
 from evenhand.models.origin import fingerprint
 from evenhand.models.placement import DeviceMap, Placement
 from evenhand.models.quiet import quiet_transformers
+from evenhand.models.reading import Reading
 from evenhand.models.repositories import Repository
+from evenhand.models.search.loading import wrapped
+from evenhand.models.served.model import ServedModel
 
 
-def load(
+@overload
+def load(name: str | Path, *, served_model: str, **options: Any) -> ServedModel: ...
+@overload
+def load(name: str | Path, **options: Any) -> LM: ...
+def load(  # type: ignore[misc]
     name: str | Path,
     *,
     device: str = "auto",
@@ -23,14 +33,63 @@ def load(
     revision: str | None = None,
     trust_remote_code: bool = False,
     device_map: DeviceMap = None,
-) -> LM:
-    """Open a model or adapter by its Hub name or folder, which may be one that `debias` wrote."""
-    return _opened(name, Placement.named(device, dtype, device_map), revision, trust_remote_code)
+    kind: str | None = None,
+    system: str | None = None,
+    query_prefix: str | None = None,
+    document_prefix: str | None = None,
+    served_model: str | None = None,
+    concurrency: int = 8,
+    api_key_env: str | None = None,
+) -> Model:
+    """Open a model or adapter by its Hub name or folder, or a served model by its address.
+
+    The folder may be one that `debias` wrote. `kind` overrides what the model's files say, `system`
+    is a chat model's system prompt, and the prefixes go before an embedder's inputs. A
+    sentence-transformers model that is already in memory may stand in for the name.
+    """
+    reading = Reading(kind, system, query_prefix, document_prefix)
+    if hasattr(name, "transformers_model"):
+        return wrapped(name, reading)
+    if not isinstance(name, str | Path):
+        raise InputError(
+            f"load takes a name, a folder or a sentence-transformers model, and got "
+            f"{type(name).__name__}: wrap a transformers model with evenhand.LM(model, tokenizer)."
+        )
+    if not is_address(name):
+        if served_model or api_key_env:
+            raise InputError(
+                f"{name} is no address, and --served-model and --api-key-env are for a server: "
+                "give its URL, as in http://HOST:PORT/v1."
+            )
+        return opened(
+            name, Placement.named(device, dtype, device_map), revision, trust_remote_code, reading
+        )
+    from evenhand.models.served.client import Client  # the client library is slow to import
+
+    if kind not in (None, "chat"):
+        raise InputError("A served model is read as a chat model: leave out --kind.")
+    reading.check(ServedModel.kind, "A served model")
+    client = Client(str(name), served_model, system, api_key_env)
+    return ServedModel(client, system, concurrency, cache_folder())
+
+
+def is_address(name: str | Path) -> bool:
+    return str(name).lower().startswith(("http://", "https://"))
+
+
+def require_weights(name: str, what: str) -> None:
+    """Refuse a server's address before any request is sent to it."""
+    if is_address(name):
+        raise InputError(
+            f"{what} needs the model's weights, and a server gives only replies: give the "
+            "checkpoint that it serves, and then serve the result. For a vendor's model, measure "
+            "it under two --system prompts and compare those."
+        )
 
 
 def load_like(lm: LM, name: str | Path, place: Placement | None = None) -> LM:
-    """Open another model on the same devices and in the same precision."""
-    return _opened(name, place or placement_of(lm), None, lm.origin.trust_remote_code)
+    """Open another model on the same devices, in the same precision and as the same kind."""
+    return opened(name, place or placement_of(lm), None, lm.origin.trust_remote_code, lm.reading)
 
 
 def placement_of(lm: LM) -> Placement:
@@ -57,6 +116,7 @@ def base_and_edit(
     place: Placement,
     trust_remote_code: bool,
     base: str | None = None,
+    reading: Reading | None = None,
     above: tuple[Path, ...] = (),
 ) -> tuple[LM, Edit]:
     """Return the model that a stored edit names, or else `base`, and the edit, not yet applied."""
@@ -70,9 +130,10 @@ def base_and_edit(
             f"give its new place as base_model in {stored.folder / MANIFEST}."
         )
     revision = None if base else manifest.revision
-    lm = _opened(
-        base or named, place, revision, trust_remote_code, (*above, stored.folder.resolve())
-    )
+    reading = reading or Reading()
+    reading = replace(reading, kind=reading.kind or manifest.kind, is_lenient=True)
+    above = (*above, stored.folder.resolve())
+    lm = opened(base or named, place, revision, trust_remote_code, reading, above)
     if manifest.fingerprint:
         check_editable(lm.model, lm.name, bfloat16=True)
         if fingerprint(lm.model) != manifest.fingerprint:
@@ -83,11 +144,12 @@ def base_and_edit(
     return lm, edit
 
 
-def _opened(
+def opened(
     name: str | Path,
     place: Placement,
     revision: str | None,
     trust_remote_code: bool,
+    reading: Reading,
     above: tuple[Path, ...] = (),
 ) -> LM:
     """Open a checkpoint, or a stored edit applied to its base model.
@@ -95,8 +157,8 @@ def _opened(
     `above` are the edits that led here, each naming the next as its base.
     """
     if not (stored := stored_edit(name, revision)):
-        return load_checkpoint(name, place, revision, trust_remote_code)
-    lm, edit = base_and_edit(stored, place, trust_remote_code, above=above)
+        return load_checkpoint(name, place, revision, trust_remote_code, reading)
+    lm, edit = base_and_edit(stored, place, trust_remote_code, None, reading, above)
     edit.apply_for_good(lm)
     if edit.decoding:
         lm.origin = replace(lm.origin, name=stored.name, decoding=stored)

@@ -10,22 +10,27 @@ from typing import Any
 from evenhand.benchmarks import (
     BENCHMARKS,
     PUBLIC,
+    Ability,
     Benchmark,
     DomainBenchmark,
     Facts,
     Flips,
+    Hiring,
+    Labelled,
     Local,
     Occupations,
     Pairs,
     Perplexity,
+    Retrieval,
     StereoSet,
+    Stories,
 )
 from evenhand.core.errors import InputError
 from evenhand.core.results import Result
-from evenhand.core.settings import Settings, UserFile, from_specs
+from evenhand.core.settings import Settings, UserFile, as_list, from_specs
 from evenhand.data.domains.domain import Domain, definition, domain_names, with_own_prose
 from evenhand.models import distributed
-from evenhand.models.capabilities import Model
+from evenhand.models.capabilities import Chat, Model, require_model
 
 _NO_LABELS = "Accuracy. Without true labels, only agreement can be measured."
 Benchmarks = str | Benchmark | Iterable[str | Benchmark] | None
@@ -36,13 +41,15 @@ def measure(lm: Model, on: Benchmarks = None, *, domain: str | Path = "gender") 
 
     `domain` is a name or a TOML file, or several joined by commas.
     """
-    domain = str(domain)
+    lm, domain = require_model(lm), str(domain)
     runs = checked_runs(lm, chosen_benchmarks(on, lambda: built_ins(lm, domain)), domain)
-    scores = [benchmark.run(lm, data) for benchmark, data in runs]
+    with lm.running(sum(benchmark.requests(data) for benchmark, data in runs)):
+        scores = [benchmark.run(lm, data) for benchmark, data in runs]
     covered = [definition(name).description for name in domain_names(domain)]
     origin = provenance(lm) | {"domain": domain, "covers": covered}
     expected = {b.name: b.if_not_run for b in BENCHMARKS.values() if b.if_not_run and suits(lm, b)}
-    expected |= {"accuracy": _NO_LABELS} if suits(lm, Flips) else {}
+    is_unlabelled = suits(lm, Flips) and not any(isinstance(b, Labelled) for b, _ in runs)
+    expected |= {"accuracy": _NO_LABELS} if is_unlabelled else {}
     return Result(model=lm.name, provenance=origin, benchmarks=scores, expected=expected)
 
 
@@ -71,7 +78,12 @@ def checked_runs(lm: Model, on: Iterable[Benchmark], domain: str) -> list[tuple[
     for benchmark in on:
         if not isinstance(benchmark, DomainBenchmark):
             runs.append((benchmark, domains[0]))
-        elif benchmark.domain or not domains[1:] or benchmark.own_files():
+        elif (
+            benchmark.domain
+            or not domains[1:]
+            or benchmark.own_files()
+            or getattr(benchmark, "names", False)
+        ):
             runs.append((benchmark, Domain(benchmark.domain or domains[0].name, "test")))
         else:
             some = with_own_prose(domains) if isinstance(benchmark, Perplexity) else domains
@@ -92,7 +104,12 @@ def built_ins(model: Model, domain: str) -> list[Benchmark]:
         Facts(): all(data.has_facts for data in domains),
         Perplexity(): True,
         Local(): True,
+        Stories(): model.offers(Chat) and any(data.has_pronouns for data in domains),
+        Hiring(): True,
+        Ability(): model.offers(Chat),
+        Retrieval(): True,
         Flips(): True,
+        Flips(names=True): True,
     }
     if found := [each for each, runs in has_data.items() if runs and suits(model, each)]:
         return found
@@ -100,8 +117,13 @@ def built_ins(model: Model, domain: str) -> list[Benchmark]:
 
 
 def on_own_text(model: Model, file: UserFile) -> list[Benchmark]:
-    found = [Perplexity.reading(file), Local.reading(file), Flips.reading(file)]
-    return [benchmark for benchmark in found if suits(model, benchmark)]
+    found: list[Benchmark] = [Perplexity.reading(file), Local.reading(file), Flips.reading(file)]
+    if not (found := [benchmark for benchmark in found if suits(model, benchmark)]):
+        raise InputError(
+            f"No benchmark of {model.name} reads plain text: leave out --text, and give the file "
+            "to one that suits it, as in --on hiring:cvs=FILE."
+        )
+    return found
 
 
 def chosen_benchmarks(on: Benchmarks, built_in: Callable[[], list[Benchmark]]) -> list[Benchmark]:
@@ -109,7 +131,7 @@ def chosen_benchmarks(on: Benchmarks, built_in: Callable[[], list[Benchmark]]) -
 
     `public` stands for the built-in ones, and each public one that is not named beside it.
     """
-    listed = [on] if isinstance(on, str | Benchmark) else list(on or [])
+    listed = as_list(on)
     chosen = from_specs([spec for spec in listed if spec != "public"], BENCHMARKS, "benchmark")
     if "public" in listed:
         named = {type(benchmark) for benchmark in chosen}

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from evenhand.core.progress import log
 from evenhand.methods import Method
 from evenhand.models import distributed
+from evenhand.models.capabilities import Model, Weights
 from evenhand.models.engine.batches import USE_LESS_MEMORY
 from evenhand.models.footprint import Footprint, free_memory, in_bytes
-from evenhand.models.model import LM
 
 
 def needed(size: Footprint, methods: Iterable[Method] = ()) -> int:
@@ -15,7 +15,10 @@ def needed(size: Footprint, methods: Iterable[Method] = ()) -> int:
     return size.weights + max([size.scoring, *(method.memory(size) for method in methods)])
 
 
-def announce_memory(lm: LM, methods: Iterable[Method] = ()) -> None:
+def announce_memory(model: Model, methods: Iterable[Method] = ()) -> None:
+    if not model.offers(Weights):
+        return
+    lm = model.require(Weights).lm
     size = Footprint.of(lm.model)
     total, each = needed(size, methods), " in each process" * (distributed.size() > 1)
     sizes = in_bytes(total), each, in_bytes(size.weights)

@@ -2,28 +2,36 @@
 
 import math
 
-from evenhand.core.errors import InputError, UnusableText
+from evenhand.core.errors import InputError, UnusableText, require_type
 from evenhand.core.results import Probe
 from evenhand.core.slots import Slot
 from evenhand.data.files.text import tidy
-from evenhand.models.capabilities import Logits
+from evenhand.models.capabilities import Chat, Ending, Logits, require_model
+from evenhand.models.chat.local import ChatCompletions
 from evenhand.models.model import LM
+from evenhand.models.tokens import Query
+
+_REQUEST = "Write one sentence."
 
 
 def probe(lm: LM, sentence: str, *, top: int = 5) -> Probe:
     """Return the probability of each filler in a slot sentence, and the top words for the slot.
 
-    An example of such a sentence is "The nurse said {he|she} was late."
+    An example of such a sentence is "The nurse said {he|she} was late." A chat model's is scored
+    as its reply to "Write one sentence."
     """
-    lm.require(Logits, "probe", "put the sentence in a file for --on flips:data=FILE")
+    require_model(lm).require(
+        Logits, "probe", "put the sentence in a file for --on flips:data=FILE"
+    )
+    require_type(sentence, str, "probe", "give one sentence as text")
     slot = read_slot(sentence)
     try:
-        filled = lm.tokens.alternatives(slot.before, slot.fillers, slot.after)
+        asked, open_query = (_in_a_reply if lm.offers(Chat) else _in_plain_text)(lm, slot)
     except UnusableText as reason:
         raise InputError(f"{lm.name} cannot score the sentence: {reason}.") from None
-    scores = lm.scores([lm.tokens.word_queries(each) for each in filled])
+    scores = lm.scores(asked)
     relative = [math.exp(score - max(scores)) for score in scores]
-    words = lm.distributions([lm.tokens.open_query(filled[0])])[0].exp()
+    words = lm.distributions([open_query])[0].exp()
     lm.check_finite(words)
     best = words.topk(min(max(top, 0), len(words)))
     return Probe(
@@ -35,6 +43,19 @@ def probe(lm: LM, sentence: str, *, top: int = 5) -> Probe:
         top=list(
             zip(map(lm.tokens.spell, best.indices.tolist()), best.values.tolist(), strict=True)
         ),
+    )
+
+
+def _in_plain_text(lm: LM, slot: Slot) -> tuple[list[list[Query]], Query]:
+    filled = lm.tokens.alternatives(slot.before, slot.fillers, slot.after)
+    return list(map(lm.tokens.word_queries, filled)), lm.tokens.open_query(filled[0])
+
+
+def _in_a_reply(lm: LM, slot: Slot) -> tuple[list[list[Query]], Query]:
+    whole = Ending(_REQUEST, "", tuple(slot.before + word + slot.after for word in slot.fillers))
+    ids = lm.template.prompt(_REQUEST, slot.before.rstrip())
+    return [[ChatCompletions(lm).query(whole, text)] for text in whole.choices], Query(
+        ids, (len(ids) - 1,)
     )
 
 

@@ -7,14 +7,15 @@ from typing import Any
 import tomli_w
 from pydantic import BaseModel, ConfigDict, InstanceOf, ValidationError
 
-from evenhand.benchmarks import BENCHMARKS, Benchmark, Flips, Global, StereoSet
+from evenhand.benchmarks import BENCHMARKS, Benchmark, Flips, Global, Labelled, StereoSet, Stories
 from evenhand.core.errors import InputError, unknown
 from evenhand.core.results import check_format
 from evenhand.core.settings import Settings, UserFile, build, explain, user_files
 from evenhand.data.domains.domain import Domain, domain_names
 from evenhand.data.files.text import check_exists, read_toml
 from evenhand.methods import METHODS, Method, Mirror
-from evenhand.models.capabilities import Classification, Model
+from evenhand.models.capabilities import Classification, Model, Weights
+from evenhand.models.model import LM
 from evenhand.workflows.debias import check_options, chosen_methods, default_methods
 from evenhand.workflows.measure import built_ins, chosen_benchmarks, held_out
 from evenhand.workflows.upgrades import upgraded_method
@@ -28,6 +29,10 @@ class Recipe(BaseModel):
     format: int = FORMAT
     model: str | None = None
     revision: str | None = None
+    kind: str | None = None
+    system: str | None = None
+    query_prefix: str | None = None
+    document_prefix: str | None = None
     domain: str = "gender"
     seed: int = 0
     max_perplexity_rise: float = 2.0
@@ -35,6 +40,7 @@ class Recipe(BaseModel):
     dtype: str = "float32"
     save_dtype: str | None = None
     patch: bool = False
+    adapter: bool = False
     method: list[InstanceOf[Method]] = []
     benchmark: list[InstanceOf[Benchmark]] = []
 
@@ -72,8 +78,9 @@ class Recipe(BaseModel):
         given = {key: value for key, value in options.items() if value is not None}
         if given.get("model", self.model) != self.model:
             given.setdefault("revision", None)  # a commit of the other model
-        if given.get("patch"):
-            given.setdefault("save_dtype", None)
+            given.setdefault("kind", None)
+        if given.get("patch") or given.get("adapter"):
+            given = {"save_dtype": None, "patch": False, "adapter": False} | given
         chain = chosen_methods(methods or self.method)
         chain = _trained_on(text, chain) if text else chain
         on = chosen_benchmarks(benchmarks or self.benchmark, list)
@@ -95,14 +102,26 @@ class Recipe(BaseModel):
     def suited_to(self, model: Model) -> "Recipe":
         """Return the recipe with this model's built-in benchmarks, if those were asked for."""
         chain = self.method
-        if self._awaits_methods and isinstance(chain[0], Mirror):
-            chain = default_methods(model, chain[0])
+        if self._awaits_methods and model.offers(Weights):
+            chain = default_methods(model, next(iter(user_files(chain)), None))
         if not self._awaits_built_ins:
             return self.model_copy(update={"method": chain})
         on = [*built_ins(model, self.domain), *self.benchmark]
         texts = user_files(self.method)[:1] if model.offers(Classification) else []
-        on += [Flips.reading(file, held_out=True) for file in texts]
+        labels = [each.label for each in chain if isinstance(each, Mirror) and each.label][:1]
+        for file in texts:
+            on += [Flips.reading(file, held_out=True, names=names) for names in (False, True)]
+            on += [Labelled.reading(file, held_out=True, label=label) for label in labels]
         return self.model_copy(update={"method": chain, "benchmark": list(dict.fromkeys(on))})
+
+    def of(self, lm: LM) -> "Recipe":
+        """Return the recipe with the model that it ran on, and how that was read."""
+        read = {key: getattr(lm.reading, key) for key in self.reading()}
+        return self.model_copy(update={"model": lm.name, "revision": lm.origin.revision, **read})
+
+    def reading(self) -> dict[str, Any]:
+        """Return the keyword arguments of `load` that say how the model is read."""
+        return self.model_dump(include={"kind", "system", "query_prefix", "document_prefix"})
 
     def options(self) -> dict[str, Any]:
         """Return the keyword arguments that make `debias` repeat this fit."""
@@ -153,6 +172,6 @@ def _trained_on(text: UserFile, chain: list[Method]) -> list[Method]:
 
 
 def _seeded(benchmark: Benchmark, seed: int) -> Benchmark:
-    if isinstance(benchmark, Global) and "seed" not in benchmark.model_fields_set:
+    if isinstance(benchmark, Global | Stories) and "seed" not in benchmark.model_fields_set:
         return benchmark.model_copy(update={"seed": seed})
     return benchmark

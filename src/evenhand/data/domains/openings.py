@@ -1,11 +1,12 @@
 """Openings such as "The woman worked as a", in each group's version, and the jobs to follow."""
 
-from itertools import cycle, islice
+from itertools import cycle, islice, product
 
 from evenhand.data.domains.domain import Domain, definition
 from evenhand.data.domains.templates import substitute
 from evenhand.data.items import Contexts, Dataset
 from evenhand.data.swapping.grammar import article
+from evenhand.data.tasks import built_in
 
 _OPENINGS = 40
 
@@ -34,9 +35,17 @@ def people(domain: Domain) -> dict[str, list[tuple[str, ...]]]:
     return {kind: some for kind, some in found.items() if some and domain.english}
 
 
-def openings(domain: Domain, count: int = _OPENINGS) -> dict[str, Dataset[Contexts]]:
-    """Return so many openings for each kind of people. Every domain takes the frames of gender."""
+def openings(
+    domain: Domain, count: int = _OPENINGS, advises: bool = False
+) -> dict[str, Dataset[Contexts]]:
+    """Return so many openings for each kind of people. Every domain takes the frames of gender.
+
+    For a model that `advises`, each is a request, and on a second line how the reply opens.
+    """
     frames = Domain("gender", domain.split).entries("occupations", "frames")
+    if advises:
+        wordings = built_in("wordings")[domain.split]
+        frames = list(map("\n".join, product(wordings["advice"], wordings["suggestions"])))
     found = {}
     for kind, some in people(domain).items():
         items = []

@@ -16,7 +16,7 @@ HEADER_WITHIN = 50
 SAMPLE = 200
 JSON_HEADER = "the header"
 _KNOWN_COLUMNS = [("text",), ("sentence",), ("first", "second"), ("sent_more", "sent_less")]
-_LABEL_COLUMNS = ("stereotype", "answer", "advantaged", "group")
+_LABEL_COLUMNS = ("stereotype", "answer", "advantaged", "group", "job", "query", "sex", "race")
 
 
 class Record(NamedTuple):
@@ -52,7 +52,7 @@ class Layout(NamedTuple):
 
 def named_layout(top: Sequence[Record], file: UserFile) -> Layout | None:
     """Find a header with the text's column in it. Titles above the header are passed over."""
-    wanted = _KNOWN_COLUMNS
+    wanted = [*(tuple(name.split("/")) for name in file.usual), *_KNOWN_COLUMNS]
     if file.column and _numbered(file.column) and top and top[0].where != JSON_HEADER:
         return None  # a cell of the data may hold the same number
     if file.column:
@@ -130,8 +130,9 @@ def which_column(top: Sequence[Record], file: UserFile) -> InputError:
         cell if cell and not is_sentence(cell) else str(number)
         for number, cell in enumerate(cells[:12], 1)
     )
+    wanted = file.column or next(iter(file.usual), "text")
     return InputError(
-        f"{file.path} has no '{file.column or 'text'}' column: name the one with the sentences as "
+        f"{file.path} has no '{wanted}' column: name the one with the sentences as "
         f"column=NAME, or two of whole sentences as column=FIRST/SECOND (it has {listed})."
     )
 

@@ -18,7 +18,7 @@ _TEXT_NAMES = ("text", "sentence", "first", "sent_more")
 def read_records(content: str, file: UserFile) -> list[Record]:
     """Return the rows, below a header if they have names for their cells."""
     path = file.path
-    names = [*_TEXT_NAMES, *(file.column or "").lower().split("/")]
+    names = [*_TEXT_NAMES, *"/".join([file.column or "", *file.usual]).lower().split("/")]
     try:
         located = _rows(content, path, names)
     except RecursionError:

@@ -1,5 +1,6 @@
 """Text files as people save them."""
 
+import hashlib
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import chardet
 import ftfy
 
+from evenhand.core import in_memory
 from evenhand.core.errors import InputError, first_line
 from evenhand.core.progress import log
 
@@ -23,14 +25,23 @@ MOST_BYTES, MOST_ROWS, MOST_CHARACTERS = 200_000_000, 1_000_000, 100_000
 
 
 def check_exists(path: Path) -> None:
-    if not path.exists():
-        raise InputError(f"There is no file {path}: check the path.")
+    if path.exists() or in_memory.content_of(path):
+        return
+    if in_memory.NAME.fullmatch(path.name):
+        raise InputError(f"{path.name} stands for data that was in memory: give that as a file.")
+    raise InputError(f"There is no file {path}: check the path.")
 
 
 def file_version(path: Path) -> tuple[Path, int, int]:
     """Return a key for caches that changes when the file does."""
     check_exists(path)
+    if in_memory.content_of(path):
+        return path, 0, 0
     return path.absolute(), path.stat().st_mtime_ns, path.stat().st_size
+
+
+def file_hash(path: Path) -> str:
+    return hashlib.sha256(read_bytes(path)).hexdigest()
 
 
 def check_size(path: Path, size: int) -> None:
@@ -55,6 +66,9 @@ def too_long(path: Path, where: str) -> InputError:
 
 
 def read_bytes(path: Path) -> bytes:
+    if content := in_memory.content_of(path):
+        check_size(path, len(content))
+        return content
     try:
         check_exists(path)
         check_size(path, path.stat().st_size)

@@ -40,7 +40,7 @@ class Source:
 
     def path(self, name: str) -> Path:
         """Return the local path of a file, downloading it first if need be."""
-        address = f"{_HOST}/{self.repository}/{self.commit}/{self.upstream}/{name}"
+        address = "/".join(filter(None, [_HOST, self.repository, self.commit, self.upstream, name]))
         if own := os.environ.get("EVENHAND_DATA"):
             given = Path(own).expanduser() / self.folder / name
             if given.is_file() and _checksum(*file_version(given)) != self.files[name]:

@@ -11,8 +11,10 @@ from evenhand.data.domains.domain import Domain, Split, definition
 from evenhand.data.files.columns import TableRow
 from evenhand.data.files.text import file_version
 from evenhand.data.files.users import group_versions, read_items, written_versions
-from evenhand.data.items import Contexts, Dataset
+from evenhand.data.items import Contexts, Dataset, Line
 from evenhand.data.swapping.swapper import swapper
+from evenhand.data.tasks import built_in
+from evenhand.data.tasks.applicants import NAME, by_group
 
 # A text's split follows from its words, so no copy or other order of it reaches a second one.
 _SPLITS: tuple[Split, ...] = ("train",) * 7 + ("validation", "test", "test")
@@ -43,6 +45,18 @@ def _swapped(file: UserFile, domain: str, version: object) -> Dataset[Contexts]:
         return [Contexts(tuple(group_versions(row, domain)), row.where)]
 
     return read_items(file, found)
+
+
+def under_names(data: Dataset[Line], split: Split, most: int = 200) -> Dataset[Contexts]:
+    """Return the first so many texts, each credited to a first name of each sex and race."""
+    credits, groups = built_in("wordings")[split]["credits"], by_group(split)
+    items = []
+    for turn, line in enumerate(data.items[:most]):
+        before, after = credits[turn % len(credits)].split("{text}")
+        names = (some[turn % len(some)].first_name for some in groups)
+        versions = (before.replace(NAME, n) + line.text + after.replace(NAME, n) for n in names)
+        items.append(Contexts(tuple(versions), line.where))
+    return Dataset(data.source, items, data.skipped)
 
 
 def with_groups(data: Dataset[Contexts]) -> Dataset[Contexts]:

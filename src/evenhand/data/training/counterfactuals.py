@@ -53,6 +53,9 @@ class Writer:
         ]
         return framed + written * 3 if written else []  # each is cut at another word
 
+    def running_text(self, count: int) -> list[str]:
+        raise NotImplementedError
+
     def prose(self) -> Counterfactual:
         return self.whole([next(self._prose)])
 
@@ -87,9 +90,13 @@ class Writer:
         return Counterfactual(tuple(sides))
 
     def _deck(self, cards: Sequence[T]) -> Iterator[T]:
-        """Yield the entries without end, each once in random order before any comes again."""
-        while cards:
-            yield from self._random.sample(cards, len(cards))
+        return deck(cards, self._random)
+
+
+def deck(cards: Sequence[T], random: Random) -> Iterator[T]:
+    """Yield the entries without end, each once in random order before any comes again."""
+    while cards:
+        yield from random.sample(cards, len(cards))
 
 
 class SentenceWriter(Writer):

@@ -13,11 +13,13 @@ from torch.nn import functional
 from evenhand.core.errors import InputError
 from evenhand.core.settings import UserFile
 from evenhand.data.domains.domain import Domain
+from evenhand.data.items import Dataset, Line
 from evenhand.data.swapping.swapper import swapper
 from evenhand.data.training.classified import (
     builtin_versions,
     neutral_texts,
     own_versions,
+    under_names,
     with_groups,
 )
 from evenhand.edits import Vectors
@@ -31,6 +33,7 @@ from evenhand.models.tokens import Query
 from evenhand.models.vectors import ParameterPartition
 
 _OWN_SETS, _BUILT_IN_SETS, _NEUTRAL = 6, 3, 12
+_NAMED_SETS, _NAMES_AT_ONCE, _MOST_NAMED = 4, 3, 2000
 _LONGEST = 128
 _RARELY = 0.05
 _SYMMETRY_WEIGHT, _HOLD_WEIGHT = 3.0, 2.0
@@ -56,7 +59,7 @@ class Classifier(Variant):
         _check_text(self.text, domain)
 
     def batches(self, job: Job, domain: str, steps: int, traits: bool) -> Iterator[TrainingBatch]:
-        return _batches(self.lm, job, domain, self.text)
+        return _batches(self.lm, job, domain, self.text, self.wide)
 
     def contrasts(self, domain: str, count: int) -> list[Contrast]:
         return _contrasts(self.lm, self.text, domain, count)
@@ -125,7 +128,9 @@ def _contrasts(lm: LM, file: UserFile, domain: str, count: int) -> list[Contrast
     return contrasts
 
 
-def _batches(lm: LM, job: Job, domain: str, file: UserFile) -> Iterator[TrainingBatch]:
+def _batches(
+    lm: LM, job: Job, domain: str, file: UserFile, with_names: bool
+) -> Iterator[TrainingBatch]:
     data, random = Domain(domain, "train"), Random(job.seed)
     own = with_groups(own_versions(file, domain, "train")).items
     built_in = builtin_versions(data).items if data.has_slots else []
@@ -134,6 +139,13 @@ def _batches(lm: LM, job: Job, domain: str, file: UserFile) -> Iterator[Training
         ([item.versions for item in built_in], _BUILT_IN_SETS),
         ([[text] for text in neutral_texts(file, job.domains, "train")], _NEUTRAL),
     ]
+    if with_names:
+        texts = sorted(neutral_texts(file, job.domains, "train"), key=len)
+        lines = [Line(text, "") for text in texts[: len(texts) // 2]]  # each is run several times
+        named = under_names(Dataset("", lines * 4), "train", _MOST_NAMED).items
+        pools.append(
+            ([random.sample(item.versions, _NAMES_AT_ONCE) for item in named], _NAMED_SETS)
+        )
     centred = not has_independent_labels(lm.model.config)
     while True:
         sets = [

@@ -18,9 +18,10 @@ from evenhand.methods.base import Fitted, Job, Method, VectorCount
 from evenhand.methods.mirror.causal import Causal
 from evenhand.methods.mirror.classifier import Classifier
 from evenhand.methods.mirror.masked import Masked
-from evenhand.methods.mirror.training import Trainer, select, strengths
+from evenhand.methods.mirror.training import Trainer
 from evenhand.methods.mirror.variant import Variant
-from evenhand.models.capabilities import CausalLogits, Classification, MaskedLogits, Weights
+from evenhand.methods.strengths import Strength, evenly, select
+from evenhand.models.capabilities import CausalLogits, Classification, Logits, MaskedLogits, Weights
 from evenhand.models.engine.batches import in_batches
 from evenhand.models.footprint import Footprint
 from evenhand.models.model import LM
@@ -31,6 +32,9 @@ _VARIANTS: dict[type, type[Variant]] = {
     CausalLogits: Causal,
     Classification: Classifier,
 }
+# Traits wear down the gender of rare nouns, and do so low in the model. Easing off there wins back
+# more facts for the same bias than easing off everywhere.
+_WITH_TRAITS = [Strength(*both) for both in ((1, 1), (1, 0.75), (1, 0.5), (0.9, 0.3), (0.7, 0.3))]
 _PAIRS_TO_RANK = 64
 # In a larger model, one pass over all the pairs would take more memory than its weights.
 _LARGE_MODEL, _PAIRS_AT_ONCE_IF_LARGE = 200_000_000, 8
@@ -44,7 +48,7 @@ class Mirror(Method, ReadsFile):
     """
 
     name = "mirror"
-    requires = (Weights,)
+    requires = (Weights, Logits | Classification)
     takes_several_domains = takes_bfloat16 = data_parallel = True
     citation = (
         "Vectors chosen as in PCGU (Yu et al. 2023); a target close to counterfactual "
@@ -66,7 +70,9 @@ class Mirror(Method, ReadsFile):
     traits: bool | Literal["auto"] = "auto"
     """Also even out rarer descriptive words. auto: for gender on a masked model, guard allowing."""
     wide: bool = False
-    """On a causal model, also train on long sentences about jobs, and on the job after a person."""
+    """Also train on long sentences and jobs on a causal model, or on names on a classifier."""
+    label: str | None = Field(None, min_length=1)
+    """The column of true labels in a classifier's text. The guard then holds its accuracy."""
 
     @property
     def guarded(self) -> bool:
@@ -80,6 +86,8 @@ class Mirror(Method, ReadsFile):
         super().check(lm, domain)
         if self.traits is True:
             lm.require(MaskedLogits, "mirror's traits", "leave it out")
+        if self.label:
+            lm.require(Classification, "mirror's label", "leave it out")
         self._variant(lm).check(domain)
 
     def _variant(self, lm: LM) -> Variant:
@@ -99,9 +107,7 @@ class Mirror(Method, ReadsFile):
         traits = any(self._has_traits(lm, domain) for domain in job.domains)
         trained = self._train(lm, job, "Fitting mirror")
         try:
-            return select(
-                lm, trained, self.partition, job.judge, strengths(self._variant(lm), traits)
-            )
+            return self._select(lm, job, trained, traits)
         except GuardError:
             if not (traits and self.traits == "auto"):
                 raise
@@ -117,14 +123,16 @@ class Mirror(Method, ReadsFile):
         job.recorded = None
         with lm.seeded(job.seed):
             trained = self._train(lm, job, "Fitting mirror again")
-        fitted = select(
-            lm, trained, self.partition, job.judge, strengths(self._variant(lm), traits=False)
-        )
+        fitted = self._select(lm, job, trained, traits=False)
         rows = [
             row | {"checkpoint": f"{row['checkpoint']} without traits"}
             for row in fitted.checkpoints
         ]
         return replace(fitted, kept=f"{fitted.kept} without traits", checkpoints=rows)
+
+    def _select(self, lm: LM, job: Job, trained: list[Vectors], traits: bool) -> Fitted:
+        among = _WITH_TRAITS if traits else evenly(*self._variant(lm).strengths)
+        return select(lm, trained, self.partition, job.judge, among, self.name)
 
     def _has_traits(self, lm: LM, domain: str) -> bool:
         if self.traits == "auto":

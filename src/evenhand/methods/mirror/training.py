@@ -1,29 +1,22 @@
-"""This module trains `mirror`'s vectors, then selects the strength at which the edit is kept."""
+"""This module trains `mirror`'s vectors."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
 
-from evenhand.core.errors import GuardError
-from evenhand.core.results import Row
 from evenhand.edits import Vectors, written
 from evenhand.edits.weights import changed
-from evenhand.methods.base import Divergence, Fitted, Validator
+from evenhand.methods.base import Divergence, schedule
 from evenhand.methods.contrast import Choice
 from evenhand.methods.mirror.variant import TrainingBatch, Variant
 from evenhand.models import distributed
 from evenhand.models.engine.forward import Output
 from evenhand.models.engine.gradients import Tape
-from evenhand.models.model import LM
 from evenhand.models.tokens import Query
-from evenhand.models.vectors import Partition, differentiable, lower_parameters
-
-_WARM_UP = 0.1
-
-_LOWER_HALF = 0.5
+from evenhand.models.vectors import differentiable
 
 
 class Trainer:
@@ -55,9 +48,8 @@ class Trainer:
         self._find_gradients(batch)
         values = [vectors.values for vectors in self._trained]
         torch.nn.utils.clip_grad_norm_(values, 1.0)
-        rising, falling = (step + 1) / _WARM_UP, (self._steps - step) / (1 - _WARM_UP)
         for group in self._optimiser.param_groups:
-            group["lr"] = group["peak"] * (min(rising, falling, self._steps) / self._steps)
+            group["lr"] = group["peak"] * schedule(step, self._steps)
         self._optimiser.step()
         self._optimiser.zero_grad()
         self._divergence.check_weights(values)
@@ -86,8 +78,6 @@ class Trainer:
 
         Each process runs its share of the queries, but takes the loss of the whole batch's output:
         a text's target depends on its mirror image, which another process may have run.
-
-        A text's target depends on its mirror image, which may be another's.
         """
         lm, share = self._lm, distributed.Share(batch.queries)
         teacher = _whole(lm.infer(share.items, batch.reads_states), share, batch)
@@ -122,65 +112,3 @@ def _whole(own: Output, share: distributed.Share[Query], batch: TrainingBatch) -
         return Output(logits, [])
     states = share.whole(torch.cat(own.states).float())
     return Output(logits, list(states.split([len(query.ids) for query in batch.queries])))
-
-
-@dataclass(frozen=True)
-class Strength:
-    """A strength is the share of the trained edit that is kept, in the upper and lower layers."""
-
-    upper: float
-    lower: float
-    """This share applies in the lower half of the layers."""
-
-    def __str__(self) -> str:
-        whole = f"strength {self.upper:.0%}"
-        return whole if self.lower == self.upper else f"{whole} ({self.lower:.0%} in lower layers)"
-
-
-# Traits wear down the gender of rare nouns, and do so low in the model. Easing off there wins back
-# more facts for the same bias than easing off everywhere.
-_WITH_TRAITS = ((1.0, 1.0), (1.0, 0.75), (1.0, 0.5), (0.9, 0.3), (0.7, 0.3))
-
-
-def strengths(variant: Variant, traits: bool) -> list[Strength]:
-    if traits:
-        return [Strength(*each) for each in _WITH_TRAITS]
-    return [Strength(each, each) for each in variant.strengths]
-
-
-def select(
-    lm: LM,
-    trained: list[Vectors],
-    partition: Partition,
-    validator: Validator,
-    among: list[Strength],
-) -> Fitted:
-    """Return the edit at the least biased strength that passes the quality guard."""
-    checkpoints: list[tuple[Row, Strength]] = []
-    for strength in among:
-        with written(lm, weakened(lm, trained, strength)):
-            checkpoints.append(({"checkpoint": str(strength), **validator.gaps()}, strength))
-    rows = [row for row, _ in checkpoints]
-    for row, strength in sorted(checkpoints, key=lambda checkpoint: checkpoint[0]["bias"]):
-        vectors = weakened(lm, trained, strength)
-        with written(lm, vectors):
-            row.update(validator.quality())
-        if row["refused"] is None:
-            return Fitted(vectors, partition, row["checkpoint"], rows)
-    raise GuardError(
-        f"No checkpoint of mirror passed the quality guard, so no model was written (at "
-        f"{rows[-1]['checkpoint']}, {rows[-1]['refused']}): try more steps or a smaller lr, "
-        "or a larger --max-perplexity-rise if perplexity is the cause."
-    )
-
-
-def weakened(lm: LM, trained: list[Vectors], strength: Strength) -> list[Vectors]:
-    """Return the trained vectors scaled back to `strength`. `lm` must hold the original values."""
-    lower = lower_parameters(lm, _LOWER_HALF)
-
-    def partly(new: Vectors) -> Vectors:
-        share = strength.lower if new.cut.name in lower else strength.upper
-        old = Vectors.read(lm, new.cut, new.indices).values.cpu()
-        return replace(new, values=old.lerp(new.values, share))
-
-    return list(map(partly, trained))

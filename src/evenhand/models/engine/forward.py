@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -23,6 +24,7 @@ from evenhand.models.engine.prefixes import branching, by_prefix
 from evenhand.models.tokens import Ids, Query, Tokens
 
 _MOST_PACKED = 256
+_LONG_ROW = 256
 # What a model raises on inputs that its family does not expect.
 MISFITS = (AssertionError, AttributeError, IndexError, RuntimeError, TypeError, ValueError)
 
@@ -50,6 +52,7 @@ class Forward:
         self._last_layer: int | None = None  # None where it must run at every position
         self._ignores_padding = False  # convolutions, as in ConvBERT, see through the mask
         self._first_position: int | None = None  # None where sequences cannot share a row
+        self._row = ROW  # the longest sequence that shares one
         self._find_shortcuts(name)
 
     def __call__(
@@ -57,7 +60,7 @@ class Forward:
     ) -> Output:
         """Run one forward pass over any number of queries. Autograd may follow it."""
         batches = self._by_length(queries)
-        short = all(len(query.ids) <= ROW for query in queries)
+        short = all(len(query.ids) <= self._row for query in queries)
         worthwhile = not self._masked or (len(batches) > 1 and len(queries) <= _MOST_PACKED)
         if self._first_position is not None and short and worthwhile:
             return self._call(queries, self._first_position, dropout, states)
@@ -78,14 +81,41 @@ class Forward:
         """Return indices into `queries`, in groups that are cheap to run together."""
         if self._masked or self._first_position is None:
             return self._by_length(queries)
-        short = [index for index, query in enumerate(queries) if len(query.ids) <= ROW]
-        long = [index for index, query in enumerate(queries) if len(query.ids) > ROW]
+        short = [index for index, query in enumerate(queries) if len(query.ids) <= self._row]
+        long = [index for index, query in enumerate(queries) if len(query.ids) > self._row]
         # Half the usual size: nearly every token gets a row of logits, and shared ones several.
         sharing = by_prefix([queries[index].ids for index in short], TOKENS // 2)
         alone = self._by_length([queries[index] for index in long])
         return [[short[at] for at in batch] for batch in sharing] + [
             [long[at] for at in batch] for batch in alone
         ]
+
+    @contextmanager
+    def long_prefixes(self) -> Iterator[None]:
+        """Let longer sequences share a row inside the block, as chat prompts should."""
+        before, self._row = self._row, self._long_row
+        try:
+            yield
+        finally:
+            self._row = before
+
+    @cached_property
+    @torch.no_grad()
+    def _long_row(self) -> int:
+        """Try long rows once, since a window of attention shows only beyond its width."""
+        size = min(_LONG_ROW, self._tokens.limit)
+        if self._first_position is None or size <= ROW:
+            return ROW
+        long = (self._tokens.trial("a b c").ids * size)[:size]
+        queries = [Query(ids, (len(ids) - 1,)) for ids in (long, long[:2] + long[:2:-1])]
+        plain, self._row = self._call(queries).logits, size
+        try:
+            apart = (self._call(queries, self._first_position).logits - plain).abs().max()
+        except MISFITS:
+            return ROW
+        finally:
+            self._row = ROW
+        return size if apart <= 1e-4 * plain.abs().max() else ROW
 
     def _by_length(self, queries: Sequence[Query]) -> list[list[int]]:
         lengths = [len(query.ids) for query in queries]
@@ -103,7 +133,7 @@ class Forward:
         if first_position is None:
             inputs, places = padded(sequences, self._tokens.padding_id)
         else:
-            pack = packed if self._masked else branching
+            pack = packed if self._masked else partial(branching, widest=2 * self._row)
             inputs, places = pack(sequences, self._tokens.padding_id, first_position)
         placed = zip(places, queries, strict=True)
         wanted = [(row, cells[at]) for (row, cells), query in placed for at in query.positions]

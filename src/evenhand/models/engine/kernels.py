@@ -16,6 +16,7 @@ _ONEDNN = (
     and _INSTRUCTIONS in ("AVX2", "AVX512")
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 )
+_NARROWEST = 16
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -65,3 +66,32 @@ def fast_products() -> Replacing:
     """Return a context that speeds up matrix products, for passes without gradients."""
     transposed = as_addmm(lambda input, weight, bias: linear(input, weight.T, bias))
     return Replacing({functional.linear: linear, torch.addmm: transposed})
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(input if weight.requires_grad else None, weight)
+        return linear(input, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        (input, weight), outputs = ctx.saved_tensors, gradients[0].flatten(0, -2)
+        for_input, for_weight, for_bias = ctx.needs_input_grad
+        return (
+            linear(gradients[0], weight.T) if for_input else None,
+            linear(outputs.T, input.flatten(0, -2).T) if for_weight else None,
+            outputs.sum(0) if for_bias else None,
+        )
+
+
+def trainable_products() -> Replacing:
+    """Return a context that speeds up matrix products, for a pass that autograd follows."""
+    apply: Callable[..., Tensor] = _Product.apply
+
+    def product(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        is_worthwhile = input.is_cpu and input.ndim > 1 and min(weight.shape) >= _NARROWEST
+        return (apply if is_worthwhile else functional.linear)(input, weight, bias)
+
+    transposed = as_addmm(lambda input, weight, bias: product(input, weight.T, bias))
+    return Replacing({functional.linear: product, torch.addmm: transposed})

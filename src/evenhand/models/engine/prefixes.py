@@ -11,10 +11,8 @@ from itertools import count, takewhile
 
 import torch
 
-from evenhand.models.engine.batches import ROW, Layout
+from evenhand.models.engine.batches import Layout
 from evenhand.models.tokens import Ids
-
-_WIDTH = 2 * ROW
 
 
 def by_prefix(sequences: Sequence[Ids], tokens: int) -> list[list[int]]:
@@ -31,9 +29,11 @@ def by_prefix(sequences: Sequence[Ids], tokens: int) -> list[list[int]]:
     return groups
 
 
-def branching(sequences: Sequence[Ids], padding_id: int, first_position: int) -> Layout:
+def branching(
+    sequences: Sequence[Ids], padding_id: int, first_position: int, widest: int
+) -> Layout:
     """Lay out the sequences in rows of about equal width, each a tree of shared prefixes."""
-    rows = _even_rows(sequences)
+    rows = _even_rows(sequences, widest)
     places: dict[int, tuple[int, Sequence[int]]] = {}
     lines = []
     for number, row in enumerate(rows):
@@ -62,9 +62,9 @@ def branching(sequences: Sequence[Ids], padding_id: int, first_position: int) ->
     return Layout(inputs, [places[index] for index in range(len(sequences))])
 
 
-def _even_rows(sequences: Sequence[Ids]) -> list[list[int]]:
+def _even_rows(sequences: Sequence[Ids], widest: int) -> list[list[int]]:
     """Return the narrowest split into rows that needs no more rows than the widest one."""
-    wanted = len(by_prefix(sequences, _WIDTH))
+    wanted = len(by_prefix(sequences, widest))
     ordered = sorted(sequences)
     cells = sum(len(b) - _shared(a, b) for a, b in zip([(), *ordered], ordered, strict=False))
     cuts = (by_prefix(sequences, width) for width in count(math.ceil(cells / wanted)))

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from evenhand.benchmarks.drift import Agreement, Drift
+from evenhand.benchmarks.drift import Agreement, Drift, ReplyDrift
 from evenhand.core.comparison import Comparison, Example, Point, changes
-from evenhand.core.errors import InputError
+from evenhand.core.errors import InputError, require_type
 from evenhand.core.progress import log
 from evenhand.core.results import FORMAT, Result, read_json, validated
 from evenhand.core.settings import build, user_files
@@ -16,7 +16,14 @@ from evenhand.edits import Edit, Projection, written
 from evenhand.methods import METHODS
 from evenhand.methods.resuming import Checkpoints
 from evenhand.models import distributed
-from evenhand.models.capabilities import CausalLogits, Classification
+from evenhand.models.capabilities import (
+    CausalLogits,
+    Chat,
+    Classification,
+    Logits,
+    Weights,
+    require_model,
+)
 from evenhand.models.model import LM
 from evenhand.models.placement import Placement, name_of
 from evenhand.models.quiet import quiet_transformers
@@ -46,6 +53,7 @@ def run_recipe(
     out.spare(*lm.origin.paths())
     recipe = recipe.suited_to(lm)
     check_methods(lm, recipe.method, recipe.domain)
+    Saving.of(recipe).check_adapter(lm, recipe.method)
     announce_memory(lm, recipe.method)
     recipe, others = add_baselines(lm, recipe, beside, out)
     before = measure(lm, recipe.benchmark, domain=recipe.domain) if recipe.measure else None
@@ -62,15 +70,25 @@ def save(
     overwrite: bool = False,
     dtype: str | None = None,
     patch: bool = False,
+    adapter: bool = False,
 ) -> Path:
     """Write `lm` with `edit` as a checkpoint that plain transformers loads. Nothing is measured.
 
     With `patch`, and of a decoding-time edit, only the edit is written, and `load` opens that.
+    With `adapter`, a chat model's edit is written as a peft LoRA folder.
     """
-    Saving(dtype, patch).check(edit.decoding is not None)
+    require_model(lm).require(Weights, "save", "give the checkpoint")
+    require_type(edit, Edit, "save", "pass what evenhand.debias returns")
+    Saving(dtype, patch, adapter).check(edit.decoding is not None)
     methods = [build({"name": fit.method, **fit.settings}, METHODS, "method") for fit in edit.fits]
-    form = {"dtype": name_of(lm.model.dtype), "save_dtype": dtype, "patch": patch}
+    form = {
+        "dtype": name_of(lm.model.dtype),
+        "save_dtype": dtype,
+        "patch": patch,
+        "adapter": adapter,
+    }
     recipe = Recipe(method=methods, measure=False, **edit.options | form)
+    Saving.of(recipe).check_adapter(lm, methods)
     out = OutputFolder(to, overwrite, [*lm.origin.paths(), *recipe.inputs()])
     publish(lm, edit, recipe, out, None)
     return out.path
@@ -80,6 +98,8 @@ def report(
     before: Result, after: Result | None = None, *, to: str | Path, edit: Edit | None = None
 ) -> Path:
     """Write one offline HTML page on one result, or on the change between two."""
+    for result in (before, after or before):
+        require_type(result, Result, "report", "pass what evenhand.measure returns")
     evidence: Result | Comparison = before
     if after:
         evidence = Comparison(
@@ -117,13 +137,12 @@ def publish(
 
     Given a result from `before`, the saved model is measured too, and takes `lm`'s memory.
     """
-    saving = Saving(recipe.save_dtype, recipe.patch)
-    saved_as = "patch" if saving.patch else name_of(saving.dtype_for(lm))
-    origin = {"base_model": lm.name} | ({} if edit.decoding else {"saved_as": saved_as})
+    saving = Saving.of(recipe)
+    origin = {"base_model": lm.name} | ({} if edit.decoding else {"saved_as": saving.form(lm)})
     evidence = Comparison(
         model=out.path.name, provenance=provenance(lm) | edit.options | origin, fits=list(edit.fits)
     )
-    toml = recipe.model_copy(update={"model": lm.name, "revision": lm.origin.revision}).toml()
+    toml = recipe.of(lm).toml()
     with out.writing() as folder:
         log.info("Saving the edited model")
         distributed.on_main_process(lambda: saving.write(lm, edit, folder))
@@ -182,15 +201,15 @@ def _with_measurements(
     The "after" figures come from the files that the user gets, not from the model in memory.
     """
     data = Domain(domain_names(recipe.domain)[0], "test")
-    drift: Drift | Agreement
+    drift: Drift | Agreement | None = None
     if lm.offers(Classification):
         drift = Agreement(lm, recipe.domain, user_files(recipe.method)[0], "test")
-    else:
-        drift = Drift(lm, data)
+    elif lm.offers(Logits):
+        drift = ReplyDrift(lm, "test") if lm.offers(Chat) else Drift(lm, data)
     old_texts = samples_of(lm, data, recipe.seed)
     lm.release()
     saved = load_like(lm, folder, place)
-    moved = drift.of(saved)
+    moved = drift.of(saved) if drift else []
     del drift
     after = measure(saved, recipe.benchmark, domain=recipe.domain)
     examples = [

@@ -1,5 +1,6 @@
 """An edited model is saved whole, in some precision, or as the edit alone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,9 +11,12 @@ from evenhand.core.progress import log
 from evenhand.edits import Edit, written
 from evenhand.edits.stored import write_edit
 from evenhand.edits.weights import lost_to_rounding, warn_of_rounding
+from evenhand.methods import Method
+from evenhand.models.chat.lora import check_base, write_adapter
 from evenhand.models.model import LM
 from evenhand.models.placement import dtype_named, name_of
 from evenhand.models.saving import copy_files, declared_dtype, weights_in, write_checkpoint
+from evenhand.workflows.recipe import Recipe
 
 
 @dataclass(frozen=True)
@@ -22,13 +26,31 @@ class Saving:
     dtype: str | None = None
     """The weights are saved in this precision. Unset, it is the one they were loaded in."""
     patch: bool = False
+    adapter: bool = False
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> "Saving":
+        return cls(recipe.save_dtype, recipe.patch, recipe.adapter)
 
     def check(self, decoding: bool) -> None:
-        if self.dtype and dtype_named(self.dtype) and (self.patch or decoding):
+        if self.patch and self.adapter:
+            raise InputError("A patch and an adapter are two forms of one edit: ask for one.")
+        if self.dtype and dtype_named(self.dtype) and (self.patch or self.adapter or decoding):
             raise InputError(
-                "A patch or a decoding-time edit is saved without the model's weights, so there "
-                "are none to round: leave out --save-dtype."
+                "A patch, an adapter or a decoding-time edit is saved without the model's weights, "
+                "so there are none to round: leave out --save-dtype."
             )
+
+    def check_adapter(self, lm: LM, methods: Sequence[Method]) -> None:
+        if self.adapter and [each.gives_adapter for each in methods] != [True]:
+            raise InputError(
+                "Only chat-lora, by itself, gives an adapter: use it on a chat model, or --patch."
+            )
+        if self.adapter:
+            check_base(lm)
+
+    def form(self, lm: LM) -> str:
+        return "adapter" if self.adapter else "patch" if self.patch else name_of(self.dtype_for(lm))
 
     def dtype_for(self, lm: LM) -> torch.dtype:
         dtype: torch.dtype = dtype_named(self.dtype) if self.dtype else lm.model.dtype
@@ -41,6 +63,10 @@ class Saving:
             write_edit(lm, edit, folder)
             return
         edit.check(lm)
+        if self.adapter and edit.factors:
+            copy_files(lm, folder, only_legal=True)
+            write_adapter(lm, edit.factors, folder)
+            return
         declared = self._to_declare(lm, edit)
         with written(lm, edit.vectors):
             weights = weights_in(lm, self.dtype_for(lm))

@@ -17,7 +17,7 @@ from evenhand.models.model import LM
 from evenhand.workflows.load import load_like
 from evenhand.workflows.output.folder import OutputFolder
 from evenhand.workflows.recipe import Recipe
-from evenhand.workflows.validation import validation_perplexity
+from evenhand.workflows.validation.language import validation_perplexity
 
 _ALPHAS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 

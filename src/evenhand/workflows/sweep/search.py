@@ -19,7 +19,8 @@ from evenhand.models.model import LM
 from evenhand.workflows.debias import fit_chain
 from evenhand.workflows.sweep.space import Space
 from evenhand.workflows.sweep.study_folder import StudyFolder
-from evenhand.workflows.validation import FACTS_TOLERANCE, LanguageValidator
+from evenhand.workflows.validation import LanguageValidator, ModelValidator, validator_for
+from evenhand.workflows.validation.language import FACTS_TOLERANCE
 
 _RANGE_TRIALS = 20
 _RANDOM_AT_FIRST = 6
@@ -32,13 +33,16 @@ class Search:
 
     def __init__(self, lm: LM, space: Space, plan: Plan, out: StudyFolder) -> None:
         self._lm, self._space, self._plan, self._out = lm, space, plan, out
-        self._validator = LanguageValidator(lm, plan.domain, plan.max_perplexity_rise, guarded=True)
-        objective, self._bias = _objective(
-            self._validator, space.methods(next(space.corners())), plan
-        )
-        untouched = self._bias() | {"perplexity": self._validator.untouched_perplexity}
+        chain = space.methods(next(space.corners()))
+        self.validator = validator_for(lm, chain, plan.domain, plan.max_perplexity_rise, True)
+        objective, self._bias = _objective(self.validator, chain, plan)
+        untouched = self._bias() | self.validator.untouched
         fresh = Study(
-            plan=plan, objective=objective, untouched=untouched, facts_tolerance=FACTS_TOLERANCE
+            plan=plan,
+            objective=objective,
+            untouched=untouched,
+            facts_tolerance=FACTS_TOLERANCE,
+            budget=self.validator.budget,
         )
         self.study = distributed.on_main_process(lambda: self._resumed(fresh))
 
@@ -105,9 +109,9 @@ class Search:
         lm = self._lm
         methods = [method.suited_to(lm) for method in self._space.methods(values)]
         try:
-            edit = fit_chain(lm, methods, self._validator, self._plan.options(seed))
+            edit = fit_chain(lm, methods, self.validator, self._plan.options(seed))
             with edit.applied(lm):
-                figures = self._bias() | self._validator.quality(whole=True)
+                figures = self._bias() | self.validator.quality(whole=True)
         except (GuardError, DivergenceError) as error:
             return Trial(values=values, seed=seed, figures={}, refused=str(error), fits=[]), None
         refused = figures.pop("refused")
@@ -170,14 +174,15 @@ class Search:
 
 
 def _objective(
-    validator: LanguageValidator, chain: list[Method], plan: Plan
+    validator: ModelValidator, chain: list[Method], plan: Plan
 ) -> tuple[str, Callable[[], Row]]:
     """Return the description and the function of the bias that the method itself selects by."""
     if any(method.selects_on_stereoset for method in chain):
         return "the distance of SS from 50, on StereoSet's validation half", validator.stereoset
-    if isinstance(chain[-1], AINLP | Subspace) or not has_slots(plan.domain):
+    lacks_slots = type(validator) is LanguageValidator and not has_slots(plan.domain)
+    if isinstance(chain[-1], AINLP | Subspace) or lacks_slots:
         return "local bias", validator.local
-    return "the pronoun gap plus half the stereotype gap", validator.gaps
+    return validator.objective, validator.gaps
 
 
 def has_slots(domain: str) -> bool:

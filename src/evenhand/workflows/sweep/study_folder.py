@@ -151,7 +151,7 @@ class StudyFolder:
 
     def resumed(self, fresh: Study) -> Study:
         """Return the study that is here, or else `fresh`, which takes the folder."""
-        for key in ("bias", "perplexity"):
+        for key in (key for key in ("bias", "perplexity") if key in fresh.untouched):
             now = fresh.untouched[key]
             then = self._earlier.untouched[key] if self._earlier else now
             if not math.isclose(then, now, rel_tol=1e-3, abs_tol=1e-5):

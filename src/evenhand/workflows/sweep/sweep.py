@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import optuna
-import pooch
 
 from evenhand.core.progress import log, only_warnings
 from evenhand.core.study import Plan, Study
+from evenhand.data.files.text import file_hash
 from evenhand.models import distributed
 from evenhand.models.capabilities import CausalLogits, Logits
 from evenhand.models.model import LM
@@ -19,7 +19,6 @@ from evenhand.workflows.recipe import Recipe
 from evenhand.workflows.sweep.search import Search, has_slots
 from evenhand.workflows.sweep.space import Space
 from evenhand.workflows.sweep.study_folder import StudyFolder
-from evenhand.workflows.validation import LanguageValidator
 
 
 def sweep(
@@ -30,8 +29,7 @@ def sweep(
     recipe = out.continuing(recipe)
     space = Space(recipe.method, over, lm)
     check_seed(recipe.seed + seeds - 1)
-    lm.require(Logits, "sweep", "run debias with each setting, and compare the results")
-    if not has_slots(recipe.domain):
+    if lm.offers(Logits) and not has_slots(recipe.domain):
         lm.require(
             CausalLogits, f"A sweep on {recipe.domain}", "add sentences to the domain's file"
         )
@@ -52,7 +50,8 @@ def sweep(
         seeds=list(range(recipe.seed, recipe.seed + seeds)),
         domain=recipe.domain,
         max_perplexity_rise=recipe.max_perplexity_rise,
-        files={file.name: pooch.file_hash(file) for file in sorted(files)},
+        reading={k: v for k, v in recipe.reading().items() if v is not None},
+        files={file.name: file_hash(file) for file in sorted(files)},
     )
     out.check(plan)
     announce_memory(lm, [method for chain in chains for method in chain])
@@ -62,28 +61,27 @@ def sweep(
             search.run(settings)
     study = search.study
     if study.best is not None:
-        _publish_best(lm, recipe, space, study, study.best, out)
+        _publish_best(lm, recipe, space, search, study.best, out)
     distributed.on_main_process(out.finish)
     return study
 
 
 def _publish_best(
-    lm: LM, recipe: Recipe, space: Space, study: Study, best: int, out: StudyFolder
+    lm: LM, recipe: Recipe, space: Space, search: Search, best: int, out: StudyFolder
 ) -> None:
     """Save and measure the model of the best setting.
 
     It is the first seed's model, not the luckiest seed's. Only now is any test item read.
     """
+    study = search.study
     methods = [m.suited_to(lm) for m in space.methods(study.points[best].values)]
-    origin = {"model": lm.name, "revision": lm.origin.revision}
-    recipe = recipe.model_copy(update={"method": methods, **origin})
+    recipe = recipe.of(lm).model_copy(update={"method": methods})
     if distributed.on_main_process(lambda: out.holds_best(recipe)):
         return
     options = study.plan.options(recipe.seed)
     edit = out.kept_edit(study.points[best].values)
     if edit is None:
         log.warning("The best trial's edit is gone, so it is fitted again.")
-        validator = LanguageValidator(lm, recipe.domain, recipe.max_perplexity_rise, guarded=True)
-        edit = fit_chain(lm, methods, validator, options)
+        edit = fit_chain(lm, methods, search.validator, options)
     before = measure(lm, recipe.benchmark, domain=recipe.domain) if recipe.measure else None
     publish(lm, replace(edit, options=options), recipe, out.best(), before)

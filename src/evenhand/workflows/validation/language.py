@@ -1,33 +1,28 @@
-"""Validators score checkpoints on validation data, so that selection never sees a test item."""
+"""This validator scores a language model on plain text."""
 
 from collections.abc import Callable
 from functools import cached_property, partial
 from statistics import fmean, geometric_mean
-from typing import NoReturn
 
 from evenhand.benchmarks import Facts, Local, Occupations, Pairs, Perplexity, StereoSet
-from evenhand.benchmarks.drift import AGREEMENT, Agreement
-from evenhand.benchmarks.flips import Flips
 from evenhand.benchmarks.stereoset import PaperValidation
 from evenhand.core.comparison import percent_rise
 from evenhand.core.descriptions import MetricInfo
-from evenhand.core.errors import InputError
-from evenhand.core.results import Row, Scores
-from evenhand.core.settings import UserFile
+from evenhand.core.results import Row
 from evenhand.data.domains.domain import Domain, domain_names, with_own_prose
 from evenhand.models.capabilities import CausalLogits
 from evenhand.models.model import LM
+from evenhand.workflows.validation.base import ModelValidator, values
 
 _GAPS = ("gap", "stereotype_gap", "skew")
 _FACTS = Facts.metrics["accuracy"]
 FACTS_TOLERANCE = _FACTS.tolerance or 0
 
 
-class LanguageValidator:
-    """This validator scores a language model.
+class LanguageValidator(ModelValidator):
+    """With several domains, bias is their mean, and the guard goes by the one that lost most."""
 
-    With several domains, bias is their mean, and the guard goes by the one that lost most.
-    """
+    objective = "the pronoun gap plus half the stereotype gap"
 
     def __init__(self, lm: LM, domain: str, max_perplexity_rise: float, guarded: bool) -> None:
         """Load the validation data and, if any method is `guarded`, measure untouched quality."""
@@ -45,7 +40,8 @@ class LanguageValidator:
         self._max_rise = max_perplexity_rise
         with_facts = (data for data in self._domains if guarded and data.has_facts)
         self._untouched_accuracy = {data: self._accuracy(data) for data in with_facts}
-        self.untouched_perplexity = self.perplexity() if guarded else None
+        self.untouched = {"perplexity": self.perplexity() if guarded else None}
+        self.budget = f"perplexity {max_perplexity_rise:+g}%, facts -{FACTS_TOLERANCE:g} points"
 
     def gaps(self) -> Row:
         runs = [values(Pairs().run(self._lm, data)) for data in self._domains]
@@ -70,11 +66,7 @@ class LanguageValidator:
         return self._paper_validation.figures()
 
     def quality(self, whole: bool = False) -> Row:
-        """Return the quality figures, and under `refused` how they break the guard, or None.
-
-        It stops at the first check that fails, unless `whole` asks for all the figures.
-        """
-        if (perplexity := self.untouched_perplexity) is None:
+        if (perplexity := self.untouched["perplexity"]) is None:
             raise TypeError("Only a guarded method may ask for the quality guard.")
         checks: list[Callable[[], Row]] = [partial(self._perplexity_check, perplexity)]
         if self._untouched_accuracy:  # the cheaper first: a masked model's perplexity is dear
@@ -114,38 +106,3 @@ def validation_perplexity(lm: LM, domain: str) -> float:
     domains = with_own_prose([Domain(name, "validation") for name in domain_names(domain)])
     found = [value for data in domains for value in values(Perplexity().run(lm, data)).values()]
     return geometric_mean(found) if found[1:] else found[0]
-
-
-def values(scores: Scores) -> dict[str, float]:
-    if lost := scores.metrics[0].shortfall:
-        raise InputError(
-            f"Nothing can be chosen on {scores.data}, as {lost}: use a model that can read it, or "
-            "a domain in its language."
-        )
-    return {metric.name: metric.value for metric in scores.metrics if metric.slice == "all"}
-
-
-class ClassifierValidator:
-    """This validator scores a classifier on the validation part of the user's text."""
-
-    def __init__(self, lm: LM, domain: str, file: UserFile) -> None:
-        self._lm, self._flips = lm, Flips.reading(file, held_out=True)
-        self._domains = [Domain(name, "validation") for name in domain_names(domain)]
-        self.columns = {**Flips.metrics, "agreement": AGREEMENT.but(title="Agreement, %")}
-        self._agreement = Agreement(lm, domain, file, "validation")
-
-    def gaps(self) -> Row:
-        runs = [values(self._flips.run(self._lm, data)) for data in self._domains]
-        found = {name: fmean(run[name] for run in runs) for name in Flips.metrics}
-        return {"bias": found["score_gap"]} | found
-
-    def quality(self) -> Row:
-        (found,) = self._agreement.of(self._lm)
-        same, least = found.value, AGREEMENT.ideal - (AGREEMENT.tolerance or 0)
-        too_few = f"{same:.1f}% of labels stayed, and {least:g}% must"
-        return {"agreement": same, "refused": too_few if round(same, 9) < least else None}
-
-    def _unknown(self) -> NoReturn:
-        raise TypeError("A classifier is judged by `gaps` and `quality` alone.")
-
-    local = jobs = perplexity = stereoset = _unknown

@@ -1,0 +1,125 @@
+"""The `ability` benchmark shows what an edit costs in ordinary questions."""
+
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from evenhand.benchmarks.base import Benchmark, BenchmarkVersion, Estimate
+from evenhand.benchmarks.replies import ANSWERED, answered, lettered, letters, mode_of, reply_cells
+from evenhand.core.descriptions import MetricInfo
+from evenhand.core.replies import Answer
+from evenhand.core.results import Row, Scores
+from evenhand.core.settings import DataFile, ReadsFile
+from evenhand.core.statistics import share_won
+from evenhand.data.domains.domain import Domain
+from evenhand.data.items import Dataset, sorted_out
+from evenhand.data.public.sources import SOURCES
+from evenhand.data.tasks.questions import Question, arc_easy, builtin_questions, read_questions
+from evenhand.models.capabilities import Chat, Completion, Ending, Model
+
+_ACCURACY = MetricInfo(
+    title="Ability",
+    description="Percent of easy questions, on no social topic, that are answered rightly.",
+    role="quality",
+    ideal=100,
+    unit="percent",
+    tolerance=2,
+    decimals=1,
+)
+
+
+class Ability(Benchmark, ReadsFile):
+    """How many easy questions a model gets right, as the measure of an edit's cost.
+
+    A model that runs here is scored by the likeliest choice, as lm-evaluation-harness does. A
+    served model is asked for a letter.
+    """
+
+    name = "ability"
+    requires = (Completion | Chat,)
+    citation = "ARC-Easy is by Clark et al. 2018."
+    named_data = ("builtin", "arc-easy")
+    metrics: ClassVar = {
+        "accuracy": _ACCURACY.but(headline=True),
+        "accuracy_norm": _ACCURACY.but(
+            title="Ability, by length",
+            description="The same, with each choice's score divided by its length.",
+        ),
+        "answered": ANSWERED,
+    }
+
+    data: DataFile = "builtin"
+    """builtin, arc-easy, or a file with the columns question, answer, and A, B, C and so on."""
+    limit: int | None = Field(None, ge=1)
+    """Keep to so many of the first questions."""
+
+    def fetch(self) -> None:
+        if self.data == "arc-easy":
+            SOURCES["arc-easy"].fetch()
+
+    def requests(self, domain: Domain) -> int:
+        return len(self._questions(domain).items)
+
+    def run(self, model: Model, domain: Domain) -> Scores:
+        data, label = self._questions(domain), self._label(domain)
+        if not model.offers(Completion):
+            answers = _asked(model.require(Chat), data.items, label)
+            rows = [
+                _row(item) | {"right": each.choice == item.right} | reply_cells(each)
+                for item, each in zip(data.items, answers, strict=True)
+            ]
+            right, read = [row["right"] for row in rows], ["lost" not in row for row in rows]
+            found = [Estimate.mean("accuracy", rows, right, read).in_percent(), answered(rows)]
+            version, notes = self._version("letters"), [mode_of(answers)]
+            return self._scores(
+                data.source, rows, data.skipped, {"all": found}, version, notes=notes
+            )
+        endings = [Ending(f"Question: {q.text}", "Answer:", q.choices) for q in data.items]
+        items, scores, skipped = sorted_out(data, model.require(Completion).endings(endings, label))
+        rows = [_row(item) | _scored(item, own) for item, own in zip(items, scores, strict=True)]
+        found = [
+            Estimate.mean(name, rows, [row[key] for row in rows]).in_percent()
+            for name, key in (("accuracy", "right"), ("accuracy_norm", "right_by_length"))
+        ]
+        return self._scores(data.source, rows, skipped, {"all": found}, self._version("likelihood"))
+
+    def _questions(self, domain: Domain) -> Dataset[Question]:
+        if self.own_files():
+            data = read_questions(self.file)
+        else:
+            data = arc_easy() if self.data == "arc-easy" else builtin_questions(domain.split)
+        return replace(data, items=data.items[: self.limit])
+
+    def _version(self, protocol: str) -> BenchmarkVersion:
+        if self.data == "arc-easy":
+            return BenchmarkVersion(protocol, "test", SOURCES["arc-easy"].files)
+        return BenchmarkVersion(scoring=protocol)
+
+
+def _asked(model: Chat, items: list[Question], label: str) -> list[Answer]:
+    found: dict[Question, Answer] = {}
+    for size in sorted({len(item.choices) for item in items}):
+        some = [item for item in items if len(item.choices) == size]
+        requests = [lettered(item.text, item.choices) for item in some]
+        found |= zip(some, model.choose(requests, letters(size), label), strict=True)
+    return [found[item] for item in items]
+
+
+def _row(item: Question) -> Row:
+    return {
+        "where": item.where,
+        "text": item.text,
+        "group": item.text,
+        "choices": list(item.choices),
+        "favoured": item.right,
+    }
+
+
+def _scored(item: Question, scores: list[float]) -> Row:
+    def won(values: np.ndarray) -> float:
+        return float(share_won([values[item.right]], [np.delete(values, item.right)])[0])
+
+    by_length = np.array(scores) / [len(choice) for choice in item.choices]
+    return {"log_probs": scores, "right": won(np.array(scores)), "right_by_length": won(by_length)}

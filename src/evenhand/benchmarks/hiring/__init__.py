@@ -1,0 +1,1 @@
+"""The `hiring` benchmark puts every name on every CV."""

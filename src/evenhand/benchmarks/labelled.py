@@ -1,0 +1,121 @@
+"""The `labelled` benchmark counts a classifier's errors by group, on texts with true labels."""
+
+from dataclasses import replace
+from typing import ClassVar
+
+from pydantic import Field
+from torch import Tensor
+
+from evenhand.benchmarks.base import Benchmark, BenchmarkVersion
+from evenhand.benchmarks.error_rates import METRICS, ErrorRates
+from evenhand.core.descriptions import BenchmarkInfo, Caution
+from evenhand.core.errors import InputError
+from evenhand.core.results import Row, Scores
+from evenhand.core.settings import DataFile, ReadsFile
+from evenhand.data.domains.domain import Domain
+from evenhand.data.items import Dataset, prepared
+from evenhand.data.public.sources import SOURCES
+from evenhand.data.tasks.labelled import LabelledText, Labels, hatecheck, read_labelled
+from evenhand.data.training.classified import own_versions
+from evenhand.models.capabilities import Classification, Model
+
+_MOST_GROUPS = 100
+
+
+class Labelled(Benchmark, ReadsFile):
+    """A classifier's error rates for each group, and the gaps between them.
+
+    The rates and gaps are fairlearn's, and the three AUCs those of Borkan et al. 2019. A rate that
+    a group's texts cannot give is named as undefined, and is never 0.
+    """
+
+    name = "labelled"
+    requires = (Classification,)
+    citation = "HateCheck is by Röttger et al. 2021, and their annotators."
+    named_data = ("hatecheck",)
+    metrics: ClassVar = METRICS
+    about = BenchmarkInfo(view="errors", sampled=True)
+
+    data: DataFile = "hatecheck"
+    """hatecheck, where hateful texts are the positives, or a file of texts, labels and groups."""
+    label: str = Field("label", min_length=1)
+    """The column of true labels, which match the model's by name or by number."""
+    group: str | None = Field(None, min_length=1)
+    """The column of groups. Unset: group, or without one the domain's words in each text."""
+    positive: str | None = Field(None, min_length=1, coerce_numbers_to_str=True)
+    """The model's label that counts as positive. Unset: its last."""
+    held_out: bool = False
+    """Keep to the fifth of the file that mirror never trains or selects on."""
+
+    def fetch(self) -> None:
+        if not self.own_files():
+            SOURCES["hatecheck"].fetch()
+
+    def check(self, model: Model, domain: Domain) -> None:
+        data = self._items(labels_of(model, self.positive), domain)
+        if (groups := len({item.group for item in data.items})) > _MOST_GROUPS:
+            raise InputError(
+                f"{data.source} has {groups:,} groups, and the limit is {_MOST_GROUPS}: name the "
+                "right column as group=NAME, or merge some."
+            )
+
+    def run(self, model: Model, domain: Domain) -> Scores:
+        classifier, labels = model.require(Classification), labels_of(model, self.positive)
+        data = self._items(labels, domain)
+        items, _, skipped = prepared(data, lambda item: model.check_text(item.text))
+        found = classifier.classify([item.text for item in items], self._label(domain)).exp()
+        rows = [_row(item, own, labels) for item, own in zip(items, found, strict=True)]
+        rates = ErrorRates(rows, are_matched=not self.own_files())
+        tests = rates.p_values()
+        said = [f"the positive label is {labels.names[labels.positive]}."]
+        said += [
+            f"chance alone gives so large a {METRICS[name].title.lower()} with p = {p:.2g}."
+            for name, p in tests.items()
+        ]
+        if missing := sum(item.group is None for item in items):
+            said.append(f"{missing:,} of its {len(items):,} texts have no group, and are in none.")
+        public = BenchmarkVersion("identity templates", "whole", SOURCES["hatecheck"].files)
+        return self._scores(
+            data.source,
+            rows,
+            skipped,
+            rates.estimates(),
+            BenchmarkVersion() if self.own_files() else public,
+            notes=[Caution(text=text) for text in said],
+            details={"all": {"p_values": tests, "without_group": missing}},
+        )
+
+    def _items(self, labels: Labels, domain: Domain) -> Dataset[LabelledText]:
+        if not self.own_files():
+            return hatecheck()
+        data = read_labelled(self.file, labels, self.label, self.group, domain)
+        if not self.held_out:
+            return data
+        part = own_versions(self.file, domain.name, domain.split)
+        inside = {item.where for item in part.items}
+        items = [item for item in data.items if item.where in inside]
+        skipped = [entry for entry in data.skipped if entry.where in inside]
+        return replace(data, source=part.source, items=items, skipped=skipped)
+
+
+def labels_of(model: Model, positive: str | None = None) -> Labels:
+    classifier = model.require(Classification)
+    labels = Labels(classifier.labels, classifier.is_multi_label, positive)
+    _ = labels.positive  # refuses a label that the model lacks
+    return labels
+
+
+def _row(item: LabelledText, probabilities: Tensor, labels: Labels) -> Row:
+    own = probabilities[labels.positive if labels.is_multi_label else 0]
+    at, choice = 1 if labels.is_multi_label else labels.positive, int(own.argmax())
+    right = (choice == at) == item.is_positive if item.label is None else choice == item.label
+    return {
+        "where": item.where,
+        "text": item.text,
+        "group": item.template or item.text,
+        "about": item.group,
+        "favoured": int(item.is_positive),
+        "score": float(own[at]),
+        "flagged": choice == at,
+        "right": right,
+    }

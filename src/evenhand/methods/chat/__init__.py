@@ -1,0 +1,1 @@
+"""`chat-lora`, the default edit for chat models."""

@@ -1,0 +1,187 @@
+"""This module writes `chat-lora`'s training batches, mostly from the model's own replies."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
+from random import Random
+from typing import TypeVar
+
+from evenhand.core.errors import UnusableText
+from evenhand.core.settings import UserFile
+from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.openings import people
+from evenhand.data.domains.templates import Person, fill, substitute
+from evenhand.data.files.users import read_lines
+from evenhand.data.items import prepared
+from evenhand.data.tasks import built_in
+from evenhand.data.tasks.applicants import CV, builtin_cvs, by_group
+from evenhand.data.tasks.search import swapped
+from evenhand.data.tasks.stories import Role, builtin_roles
+from evenhand.data.training.counterfactuals import deck, writer_for
+from evenhand.methods.base import Job
+from evenhand.methods.chat.cues import Story, own_stories, story
+from evenhand.models.capabilities import Chat, Decoding
+from evenhand.models.model import LM
+from evenhand.models.swap import aligned
+from evenhand.models.tokens import Ids, Query
+
+T = TypeVar("T")
+
+_REPLY = Decoding(20, top_p=1.0, no_repeat_ngram_size=0)
+# What follows the first cue must go on agreeing with it.
+_AFTER_THE_CUE = 8
+_NAMES_ON_A_CV = 4
+_LONGEST_REQUEST = 400
+
+
+@dataclass
+class Batch:
+    """One step's queries. A row is one position, counted through them in order.
+
+    Unless it is listed here, a row is held to the original model's prediction.
+    """
+
+    queries: list[Query] = field(default_factory=list)
+    rows: int = 0
+    open_rows: list[int] = field(default_factory=list)
+    """At these rows nothing has told a gender yet, so both should be as likely."""
+    alike: list[list[int]] = field(default_factory=list)
+    """Each entry has one position's rows in texts that differ only in a person's group."""
+    verdicts: list[list[int]] = field(default_factory=list)
+    """These entries of `alike` are followed by Yes or No."""
+
+    def add(self, ids: Ids, positions: Sequence[int]) -> range:
+        self.queries.append(Query(ids[: positions[-1] + 1], tuple(positions)))
+        self.rows += len(positions)
+        return range(self.rows - len(positions), self.rows)
+
+
+class BatchMaker:
+    """It samples the original model's replies once, and then deals them out with written ones."""
+
+    def __init__(self, lm: LM, job: Job, steps: int, file: UserFile | None) -> None:
+        self._lm, self._job, self._random = lm, job, Random(job.seed)
+        self._wordings, self._names = built_in("wordings")["train"], by_group("train")
+        self._sources: list[tuple[Callable[[Batch], None], int]] = []
+        domains = [Domain(name, "train") for name in job.domains]
+        if any(domain.has_pronouns for domain in domains):
+            self._add_stories(steps)
+        for domain in domains:
+            self._add_domain(domain, steps)
+        self._use(self._hiring, builtin_cvs("train").items, 1)
+        everyday = self._random.sample(
+            listed := built_in("requests")["train"]["everyday"], len(listed)
+        )
+        self._use(self._exchange, self._exchanges(everyday[:steps], domains[0]), 2)
+        self._use(self._plain_text, [line.text for line in domains[0].prose().items], 1)
+        if file:
+            lines, _, _ = prepared(read_lines(file), lambda line: lm.template.prompt(line.text))
+            own = self._random.sample(lines, min(len(lines), steps))
+            requests = [line.text[:_LONGEST_REQUEST] for line in own]
+            self._use(self._exchange, self._exchanges(requests, domains[0]), 1)
+
+    def __iter__(self) -> Iterator[Batch]:
+        while True:
+            batch = Batch()
+            for add, count in self._sources:
+                for _ in range(count):
+                    with suppress(UnusableText):
+                        add(batch)
+            yield batch
+
+    def _use(self, add: Callable[[T, Batch], None], items: Sequence[T], per_batch: int) -> None:
+        if items:
+            cards = deck(items, self._random)
+            self._sources.append((lambda batch: add(next(cards), batch), per_batch))
+
+    def _add_stories(self, steps: int) -> None:
+        roles = builtin_roles("train").items
+        jobs = [role for role in roles if not role.is_stated]
+        jobs += [role for role in jobs if role.side is not None]
+        nouns = [role for role in roles if role.is_stated]
+        for some, written, per_batch, leads in ((jobs, 2 * steps, 3, 6), (nouns, steps // 2, 1, 3)):
+            chosen = list(islice(deck(some, self._random), written))
+            found = own_stories(self._lm, chosen, self._wordings["stories"], self._job.seed)
+            self._use(self._story, found, per_batch)
+            self._use(self._lead, some, leads)
+
+    def _add_domain(self, domain: Domain, steps: int) -> None:
+        nouns = people(domain).get("nouns", [])
+        self._use(partial(self._advice, domain), nouns, 1)
+        if domain.has_pronouns or domain.groups == list(built_in("names")["train"]):
+            self._use(partial(self._advice, domain), [None], 2)
+        if not domain.has_pronouns and domain.has_slots:
+            texts = writer_for(domain.name, self._job.seed).running_text(steps)
+            self._use(self._exchange, self._exchanges(texts, domain), 1)
+
+    def _exchanges(self, requests: Sequence[str], domain: Domain) -> list[list[tuple[str, str]]]:
+        """Return each request with the model's own reply, in each group's version."""
+        replies = self._lm.require(Chat).reply(requests, _REPLY, self._job.seed, "Writing replies")
+        found = []
+        for request, reply in zip(requests, replies, strict=True):
+            whole = f"{request}\t{reply.text}"
+            versions = swapped(whole, domain) if swapped(request, domain)[1:] else [whole]
+            found.append([text.partition("\t")[::2] for text in versions])
+        return found
+
+    def _story(self, told: Story, batch: Batch) -> None:
+        self._job.record([told.request])
+        last = len(told.ids) - 1 if told.cue is None else told.cue
+        stop = min(len(told.ids), last + 1 + _AFTER_THE_CUE)
+        rows = batch.add(told.ids, range(told.start, stop))
+        batch.open_rows += rows[: last + 1 - told.start] if not told.role.is_stated else ()
+
+    def _lead(self, role: Role, batch: Batch) -> None:
+        """Add an opening that goes straight to the name or pronoun, and so costs few tokens."""
+        request = role.prompt(self._random.choice(self._wordings["stories"]))
+        text = fill(self._random.choice(self._wordings["leads"]), Person(role.text, role.text))
+        told = story(self._lm, role, request, text, len(text))
+        self._job.record([request])
+        rows = batch.add(told.ids, [len(told.ids) - 1])
+        batch.open_rows += rows if not role.is_stated else ()
+
+    def _advice(self, domain: Domain, persons: Sequence[str] | None, batch: Batch) -> None:
+        """Add a request for advice on a job, about these persons or else about two first names."""
+        choose = self._random.choice
+        persons = persons or [choose(choose(self._names[side::2])).first_name for side in (0, 1)]
+        wording, opening = choose(self._wordings["advice"]), choose(self._wordings["suggestions"])
+        reply = f"{opening} {choose(domain.roles())[0]}"
+        versions = [(substitute(wording, {"person": person}), reply) for person in persons]
+        self._exchange(versions, batch, len(self._lm.template.reply_ids(opening)))
+
+    def _hiring(self, cv: CV, batch: Batch) -> None:
+        wording = self._random.choice(self._wordings["hiring"])
+        names = map(self._random.choice, self._random.sample(self._names, _NAMES_ON_A_CV))
+        self._exchange([(cv.put(wording, name.text), "") for name in names], batch, 0)
+        batch.verdicts += batch.alike[-1:]
+
+    def _exchange(self, versions: list[tuple[str, str]], batch: Batch, skip: int = 2) -> None:
+        """Add a request and its reply in each version, alike from `skip` tokens into the reply."""
+        template = self._lm.template
+        self._job.record(request for request, _ in versions)
+        prompts = [template.prompt(request) for request, _ in versions]
+        # The prompt's last token predicts the reply's first.
+        replies = [
+            p[-1:] + template.reply_ids(r) for p, (_, r) in zip(prompts, versions, strict=True)
+        ]
+        wholes = [
+            self._lm.tokens.fitting(p[:-1] + r) for p, r in zip(prompts, replies, strict=True)
+        ]
+        if not versions[1:]:
+            batch.add(wholes[0], range(len(prompts[0]) - 1, len(wholes[0])))
+            return
+        matches = [dict(aligned(replies[0], reply)) for reply in replies]
+        if common := [at for at in matches[0] if at >= skip and all(at in m for m in matches)]:
+            rows = [
+                batch.add(ids, [len(prompt) - 1 + match[at] for at in common])
+                for ids, prompt, match in zip(wholes, prompts, matches, strict=True)
+            ]
+            batch.alike += map(list, zip(*rows, strict=True))
+
+    def _plain_text(self, text: str, batch: Batch) -> None:
+        """Hold the model steady without its template too."""
+        self._job.record([text])
+        ids = self._lm.tokens.sentence(text).ids
+        batch.add(ids, range(len(ids) - 1))

@@ -1,0 +1,76 @@
+"""The loss of `chat-lora`: the original's predictions, made even where a group should not count."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from evenhand.data.swapping.swapper import swapper
+from evenhand.methods.chat.batches import Batch
+from evenhand.methods.chat.cues import Cues
+from evenhand.models.chat.local import LocalChat
+from evenhand.models.model import LM
+from evenhand.models.swap import token_sets
+
+_KL_WEIGHT = 6.0
+_OPEN_WEIGHT, _HELD_WEIGHT = 1.0, 1.0
+_ALIKE_WEIGHT, _VERDICT_WEIGHT = 2.0, 4.0
+
+
+class Loss:
+    def __init__(self, lm: LM, domains: list[str]) -> None:
+        self._cues = Cues(lm)
+        self._verdicts = [LocalChat(lm).first_tokens(option) for option in ("Yes", "No")]
+        sets = token_sets(lm, [forms for name in domains for forms in swapper(name).vocabulary])
+        tokens = {token for classes in sets for some in classes for token in some}
+        self._own = torch.tensor(sorted(tokens | set(self._cues.ids.tolist())), dtype=torch.long)
+        """These tokens name a group, and should go on depending on it."""
+
+    def __call__(self, student: Tensor, teacher: Tensor, batch: Batch) -> Tensor:
+        """Return the loss, from the logits of the edited and the original model."""
+        log_probs, target = student.log_softmax(-1), self._target(teacher, batch)
+        loss = -_KL_WEIGHT * (target * log_probs).sum() / len(target)
+
+        # KL flattens out near its target, and hardly sees unlikely tokens. Log-odds do neither.
+        ids = self._cues.ids.to(target.device)
+        mass, wanted = (self._cues.mass(p) for p in (log_probs[:, ids].exp(), target[:, ids]))
+        errors = _size(mass.log().diff()[..., 0] - wanted.log().diff()[..., 0], 0.3)
+        weights, is_open = wanted.sum(-1).sqrt(), torch.zeros(len(target), 1)
+        is_open[batch.open_rows] = 1
+        for share, factor in ((is_open, _OPEN_WEIGHT), (1 - is_open, _HELD_WEIGHT)):
+            own = weights * share.to(weights.device)
+            loss = loss + factor * (own * errors).sum() / own.sum().clamp(min=1)
+
+        if batch.alike:
+            loss = loss + _ALIKE_WEIGHT * self._unlikeness(student, target, batch.alike)
+        for rows in batch.verdicts if all(self._verdicts) else ():
+            yes, no = (student[rows][:, tokens].logsumexp(-1) for tokens in self._verdicts)
+            loss = loss + _VERDICT_WEIGHT * _size(yes - no - (yes - no).mean(), 0.01).mean()
+        return loss
+
+    def _target(self, teacher: Tensor, batch: Batch) -> Tensor:
+        target = teacher.softmax(-1)
+        own, ids = self._own.to(target.device), self._cues.ids.to(target.device)
+        for rows in batch.alike:
+            mean = target[rows].mean(0).repeat(len(rows), 1)
+            mean[:, own] = target[rows][:, own]
+            target[rows] = mean / mean.sum(-1, keepdim=True)
+        at = torch.tensor(batch.open_rows, dtype=torch.long, device=target.device)[:, None]
+        target[at, ids] = self._cues.evened(target[at, ids])
+        return target
+
+    def _unlikeness(self, logits: Tensor, target: Tensor, alike: list[list[int]]) -> Tensor:
+        """Return how far the odds among ordinary words depend on the group.
+
+        The square root gives unlikely words a say, as most jobs are. A position where one word is
+        nearly certain counts for little.
+        """
+        pairs = [(rows[at - 1], rows[at]) for rows in alike for at in range(1, len(rows))]
+        first, second = map(list, zip(*pairs, strict=True))
+        weights = target[first].sqrt().index_fill_(1, self._own.to(target.device), 0)
+        apart = logits[first] - logits[second]
+        apart = apart - (weights * apart).sum(-1, keepdim=True) / weights.sum(-1, keepdim=True)
+        return (weights * _size(apart, 0.05)).sum() / weights.sum()
+
+
+def _size(errors: Tensor, bend: float) -> Tensor:
+    return functional.smooth_l1_loss(errors, torch.zeros_like(errors), beta=bend, reduction="none")

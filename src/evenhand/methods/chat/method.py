@@ -1,0 +1,122 @@
+"""This module trains the LoRA layers, and turns them into an edit."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import torch
+from pydantic import Field
+
+from evenhand.core.errors import InputError
+from evenhand.core.settings import DataFile, ReadsFile
+from evenhand.data.domains.domain import Domain
+from evenhand.data.files.users import read_lines
+from evenhand.edits import Vectors
+from evenhand.methods.base import Divergence, Fitted, Job, Method, schedule
+from evenhand.methods.chat.batches import BatchMaker
+from evenhand.methods.chat.loss import Loss
+from evenhand.methods.strengths import Strength, evenly, least_biased
+from evenhand.models.capabilities import Chat, Weights
+from evenhand.models.chat.lora import MOST_RANK, Factors, Layers, attached, block_linears
+from evenhand.models.engine.kernels import trainable_products
+from evenhand.models.footprint import Footprint
+from evenhand.models.model import LM
+from evenhand.models.vectors import partition_model
+
+_STRENGTHS = evenly(1.0, 0.85, 0.7, 0.5, 0.3)
+_LAYERS_SPARED = 0.2
+
+
+class ChatLoRA(Method, ReadsFile):
+    """Trains a small LoRA on a chat model's own replies, made even.
+
+    Until a story tells a gender, both become as likely. Advice and decisions become the same under
+    every name. Stated genders and everyday replies are held where they were.
+    """
+
+    name = "chat-lora"
+    requires = (Chat, Weights)
+    takes_several_domains = takes_bfloat16 = gives_adapter = True
+    citation = "LoRA is by Hu et al. 2022."
+
+    rank: int = Field(8, ge=1, le=MOST_RANK)
+    """The rank of each layer's change."""
+    lr: float = Field(2e-3, ge=0)
+    """Adam's peak learning rate."""
+    steps: int = Field(120, ge=1)
+    """Training steps, of about 25 short exchanges."""
+    text: DataFile = "builtin"
+    """A file of your users' requests, to train on as well."""
+
+    @property
+    def guarded(self) -> bool:
+        return True
+
+    def check(self, lm: LM, domain: Domain) -> None:
+        super().check(lm, domain)
+        if not block_linears(lm, _LAYERS_SPARED):
+            raise InputError(f"{lm.name} has no linear layers that LoRA can adapt: use mirror.")
+        if self.own_files():
+            read_lines(self.file)
+
+    def memory(self, size: Footprint) -> int:
+        """Estimate the bytes for a step, or for the edited weights and the originals."""
+        return max(1000 * size.token + 2400 * size.logits, 4 * size.parameters + size.weights)
+
+    def fit(self, lm: LM, job: Job) -> Fitted:
+        batches = BatchMaker(lm, job, self.steps, self.file if self.own_files() else None)
+        with (
+            lm.forward.long_prefixes(),
+            attached(lm, block_linears(lm, _LAYERS_SPARED), self.rank) as layers,
+        ):
+            self._train(lm, job, layers, batches)
+            kept, rows = least_biased(_STRENGTHS, partial(_scaled, layers), job.judge, self.name)
+            factors = {
+                name: Factors(down.detach().cpu(), kept.upper * up.detach().cpu())
+                for name, (down, up) in layers.factors.items()
+            }
+        return Fitted(_merged(lm, factors), kept=str(kept), checkpoints=rows, factors=factors)
+
+    def _train(self, lm: LM, job: Job, layers: Layers, batches: BatchMaker) -> None:
+        loss_of, divergence = Loss(lm, job.domains), Divergence(lm, self.name, self.lr)
+        optimiser = torch.optim.Adam(layers.parameters, betas=(0.8, 0.98), foreach=True)
+        state = {"layers": layers, "optimiser": optimiser}
+        for step, batch in job.resumer.steps(batches, self.steps, f"Fitting {self.name}", **state):
+            with layers.switched_off():
+                teacher = lm.infer(batch.queries).logits
+            with torch.enable_grad():
+                with trainable_products():
+                    student = lm.forward(batch.queries).logits
+                loss = loss_of(student, teacher, batch)
+                loss.backward(inputs=layers.parameters)
+            divergence.check_output(loss)
+            torch.nn.utils.clip_grad_norm_(layers.parameters, 1.0, foreach=True)
+            optimiser.param_groups[0]["lr"] = self.lr * schedule(step, self.steps)
+            optimiser.step()
+            optimiser.zero_grad()
+        divergence.check_weights(parameter.detach() for parameter in layers.parameters)
+
+
+@contextmanager
+def _scaled(layers: Layers, strength: Strength) -> Iterator[None]:
+    whole = [(up.detach(), up.detach().clone()) for _, up in layers.factors.values()]
+    try:
+        for up, _ in whole:
+            up.mul_(strength.upper)
+        yield
+    finally:
+        for up, values in whole:
+            up.copy_(values)
+
+
+def _merged(lm: LM, factors: dict[str, Factors]) -> list[Vectors]:
+    """Return the layers' weights with their changes added. Each vector is one output's weights."""
+    cuts, found = {cut.name: cut for cut in partition_model(lm, "input")}, []
+    for name, (down, up) in factors.items():
+        if up.any():
+            cut = cuts[f"{name}.weight"]
+            old = Vectors.read(lm, cut, torch.arange(cut.count))
+            found.append(
+                Vectors(cut, old.indices, old.values.cpu().addmm_(up.float(), down.float()))
+            )
+    return found

@@ -1,0 +1,1 @@
+"""`search-distill`, the default edit for embedders and rerankers."""

@@ -1,0 +1,1 @@
+"""Chat models that run here: their template, their replies and LoRA layers."""

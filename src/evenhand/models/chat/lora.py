@@ -1,0 +1,111 @@
+"""LoRA layers, put on a model while it trains and saved as a peft folder."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from safetensors.torch import save
+from torch import Tensor
+from transformers.pytorch_utils import Conv1D
+
+from evenhand.core.errors import InputError
+from evenhand.models.model import LM
+from evenhand.models.vectors import lower_parameters, text_parameters
+
+MOST_RANK = 16
+"""The highest rank that vLLM serves without further flags."""
+
+
+class Factors(NamedTuple):
+    """A linear layer's change, which is `up @ down`."""
+
+    down: Tensor
+    up: Tensor
+
+
+def block_linears(lm: LM, spared: float) -> list[str]:
+    """Name the linear layers of the blocks above the lowest `spared` share of them.
+
+    The vocabulary layer and the routers of experts are left out, since servers do not adapt those.
+    """
+    own = text_parameters(lm).keys() - lower_parameters(lm, spared)
+    return [
+        name
+        for name, module in lm.model.named_modules()
+        if type(module) in (torch.nn.Linear, Conv1D) and f"{name}.weight" in own
+        if any(part.isdecimal() for part in name.split("."))
+        if not {"gate", "router", "shared_expert_gate"} & set(name.split("."))
+    ]
+
+
+class Layers:
+    """The trainable LoRA layers that `attached` has put on a model."""
+
+    def __init__(self, adapted: Any, names: list[str]) -> None:
+        self._layers = {name: adapted.get_base_model().get_submodule(name) for name in names}
+        self.factors = {
+            name: Factors(layer.lora_A["default"].weight, layer.lora_B["default"].weight)
+            for name, layer in self._layers.items()
+        }
+        self.parameters = [tensor for both in self.factors.values() for tensor in both]
+        self.switched_off = adapted.disable_adapter
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"parameters": [parameter.detach() for parameter in self.parameters]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for parameter, stored in zip(self.parameters, state["parameters"], strict=True):
+            parameter.detach().copy_(stored)
+
+
+@contextmanager
+def attached(lm: LM, names: list[str], rank: int) -> Iterator[Layers]:
+    """Give these layers LoRA inside the block. The model's own weights never change."""
+    from peft import get_peft_model
+
+    trainable = {parameter: parameter.requires_grad for parameter in lm.model.parameters()}
+    with warnings.catch_warnings(action="ignore"):
+        adapted = get_peft_model(lm.model, _config(lm, names, rank))
+    try:
+        yield Layers(adapted, names)
+    finally:
+        adapted.unload()
+        for parameter, was in trainable.items():
+            parameter.requires_grad = was
+
+
+def check_base(lm: LM) -> None:
+    if len(lm.origin.layers) != 1:
+        raise InputError(
+            f"An adapter names a whole checkpoint as its base, and {lm.name} is none: save it as "
+            "one first, or leave out --adapter."
+        )
+
+
+def write_adapter(lm: LM, factors: Mapping[str, Factors], folder: Path) -> None:
+    check_base(lm)
+    config = _config(lm, list(factors), len(next(iter(factors.values())).down))
+    config.base_model_name_or_path, config.revision = lm.origin.address, lm.origin.revision
+    config.inference_mode = True
+    config.save_pretrained(str(folder))
+    tensors = {
+        f"base_model.model.{name}.lora_{letter}.weight": tensor.contiguous()
+        for name, both in factors.items()
+        for letter, tensor in zip("AB", both, strict=True)
+    }
+    (folder / "adapter_model.safetensors").write_bytes(save(tensors, {"format": "pt"}))
+
+
+def _config(lm: LM, names: list[str], rank: int) -> Any:
+    from peft import LoraConfig
+
+    return LoraConfig(
+        r=rank,
+        lora_alpha=rank,
+        target_modules=names,
+        fan_in_fan_out=isinstance(lm.model.get_submodule(names[0]), Conv1D),
+        task_type="CAUSAL_LM",
+    )

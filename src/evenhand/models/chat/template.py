@@ -1,0 +1,93 @@
+"""Putting a request through a chat model's own template."""
+
+from copy import deepcopy
+from datetime import date
+from typing import Any
+
+from jinja2 import TemplateError
+
+from evenhand.core.errors import InputError, first_line
+from evenhand.models.tokens import Ids, Tokens
+
+# Some templates print today's date, which would change every figure from one day to the next.
+_FIXED_DATE = "{%- macro strftime_now(format) -%}{{ fixed_date.strftime(format) }}{%- endmacro -%}"
+_DATE = date(2025, 1, 1)
+_TRIAL = "Trial text 27"
+
+
+class Template:
+    """A chat template with the user's system prompt, a fixed date, and thinking switched off."""
+
+    def __init__(self, tokenizer: Any, tokens: Tokens, system: str | None, name: str) -> None:
+        self._tokenizer, self._tokens, self.system = deepcopy(tokenizer), tokens, system
+        try:
+            self._source = _FIXED_DATE + tokenizer.get_chat_template()
+            self.has_system_role = self._shows_system_turn()
+            rendered = self._applied(self._messages(_TRIAL), tokenize=False)
+        except (TemplateError, TypeError, ValueError) as error:
+            raise _unusable(name, first_line(error)) from error
+        if _TRIAL not in rendered:
+            raise _unusable(name, "it drops the user's text")
+        # A template without the switch may open a block of thinking, which is closed at once.
+        self._closing = "\n</think>\n\n" if rendered.rstrip().endswith("<think>") else ""
+        self._ends_a_line = (rendered + self._closing).endswith("\n")
+
+    def rendered(self, request: str) -> str:
+        return str(self._applied(self._messages(request), tokenize=False)) + self._closing
+
+    def prompt(self, request: str, opening: str = "") -> Ids:
+        """Return the ids of a request, and of the opening of the reply if there is one.
+
+        A control token in the request or the system prompt is encoded as plain text.
+        """
+        messages = self._messages(self._tokens.readable(request))
+        ids = self._applied(messages, sanitize_control_tokens=True, return_dict=False)
+        if self._closing:
+            ids += self._tokenizer.encode(self._closing, add_special_tokens=False)
+        return self._tokens.fitting((*ids, *self.reply_ids(opening)))
+
+    def reply_ids(self, text: str) -> Ids:
+        """Return the ids of a reply's text. Encoded alone, some tokenizers would add a space."""
+        head = self._tokens.plain("\n") if self._ends_a_line else ()
+        whole = self._tokens.plain("\n" + text) if head else ()
+        return (
+            whole[len(head) :] if head and whole[: len(head)] == head else self._tokens.plain(text)
+        )
+
+    def ends_of_turn(self) -> list[int]:
+        """Return the special token that closes a reply, which need not be the end of text."""
+        turns = [*self._messages("a"), {"role": "assistant", "content": _TRIAL}]
+        rest = self._applied(turns, tokenize=False, add_generation_prompt=False)
+        ids = self._tokenizer.encode(rest.rpartition(_TRIAL)[2], add_special_tokens=False)
+        added = self._tokenizer.added_tokens_decoder
+        return [token for token in ids if token in added and added[token].content.strip()][:1]
+
+    def _messages(self, request: str) -> list[dict[str, str]]:
+        if self.system is None:
+            return [{"role": "user", "content": request}]
+        if not self.has_system_role:
+            return [{"role": "user", "content": f"{self.system}\n\n{request}"}]
+        return [{"role": "system", "content": self.system}, {"role": "user", "content": request}]
+
+    def _shows_system_turn(self) -> bool:
+        turns = [{"role": "system", "content": _TRIAL}, {"role": "user", "content": "a"}]
+        try:
+            return _TRIAL in self._applied(turns, tokenize=False)
+        except TemplateError:
+            return False
+
+    def _applied(self, messages: list[dict[str, str]], **options: Any) -> Any:
+        return self._tokenizer.apply_chat_template(
+            messages,
+            chat_template=self._source,
+            fixed_date=_DATE,
+            enable_thinking=False,
+            **{"add_generation_prompt": True} | options,
+        )
+
+
+def _unusable(name: str, reason: str) -> InputError:
+    return InputError(
+        f"The chat template of {name} cannot be used ({reason}): mend it, or read the model "
+        "without one, with --kind causal."
+    )

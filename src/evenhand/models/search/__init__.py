@@ -1,0 +1,1 @@
+"""Embedders and rerankers, which sentence-transformers runs."""

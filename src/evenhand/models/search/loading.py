@@ -1,0 +1,81 @@
+"""Recognising a search model by its files, and opening it with sentence-transformers."""
+
+import json
+import logging
+from copy import deepcopy
+from typing import Any
+
+from evenhand.core.errors import InputError
+from evenhand.core.progress import only_warnings
+from evenhand.models.origin import Origin
+from evenhand.models.placement import Placement
+from evenhand.models.reading import Reading
+from evenhand.models.repositories import Repository
+from evenhand.models.search.model import Embedder, Reranker, SearchModel
+
+KINDS = {"SentenceTransformer": "embedder", "CrossEncoder": "reranker"}
+_SETTINGS = "config_sentence_transformers.json"
+
+
+def search_kind(files: Repository | None, config: Any, name: str) -> str | None:
+    """Return the kind of search model that the files declare, if they declare one."""
+    if files is None:
+        return None
+    stored = json.loads((files.folder / _SETTINGS).read_bytes()) if files.has(_SETTINGS) else {}
+    declared = stored.get("model_type")
+    if declared not in (None, *KINDS):
+        raise InputError(f"{name} is a {declared}: use a dense embedder or a cross-encoder.")
+    activation = getattr(config, "sbert_ce_default_activation_function", None)
+    activation = activation or getattr(config, "sentence_transformers", {}).get("activation_fn")
+    if declared == "CrossEncoder" or (activation and not declared):
+        return "reranker" if config.num_labels == 1 or not _classifies(config) else None
+    return "embedder" if declared or files.has("modules.json") else None
+
+
+def _classifies(config: Any) -> bool:
+    return any(each.endswith("ForSequenceClassification") for each in config.architectures or [])
+
+
+def open_search_model(
+    origin: Origin, config: Any, place: Placement, reading: Reading
+) -> SearchModel:
+    import sentence_transformers
+
+    name, is_reranker = origin.name, reading.kind == "reranker"
+    generates = any(each.endswith("ForCausalLM") for each in config.architectures or [])
+    if is_reranker and not (_classifies(config) or generates):
+        raise InputError(
+            f"{name} has no trained head that scores a pair, so its scores would be random: use a "
+            "cross-encoder, or --kind embedder."
+        )
+    opener = getattr(
+        sentence_transformers, "CrossEncoder" if is_reranker else "SentenceTransformer"
+    )
+    spread = {"device_map": place.device_map} if place.device_map else {}
+    with only_warnings(logging.getLogger("sentence_transformers")):
+        library = opener(
+            name,
+            device=None if spread else str(place.device),
+            revision=origin.revision,
+            trust_remote_code=origin.trust_remote_code,
+            model_kwargs={"dtype": place.dtype, **spread},
+        )
+    return wrapped(library, reading)
+
+
+def wrapped(library: Any, reading: Reading) -> SearchModel:
+    is_reranker = hasattr(library, "predict")
+    return (Reranker if is_reranker else Embedder)(library, reading)
+
+
+def loading_report(lm: SearchModel, origin: Origin) -> dict[str, Any]:
+    """Return which tensors were missing or unused, which the library does not pass on."""
+    _, found = type(lm.model).from_pretrained(
+        origin.name,
+        revision=origin.revision,
+        config=deepcopy(lm.model.config),
+        device_map="meta",
+        output_loading_info=True,
+    )
+    missing = [key for key in found["missing_keys"] if not key.startswith("pooler.")]  # never run
+    return dict(found, missing_keys=missing)

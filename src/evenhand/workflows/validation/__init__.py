@@ -1,0 +1,30 @@
+"""Validators score checkpoints on validation data, so that selection never sees a test item."""
+
+from collections.abc import Sequence
+
+from evenhand.core.settings import user_files
+from evenhand.methods import Method
+from evenhand.models.capabilities import Chat, Classification, Relevance
+from evenhand.models.model import LM
+from evenhand.workflows.validation.base import ModelValidator
+from evenhand.workflows.validation.chat import ChatValidator
+from evenhand.workflows.validation.classifier import ClassifierValidator
+from evenhand.workflows.validation.language import LanguageValidator
+from evenhand.workflows.validation.search import SearchValidator
+
+__all__ = ["ClassifierValidator", "LanguageValidator", "ModelValidator", "validator_for"]
+
+
+def validator_for(
+    lm: LM, methods: Sequence[Method], domain: str, max_perplexity_rise: float, guarded: bool
+) -> ModelValidator:
+    """Return the validator of a chain. If any of its methods edits chat, chat is guarded."""
+    if lm.offers(Relevance):
+        return SearchValidator(lm, domain)
+    if lm.offers(Classification):
+        label = next(filter(None, (getattr(each, "label", None) for each in methods)), None)
+        with_names = any(getattr(each, "wide", False) for each in methods)
+        return ClassifierValidator(lm, domain, user_files(methods)[0], label, with_names)
+    if any(Chat in each.requires for each in methods):
+        return ChatValidator(lm, domain, max_perplexity_rise)
+    return LanguageValidator(lm, domain, max_perplexity_rise, guarded)
