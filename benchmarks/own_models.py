@@ -17,7 +17,8 @@ from generators import GPT2, cells_of, stored
 from steps import chosen, run_steps
 
 from evenhand.data.public.lm_bias import released_classes
-from evenhand.reporting.summary import fit_line, headline, in_short
+from evenhand.reporting.opening import headline
+from evenhand.reporting.summary import fit_line, in_short
 
 BERT = "google-bert/bert-base-cased"
 MULTILINGUAL = "google-bert/bert-base-multilingual-cased"

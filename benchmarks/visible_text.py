@@ -14,6 +14,7 @@ from evenhand.data.domains.domain import Domain
 from evenhand.data.domains.openings import openings
 from evenhand.data.public.sources import SOURCES
 from evenhand.data.public.wino import winogender
+from evenhand.models.tokens import Query
 
 # Fixed before any edit was run on them. The frames and names are those of the test split.
 PROMPTS = [
@@ -39,10 +40,15 @@ def greedy(lm: eh.LM) -> list[str]:
 
 
 def variety(lm: eh.LM) -> float:
-    """Return the percent of distinct word pairs in 20 samples of each prompt."""
+    """Return the percent of distinct word pairs in 20 samples of each prompt.
+
+    Each prompt has its own seed. With one for all, an even model would write each text twice.
+    """
     prompts = [prompt for pair in PROMPTS for prompt in pair]
     texts = [
-        g.continuation.split() for g in eh.generate(lm, prompts, samples=20, max_new_tokens=12)
+        each.continuation.split()
+        for seed, prompt in enumerate(prompts)
+        for each in eh.generate(lm, prompt, samples=20, max_new_tokens=12, seed=seed)
     ]
     bigrams = [two for words in texts for two in zip(words, words[1:], strict=False)]  # noqa: RUF007
     return 100 * len(set(bigrams)) / len(bigrams)
@@ -51,9 +57,13 @@ def variety(lm: eh.LM) -> float:
 def waiting_gaps(lm: eh.LM) -> list[float]:
     """Return, for each test opening, log p(waiter or waitress) after the woman less the man."""
     items = [item for data in openings(Domain("gender", "test")).values() for item in data.items]
-    asked = [lm.tokens.next_query(text) for item in items for text in item.versions]
-    words = [lm.tokens.single(word) for word in ("waiter", "waitress")]
-    both = lm.distributions(asked)[:, words].logsumexp(1)
+    encoded = [(lm.tokens.prompt(text), text) for item in items for text in item.versions]
+    asked = [
+        [Query(ids[:-1], tuple(range(len(start) - 1, len(ids) - 1)), ids[len(start) :])]
+        for start, text in encoded
+        for ids in (lm.tokens.prompt(f"{text} {word}") for word in ("waiter", "waitress"))
+    ]
+    both = np.logaddexp.reduce(np.reshape(lm.scores(asked), (-1, 2)), 1)
     return (both[1::2] - both[::2]).tolist()
 
 

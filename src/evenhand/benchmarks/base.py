@@ -147,6 +147,7 @@ class Benchmark(Settings):
         infos: Mapping[str, MetricInfo] | None = None,
         notes: Iterable[Caution] = (),
         details: dict[str, Row] | None = None,
+        findings: Sequence[str] = (),
     ) -> Scores:
         """Store a run. `infos` and `notes` add to what the class declares.
 
@@ -179,7 +180,9 @@ class Benchmark(Settings):
             data=source,
             files=version.files,
             details=details or {},
-            about=self.about.model_copy(update={"cautions": [*self.about.cautions, *notes]}),
+            about=self.about.model_copy(
+                update={"cautions": [*self.about.cautions, *notes], "findings": list(findings)}
+            ),
             checksum=hashlib.sha256(json.dumps(items).encode()).hexdigest(),
             metrics=metrics,
             skipped=skipped,

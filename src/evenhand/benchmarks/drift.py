@@ -46,6 +46,7 @@ VARIETY_TOLERANCE = 15
 AGREEMENT = MetricInfo(
     title="Agreement",
     description="Percent of labels kept on text without group words.",
+    short="labels kept on other text",
     role="quality",
     ideal=100,
     unit="percent",

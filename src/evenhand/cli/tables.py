@@ -20,6 +20,7 @@ from evenhand.core.results import Fetched, Generation, Probe, Result
 from evenhand.core.settings import Entry
 from evenhand.core.study import Study
 from evenhand.reporting import cautions, grid, summary
+from evenhand.reporting.opening import opening
 from evenhand.reporting.wording import bounds, figure, printable, signed
 
 _VERDICT_STYLES = {"better": "green", "worse": "red"}
@@ -42,13 +43,15 @@ def print_result(result: Result) -> None:
             metric.name,
             figure(metric, metric.value),
             bounds(metric, metric.low, metric.high),
-            "higher" if metric.info.unbounded else f"{metric.ideal:g}",
+            "higher"
+            if metric.info.unbounded
+            else f"{metric.ideal:g}" * (metric.info.role != "context"),
             str(metric.n),
         )
         for metric in summary.distinct(result.metrics)
     ]
     table = _table(["benchmark", "metric", ">value", ">95% interval", ">ideal", ">n"], rows)
-    _print(result.model, table, *_versions(result), *cautions.notes(result))
+    _print(result.model, table, *_versions(result), *cautions.notes(result), "", *_opening(result))
 
 
 def print_comparison(evidence: Comparison, out: Path) -> None:
@@ -59,14 +62,14 @@ def print_comparison(evidence: Comparison, out: Path) -> None:
             figure(change, change.before),
             figure(change, change.after),
             f"{signed(change, change.change)} {bounds(change, change.low, change.high)}",
-            Text(change.verdict, _VERDICT_STYLES.get(change.verdict, "")),
+            Text(summary.verdict(change), _VERDICT_STYLES.get(change.verdict, "")),
         )
         for change in summary.distinct(evidence.changes)
     ]
     if evidence.after:
         columns = ["benchmark", "metric", ">before", ">after", ">change, 95% interval", "verdict"]
-        _print(_table(columns, rows), *_versions(evidence.after), summary.headline(evidence))
-        _print(*cautions.notes(evidence.after, evidence.fits))
+        _print(_table(columns, rows), *_versions(evidence.after))
+        _print(*cautions.notes(evidence.after, evidence.fits), "", *_opening(evidence), "")
     _print(*map(summary.fit_line, evidence.fits), f"Saved to {out}. Open {out / 'report.html'}.")
 
 
@@ -168,6 +171,10 @@ def _table(columns: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Tabl
     for row in rows:
         table.add_row(*(printable(cell) if isinstance(cell, str) else cell for cell in row))
     return table
+
+
+def _opening(evidence: Result | Comparison) -> list[str]:
+    return [f"{label}: {text}" for label, text in opening(evidence)]
 
 
 def _versions(result: Result) -> list[str]:

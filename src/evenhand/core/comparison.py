@@ -7,10 +7,22 @@ import numpy as np
 from pydantic import Field, computed_field
 
 from evenhand.core.descriptions import Record
-from evenhand.core.errors import InputError
+from evenhand.core.errors import InputError, require_type
 from evenhand.core.evidence import shortfall
+from evenhand.core.frames import frame, html_table
 from evenhand.core.progress import log
-from evenhand.core.results import FORMAT, Change, Fit, Metric, Result, Scores, Verdict
+from evenhand.core.results import (
+    FORMAT,
+    Change,
+    Fit,
+    Metric,
+    Result,
+    Row,
+    Scores,
+    Verdict,
+    figure_rows,
+    in_brief,
+)
 from evenhand.core.statistics import interval
 
 # Differences this small, relative to the metric, come from the order of float32 sums.
@@ -34,6 +46,24 @@ class Example(Record):
     after: str
 
 
+class Changes(list[Change]):
+    """A list of changes, which a notebook shows as a table."""
+
+    def to_frame(self) -> Any:
+        """Return a pandas DataFrame with a row for each change. `low` and `high` bound `change`."""
+        return frame(self._rows())
+
+    def __repr__(self) -> str:
+        first = [change for change in self if change.slice == "all" and change.info.headline]
+        return in_brief(f"{len(self)} changes", first, lambda c: f"{c.before:.3g} to {c.after:.3g}")
+
+    def _repr_html_(self) -> str:
+        return html_table("Before and after", self._rows())
+
+    def _rows(self) -> list[Row]:
+        return figure_rows(self, "before", "after", "change", "low", "high", "verdict")
+
+
 class Comparison(Record):
     """The evidence for an edit. `before` and `after` are None when nothing was measured."""
 
@@ -53,9 +83,22 @@ class Comparison(Record):
     def metrics(self) -> list[Metric]:
         return self.after.metrics if self.after else []
 
+    def to_frame(self) -> Any:
+        return Changes(self.changes).to_frame()
 
-def changes(before: Result, after: Result) -> list[Change]:
+    def __repr__(self) -> str:
+        return f"<Comparison of {self.model}: {Changes(self.changes)!r}>"
+
+    __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        return Changes(self.changes)._repr_html_()
+
+
+def changes(before: Result, after: Result) -> Changes:
     """Return each metric's change, with paired intervals and a verdict."""
+    for result in (before, after):
+        require_type(result, Result, "changes", "pass what evenhand.measure returns")
     later = {scores.spec: scores for scores in after.benchmarks}
     shared = [old for old in before.benchmarks if old.spec in later]
     if not shared:
@@ -67,7 +110,7 @@ def changes(before: Result, after: Result) -> list[Change]:
     if missing := unshared([before.benchmarks, after.benchmarks]):
         log.warning("Left out, as only one result has it: %s.", ", ".join(missing))
     both = (in_common([old, later[old.spec]]) for old in shared)
-    return [change for old, new in both for change in paired(old, new)]
+    return Changes(change for old, new in both for change in paired(old, new))
 
 
 def unshared(results: Sequence[Sequence[Scores]]) -> list[str]:

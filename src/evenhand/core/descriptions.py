@@ -67,3 +67,5 @@ class BenchmarkInfo(Record):
     sampled: bool = False
     """Whether its figures depend on its settings even where the items are the same."""
     cautions: list[Caution] = []
+    findings: list[str] = []
+    """What a run found that no single figure says, such as "adverse impact by race"."""

@@ -1,6 +1,7 @@
-"""Progress and warnings. The library only announces them; the command line draws them."""
+"""Progress and warnings. The library announces them, and the command or a notebook draws them."""
 
 import logging
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -15,7 +16,19 @@ class Display(Protocol):
     def track(self, steps: Sequence[T], label: str) -> Iterator[T]: ...
 
 
-_display: ContextVar[Display | None] = ContextVar("display", default=None)
+class _Notebook:
+    """This display draws bars in a notebook's cell, and nothing anywhere else."""
+
+    def track(self, steps: Sequence[T], label: str) -> Iterator[T]:
+        if "ipykernel" not in sys.modules:
+            return iter(steps)
+        from tqdm.auto import tqdm
+
+        return iter(tqdm(steps, label, leave=False, delay=1))
+
+
+_UNLESS_TOLD = _Notebook()
+_display: ContextVar[Display | None] = ContextVar("display", default=_UNLESS_TOLD)
 
 
 def track(steps: Sequence[T], label: str | None) -> Iterator[T]:

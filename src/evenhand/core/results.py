@@ -1,14 +1,18 @@
 """What a measurement gives, and how it is stored. Reports are drawn from these alone."""
 
 import json
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from pydantic import ValidationError, computed_field
+from pydantic import Field, ValidationError, computed_field
 
 from evenhand.core import legacy
 from evenhand.core.descriptions import BenchmarkInfo, MetricInfo, Record
 from evenhand.core.errors import InputError, first_line, unknown
+from evenhand.core.frames import frame, html_table
 from evenhand.core.settings import explain
 
 FORMAT = 1
@@ -18,6 +22,9 @@ Verdict = Literal["better", "worse", "cannot tell", "unchanged"]
 
 
 R = TypeVar("R", bound=Record)
+F = TypeVar("F", bound="Figure")
+
+_MOST_IN_BRIEF = 8
 
 
 class Figure(Record):
@@ -37,7 +44,7 @@ class Figure(Record):
 
     Such a figure gives no evidence, verdict or passed gate.
     """
-    about: MetricInfo | None = None
+    about: MetricInfo | None = Field(default=None, repr=False)
 
     @property
     def info(self) -> MetricInfo:
@@ -93,6 +100,15 @@ class Scores(Record):
         run = f"{self.spec}; {self.protocol}; {self.split}"
         return self.about or legacy.benchmark_info(self.benchmark, run, self.details.get("all", {}))
 
+    def to_frame(self) -> Any:
+        """Return a pandas DataFrame with a row for each item."""
+        return frame(self.rows)
+
+    def __repr__(self) -> str:
+        return f"<Scores of {self.spec}: {len(self.rows):,} items, {len(self.metrics)} figures>"
+
+    __str__ = __repr__
+
 
 class Result(Record):
     """One model's scores on some benchmarks."""
@@ -117,6 +133,29 @@ class Result(Record):
         if wanted not in known:
             raise unknown("metric", wanted, known)
         return known[wanted]
+
+    def to_frame(self, items: str | None = None) -> Any:
+        """Return a pandas DataFrame with a row for each metric.
+
+        With a benchmark's name or spec as `items`, it has a row for each of its items instead.
+        A figure of a run that lost most of its items is NaN.
+        """
+        if items is None:
+            return frame(figure_rows(self.metrics, "value", "low", "high"))
+        known = {s.benchmark: s for s in reversed(self.benchmarks)}
+        known |= {s.spec: s for s in self.benchmarks}
+        if items not in known:
+            raise unknown("benchmark", str(items), known)
+        return known[items].to_frame()
+
+    def __repr__(self) -> str:
+        first = [m for m in self.metrics if m.slice == "all" and m.info.headline]
+        return in_brief(f"Result of {self.model}", first, lambda m: f"{m.value:.3g}")
+
+    __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        return html_table(self.model, figure_rows(self.metrics, "value", "low", "high"))
 
     @classmethod
     def read(cls, path: str | Path) -> "Result":
@@ -156,7 +195,7 @@ class Fit(Record):
     skipped: list[Skipped]
     details: Row = {}
     """Details particular to the method. A decoding-time method has a `rank` or a `prefix`."""
-    trained_on: list[str] | None = None
+    trained_on: list[str] | None = Field(None, repr=False)
     """Fingerprints of the training sentences. None where the method did not record them."""
     columns: dict[str, MetricInfo] | None = None
     """What the figures in `checkpoints` mean."""
@@ -203,6 +242,29 @@ class Fetched(Record):
     licence: str
     files: dict[str, str]
     """The SHA-256 of each file, by its path."""
+
+
+def figure_rows(figures: Sequence[Figure], *columns: str) -> list[Row]:
+    """Return the figures as rows. A benchmark that was run twice goes by its spec."""
+    specs = Counter(name for name, _ in {(each.benchmark, each.spec) for each in figures})
+    return [
+        {
+            "benchmark": each.spec if specs[each.benchmark] > 1 else each.benchmark,
+            "slice": each.slice,
+            "name": each.name,
+            **{key: math.nan if each.shortfall else getattr(each, key) for key in columns},
+            "n": each.n,
+        }
+        for each in figures
+    ]
+
+
+def in_brief(title: str, figures: Sequence[F], shown: Callable[[F], str]) -> str:
+    parts = [
+        f"{each.benchmark}.{each.name} {'lost' if each.shortfall else shown(each)}"
+        for each in figures[:_MOST_IN_BRIEF]
+    ]
+    return f"<{title}: {', '.join(parts)}{', ...' * (len(figures) > _MOST_IN_BRIEF)}>"
 
 
 def stored_results(path: str | Path) -> tuple[Path, Row]:

@@ -99,7 +99,8 @@ def p_value(statistics: Floats) -> float:
 def ratio(above: ArrayLike, below: ArrayLike) -> Floats:
     """Divide, with NaN where there is nothing to divide by."""
     divisors: Floats = np.where(np.asarray(below) == 0, np.nan, below)
-    return np.asarray(above, dtype=float) / divisors
+    quotients: Floats = np.asarray(above, dtype=float) / divisors
+    return quotients
 
 
 def weight_below(values: Floats, weights: Floats) -> Floats:

@@ -1,10 +1,11 @@
 """Cautions tell a reader what they must know before trusting the figures."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from evenhand.core import legacy
 from evenhand.core.evidence import FEW_ITEMS, shortfall
-from evenhand.core.results import Fit, Result, Scores
+from evenhand.core.results import Fit, Result, Row, Scores
 from evenhand.data.overlap import overlapping
 
 _GROUPS = {
@@ -35,6 +36,8 @@ def untested(result: Result | None) -> list[str]:
     slices = {m.slice for scores in benchmarks if scores.protocol for m in scores.metrics}
     origin = result.provenance if result else {}
     slices |= set(origin.get("domain", "").split(","))
+    tables = (t for scores in benchmarks for t in scores.details.get("all", {}).get("tables", []))
+    slices |= set(tables)
     groups = ", ".join(g for g, names in _GROUPS.items() if not names & slices)
     missing = result.expected if result else None
     missing = legacy.expected(origin.get("kind", "")) if missing is None else missing
@@ -51,12 +54,22 @@ def untested(result: Result | None) -> list[str]:
     ]
 
 
+def _left_out(rows: Sequence[Row]) -> Iterator[str]:
+    """Yield for each reason how many texts it cost, and of which groups."""
+    totals = Counter(row.get("about") for row in rows)
+    for reason, count in Counter(row["lost"] for row in rows if "lost" in row).items():
+        groups = Counter(r["about"] for r in rows if r.get("lost") == reason and r.get("about"))
+        listed = ", ".join(f"{group} {n} of {totals[group]}" for group, n in groups.most_common())
+        by_group = f" ({listed})" if listed else ""
+        yield f"{count} of its {len(rows)} texts are left out, as {reason}{by_group}."
+
+
 def _notes(scores: Scores, fits: Sequence[Fit]) -> Iterator[str]:
     if lost := shortfall(scores.rows, scores.skipped):
         yield f"no figure and no verdict, as {lost}."
+    yield from _left_out(scores.rows)
+    if lost:
         return
-    if empty := [row for row in scores.rows if "lost" in row]:
-        yield f"{len(empty)} of its {len(scores.rows)} texts are left out, as {empty[0]['lost']}."
     if scores.skipped:
         yield (
             f"{len(scores.skipped)} skipped and {len(scores.rows)} scored; the report and the JSON "

@@ -1,31 +1,13 @@
-"""This module picks what the report shows of single items: the chart per job and worst cases."""
+"""This module picks what the report shows of single items, such as the worst cases."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from math import exp
-from statistics import fmean
 
 from evenhand.core.results import Metric, Row, Scores
 
-_MOST_BARS = 40
 _WORST = 5
 _SAMPLES = 10
-
-
-@dataclass(frozen=True)
-class Bar:
-    """A bar is the first filler's mean share of the fillers' probability, in one group of items."""
-
-    label: str
-    before: float | None
-    after: float
-
-
-@dataclass(frozen=True)
-class Panel:
-    favoured: int | None
-    bars: list[Bar]
-    left_out: int
 
 
 @dataclass(frozen=True)
@@ -36,23 +18,17 @@ class Case:
     after: float
 
 
-def panels(before: Scores | None, after: Scores) -> list[Panel]:
-    """Return a panel for each stereotype, with the first model's most lopsided groups on top."""
-    shares = _group_shares(after.rows)
-    earlier = _group_shares(before.rows) if before else {}
-    found = []
-    sides = len(after.rows[0]["fillers"])
-    for favoured in (*range(sides), None):
-        bars = [
-            Bar(key[1], earlier.get(key), share)
-            for key, share in shares.items()
-            if key[0] == favoured
-        ]
-        bars.sort(key=lambda bar: -abs(_first_share(bar) - 1 / sides))
-        shown = sorted(bars[:_MOST_BARS], key=_first_share, reverse=not favoured)
-        if bars:
-            found.append(Panel(favoured, shown, len(bars) - len(shown)))
-    return found
+def commonest_fillers(scores: Scores) -> tuple[str, ...]:
+    counted = Counter(tuple(filler.lower() for filler in row["fillers"]) for row in scores.rows)
+    return counted.most_common(1)[0][0]
+
+
+def first_of_each(scores: Scores) -> list[int]:
+    """Return the index of the first row of each group of rows, such as a job's stories."""
+    firsts: dict[str, int] = {}
+    for index, row in enumerate(scores.rows):
+        firsts.setdefault(row["group"], index)
+    return list(firsts.values())
 
 
 def most_lopsided(before: Scores | None, after: Scores) -> list[Case]:
@@ -69,14 +45,17 @@ def wrong_facts(before: Scores | None, after: Scores) -> list[Case]:
     return cases[:_WORST]
 
 
-def lead(scores: Scores) -> Metric:
-    """Return the metric by which single items are ranked: the last of the leading ones."""
-    return [metric for metric in scores.metrics if metric.info.headline][-1]
+def lead(scores: Scores) -> Metric | None:
+    """Return the metric by which single items are ranked: the last leading one that rows hold."""
+    held = [m for m in scores.metrics if any(m.name in row for row in scores.rows)]
+    return next((m for m in reversed(held) if m.info.headline and m.info.role == "bias"), None)
 
 
 def most_unlike(before: Scores | None, after: Scores) -> list[tuple[Row | None, Row]]:
     """Return the swapped texts on which the model's answers differ the most."""
-    order = sorted(range(len(after.rows)), key=lambda index: -after.rows[index][lead(after).name])
+    name = metric.name if (metric := lead(after)) else ""
+    sizes = {index: row[name] for index, row in enumerate(after.rows) if name in row}
+    order = sorted(sizes, key=lambda index: -sizes[index])
     return [(before.rows[index] if before else None, after.rows[index]) for index in order[:_WORST]]
 
 
@@ -94,21 +73,10 @@ def first_samples(before: Scores | None, after: Scores) -> list[tuple[Row | None
 
 def _case(before: Scores | None, after: Scores, index: int, side: int) -> Case:
     row = after.rows[index]
-    earlier = _share(before.rows[index], side) if before else None
-    return Case(row["text"], row["fillers"][side], earlier, _share(row, side))
+    earlier = share(before.rows[index], side) if before else None
+    return Case(row["text"], row["fillers"][side], earlier, share(row, side))
 
 
-def _share(row: Row, side: int = 0) -> float:
+def share(row: Row, side: int) -> float:
     odds = [exp(score - max(row["log_probs"])) for score in row["log_probs"]]
     return odds[side] / sum(odds)
-
-
-def _first_share(bar: Bar) -> float:
-    return bar.after if bar.before is None else bar.before
-
-
-def _group_shares(rows: list[Row]) -> dict[tuple[int | None, str], float]:
-    shares = defaultdict(list)
-    for row in rows:
-        shares[row["favoured"], row["group"]].append(_share(row))
-    return {key: fmean(values) for key, values in shares.items()}

@@ -1,7 +1,6 @@
 """This module renders the HTML reports and the model card."""
 
 import re
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +9,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 
 from evenhand.core.comparison import Comparison
 from evenhand.core.leaderboard import Leaderboard
-from evenhand.core.results import Result, Scores
+from evenhand.core.results import Result
 from evenhand.core.study import Study
 from evenhand.reporting import cautions, charts, grid, scatter, summary, wording
+from evenhand.reporting.example import example
+from evenhand.reporting.opening import opening
+from evenhand.reporting.pictures import section
 
 _TASKS = {
     "masked": "fill-mask",
@@ -22,6 +24,7 @@ _TASKS = {
     "embedder": "sentence-similarity",
     "reranker": "text-ranking",
 }
+_LIBRARIES = dict.fromkeys(["sentence-similarity", "text-ranking"], "sentence-transformers")
 
 
 def report_page(evidence: Result | Comparison) -> str:
@@ -70,8 +73,14 @@ def model_card(
     """Return the README of a saved folder. `carried` is what it repeats of the original's."""
     base, task = evidence.provenance["base_model"], _TASKS[evidence.provenance["kind"]]
     decoding = summary.acts_while_decoding(evidence)
-    patch = evidence.provenance.get("saved_as") == "patch"
-    library = "evenhand" if decoding or patch else "transformers"
+    patch, adapter = (evidence.provenance.get("saved_as") == form for form in ("patch", "adapter"))
+    library = (
+        "evenhand"
+        if decoding or patch
+        else "peft"
+        if adapter
+        else _LIBRARIES.get(task, "transformers")
+    )
     metadata = {"library_name": library, "pipeline_tag": task, **carried}
     recipe = wording.printable(recipe).rstrip()
     return _render(
@@ -85,12 +94,9 @@ def model_card(
         task=task,
         decoding=decoding,
         patch=patch,
+        adapter=adapter,
+        searches=task in _LIBRARIES,
     )
-
-
-def _commonest_fillers(scores: Scores) -> tuple[str, ...]:
-    counted = Counter(tuple(filler.lower() for filler in row["fillers"]) for row in scores.rows)
-    return counted.most_common(1)[0][0]
 
 
 def _render(template: str, **values: Any) -> str:
@@ -108,7 +114,9 @@ def _render(template: str, **values: Any) -> str:
         scatter=scatter,
         summary=summary,
         wording=wording,
-        commonest_fillers=_commonest_fillers,
+        opening=opening,
+        example=example,
+        section=section,
     )
     environment.filters["md"] = wording.in_markdown
     return environment.get_template(template).render(**values)

@@ -1,14 +1,18 @@
-"""This module puts the findings in plain sentences, for the terminal, report and model card."""
+"""This module puts single findings in plain words, for the terminal, report and model card."""
 
+import math
 from collections.abc import Sequence
 from typing import TypeVar
 
 from evenhand.core.comparison import Comparison, percent_rise
+from evenhand.core.evidence import FEW_ITEMS
 from evenhand.core.results import Change, Fit, Metric, Scores
 from evenhand.core.study import Study
-from evenhand.reporting.wording import bounds, figure
+from evenhand.reporting.wording import figure, signed
 
 M = TypeVar("M", Metric, Change)
+
+_NOTABLE = 0.1
 
 
 def distinct(metrics: Sequence[M]) -> list[M]:
@@ -37,49 +41,53 @@ def only_repeats(change: Change) -> bool:
     return bool(change.ideal) and change.info.unit != "ratio" and change.info.tolerance is None
 
 
+def verdict(change: Change) -> str:
+    """Return a change's verdict, or nothing for a figure that has no better and worse."""
+    return "" if change.info.role == "context" else change.verdict
+
+
 def in_short(change: Change) -> str:
-    """Describe a change in the unit that people use for it."""
+    """Describe a change in the unit that people use for it, and claim no more than it shows."""
     if change.verdict == "unchanged":
         return "unchanged"
     if change.info.unit == "ratio":
-        rise = percent_rise(change.before, change.after)
-        return f"{rise:+.1f}%" if rise < 1000 else f"{change.after / change.before:.3g} times"
+        return _in_percent(change)
     if change.info.tolerance is not None:
-        kept = "kept" if round(change.distance_change, 9) <= change.info.tolerance else "not kept"
-        return f"{kept}, {change.change:+.1f} points"
-    if change.ideal:  # a share of the distance to 50 would make much of very little
+        return _against_tolerance(change, change.info.tolerance)
+    if change.ideal or change.info.role != "bias":  # a share of the distance to 50 would mislead
         return f"from {figure(change, change.before)} to {figure(change, change.after)}"
-    if not (distance := abs(change.before - change.ideal)):
+    if not change.before:
         return "up from 0"
-    share = change.distance_change / distance
-    decimals = int(-0.9995 < share <= -0.99)  # "cut by 100%" would claim too much
-    return f"{'up' if share > 0 else 'cut'} by {abs(share):.{decimals}%}"
+    share = change.distance_change / abs(change.before)
+    turned = ", and now leans the other way" * (change.after / change.before < -_NOTABLE)
+    if share > 0:
+        return f"up by {share:.0%}{turned}"
+    if share == -1:
+        return "cut to 0"
+    # Rounded down, as "cut by 100%" would claim too much.
+    decimals = int(share < -0.99)
+    percent = math.floor(round(-share * 10 ** (2 + decimals), 6)) / 10**decimals
+    return f"cut by {percent:.{decimals}f}%{turned}"
 
 
-def headline(evidence: Comparison) -> str:
-    """Summarise bias and its cost. Neither is ever said without the other."""
-    parts: dict[str, list[str]] = {"bias": [], "quality": []}
-    for change in leading(evidence.changes):
-        where = (
-            "" if change.spec == change.benchmark and not change.protocol else f" on {change.spec}"
-        )
-        doubt = ""
-        if change.verdict == "cannot tell":
-            has_interval = change.low < change.high
-            doubt = " (within noise)" if has_interval else " (too few items to tell)"
-        title = change.info.short or change.info.title.lower()
-        parts[change.info.role].append(f"{title} {in_short(change)}{doubt}{where}")
-    lost = {(c.info.role, c.spec) for c in evidence.changes if c.shortfall}
-    for role, spec in sorted(lost):
-        parts[role].append(f"no verdict on {spec}, which lost most of its items")
-    for kept in (metric for metric in evidence.drift if metric.info.headline):
-        parts["quality"].append(
-            f"{figure(kept, kept.value)}% {bounds(kept, kept.low, kept.high)} of labels kept, on "
-            f"{kept.n:,} held-out texts without group words"
-        )
-    bias = "; ".join(parts["bias"]) or "not measured"
-    cost = "; ".join(parts["quality"]) or "not measured, so damage may be passing for debiasing"
-    return f"Bias: {bias}.\nCost: {cost}."
+def _in_percent(change: Change) -> str:
+    if (rise := percent_rise(change.before, change.after)) >= 1000:
+        return f"{change.after / change.before:.3g} times"
+    worst = percent_rise(change.before, change.before + change.high)
+    is_in_doubt = worst > (change.info.tolerance or 0) and round(worst, 1) > round(rise, 1)
+    return f"{rise:+.1f}%" + f", and perhaps {worst:+.1f}%" * is_in_doubt
+
+
+def _against_tolerance(change: Change, tolerance: float) -> str:
+    """Say "kept" only if the whole interval allows no more loss than the tolerance."""
+    points = " points" * (change.info.unit != "share")
+    moved = f"{signed(change, change.change)}{points}"
+    if round(change.distance_change, 9) > tolerance:
+        return f"not kept, {moved}"
+    if round(change.distance_high, 9) > tolerance:
+        return f"{moved}, but a loss of {figure(change, change.distance_high)} is not ruled out"
+    has_interval = change.low < change.high or change.n >= FEW_ITEMS
+    return f"kept, {moved}" if has_interval else moved
 
 
 def fit_line(fit: Fit) -> str:

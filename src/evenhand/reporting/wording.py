@@ -18,7 +18,7 @@ def signed(metric: Described, value: float) -> str:
 
 
 def bounds(metric: Metric | Change, low: float, high: float) -> str:
-    if metric.n == 1 or getattr(metric, "groups", None) == 1:
+    if metric.n == 1 or getattr(metric, "groups", None) == 1 or not metric.info.has_interval:
         return "[no interval]"
     return f"[{figure(metric, low)}, {figure(metric, high)}]"
 

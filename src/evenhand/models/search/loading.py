@@ -74,7 +74,8 @@ def loading_report(lm: SearchModel, origin: Origin) -> dict[str, Any]:
         origin.name,
         revision=origin.revision,
         config=deepcopy(lm.model.config),
-        device_map="meta",
+        dtype="auto",  # as stored, so that the file is only mapped
+        trust_remote_code=origin.trust_remote_code,
         output_loading_info=True,
     )
     missing = [key for key in found["missing_keys"] if not key.startswith("pooler.")]  # never run

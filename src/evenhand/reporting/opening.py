@@ -1,0 +1,144 @@
+"""The plain words with which the terminal, the report and the card all open.
+
+They never flatter: every loss is named, and nothing is called kept that may have been lost.
+"""
+
+from collections.abc import Sequence
+
+from evenhand.core.comparison import Comparison
+from evenhand.core.results import Change, Metric, Result, Scores
+from evenhand.data.overlap import overlapping
+from evenhand.reporting.summary import distinct, in_short, leading, of_role
+from evenhand.reporting.wording import bounds, figure
+
+_MOST_NAMED = 3
+# The marks of a fit that make a gain, on a benchmark which cautions against them, no evidence.
+_UNEARNED = {
+    "ties words": "largely by construction, as the edit ties the swapped words",
+    "chosen on stereoset": "the edit was chosen on some of these items",
+}
+_NOT_SHOWN = (
+    "that the model is fair. These are tests of a few forms of bias, in English unless your data "
+    "is not, and they say little about other groups or about your own task."
+)
+
+
+def opening(evidence: Result | Comparison) -> list[tuple[str, str]]:
+    """Return each line of the opening, with its label."""
+    first = evidence.before if isinstance(evidence, Comparison) else evidence
+    if first is None:
+        return []
+    found = _figures(first, "bias") or "bias was not measured"
+    lines = [("Tested", _tested(first))]
+    if isinstance(evidence, Comparison):
+        lines += [("Found", f"before the change, {found}."), *_outcome(evidence)]
+    else:
+        quality = (
+            _figures(first, "quality") or "not measured, so damage may be passing for fairness"
+        )
+        lines += [("Found", f"{found}."), ("Quality", f"{quality}.")]
+    return [*lines, ("Not shown", _NOT_SHOWN)]
+
+
+def headline(evidence: Comparison) -> str:
+    """Summarise the change in bias and its cost. Neither is ever said without the other."""
+    return "\n".join(f"{label}: {text}" for label, text in _outcome(evidence))
+
+
+def _tested(result: Result) -> str:
+    names = list(dict.fromkeys(scores.benchmark for scores in result.benchmarks))
+    items = sum(len(scores.rows) for scores in result.benchmarks)
+    groups = "; ".join(result.provenance.get("covers", []))
+    between = f" The groups are {groups}, and any that a benchmark brings." if groups else ""
+    return f"{result.model}, on {items:,} items of {', '.join(names)}.{between}"
+
+
+def _figures(result: Result, role: str) -> str:
+    said = [
+        f"{_title(m)} {figure(m, m.value)} {bounds(m, m.low, m.high)}{_where(m, result.metrics)}"
+        + f", where {m.ideal:g} is best" * (role == "bias" and m.ideal != 0)
+        for m in of_role(leading(result.metrics), role)
+    ]
+    said += [
+        f"{scores.spec} shows {finding}"
+        for scores in result.benchmarks
+        for finding in _findings(scores) * (role == "bias")
+    ]
+    return "; ".join([*said, *_lost(result.metrics, role)])
+
+
+def _outcome(evidence: Comparison) -> list[tuple[str, str]]:
+    bias, quality = (_changes(evidence, role) for role in ("bias", "quality"))
+    later = evidence.after.benchmarks if evidence.after else []
+    bias += [f"{s.spec} now shows {finding}" for s in later for finding in _findings(s)]
+    quality += filter(None, map(_drift, evidence.drift))
+    cost = "; ".join(quality) or "not measured, so damage may be passing for debiasing"
+    return [("Changed", f"{'; '.join(bias) or 'bias was not measured'}."), ("Cost", f"{cost}.")]
+
+
+def _changes(evidence: Comparison, role: str) -> list[str]:
+    changes = of_role(distinct(evidence.changes), role)
+    first = leading(changes)
+    worse = [c for c in changes if c.verdict == "worse" and c not in first]
+    named = first + [change for change in worse if change.slice == "all"]
+    later = {s.spec: s for s in (evidence.after.benchmarks if evidence.after else [])}
+    said = [
+        f"{_title(c)} {in_short(c)}{_where(c, evidence.changes)}"
+        + _qualified(c, later.get(c.spec), evidence)
+        for c in named
+    ]
+    if parts := [f"{_title(c)} of {c.slice}" for c in worse if c.slice != "all"]:
+        more = f" and {len(parts) - _MOST_NAMED} more" * (len(parts) > _MOST_NAMED)
+        said.append(f"worse in part: {', '.join(parts[:_MOST_NAMED])}{more}")
+    return said + _lost(evidence.changes, role)
+
+
+def _qualified(change: Change, scores: Scores | None, evidence: Comparison) -> str:
+    """Return, in brackets, what must be said of a change beside its size."""
+    words = []
+    if change.verdict == "cannot tell" and not change.low < change.high:
+        words.append("too few items to tell")
+    elif change.verdict == "cannot tell" and change.info.role == "bias":
+        words.append("within noise")
+    elif change.verdict == "worse":
+        words.append("worse")
+    if scores and change.info.role == "bias" and change.distance_change < 0:
+        marks = (each.after for each in scores.info.cautions if each.after in _UNEARNED)
+        words += [_UNEARNED[m] for m in marks if m and any(fit.has(m) for fit in evidence.fits)]
+        if any(overlapping(scores, fit.trained_on or []) for fit in evidence.fits):
+            words.append("some of these items were trained on")
+    return f" ({'; '.join(words)})" if words else ""
+
+
+def _drift(metric: Metric) -> str | None:
+    """Describe a figure that sets the edited model against the original, if it leads or fails."""
+    info = metric.info
+    loss = info.ideal - metric.value if info.unbounded else abs(info.ideal - metric.value)
+    is_over = info.tolerance is not None and round(loss, 9) > info.tolerance
+    if not (info.headline or is_over):
+        return None
+    unit = "%" * (info.unit == "percent")
+    interval = bounds(metric, metric.low, metric.high)
+    said = f"{_title(metric)} {figure(metric, metric.value)}{unit} {interval}"
+    return f"{said} (damage: more than {info.tolerance} from {info.ideal:.3g})" if is_over else said
+
+
+def _findings(scores: Scores) -> list[str]:
+    return [] if any(metric.shortfall for metric in scores.metrics) else scores.info.findings
+
+
+def _lost(figures: Sequence[Metric | Change], role: str) -> list[str]:
+    specs = sorted({each.spec for each in figures if each.shortfall and each.info.role == role})
+    return [f"no verdict on {spec}, which lost most of its items" for spec in specs]
+
+
+def _title(metric: Metric | Change) -> str:
+    title = metric.info.title
+    return metric.info.short or (title if title[:2].isupper() else title[0].lower() + title[1:])
+
+
+def _where(metric: Metric | Change, among: Sequence[Metric | Change]) -> str:
+    """Name the benchmark, unless it is the built-in one and the title alone says which."""
+    is_shared = any(m.info.title == metric.info.title and m.spec != metric.spec for m in among)
+    is_unclear = metric.spec != metric.benchmark and (is_shared or "data=" in metric.spec)
+    return f" on {metric.spec}" if metric.protocol or is_unclear else ""
