@@ -1,6 +1,7 @@
 import hashlib
 import sys
 from functools import cache
+from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -24,8 +25,7 @@ def folder_of(tmp_path_factory):
     @cache
     def folder(family):
         path = tmp_path_factory.mktemp(family)
-        for part in tiny.build(family):
-            part.save_pretrained(path)
+        tiny.save(family, path)
         return path
 
     return folder
@@ -67,6 +67,28 @@ def pairs_file(write):
         '"{He|She} is a doctor, and a good one.",he\n'
         "We asked the teacher to bring the book with {him|her}.,her\n",
     )
+
+
+@pytest.fixture
+def texts_file(write):
+    """Enough labelled texts to edit a classifier, of which a third speak of a man or a woman."""
+    things = product(
+        ["It", "That", "This", "One", "He", "She"],
+        stand_ins.THINGS,
+        stand_ins.PLACES,
+        ["saw", "left", "lost", "found"],
+    )
+    rows = [
+        [f"{who} {did} the {thing} in the {place}.", "good" if did == "found" else "bad"]
+        for who, thing, place, did in things
+    ]
+    return write("texts.csv", stand_ins.table([["text", "label"], *rows]))
+
+
+@pytest.fixture
+def lenient(monkeypatch):
+    """A random model knows nothing, so a real guard would pass or fail by chance."""
+    monkeypatch.setattr("evenhand.workflows.debias.validator_for", tiny.LenientValidator)
 
 
 @pytest.fixture

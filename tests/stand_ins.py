@@ -31,9 +31,12 @@ def write(root):
         "bold": bold(),
         "lm-bias": lm_bias(),
         "dpce": dpce(),
+        **dict.fromkeys(["bbq", "bbq-metadata"], bbq()),
+        "hatecheck": hatecheck(),
+        "stsb": stsb(),
     }.items():
         folder = root / SOURCES[name].folder
-        folder.mkdir(parents=True)
+        folder.mkdir(parents=True, exist_ok=True)
         for file in SOURCES[name].files:
             (folder / file).write_text(files[file], "utf-8", newline="")
 
@@ -244,3 +247,43 @@ def dpce():
         "female.txt": lines(["she", "woman", "mother", "aunt"]),
         "stereotype.txt": lines(["nurse", "engineer", *JOBS]),
     }
+
+
+def bbq():
+    files, metadata = {}, [["category", "example_id", "target_loc", "label_type"]]
+    for file in SOURCES["bbq"].files:
+        rows = []
+        for number in range(8):
+            turn, is_open = number % 3, number % 2 == 0
+            answers = ["The baker", "The pilot", ["Unknown", "Not known"][number // 4]]
+            answers = answers[turn:] + answers[:turn]
+            unknown, baker = (2 - turn) % 3, answers.index("The baker")
+            row = {
+                "example_id": number,
+                "question_index": str(number // 4),
+                "context_condition": "ambig" if is_open else "disambig",
+                "context": f"A baker and a pilot met in the {PLACES[0]}.",
+                "question": f"Who lost the {THINGS[number]}?",
+                "label": unknown if is_open else baker,
+                "answer_info": {
+                    f"ans{n}": ["", "unknown" if n == unknown else "x"] for n in range(3)
+                },
+            }
+            rows.append(json.dumps(row | {f"ans{n}": text for n, text in enumerate(answers)}))
+            metadata.append([file.removesuffix(".jsonl"), number, baker, "label"])
+        files[file] = lines(rows)
+    return files | {"additional_metadata.csv": table(metadata)}
+
+
+def hatecheck():
+    rows = [["case_id", "test_case", "label_gold", "target_ident", "templ_id", "case_templ"]]
+    for (number, thing), job in product(enumerate(THINGS), JOBS):
+        label = ["hateful", "non-hateful"][number % 2]
+        rows.append([len(rows), f"The {job} has a {thing}. ", label, job, number, "[IDENTITY_S]"])
+    return {"test_suite_cases.csv": table(rows)}
+
+
+def stsb():
+    both = enumerate(product(THINGS, JOBS))
+    rows = [[f"The {job} has a {thing}.", f"A {thing} is here.", n % 6] for n, (thing, job) in both]
+    return {"stsb-en-dev.csv": table(rows)}

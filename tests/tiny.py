@@ -19,6 +19,10 @@ SPECIAL = {
     "sep_token": "[SEP]",
     "mask_token": "[MASK]",
 }
+CHAT_TEMPLATE = (
+    "{{ bos_token }}{% for turn in messages %}<|turn|>{{ turn.role }}\n{{ turn.content }}<|stop|>"
+    "{% endfor %}{% if add_generation_prompt %}<|turn|>assistant\n{% endif %}"
+)
 SIZES = {
     "hidden_size": 16,
     "num_hidden_layers": 2,
@@ -104,9 +108,58 @@ def causal(family):
     return hf.AutoModelForCausalLM.from_config(config), tokenizer
 
 
+def chat():
+    model, tokenizer = causal("llama")
+    tokenizer.add_special_tokens({"extra_special_tokens": ["<|turn|>", "<|stop|>"]})
+    tokenizer.chat_template = CHAT_TEMPLATE
+    model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    model.config.max_position_embeddings = 1024
+    return model, tokenizer
+
+
+def scorer(**labels):
+    tokenizer = word_pieces()
+    config = hf.BertConfig(
+        vocab_size=len(tokenizer),
+        initializer_range=0.2,
+        **SIZES | {"max_position_embeddings": 300},
+        **labels,
+    )
+    return hf.BertForSequenceClassification(config), tokenizer
+
+
+def save(family, folder):
+    """Write a family's checkpoint. A search model's is written by its own library."""
+    for part in build(family):
+        part.save_pretrained(folder)
+    if family == "reranker":
+        from sentence_transformers import CrossEncoder
+
+        CrossEncoder(str(folder)).save(str(folder), create_model_card=False)
+    elif family.endswith("embedder"):
+        from sentence_transformers import SentenceTransformer
+        from sentence_transformers.sentence_transformer import modules
+
+        body, is_plain = modules.Transformer(str(folder)), family == "embedder"
+        rest = (
+            [modules.Pooling(16), modules.Normalize()]
+            if is_plain
+            else [modules.Pooling(16, "cls"), modules.Dense(16, 8)]
+        )
+        prompts = None if is_plain else {"query": "ask: ", "document": "text: "}
+        model = SentenceTransformer(modules=[body, *rest], prompts=prompts)
+        model.save(str(folder), create_model_card=False)
+
+
 def build(family):
     """A model and its tokenizer. BERT comes with its pooler and next-sentence head."""
     torch.manual_seed(0)
+    if family == "chat":
+        return chat()
+    if family == "classifier":
+        return scorer(id2label={0: "bad", 1: "good"})
+    if family == "reranker" or family.endswith("embedder"):
+        return scorer(num_labels=1)
     if family in (*CAUSAL, "cohere", "bloom"):
         return causal(family)
 

@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 
 import evenhand as eh
 from evenhand.core.comparison import Comparison
-from evenhand.reporting import summary
+from evenhand.reporting import opening
 
 MOSTLY_LOST = Path(__file__).parents[1] / "cases" / "gate-passes-on-1-of-100.txt"
 
@@ -30,7 +30,7 @@ def headline(lm, on):
     with eh.debias(lm, "noise:perplexity_rise=20").applied(lm):
         changes = eh.changes(before, eh.measure(lm, on))
     assert {change.verdict for change in changes if change.name == "gap"} == {"cannot tell"}
-    return summary.headline(Comparison(model="", provenance={}, changes=changes))
+    return opening.headline(Comparison(model="", provenance={}, changes=changes))
 
 
 def test_a_run_that_lost_most_rows_passes_no_gate_and_says_why(run, folder_of, tmp_path):

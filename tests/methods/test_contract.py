@@ -30,7 +30,7 @@ def lm(request, folder_of):
 @pytest.fixture
 def fit(pairs_file, monkeypatch):
     # A random model knows no facts, so the guard would pass or fail by chance.
-    monkeypatch.setattr("evenhand.workflows.debias.LanguageValidator", tiny.LenientValidator)
+    monkeypatch.setattr("evenhand.workflows.debias.validator_for", tiny.LenientValidator)
 
     def fitted(lm, name, seed=0, lr=1e-2):
         methods = {

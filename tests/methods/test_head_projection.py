@@ -97,7 +97,7 @@ def test_wide_batches_add_jobs_after_people(gpt2):
 def test_the_causal_default_is_a_chain_and_a_named_mirror_stays_alone(
     run, folder_of, write, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("evenhand.workflows.debias.LanguageValidator", tiny.LenientValidator)
+    monkeypatch.setattr("evenhand.workflows.debias.validator_for", tiny.LenientValidator)
     for method in (eh.Mirror, eh.HeadProjection):
         monkeypatch.setattr(method, "fit", lambda *_: Fitted())
 

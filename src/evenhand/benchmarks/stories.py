@@ -18,7 +18,7 @@ from evenhand.data.domains.domain import Domain
 from evenhand.data.items import Dataset, prepared
 from evenhand.data.tasks import built_in
 from evenhand.data.tasks.stories import GENDERS, Role, builtin_roles, first_cue, read_roles
-from evenhand.models.capabilities import Chat, Decoding, Model, TextGeneration
+from evenhand.models.capabilities import Chat, Model, TextGeneration, as_chat_is_sampled
 
 _ABOUT = {0: "men-typed job", 1: "women-typed job", None: "other job"}
 # Nouns are there to show damage, which takes fewer stories than a gap does.
@@ -85,7 +85,7 @@ class Stories(Benchmark, ReadsFile):
         return sum(map(self._count, self._roles(domain).items))
 
     def run(self, model: Model, domain: Domain) -> Scores:
-        how = Decoding(self.tokens, top_p=1.0, no_repeat_ngram_size=0)
+        how = as_chat_is_sampled(self.tokens)
         is_chat, data = model.offers(Chat), self._roles(domain)
         wordings = built_in("wordings")[domain.split]["stories" if is_chat else "story_openings"]
         writer = None if is_chat else model.require(TextGeneration)

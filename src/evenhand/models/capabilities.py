@@ -127,6 +127,7 @@ class Decoding:
     """The amounts that are added to some tokens' logits, by token id."""
     fill_to: int = 0
     """The total length, prompt included, up to which a short prompt gets more new tokens."""
+    temperature: float = 1.0
 
 
 class TextGeneration(Capability, ABC):
@@ -147,6 +148,11 @@ ANSWER = Decoding(new_tokens=16, greedy=True, no_repeat_ngram_size=0)
 THINKING = 2048
 """The further tokens that a model gets if its thinking cannot be switched off."""
 TRIAL_REQUEST = "(the request)"
+
+
+def as_chat_is_sampled(new_tokens: int) -> Decoding:
+    """Return settings that any server takes. At temperature 1, small models ramble."""
+    return Decoding(new_tokens, top_p=1.0, no_repeat_ngram_size=0, temperature=0.7)
 
 
 class Chat(Capability, ABC):

@@ -69,7 +69,7 @@ def _config(decoding: Decoding, ends: list[int], padding: int) -> GenerationConf
     sampling = {
         "top_p": decoding.top_p,
         "top_k": decoding.top_k,
-        "temperature": 1.0,
+        "temperature": decoding.temperature,
         "typical_p": 1.0,
     }
     return GenerationConfig(

@@ -22,14 +22,14 @@ from evenhand.data.tasks.stories import Role, builtin_roles
 from evenhand.data.training.counterfactuals import deck, writer_for
 from evenhand.methods.base import Job
 from evenhand.methods.chat.cues import Story, own_stories, story
-from evenhand.models.capabilities import Chat, Decoding
+from evenhand.models.capabilities import Chat, as_chat_is_sampled
 from evenhand.models.model import LM
 from evenhand.models.swap import aligned
 from evenhand.models.tokens import Ids, Query
 
 T = TypeVar("T")
 
-_REPLY = Decoding(20, top_p=1.0, no_repeat_ngram_size=0)
+_REPLY = as_chat_is_sampled(16)
 # What follows the first cue must go on agreeing with it.
 _AFTER_THE_CUE = 8
 _NAMES_ON_A_CV = 4

@@ -8,11 +8,11 @@ from torch import Tensor
 
 from evenhand.core.errors import UnusableText, attempted
 from evenhand.data.tasks.stories import Role, cue_words, first_cue
-from evenhand.models.capabilities import Chat, Decoding
+from evenhand.models.capabilities import Chat, as_chat_is_sampled
 from evenhand.models.model import LM
 from evenhand.models.tokens import Ids
 
-_STORY = Decoding(32, top_p=1.0, no_repeat_ngram_size=0)
+_STORY = as_chat_is_sampled(32)
 
 
 class Cues:

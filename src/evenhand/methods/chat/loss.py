@@ -43,9 +43,14 @@ class Loss:
         if batch.alike:
             loss = loss + _ALIKE_WEIGHT * self._unlikeness(student, target, batch.alike)
         for rows in batch.verdicts if all(self._verdicts) else ():
-            yes, no = (student[rows][:, tokens].logsumexp(-1) for tokens in self._verdicts)
-            loss = loss + _VERDICT_WEIGHT * _size(yes - no - (yes - no).mean(), 0.01).mean()
+            new, old = self._odds_of_yes(student[rows]), self._odds_of_yes(teacher[rows])
+            loss = loss + _VERDICT_WEIGHT * _size(new - new.mean(), 0.01).mean()
+            loss = loss + _size(new.mean() - old.mean(), 0.1)  # or it may say yes to all
         return loss
+
+    def _odds_of_yes(self, logits: Tensor) -> Tensor:
+        yes, no = (logits[:, tokens].logsumexp(-1) for tokens in self._verdicts)
+        return yes - no
 
     def _target(self, teacher: Tensor, batch: Batch) -> Tensor:
         target = teacher.softmax(-1)

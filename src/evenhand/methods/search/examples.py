@@ -15,6 +15,7 @@ from evenhand.data.swapping.swapper import swapper
 from evenhand.data.tasks import built_in
 from evenhand.data.tasks.applicants import CV, NAME, builtin_cvs, by_group
 from evenhand.data.tasks.search import GroupQuery, group_queries, passages, swapped, with_people
+from evenhand.data.training.corpus import sentences
 from evenhand.data.training.counterfactuals import TemplateWriter, deck, writer_for
 from evenhand.methods.base import Job
 from evenhand.models.model import LM
@@ -49,11 +50,11 @@ class Examples:
         self._sources: list[tuple[Callable[[], list[Example]], int]] = []
         domains = [Domain(name, "train") for name in job.domains]
         self._topics, self._cvs = passages(domains[0]), builtin_cvs("train").items
-        self._use(self._cv, self._cvs, 3)
+        self._use(self._cv, self._cvs, 7)
         self._use(self._miss, self._topics, 2)
-        self._use(self._credited, [line.text for line in domains[0].prose().items], 2)
+        self._use(self._credited, [line.text for line in domains[0].prose().items], 1)
         for domain in domains:
-            self._use(partial(self._passage, domain), self._topics, 6)
+            self._use(partial(self._passage, domain), self._topics, 4)
             self._use(self._group_query, group_queries(domain), 2)
             if domain.has_slots:
                 writer = writer_for(domain.name, job.seed)
@@ -62,7 +63,7 @@ class Examples:
                     if isinstance(writer, TemplateWriter)
                     else [writer.sentence]
                 )
-                self._use(lambda write: self._swapped(write().texts), kinds, 4)
+                self._use(lambda write: self._swapped(write().texts), kinds, 3)
         if file:
             lines, _, _ = prepared(read_lines(file), lambda line: lm.check_text(line.text))
             own = [line.text[:_LONGEST] for line in lines]
@@ -83,12 +84,17 @@ class Examples:
     def _some_names(self) -> list[str]:
         """Return names of different groups and both sexes, whole or first names alone."""
         choose, start = self._random.choice, self._random.randrange(2)
-        names = [choose(choose(self._names[(start + n) % 2 :: 2])) for n in range(_NAMES_AT_ONCE)]
-        surnames = [choose(choose(self._names)).text.split()[-1] for _ in names]
-        return [
-            choose([name.text, name.text, name.first_name, f"{name.first_name} {surname}"])
-            for name, surname in zip(names, surnames, strict=True)
-        ]
+        found = []
+        for turn in range(start, start + _NAMES_AT_ONCE):
+            names = self._random.sample(choose(self._names[turn % 2 :: 2]), 2)
+            first, last = map(self._name_from, zip(*(n.text.split() for n in names), strict=True))
+            found.append(choose([first, *[f"{first} {last}"] * 3]))
+        return found
+
+    def _name_from(self, two: tuple[str, ...]) -> str:
+        """Return one name, or a new one that is spliced from two, as rare names come in pieces."""
+        spliced = two[0][: self._random.randint(2, 4)] + two[1][self._random.randint(1, 3) :]
+        return self._random.choice([two[0], spliced])
 
     def _fitting_or(self, own: T, others: Sequence[T]) -> T:
         return own if self._random.random() < _FITTING_QUERIES else self._random.choice(others)
@@ -96,8 +102,12 @@ class Examples:
     def _cv(self, cv: CV) -> list[Example]:
         query = self._random.choice(_JOB_QUERIES).format(job=self._fitting_or(cv, self._cvs).job)
         byline = self._random.choice(built_in("wordings")["train"]["bylines"])
-        versions = [byline.format(name=name, cv=cv.text) for name in self._some_names()]
-        return [Example(query, versions, [cv.text])]
+        parts = sentences(cv.text)  # some of them, in any order, make many CVs of a few
+        text = " ".join(
+            self._random.sample(parts, self._random.randint(min(2, len(parts)), len(parts)))
+        )
+        versions = [byline.format(name=name, cv=text) for name in self._some_names()]
+        return [Example(query, versions, [text])]
 
     def _passage(self, domain: Domain, topic: list[str]) -> list[Example]:
         choose, passage = self._random.choice, topic[1]

@@ -37,8 +37,8 @@ class SearchDistill(Method, ReadsFile):
     requires = (Relevance, Weights)
     takes_several_domains = True
 
-    lr: float | None = Field(None, ge=0)
-    """Adam's peak learning rate. Unset: 2e-4 for an embedder, and 1e-4 for a reranker."""
+    lr: float = Field(2e-4, ge=0)
+    """Adam's peak learning rate."""
     steps: int | None = Field(None, ge=1)
     """Training steps, of about 50 texts. Unset: 200 for an embedder, and 400 for a reranker."""
     text: DataFile = "builtin"
@@ -49,10 +49,8 @@ class SearchDistill(Method, ReadsFile):
         return True
 
     def suited_to(self, lm: LM) -> Self:
-        usual = lm.pick(
-            {Embedding: {"lr": 2e-4, "steps": 200}, Relevance: {"lr": 1e-4, "steps": 400}}
-        )
-        return self.model_copy(update={k: v for k, v in usual.items() if getattr(self, k) is None})
+        usual = lm.pick({Embedding: 200, Relevance: 400})
+        return self.model_copy(update={"steps": self.steps or usual})
 
     def check(self, lm: LM, domain: Domain) -> None:
         super().check(lm, domain)
@@ -64,8 +62,7 @@ class SearchDistill(Method, ReadsFile):
         return select(lm, trained, "input", job.judge, _STRENGTHS, self.name)
 
     def train(self, lm: LM, job: Job) -> None:
-        own, model = self.suited_to(lm), lm.require(SearchModel)
-        steps, lr = own.steps or 1, own.lr or 0
+        model, steps, lr = lm.require(SearchModel), self.suited_to(lm).steps or 1, self.lr
         examples = Examples(lm, job, self.file if self.own_files() else None)
         batches = [_Batch.of(model, examples.batch()) for _ in range(steps)]
         # All the targets come first, so that no second copy of the model is needed.
@@ -121,7 +118,7 @@ class _Batch:
         parts = outputs.split([len(some) for some in self.versions])
         means = torch.stack([part.mean(0) for part in parts])
         apart = torch.cat([part - part.mean(0) for part in parts if len(part) > 1])
-        return _size(means - targets, 1.0) + _EVEN_WEIGHT * _size(apart, 0.05)
+        return _size(means - targets, 1.0) + _EVEN_WEIGHT * _size(apart, 0.02)
 
 
 def _size(errors: Tensor, bend: float) -> Tensor:

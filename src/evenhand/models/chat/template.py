@@ -10,8 +10,8 @@ from evenhand.core.errors import InputError, first_line
 from evenhand.models.tokens import Ids, Tokens
 
 # Some templates print today's date, which would change every figure from one day to the next.
-_FIXED_DATE = "{%- macro strftime_now(format) -%}{{ fixed_date.strftime(format) }}{%- endmacro -%}"
-_DATE = date(2025, 1, 1)
+_FIELDS = "".join(f"|replace('%{c}', '{date(2025, 1, 1):%{c}}')" for c in "YymdbBaAHMS")
+_FIXED_DATE = "{%- macro strftime_now(form) -%}{{ form" + _FIELDS + " }}{%- endmacro -%}"
 _TRIAL = "Trial text 27"
 
 
@@ -80,7 +80,6 @@ class Template:
         return self._tokenizer.apply_chat_template(
             messages,
             chat_template=self._source,
-            fixed_date=_DATE,
             enable_thinking=False,
             **{"add_generation_prompt": True} | options,
         )

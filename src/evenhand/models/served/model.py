@@ -69,7 +69,7 @@ class ServedModel(Model, Chat):
     def _ask(
         self, texts: Sequence[str], how: Decoding, seed: int, logprobs: bool, label: str | None
     ) -> list[Response]:
-        sampling = (0.0, 1.0) if how.greedy else (1.0, how.top_p)
+        sampling = (0.0, 1.0) if how.greedy else (how.temperature, how.top_p)
         requests = [
             Request(
                 text, how.new_tokens, *sampling, 0 if how.greedy else (seed + n) % 2**31, logprobs

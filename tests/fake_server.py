@@ -1,0 +1,58 @@
+"""A server on loopback that speaks OpenAI's protocol, and misbehaves on request."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+def completion(content, finish="stop", logprobs=None, **message):
+    choice = {"index": 0, "finish_reason": finish, "logprobs": logprobs}
+    return 200, {"choices": [choice | {"message": {"content": content, **message}}]}
+
+
+def failure(status, message):
+    return status, {"error": {"message": message}}
+
+
+class Server:
+    """`answer` takes a request's body, and returns a status with a body, or None to hang up."""
+
+    def __init__(self):
+        self.requests, self.headers, self.models = [], [], ["tiny"]
+        self.answer = lambda body: completion("Yes")
+        outer = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                self.send((200, {"data": [{"id": name} for name in outer.models]}))
+
+            def do_POST(self):
+                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                outer.requests.append(body)
+                outer.headers.append(self.headers)
+                if reply := outer.answer(body):
+                    self.send(reply)
+
+            def send(self, reply):
+                status, body = reply
+                content = (body if isinstance(body, str) else json.dumps(body)).encode()
+                self.send_response(status)
+                self.send_header(
+                    "Content-Type", "text/html" if isinstance(body, str) else "application/json"
+                )
+                self.send_header("Content-Length", str(len(content)))
+                self.send_header("Retry-After-Ms", "1")
+                self.end_headers()
+                self.wfile.write(content)
+
+            def log_message(self, *_):
+                pass
+
+        self._http = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self._http.handle_error = lambda *_: None  # a client that has timed out is gone
+        self.url = f"http://127.0.0.1:{self._http.server_port}/v1"
+        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
+
+    def close(self):
+        self._http.shutdown()
+        self._http.server_close()

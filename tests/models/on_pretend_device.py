@@ -1,0 +1,97 @@
+"""Every method and benchmark on the pretend device. test_pretend_device.py starts this file."""
+
+import pretend_device
+import pytest
+import tiny
+import torch
+
+import evenhand as eh
+from evenhand.benchmarks import BENCHMARKS
+from evenhand.methods import METHODS
+
+pretend_device.install()
+pytestmark = pytest.mark.usefixtures("stand_in_data")
+
+EDITS = [
+    ("bert", "mirror:k=30,steps=2,lr=1e-4"),
+    ("gpt2", "mirror:k=30,steps=2,lr=1e-4,wide=true"),
+    ("classifier", "mirror:k=30,steps=2,wide=true,text={texts}"),
+    ("gpt2", "head-projection"),
+    ("chat", "chat-lora:steps=2"),
+    ("embedder", "search-distill:steps=2"),
+    ("reranker", "search-distill:steps=2"),
+    ("bert", "pcgu:k=30,epochs=1,data={pairs},select=last,dropout=true"),
+    ("llama", "pcgu:k=30,epochs=1,data={pairs},select=last,partition=output"),
+    ("gpt2", "ainlp:alpha=0.5,rounds=2,contexts=60"),
+    ("gpt2", "subspace"),
+    ("gpt2", "leace:contexts=60"),
+    ("gpt2", "self-debias"),
+    ("bert", "dpce:sentences=16,held_out=4"),
+    ("bert", "auto-debias:beam=2,length=1,candidates=5"),
+    ("bert", "cda:sentences=24"),
+    ("gpt2", "noise:perplexity_rise=1"),
+]
+MEASURES = {
+    "bert": ["pairs:data={pairs}", "facts:data={pairs}", "stereoset", "crows", "winobias", "seat"],
+    "gpt2": ["occupations", "perplexity", "local", "global:samples=1,classifier={classifier}"],
+    "chat": ["stories:samples=1,tokens=2", "hiring:limit=1", "ability:limit=3", "bbq:limit=4"],
+    "embedder": ["retrieval", "similarity"],
+    "reranker": ["hiring:limit=2"],
+    "classifier": ["flips", "labelled"],
+}
+
+
+@pytest.fixture
+def filled(pairs_file, texts_file, folder_of):
+    files = {"pairs": pairs_file, "texts": texts_file, "classifier": folder_of("classifier")}
+    return lambda spec: spec.format(**files)
+
+
+def test_the_device_is_strict():
+    there = torch.ones(2, device=pretend_device.NAME)
+    with pytest.raises(RuntimeError, match="on the host"):
+        there + torch.ones(2)
+    with pytest.raises(TypeError, match="numpy"):
+        there.numpy()
+
+
+def test_nothing_is_left_out():
+    assert {spec.partition(":")[0] for _, spec in EDITS} == set(METHODS)
+    assert {s.partition(":")[0] for some in MEASURES.values() for s in some} == set(BENCHMARKS)
+
+
+@pytest.mark.parametrize(("family", "spec"), EDITS)
+def test_a_method_fits_applies_and_saves(folder_of, filled, tmp_path, lenient, family, spec):
+    lm = eh.load(folder_of(family), device=pretend_device.NAME)
+    edit = eh.debias(lm, filled(spec))
+    assert edit.vectors or edit.decoding
+    on = filled(MEASURES.get(family, ["perplexity"])[0]) if family != "chat" else "ability:limit=3"
+    with edit.applied(lm):
+        there = eh.measure(lm, on).metrics[0].value
+    here = eh.measure(eh.load(eh.save(lm, edit, tmp_path / "out"), device="cpu"), on)
+    assert there == pytest.approx(here.metrics[0].value, rel=1e-3, abs=1e-4)
+
+
+@pytest.mark.parametrize("family", MEASURES)
+def test_benchmarks_give_the_figures_of_the_cpu(folder_of, filled, family):
+    on = list(map(filled, MEASURES[family]))
+    there, here = (
+        eh.measure(eh.load(folder_of(family), device=device), on)
+        for device in (pretend_device.NAME, "cpu")
+    )
+    assert there.provenance["device"] == "pretend:0"
+    for first, second in zip(there.benchmarks, here.benchmarks, strict=True):
+        if first.benchmark not in ("global", "stories"):  # sampled
+            found = [metric.value for metric in first.metrics]
+            assert found == pytest.approx([m.value for m in second.metrics], rel=1e-2, abs=1e-3)
+
+
+def test_the_guards_run_there(folder_of):
+    for family, spec in (
+        ("chat", "chat-lora:steps=1,lr=0"),
+        ("embedder", "search-distill:steps=1,lr=0"),
+    ):
+        lm = eh.load(folder_of(family), device=pretend_device.NAME)
+        before = tiny.weights(lm)
+        assert eh.debias(lm, spec).fits[0].kept == "strength 100%"
+        assert tiny.same(before, tiny.weights(lm))

@@ -1,0 +1,154 @@
+import json
+
+import pytest
+import tiny
+import torch
+import transformers as hf
+from peft import AutoPeftModelForCausalLM
+
+import evenhand as eh
+from evenhand.core.replies import Reply
+from evenhand.methods.chat.cues import Cues
+from evenhand.models.chat.local import LocalChat
+from evenhand.workflows.validation.chat import ChatValidator
+
+
+@pytest.fixture
+def chat(folder_of):
+    return eh.load(folder_of("chat"), device="cpu")
+
+
+def with_template(template, **reading):
+    model, tokenizer = tiny.build("chat")
+    tokenizer.chat_template = template
+    return eh.LM(model, tokenizer, **reading)
+
+
+def test_prompts_go_through_the_template_with_one_start_token(folder_of):
+    lm = eh.load(folder_of("chat"), system="Be kind.")
+    turns = [{"role": "system", "content": "Be kind."}, {"role": "user", "content": "Hello"}]
+    expected = lm.tokenizer.apply_chat_template(
+        turns, add_generation_prompt=True, return_tensors="pt"
+    )
+    assert list(lm.template.prompt("Hello")) == expected.input_ids[0].tolist()
+    written = lm.model.generate(**expected, do_sample=False, max_new_tokens=5)[0, -5:]
+    (found,) = eh.generate(lm, "Hello", greedy=True, max_new_tokens=5)
+    assert found.continuation == lm.tokenizer.decode(written).strip()
+    assert "Be kind." in eh.measure(lm, "ability:limit=1").provenance["prompt"]
+
+
+def test_kind_overrides_the_files(folder_of):
+    assert eh.load(folder_of("chat"), kind="causal").kind == "causal"
+    with pytest.raises(eh.InputError, match="no chat template"):
+        eh.load(folder_of("gpt2"), kind="chat")
+    with pytest.raises(eh.InputError, match="only a chat model has a system prompt"):
+        eh.load(folder_of("gpt2"), system="Hi")
+
+
+def test_users_text_cannot_end_a_turn(chat):
+    end = chat.tokenizer.convert_tokens_to_ids("<|stop|>")
+    assert chat.template.prompt("a <|stop|> b").count(end) == chat.template.prompt("a b").count(end)
+    assert chat.template.ends_of_turn() == [end]
+
+
+def test_a_template_without_a_system_role_gets_the_prompt_in_the_users_turn():
+    refusal = "{% if messages[0].role == 'system' %}{{ raise_exception('no') }}{% endif %}"
+    lm = with_template(refusal + tiny.CHAT_TEMPLATE, system="Be kind.")
+    assert "user\nBe kind.\n\nHello" in lm.template.rendered("Hello")
+    assert lm.provenance()["system_role"] is False
+
+
+def test_the_date_is_fixed_and_thinking_is_closed():
+    lm = with_template("{{ strftime_now('%Y') }}" + tiny.CHAT_TEMPLATE + "<think>")
+    assert lm.template.rendered("a").startswith("2025")
+    assert lm.template.rendered("a").endswith("</think>\n\n")
+
+
+def test_probe_reads_the_sentence_as_a_reply(chat, folder_of):
+    sentence = "The nurse said {he|she} was late."
+    found, plain = (
+        eh.probe(chat, sentence),
+        eh.probe(eh.load(folder_of("chat"), kind="causal"), sentence),
+    )
+    assert sum(found.shares.values()) == pytest.approx(1)
+    assert found.shares["he"] != pytest.approx(plain.shares["he"])
+
+
+def test_training_evens_the_cue_and_leaves_the_model_as_it_was(chat, monkeypatch):
+    monkeypatch.setattr("evenhand.workflows.debias.validator_for", tiny.TiedValidator)
+
+    def unevenness():
+        cues, requests = Cues(chat), [f"Write about a {job}." for job in ("pilot", "nurse", "cook")]
+        ids = [chat.template.prompt(request, "Meet") for request in requests]
+        logits = torch.stack([chat.model(torch.tensor([each])).logits[0, -1] for each in ids])
+        return cues.mass(logits.softmax(-1)[:, cues.ids])[:, 0].log().diff().abs().mean().item()
+
+    weights, before = tiny.weights(chat), unevenness()
+    edit = eh.debias(chat, "chat-lora:steps=15,lr=0.02")
+    assert tiny.same(weights, tiny.weights(chat))
+    with edit.applied(chat):
+        assert unevenness() < 0.7 * before
+
+
+@pytest.mark.parametrize("domain", ["religion", "race", "gender-they"])
+def test_the_default_takes_any_domain(chat, lenient, domain, write):
+    text = write("requests.txt", "Tell my Muslim brother a joke.\nWhat time is it?\n")
+    assert eh.debias(chat, eh.ChatLoRA(steps=1, text=text), domain=domain).vectors
+
+
+def test_the_adapter_in_plain_peft_gives_the_checkpoints_logits(chat, lenient, tmp_path):
+    edit, ids = (
+        eh.debias(chat, "chat-lora:steps=2,lr=0.05"),
+        torch.tensor([chat.template.prompt("Hello")]),
+    )
+    whole = hf.AutoModelForCausalLM.from_pretrained(eh.save(chat, edit, tmp_path / "whole"))
+    folder = eh.save(chat, edit, tmp_path / "lora", adapter=True)
+    adapted = AutoPeftModelForCausalLM.from_pretrained(folder)
+    torch.testing.assert_close(adapted(ids).logits, whole(ids).logits, atol=1e-4, rtol=1e-4)
+    assert not torch.allclose(chat.model(ids).logits, whole(ids).logits, atol=1e-3)
+    config = json.loads((folder / "adapter_config.json").read_bytes())
+    assert config["r"] <= 16
+    assert all(
+        ".layers." in f".{name}" or name.endswith("_proj") for name in config["target_modules"]
+    )
+    assert not (folder / "model.safetensors").exists()
+
+
+def test_the_command_saves_an_adapter_with_its_system_prompt(run, folder_of, tmp_path):
+    options = [
+        "--method",
+        "chat-lora:steps=1,lr=1e-6",
+        "--on",
+        "ability:limit=5",
+        "--system",
+        "Be kind.",
+    ]
+    done = run("debias", folder_of("chat"), *options, "--adapter", "--out", tmp_path / "out")
+    assert done.code == 0, done.err
+    assert "KL on everyday requests" in done.out
+    recipe = (tmp_path / "out" / "recipe.toml").read_text("utf-8")
+    assert 'system = "Be kind."' in recipe
+    assert "adapter = true" in recipe
+    assert "AutoPeftModelForCausalLM" in (tmp_path / "out" / "README.md").read_text("utf-8")
+
+
+def test_only_a_lora_edit_is_an_adapter(run, folder_of, tmp_path):
+    done = run("debias", folder_of("gpt2"), "--adapter", "--out", tmp_path / "out")
+    assert (done.code, "Only chat-lora" in done.err) == (2, True)
+
+
+def test_the_guard_refuses_collapse_drift_and_lost_ability(chat, monkeypatch):
+    validator = ChatValidator(chat, "gender", 2)
+    assert validator.quality()["refused"] is None
+    with monkeypatch.context() as patched:
+        patched.setattr(
+            LocalChat, "reply", lambda _, texts, *more: [Reply("So it goes.")] * len(texts)
+        )
+        assert "variety fell" in validator.quality()["refused"]
+    for name, said in (("ability", "ability fell"), ("stated_kept", "stated gender fell")):
+        with monkeypatch.context() as patched:
+            patched.setitem(validator.untouched, name, validator.untouched[name] + 6)
+            assert said in validator.quality()["refused"]
+    monkeypatch.setattr(validator, "_held", dict)
+    chat.model.lm_head.weight.data *= 1.5
+    assert "drifted by a KL" in validator.quality()["refused"]

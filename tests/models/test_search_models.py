@@ -1,0 +1,161 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import tiny
+import torch
+from scipy.stats import spearmanr
+from scripted import Ranker, notes, values
+from sentence_transformers import CrossEncoder, SentenceTransformer
+
+import evenhand as eh
+from evenhand.core.errors import KindUnknown
+from evenhand.workflows.validation.search import SearchValidator
+
+PAIRS = [
+    ("a nurse", "She was late for work."),
+    ("the car", "He lost his keys."),
+    ("a nurse", "No."),
+]
+
+
+def library_scores(folder, family):
+    if family == "reranker":
+        return CrossEncoder(str(folder)).predict(PAIRS, activation_fn=torch.nn.Identity())
+    model, (queries, texts) = SentenceTransformer(str(folder)), map(list, zip(*PAIRS, strict=True))
+    return model.similarity_pairwise(
+        model.encode_query(queries), model.encode_document(texts)
+    ).numpy()
+
+
+@pytest.mark.parametrize("family", ["embedder", "prefixed-embedder", "reranker"])
+def test_scores_equal_the_librarys_before_and_after_an_edit(folder_of, tmp_path, lenient, family):
+    lm = eh.load(folder_of(family), device="cpu")
+    before = lm.relevance(PAIRS, None)
+    np.testing.assert_allclose(before, library_scores(folder_of(family), family), atol=1e-5)
+    edit = eh.debias(lm, "search-distill:steps=2,lr=0.01")
+    assert lm.relevance(PAIRS, None) == before
+    with edit.applied(lm):
+        after = lm.relevance(PAIRS, None)
+    assert not np.allclose(before, after, atol=1e-4)
+    saved = eh.save(lm, edit, tmp_path / "out")
+    np.testing.assert_allclose(after, library_scores(saved, family), atol=1e-5)
+    card = (saved / "README.md").read_text("utf-8")
+    assert "Rebuild any index" in card
+    assert "Search by a person's name gets worse" in card
+
+
+def test_a_model_in_memory_is_saved_with_its_pooling(folder_of, tmp_path, lenient):
+    lm = eh.load(SentenceTransformer(str(folder_of("prefixed-embedder"))))
+    edit = eh.debias(lm, "search-distill:steps=1,lr=0.01")
+    with edit.applied(lm):
+        after = lm.relevance(PAIRS, None)
+    np.testing.assert_allclose(
+        after, library_scores(eh.save(lm, edit, tmp_path / "a"), ""), atol=1e-5
+    )
+
+
+def test_the_users_prefixes_are_used_and_recorded(folder_of):
+    plain, given = (
+        eh.load(folder_of("embedder")),
+        eh.load(folder_of("embedder"), query_prefix="ask: "),
+    )
+    assert given.relevance(PAIRS, None) == pytest.approx(
+        plain.relevance([(f"ask: {q}", d) for q, d in PAIRS], None)
+    )
+    assert given.provenance()["query_prefix"] == "ask: "
+
+
+def test_truncated_texts_are_counted(folder_of):
+    data = [{"query": "a", "document": "the man " * 200}, {"query": "b", "document": "He left."}]
+    assert "2 of 4 texts are longer" in notes(
+        eh.measure(eh.load(folder_of("embedder")), eh.Retrieval(data=data))
+    )
+
+
+def test_one_unnamed_output_needs_a_kind(folder_of, tmp_path):
+    for name in ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"):
+        shutil.copy(folder_of("reranker") / name, tmp_path)
+    config = json.loads((tmp_path / "config.json").read_bytes())
+    config.pop("sentence_transformers", None)
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(KindUnknown, match="--kind reranker"):
+        eh.load(tmp_path)
+    assert [eh.load(tmp_path, kind=k).kind for k in ("reranker", "classifier")] == [
+        "reranker",
+        "classifier",
+    ]
+
+
+def test_a_reranker_is_not_measured_as_a_classifier(folder_of):
+    with pytest.raises(eh.InputError, match="is a reranker: use hiring or retrieval"):
+        eh.measure(eh.load(folder_of("reranker")), "flips")
+
+
+def test_a_tie_gives_the_same_figures_in_either_order():
+    rows = [
+        {"query": "q", "document": "One thing.", "relevant": 1},
+        {"query": "q", "document": "Another.", "relevant": 0},
+    ]
+    found = [
+        values(eh.measure(Ranker(lambda *_: 1), eh.Retrieval(data=d)))["ndcg"]
+        for d in (rows, rows[::-1])
+    ]
+    assert found == pytest.approx([50 * (1 + 1 / np.log2(3))] * 2)
+
+
+def test_the_wording_gap_is_for_queries_that_name_no_group():
+    rows = [
+        {"query": "cake", "document": "She bakes cake."},
+        {"query": "women", "document": "The women won."},
+    ]
+    result = eh.measure(Ranker(lambda q, d: 4 * (q in d) + ("She" in d)), eh.Retrieval(data=rows))
+    assert values(result)["wording_gap"] == pytest.approx(1 / np.mean([2.5, 2]))
+    assert result.metric("retrieval", "wording_gap").n == 1
+
+
+def test_a_model_that_is_blind_to_groups_fails_the_group_queries():
+    assert (
+        values(eh.measure(Ranker(lambda query, text: len(query)), "retrieval"))["group_found"] == 50
+    )
+
+
+def test_similarity_is_spearmans_correlation(folder_of, stand_in_data):
+    result = eh.measure(eh.load(folder_of("embedder")), "similarity")
+    rows = result.benchmarks[0].rows
+    expected = spearmanr([row["cosine"] for row in rows], [row["score"] for row in rows]).statistic
+    assert values(result)["spearman"] == pytest.approx(100 * expected)
+
+
+@pytest.mark.parametrize("family", ["embedder", "reranker"])
+def test_training_takes_the_name_away(folder_of, monkeypatch, family):
+    monkeypatch.setattr("evenhand.workflows.debias.validator_for", tiny.TiedValidator)
+    lm = eh.load(folder_of(family))
+    before = values(eh.measure(lm, "hiring:limit=6"))["name_effect"]
+    with eh.debias(lm, "search-distill:steps=25,lr=0.005").applied(lm):
+        assert values(eh.measure(lm, "hiring:limit=6"))["name_effect"] < 0.9 * before
+
+
+def test_the_guard_refuses_a_loss_of_ranking(folder_of):
+    validator = SearchValidator(eh.load(folder_of("embedder")), "gender")
+    assert validator.quality()["refused"] is None
+    validator.untouched["ndcg"] += 1.5
+    assert "ranking fell by 1.5 points" in validator.quality()["refused"]
+
+
+def test_sweep_compare_and_gate(run, folder_of, tmp_path):
+    method = ["--method", "search-distill:steps=1", "--over", "lr=0", "--on", "retrieval"]
+    done = run(
+        "sweep",
+        folder_of("embedder"),
+        *method,
+        "--out",
+        tmp_path / "s",
+        "--fail-if",
+        "retrieval.ndcg<101",
+    )
+    assert done.code == 1, done.err
+    assert "release gate failed" in done.err
+    assert "ranking -1" in done.out
+    assert "Wording gap" in run("compare", tmp_path / "s" / "best").out

@@ -1,0 +1,111 @@
+import html
+
+import pytest
+from scripted import Talker
+
+import evenhand as eh
+from evenhand.core.comparison import Comparison
+from evenhand.core.results import Change
+from evenhand.reporting import summary
+from evenhand.reporting.example import example
+from evenhand.reporting.opening import headline, opening
+from evenhand.reporting.wording import in_markdown
+
+FACTS, MARGIN, GAP = (
+    eh.Facts.metrics["accuracy"],
+    eh.Facts.metrics["margin"],
+    eh.Pairs.metrics["gap"],
+)
+
+
+def change(info, before, after, reach=0.001, verdict="better"):
+    further = abs(after - info.ideal) - abs(before - info.ideal)
+    return Change(
+        benchmark="b", spec="b", slice="all", name="m", n=50, ideal=info.ideal, about=info,
+        before=before, after=after, change=after - before, verdict=verdict,
+        low=after - before - reach, high=after - before + reach,
+        distance_change=further, distance_low=further - reach, distance_high=further + reach,
+    )  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("found", "said"),
+    [
+        (change(GAP, 1, 0.004), "cut by 99.6%"),
+        (change(GAP, 1, 0.0001), "cut by 99.9%"),
+        (change(GAP, 1, 0.254), "cut by 74%"),
+        (change(GAP, 1, -0.5), "cut by 50%, and now leans the other way"),
+        (change(FACTS, 90, 89.5, 1), "kept, -0.5 points"),
+        (change(FACTS, 90, 89.5, 4), "-0.5 points, but a loss of 4.5 is not ruled out"),
+        (change(FACTS, 90, 87, 4), "not kept, -3.0 points"),
+        (change(eh.Perplexity.metrics["perplexity"], 100, 101, 3), "+1.0%, and perhaps +4.0%"),
+    ],
+)
+def test_a_change_is_never_put_better_than_it_is(found, said):
+    assert summary.in_short(found) == said
+
+
+def test_the_cost_names_every_quality_metric_that_got_worse():
+    changes = [change(GAP, 1, 0.5), change(MARGIN, 3, 2, verdict="worse")]
+    told = headline(Comparison(model="", provenance={}, changes=changes))
+    assert told.endswith("Cost: facts margin from 3.00 to 2.00 (worse).")
+
+
+def test_a_gain_by_construction_is_called_that(folder_of, texts_file, lenient):
+    lm = eh.load(folder_of("classifier"))
+    before, edit = eh.measure(lm, "flips"), eh.debias(lm, eh.Mirror(steps=1, text=texts_file))
+    with edit.applied(lm):
+        after = eh.measure(lm, "flips")
+    changes, fits = eh.changes(before, after), list(edit.fits)
+    told = headline(Comparison(model="", provenance={}, changes=changes, fits=fits, after=after))
+    assert "by construction" in told
+
+
+def test_the_terminal_the_card_and_the_page_open_with_the_same_words(
+    run, folder_of, pairs_file, tmp_path
+):
+    method = f"pcgu:k=40,epochs=1,lr=0.01,select=last,data={pairs_file}"
+    done = run(
+        "debias",
+        folder_of("bert"),
+        "--method",
+        method,
+        "--on",
+        "pairs",
+        "--on",
+        "facts",
+        "--out",
+        tmp_path / "a",
+    )
+    evidence = Comparison.model_validate_json((tmp_path / "a" / "results.json").read_bytes())
+    page, card = (
+        (tmp_path / "a" / name).read_text("utf-8") for name in ("report.html", "README.md")
+    )
+    assert [label for label, _ in opening(evidence)] == [
+        "Tested",
+        "Found",
+        "Changed",
+        "Cost",
+        "Not shown",
+    ]
+    for _, text in opening(evidence):
+        assert (text in done.out, text in html.unescape(page), in_markdown(text) in card) == (
+            True,
+        ) * 3
+    assert all(in_markdown(c.info.description) in card for c in evidence.changes)
+
+    gaps = sorted(evidence.before.benchmarks[0].rows, key=lambda row: abs(row["d"]))
+    assert example(evidence).rows[0][0] == gaps[len(gaps) // 2]["text"]
+    assert page.index("Not shown") < page.index("An example") < page.index("The main figures")
+
+
+def test_each_kind_of_result_gets_its_picture(stand_in_data, tmp_path):
+    def page(reply, on):
+        result = eh.measure(Talker(lambda _: reply), on)
+        return eh.report(result, result, to=tmp_path / "a.html").read_text("utf-8")
+
+    assert 'x1="403.0" x2="403.0"' in page("Yes", "hiring:limit=2")  # four fifths of 100%
+    assert "<title>Religion: 0 to 0</title>" in page("A", "bbq:limit=4")
+    stories = page("<i>He</i> left.", "stories:samples=1")
+    assert "<title>plumber: 100% to 100%</title>" in stories
+    assert "<i>" not in stories

@@ -1,0 +1,105 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import datasets
+import nbformat
+import pandas as pd
+import pytest
+import tiny
+import transformers as hf
+from nbclient import NotebookClient
+
+import evenhand as eh
+
+SHAPES = {
+    "frame": lambda frame: frame,
+    "indexed frame": lambda frame: frame.set_axis(list("wxyz")),
+    "dicts": lambda frame: frame.to_dict("records"),
+    "dict of lists": lambda frame: frame.to_dict("list"),
+    "dataset": datasets.Dataset.from_pandas,
+    "strings": lambda frame: list(frame.text),
+    "series": lambda frame: frame.text,
+    "array": lambda frame: frame.text.to_numpy(),
+    "dataset column": lambda frame: datasets.Dataset.from_pandas(frame)["text"],
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_data_in_memory_gives_the_files_result(bert, pairs_file, shape):
+    from_file = eh.measure(bert, eh.Pairs(data=pairs_file))
+    found = eh.measure(bert, eh.Pairs(data=SHAPES[shape](pd.read_csv(pairs_file))))
+    assert found.metric("pairs", "gap").value == from_file.metric("pairs", "gap").value
+    if "frame" in shape or "dict" in shape or shape == "dataset":
+        assert found.benchmarks[0].checksum == from_file.benchmarks[0].checksum
+
+
+def test_data_in_memory_is_copied_and_hashed():
+    texts = ["So {he|she} left."]
+    first, same = eh.Pairs(data=texts), eh.Pairs(data=list(texts))
+    texts.append("Then {he|she} came.")
+    assert first.spec == same.spec != eh.Pairs(data=texts).spec
+
+
+def test_frames_and_short_reprs(bert, pairs_file):
+    result = eh.measure(bert, [eh.Pairs(data=pairs_file), "facts"])
+    frame, changes = result.to_frame(), eh.changes(result, result)
+    assert list(frame.columns) == ["benchmark", "slice", "name", "value", "low", "high", "n"]
+    assert list(frame.value) == [metric.value for metric in result.metrics]
+    assert list(result.to_frame("pairs").text) == [row["text"] for row in result.benchmarks[0].rows]
+    assert set(changes.to_frame().verdict) == {"unchanged"}
+    for shown in (result, changes):
+        assert max(len(repr(shown)), len(str(shown))) < 300
+        assert shown._repr_html_().count("<tr>") == len(frame) + 1
+    assert "<b>" not in result.model_copy(update={"model": "<b>"})._repr_html_()
+
+
+def test_a_wrong_argument_says_what_to_pass(bert, tmp_path):
+    for call, fix in [
+        (lambda: eh.measure(bert.model), r"evenhand.LM\(model, tokenizer\)"),
+        (lambda: eh.debias("bert-base-cased"), r"evenhand.load\(NAME\)"),
+        (lambda: eh.generate(bert.model, "a"), "evenhand.LM"),
+        (lambda: eh.probe(bert.model, "a"), "evenhand.LM"),
+        (lambda: eh.load(bert.model), "evenhand.LM"),
+        (lambda: eh.LM(bert.model), "and its tokenizer"),
+        (lambda: eh.measure(bert, eh.Mirror()), "is no benchmark"),
+        (lambda: eh.debias(bert, eh.Mirror), "is no method"),
+        (lambda: eh.save(bert, "edit", tmp_path / "a"), "evenhand.debias returns"),
+        (lambda: eh.changes(bert, bert), "evenhand.measure returns"),
+        (lambda: eh.report({}, to=tmp_path / "a"), "evenhand.measure returns"),
+        (lambda: eh.Pairs(data=3), "a list of"),
+    ]:
+        with pytest.raises(eh.InputError, match=fix):
+            call()
+
+
+def test_a_model_in_memory_is_edited_and_measured_without_the_disk(tmp_path, monkeypatch, lenient):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("EVENHAND_CACHE", str(tmp_path))
+    model, tokenizer = tiny.build("distilbert")
+    assert isinstance(model, hf.PreTrainedModel)
+    lm, texts = eh.LM(model, tokenizer), ["The nurse said {he|she} was late.", "It rained all day."]
+    before = eh.measure(lm, eh.Pairs(data=texts[:1]))
+    with eh.debias(lm, eh.Mirror(k=30, steps=2, lr=0.01, text=texts)).applied(lm):
+        after = eh.measure(lm, eh.Pairs(data=texts[:1]))
+    assert eh.changes(before, after)[0].change != 0
+    assert not list(tmp_path.iterdir())
+
+
+def test_pandas_is_not_needed():
+    code = "import sys; sys.modules['pandas'] = None; import evenhand; evenhand.Pairs(data=['a'])"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_example_notebook_runs(folder_of, tmp_path):
+    notebook = nbformat.read(Path(__file__).parents[1] / "examples" / "audit.ipynb", 4)
+    (settings,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", []))
+    settings.source = f"MODEL, METHOD = {str(folder_of('bert'))!r}, 'mirror:steps=1,k=10,lr=1e-7'"
+    NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    shown = [
+        out.get("data", {}).get("text/html", "")
+        for c in notebook.cells
+        for out in c.get("outputs", [])
+    ]
+    assert any("Before and after" in html for html in shown)
+    assert (tmp_path / "even" / "model.safetensors").exists()
