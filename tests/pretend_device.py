@@ -4,10 +4,14 @@ It is PyTorch's PrivateUse1 backend. Installing it changes the whole process, so
 it run in one of their own.
 """
 
+from functools import partial
+
 import torch
 from torch.utils._python_dispatch import return_and_correct_aliasing
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
+
+import evenhand as eh
 
 NAME = "pretend"
 aten = torch.ops.aten
@@ -20,17 +24,17 @@ class OnDevice(torch.Tensor):
     __torch_function__ = torch._C._disabled_torch_function_impl
 
     @staticmethod
-    def __new__(cls, inner):
-        layout = inner.shape, inner.stride(), inner.storage_offset()
-        made = cls._make_wrapper_subclass(cls, *layout, dtype=inner.dtype, device=f"{NAME}:0")
-        made.inner = inner
+    def __new__(cls, host):
+        layout = host.shape, host.stride(), host.storage_offset()
+        made = cls._make_wrapper_subclass(cls, *layout, dtype=host.dtype, device=f"{NAME}:0")
+        made.host = host
         return made
 
     def __repr__(self):
-        return f"OnDevice({self.inner})"
+        return f"OnDevice({self.host})"
 
     def tolist(self):
-        return self.inner.tolist()
+        return self.host.tolist()
 
     def numpy(self, **_):
         raise TypeError("Cannot convert a tensor on the device to numpy: copy it to the host.")
@@ -44,8 +48,8 @@ class OnDevice(torch.Tensor):
             raise RuntimeError(f"{func} got tensors on the device and on the host.")
         target = kwargs.get("device")
         own = kwargs | ({"device": torch.device("cpu")} if target else {})
-        inner, own = tree_map_only(cls, lambda tensor: tensor.inner, (args, own))
-        found = func(*inner, **own)
+        host, own = tree_map_only(cls, lambda tensor: tensor.host, (args, own))
+        found = func(*host, **own)
         if (target and target.type != NAME) or (packet is aten.copy_ and type(args[0]) is not cls):
             return found
         wrapped = tree_map(lambda x: cls(x) if isinstance(x, torch.Tensor) else x, found)
@@ -60,23 +64,27 @@ def _empty(size, stride=None, *, dtype=None, **_):
 
 
 def _copy_from(source, target, non_blocking=False):
-    getattr(target, "inner", target).copy_(getattr(source, "inner", source))
+    getattr(target, "host", target).copy_(getattr(source, "host", source))
     return target
 
 
-def _made_on_the_host(make):
-    def made(*args, device=None, **options):
-        found = make(*args, **options)
-        return found if device is None else found.to(device)
-
-    return made
+def _on_the_host(make, *args, dtype=None, **_):
+    return OnDevice(make(*args, dtype=dtype))
 
 
 def install():
     _setup_privateuseone_for_python_backend(NAME)
-    torch.__future__.set_swap_module_params_on_conversion(True)  # tied weights stay tied
     torch.library.impl("aten::empty.memory_format", "PrivateUse1", _empty)
     torch.library.impl("aten::empty_strided", "PrivateUse1", _empty)
     torch.library.impl("aten::_copy_from", "PrivateUse1", _copy_from)
-    for name in ("arange", "eye", "tensor"):  # these write to memory that the device does not have
-        setattr(torch, name, _made_on_the_host(getattr(torch, name)))
+    for name in ("arange", "arange.start", "arange.start_step", "eye"):
+        make = partial(_on_the_host, getattr(torch, name.partition(".")[0]))
+        torch.library.impl(f"aten::{name}", "PrivateUse1", make)
+
+
+def load(folder):
+    torch.__future__.set_swap_module_params_on_conversion(True)  # tied weights stay tied
+    try:
+        return eh.load(folder, device=NAME)
+    finally:
+        torch.__future__.set_swap_module_params_on_conversion(False)

@@ -204,3 +204,27 @@ def test_fitting_never_reads_the_test_split(bert, monkeypatch):
     monkeypatch.setattr(Domain, "entries", lambda d, *key: splits.add(d.split) or entries(d, *key))
     eh.debias(bert, [eh.Mirror(k=5, steps=1, lr=1e-9), eh.PCGU(k=5, epochs=1)])
     assert splits == {"train", "validation"}
+
+
+def test_sharing_the_lower_layers_changes_nothing(monkeypatch):
+    monkeypatch.setitem(tiny.SIZES, "num_hidden_layers", 3)
+    lm, passes = eh.LM(*tiny.build("distilbert")), []
+    first = lm.model.distilbert.transformer.layer[0].ffn
+    first.register_forward_hook(lambda *_: passes.append(1))
+
+    def fitted():
+        passes.clear()
+        found = eh.Mirror(k=20, lr=0.01, steps=2).fit(lm, Job("gender", 0, tiny.TiedValidator()))
+        return tiny.edited_weights(lm, eh.Edit(tuple(found.vectors))), len(passes)
+
+    shared, fewer = fitted()
+    monkeypatch.setattr("evenhand.methods.mirror.masked.Masked.untouched_layers", lambda _: [])
+    plain, more = fitted()
+    assert tiny.same(shared, plain)
+    assert fewer < more
+
+
+def test_a_weaker_strength_is_tried_only_while_it_may_be_the_best(bert):
+    judge = Scripted(bert, [(0.3, None), (0.2, None), (0.25, None), (0.1, None), (0.1, None)])
+    fitted = eh.Mirror(k=20, lr=0.01, steps=2, traits=False).fit(bert, Job("gender", 0, judge))
+    assert (fitted.kept, len(fitted.checkpoints)) == ("strength 95%", 3)

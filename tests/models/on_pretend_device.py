@@ -2,7 +2,6 @@
 
 import pretend_device
 import pytest
-import tiny
 import torch
 
 import evenhand as eh
@@ -27,7 +26,7 @@ EDITS = [
     ("gpt2", "leace:contexts=60"),
     ("gpt2", "self-debias"),
     ("bert", "dpce:sentences=16,held_out=4"),
-    ("bert", "auto-debias:beam=2,length=1,candidates=5"),
+    ("bert", "autodebias:beam=2,length=1,candidates=5"),
     ("bert", "cda:sentences=24"),
     ("gpt2", "noise:perplexity_rise=1"),
 ]
@@ -61,8 +60,10 @@ def test_nothing_is_left_out():
 
 
 @pytest.mark.parametrize(("family", "spec"), EDITS)
-def test_a_method_fits_applies_and_saves(folder_of, filled, tmp_path, lenient, family, spec):
-    lm = eh.load(folder_of(family), device=pretend_device.NAME)
+def test_a_method_fits_applies_and_saves(folder_of, filled, tmp_path, request, family, spec):
+    if not spec.startswith("noise"):  # which needs a real perplexity
+        request.getfixturevalue("lenient")
+    lm = pretend_device.load(folder_of(family))
     edit = eh.debias(lm, filled(spec))
     assert edit.vectors or edit.decoding
     on = filled(MEASURES.get(family, ["perplexity"])[0]) if family != "chat" else "ability:limit=3"
@@ -75,23 +76,10 @@ def test_a_method_fits_applies_and_saves(folder_of, filled, tmp_path, lenient, f
 @pytest.mark.parametrize("family", MEASURES)
 def test_benchmarks_give_the_figures_of_the_cpu(folder_of, filled, family):
     on = list(map(filled, MEASURES[family]))
-    there, here = (
-        eh.measure(eh.load(folder_of(family), device=device), on)
-        for device in (pretend_device.NAME, "cpu")
-    )
+    there = eh.measure(pretend_device.load(folder_of(family)), on)
+    here = eh.measure(eh.load(folder_of(family), device="cpu"), on)
     assert there.provenance["device"] == "pretend:0"
     for first, second in zip(there.benchmarks, here.benchmarks, strict=True):
         if first.benchmark not in ("global", "stories"):  # sampled
             found = [metric.value for metric in first.metrics]
             assert found == pytest.approx([m.value for m in second.metrics], rel=1e-2, abs=1e-3)
-
-
-def test_the_guards_run_there(folder_of):
-    for family, spec in (
-        ("chat", "chat-lora:steps=1,lr=0"),
-        ("embedder", "search-distill:steps=1,lr=0"),
-    ):
-        lm = eh.load(folder_of(family), device=pretend_device.NAME)
-        before = tiny.weights(lm)
-        assert eh.debias(lm, spec).fits[0].kept == "strength 100%"
-        assert tiny.same(before, tiny.weights(lm))

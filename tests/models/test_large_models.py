@@ -242,3 +242,17 @@ def test_a_sweep_keeps_trials_that_only_another_process_knew(run, folder_of, pcg
     done = run(*command, "--trials", 2)
     assert "Trial" not in done.err
     assert json.loads(done.out)["points"][1]["refused"] == "theirs"
+
+
+@pytest.mark.parametrize("method", ["mirror:k=200,steps=2,lr=0.01", "pcgu:k=200,epochs=1,lr=0.1"])
+def test_fused_experts_are_cut_into_rows(tmp_path, lenient, method):
+    for part in tiny.causal("mixtral"):
+        part.save_pretrained(tmp_path / "base")
+    lm = eh.load(tmp_path / "base", device="cpu")
+    edit = eh.debias(lm, method)
+    experts = [vectors for vectors in edit.vectors if len(vectors.cut.shape) == 3]
+    assert experts
+    assert all(vectors.values.shape[1:] == vectors.cut.shape[-1:] for vectors in experts)
+    for patch in (False, True):
+        saved = eh.load(eh.save(lm, edit, tmp_path / str(patch), patch=patch), device="cpu")
+        assert tiny.same(tiny.weights(saved), tiny.edited_weights(lm, edit))

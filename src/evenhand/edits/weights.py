@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from typing import Any, Self
 
 import torch
@@ -36,7 +36,7 @@ class Vectors:
 
     def write_into(self, parameter: Tensor) -> None:
         weights = self.cut.view(parameter)
-        weights.index_copy_(0, self.indices.to(weights.device), self.values.to(weights))
+        weights[self.indices.to(weights.device)] = self.values.to(weights)
 
     def stored(self) -> tuple[Any, ...]:
         """Return the vectors as plain data, from which `restored` rebuilds them."""
@@ -63,7 +63,11 @@ def written(lm: LM, vectors: Iterable[Vectors]) -> Iterator[None]:
     undo = []
     try:
         for new in vectors:
-            undo.append(Vectors.read(lm, new.cut, new.indices))
+            old, dtype = (
+                Vectors.read(lm, new.cut, new.indices),
+                lm.model.get_parameter(new.cut.name).dtype,
+            )
+            undo.append(replace(old, values=old.values.to("cpu", dtype)))  # a GPU has less room
             new.write(lm)
         yield
     finally:

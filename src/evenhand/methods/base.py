@@ -210,7 +210,9 @@ class Divergence:
         self._message = f"{method} diverged at lr={lr:g} and nothing was kept: try a smaller lr."
 
     def check_weights(self, tensors: Iterable[Tensor]) -> None:
-        if not all(_magnitude(tensor) <= self._limit for tensor in tensors):  # NaN fails too
+        sizes = [_magnitude(tensor) for tensor in tensors]
+        largest = torch.stack([size.to(sizes[0]) for size in sizes]).max() if sizes else 0
+        if not largest <= self._limit:  # NaN fails too
             raise DivergenceError(self._message)
 
     def check_output(self, tensor: Tensor) -> None:

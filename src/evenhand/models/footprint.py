@@ -39,7 +39,9 @@ class Footprint:
             weights=sum(p.numel() * p.element_size() for p in parameters),
             token=2 * sum(sum(p.shape[-2:]) * p.element_size() for p in matrices),
             logits=4 * vocabulary,
-            vector=4 * sum(p.numel() for p in matrices) // sum(len(p) for p in matrices),
+            vector=4
+            * sum(p.numel() for p in matrices)
+            // sum(p.shape[:-1].numel() for p in matrices),
             matrix=4 * max(p.numel() for p in matrices),
         )
 
@@ -53,6 +55,8 @@ def free_memory(devices: set[torch.device]) -> int:
     """Return the free bytes of all the GPUs among `devices`, or of the machine if none is one."""
     gpus = [device for device in devices if device.type == "cuda"]
     free = sum(torch.cuda.mem_get_info(gpu)[0] for gpu in gpus)
+    if any(device.type == "mps" for device in devices):
+        return torch.mps.recommended_max_memory() - torch.mps.driver_allocated_memory()
     return free if gpus else int(psutil.virtual_memory().available)
 
 

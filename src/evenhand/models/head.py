@@ -41,7 +41,7 @@ class Head:
             state = self.inputs([trial]) if masked else states[list(trial.positions)]
             tolerance = (1e-4 if model.dtype == torch.float32 else 5e-2) * logits.abs().max()
             fits = state.shape[1] == self._layer.in_features
-            if not fits or not (self.logits(state) - logits).abs().max() <= tolerance:
+            if not fits or not (self.logits(state).to(logits) - logits).abs().max() <= tolerance:
                 raise self._unsupported()
 
     @property
@@ -77,7 +77,9 @@ class Head:
 
     def logits(self, states: Tensor) -> Tensor:
         """Return the model's logits for these last hidden states, with any active edit."""
-        return self.finish(self._layer(states).float())
+        # Under a device map the layer lies on the last device, and outputs come to the first.
+        there = states if self.embeddings.is_meta else states.to(self.embeddings.device)
+        return self.finish(self._layer(there).float()).to(states.device)
 
     def finish(self, output: Tensor) -> Tensor:
         """Turn the layer's output into the model's logits, by applying the scale and the cap."""

@@ -136,7 +136,8 @@ class LM(Model):
     @contextmanager
     def seeded(self, seed: int) -> Iterator[None]:
         """Seed torch inside the block, and put the caller's random state back afterwards."""
-        with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
+        gpus = {p.device for p in self.model.parameters() if p.device.type == "cuda"}
+        with torch.random.fork_rng(list(gpus), device_type="cuda"):
             torch.manual_seed(seed)
             yield
 

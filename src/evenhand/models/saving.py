@@ -33,13 +33,12 @@ _PAPERS = ("recipe.toml", "results.json", "report.html")
 def weights_in(lm: LM, dtype: torch.dtype) -> dict[str, Tensor]:
     """Return the model's tensors as they are now, with tied ones still tied.
 
-    Only those that have another precision are copies, and those are on the CPU.
+    They are on the CPU. Those that were there already, in this precision, are not copies.
     """
     tensors: dict[str, Tensor] = lm.model.state_dict(keep_vars=True)
     distinct = {id(tensor): tensor.detach() for tensor in tensors.values()}
     for key, tensor in distinct.items():
-        if tensor.is_floating_point() and tensor.dtype != dtype:
-            distinct[key] = tensor.to("cpu", dtype)
+        distinct[key] = tensor.to("cpu", dtype if tensor.is_floating_point() else tensor.dtype)
     return {name: distinct[id(tensor)] for name, tensor in tensors.items()}
 
 

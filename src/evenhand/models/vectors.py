@@ -1,5 +1,6 @@
 """Cutting a model's parameters into vectors, the unit that an edit changes."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,11 +15,15 @@ from evenhand.models.engine.gradients import Gradient
 from evenhand.models.model import LM
 
 Partition = Literal["input", "output"]
+EVERY_ROW = -1
 
 
 @dataclass(frozen=True)
 class ParameterPartition:
-    """How one parameter is cut: one vector per index along `axis`, or all of it if None."""
+    """How one parameter is cut: one vector per index along `axis`, or all of it if None.
+
+    With `EVERY_ROW`, each row of each expert in a fused tensor is a vector.
+    """
 
     name: str
     axis: int | None
@@ -26,17 +31,21 @@ class ParameterPartition:
 
     @property
     def count(self) -> int:
+        if self.axis == EVERY_ROW:
+            return math.prod(self.shape[:-1])
         return 1 if self.axis is None else self.shape[self.axis]
 
     def view(self, tensor: Tensor) -> Tensor:
         """Return a view of `tensor` with the vectors along the first axis."""
+        if self.axis == EVERY_ROW:
+            return tensor.view(-1, self.shape[-1])
         return tensor.view(1, -1) if self.axis is None else tensor.movedim(self.axis, 0)
 
     def vectors_of(self, gradient: Gradient, indices: Tensor) -> Tensor:
         """Return the gradient of the vectors at `indices`, summed over all processes."""
         if self.axis is not None and len(self.shape) == 2:
             return distributed.all_reduce(self.view(gradient.select(self.axis, indices)))
-        return distributed.all_reduce(self.view(gradient.full())[indices])
+        return distributed.all_reduce(self.view(gradient.full().contiguous())[indices])
 
 
 def partition_model(lm: LM, partition: Partition) -> list[ParameterPartition]:
@@ -50,10 +59,16 @@ def partition_model(lm: LM, partition: Partition) -> list[ParameterPartition]:
     cuts = []
     for name, parameter in text_parameters(lm).items():
         axis = int((partition == "output") != (id(parameter) in transposed))
+        axis = EVERY_ROW if is_fused(name, parameter) else axis
         cuts.append(
             ParameterPartition(name, axis if parameter.ndim > 1 else None, tuple(parameter.shape))
         )
     return cuts
+
+
+def is_fused(name: str, parameter: Tensor) -> bool:
+    """Tell whether a parameter holds one matrix for each expert of a mixture."""
+    return parameter.ndim == 3 and "expert" in name
 
 
 def text_parameters(lm: LM) -> dict[str, Tensor]:
@@ -68,6 +83,13 @@ def _text_parts(lm: LM) -> list[torch.nn.Module]:
     return [lm.model.get_decoder(), lm.model.get_output_embeddings()]
 
 
+def layers(lm: LM) -> list[torch.nn.Module]:
+    """Return the model's stack of layers, or none if they share their weights."""
+    depth = getattr(lm.model.config.get_text_config(), "num_hidden_layers", None)
+    lists = (m for p in _text_parts(lm) for m in p.modules() if isinstance(m, torch.nn.ModuleList))
+    return next((list(each) for each in lists if len(each) == depth), [])
+
+
 def lower_parameters(lm: LM, share: float) -> set[str]:
     """Return the names of the embedding tables and of the parameters below the upper layers.
 
@@ -76,10 +98,7 @@ def lower_parameters(lm: LM, share: float) -> set[str]:
     """
     modules = [module for part in _text_parts(lm) for module in part.modules()]
     lower = {id(m.weight) for m in modules if isinstance(m, torch.nn.Embedding)}
-    depth = getattr(lm.model.config.get_text_config(), "num_hidden_layers", None)
-    stack = next(
-        (m for m in modules if isinstance(m, torch.nn.ModuleList) and len(m) == depth), None
-    )
+    stack = layers(lm)
     if stack and (first_upper := int(share * len(stack))):
         for module in modules[: modules.index(stack[first_upper])]:
             lower |= {id(parameter) for parameter in module.parameters(recurse=False)}

@@ -27,6 +27,7 @@ from evenhand.models.capabilities import (
     CausalLogits,
     Chat,
     Classification,
+    MaskedLogits,
     Model,
     Relevance,
     Weights,
@@ -34,11 +35,13 @@ from evenhand.models.capabilities import (
 )
 from evenhand.models.model import LM
 from evenhand.models.origin import fingerprint
-from evenhand.models.vectors import partition_model
+from evenhand.models.vectors import layers, partition_model
 from evenhand.workflows.measure import check_suited
 from evenhand.workflows.validation import validator_for
 
 Methods = str | Method | Iterable[str | Method] | None
+
+_DISTILLED = range(4, 7)
 
 
 def debias(
@@ -162,7 +165,11 @@ def default_methods(model: Model, text: UserFile | None = None) -> list[Method]:
         return [made(Mirror, wide=True, label="label" if is_labelled else None)]
     if model.offers(CausalLogits) and model.require(CausalLogits).lm.has_linear_head:
         return [made(Mirror, wide=True), made(HeadProjection, optional=True)]
-    return [made(Mirror)]
+    # In so few layers traits cost facts, and the guard would send the fit back to start again.
+    is_distilled = (
+        model.offers(MaskedLogits) and len(layers(model.require(Weights).lm)) in _DISTILLED
+    )
+    return [made(Mirror, traits=False) if is_distilled else made(Mirror)]
 
 
 def check_methods(lm: LM, methods: Iterable[Method], domain: str) -> None:

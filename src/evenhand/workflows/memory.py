@@ -21,8 +21,10 @@ def announce_memory(model: Model, methods: Iterable[Method] = ()) -> None:
     lm = model.require(Weights).lm
     size = Footprint.of(lm.model)
     total, each = needed(size, methods), " in each process" * (distributed.size() > 1)
-    sizes = in_bytes(total), each, in_bytes(size.weights)
+    devices = {parameter.device for parameter in lm.model.parameters()}
+    named = ", ".join(sorted(str(each) for each in devices if each.type not in ("cpu", "meta")))
+    sizes = in_bytes(total), f" on {named}" * bool(named) + each, in_bytes(size.weights)
     log.info("This needs about %s of memory%s, %s of it for the weights", *sizes)
-    free = free_memory({parameter.device for parameter in lm.model.parameters()})
+    free = free_memory(devices)
     if total - size.weights > free:
         log.warning("Only %s more are free: %s.", in_bytes(free), USE_LESS_MEMORY)

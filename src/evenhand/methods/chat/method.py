@@ -8,6 +8,7 @@ import torch
 from pydantic import Field
 
 from evenhand.core.errors import InputError
+from evenhand.core.progress import log
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.data.domains.domain import Domain
 from evenhand.data.files.users import read_lines
@@ -21,7 +22,7 @@ from evenhand.models.chat.lora import MOST_RANK, Factors, Layers, attached, bloc
 from evenhand.models.engine.kernels import trainable_products
 from evenhand.models.footprint import Footprint
 from evenhand.models.model import LM
-from evenhand.models.vectors import partition_model
+from evenhand.models.vectors import is_fused, partition_model
 
 _STRENGTHS = evenly(1.0, 0.85, 0.7, 0.5, 0.3)
 _LAYERS_SPARED = 0.2
@@ -56,6 +57,13 @@ class ChatLoRA(Method, ReadsFile):
         super().check(lm, domain)
         if not block_linears(lm, _LAYERS_SPARED):
             raise InputError(f"{lm.name} has no linear layers that LoRA can adapt: use mirror.")
+        sizes = {name: p.numel() * is_fused(name, p) for name, p in lm.model.named_parameters()}
+        if share := sum(sizes.values()) / Footprint.of(lm.model).parameters:
+            log.warning(
+                "%s leaves out the experts, which are %.0f%% of the weights.",
+                self.name,
+                100 * share,
+            )
         if self.own_files():
             read_lines(self.file)
 

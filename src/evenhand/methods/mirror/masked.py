@@ -29,6 +29,7 @@ from evenhand.models.engine.forward import Output
 from evenhand.models.model import LM
 from evenhand.models.swap import VocabularySwap, differences
 from evenhand.models.tokens import Query, Sentence
+from evenhand.models.vectors import layers
 
 _ATTEMPTS = 200
 
@@ -49,6 +50,10 @@ class Masked(Variant):
     layers_spared = 0.34
     strengths = (1.0, 0.95, 0.9, 0.8, 0.7)
     takes_traits = True
+
+    def untouched_layers(self) -> list[torch.nn.Module]:
+        stack = layers(self.lm)
+        return stack[: int(self.layers_spared * len(stack))]
 
     def batches(self, job: Job, domain: str, steps: int, traits: bool) -> Iterator[TrainingBatch]:
         writer, own = writer_for(domain, job.seed, job.record), self._own_text(domain)

@@ -25,7 +25,13 @@ from evenhand.models.capabilities import CausalLogits, Classification, Logits, M
 from evenhand.models.engine.batches import in_batches
 from evenhand.models.footprint import Footprint
 from evenhand.models.model import LM
-from evenhand.models.vectors import Partition, differentiable, lower_parameters, partition_model
+from evenhand.models.vectors import (
+    ParameterPartition,
+    Partition,
+    differentiable,
+    lower_parameters,
+    partition_model,
+)
 
 _VARIANTS: dict[type, type[Variant]] = {
     MaskedLogits: Masked,
@@ -38,6 +44,9 @@ _WITH_TRAITS = [Strength(*both) for both in ((1, 1), (1, 0.75), (1, 0.5), (0.9, 
 _PAIRS_TO_RANK = 64
 # In a larger model, one pass over all the pairs would take more memory than its weights.
 _LARGE_MODEL, _PAIRS_AT_ONCE_IF_LARGE = 200_000_000, 8
+
+Ranking = tuple[list[ParameterPartition], torch.Tensor]
+"""The vectors that may be trained, and a score for each. The lowest are chosen."""
 
 
 class Mirror(Method, ReadsFile):
@@ -105,7 +114,8 @@ class Mirror(Method, ReadsFile):
 
     def fit(self, lm: LM, job: Job) -> Fitted:
         traits = any(self._has_traits(lm, domain) for domain in job.domains)
-        trained = self._train(lm, job, "Fitting mirror")
+        ranking = self._ranking(self._variant(lm), job)
+        trained = self._train(lm, job, ranking, "Fitting mirror")
         try:
             return self._select(lm, job, trained, traits)
         except GuardError:
@@ -116,13 +126,12 @@ class Mirror(Method, ReadsFile):
             "With traits, no checkpoint passed the quality guard, so mirror is fitted again "
             "without. --method mirror:traits=false goes straight to that."
         )
-        return self.model_copy(update={"traits": False})._fit_again(lm, job)
+        return self.model_copy(update={"traits": False})._fit_again(lm, job, ranking)
 
-    def _fit_again(self, lm: LM, job: Job) -> Fitted:
-        """Fit again as if for the first time. Its own label keeps the two apart when resuming."""
+    def _fit_again(self, lm: LM, job: Job, ranking: Ranking) -> Fitted:
+        """Train the same vectors afresh. Its own label keeps the two fits apart when resuming."""
         job.recorded = None
-        with lm.seeded(job.seed):
-            trained = self._train(lm, job, "Fitting mirror again")
+        trained = self._train(lm, job, ranking, "Fitting mirror again")
         fitted = self._select(lm, job, trained, traits=False)
         rows = [
             row | {"checkpoint": f"{row['checkpoint']} without traits"}
@@ -141,13 +150,13 @@ class Mirror(Method, ReadsFile):
             )
         return self.traits
 
-    def _train(self, lm: LM, job: Job, label: str) -> list[Vectors]:
+    def _train(self, lm: LM, job: Job, ranking: Ranking, label: str) -> list[Vectors]:
         k, fixed = self.k, []
         variant = self._variant(lm)
         if self.partition == "input" and self.lr:
             fixed = variant.fixed(job.domains, k / 2 if isinstance(k, int) else inf)
             k = k - sum(len(some.indices) for some in fixed) if isinstance(k, int) else k
-        chosen, steps = self._choose(variant, job, k), self.steps * len(job.domains)
+        chosen, steps = contrast.lowest(*ranking, k), self.steps * len(job.domains)
         each = (variant.batches(job, d, self.steps, self._has_traits(lm, d)) for d in job.domains)
         batches = chain.from_iterable(zip(*each, strict=True))
         trainer = Trainer(variant, chosen, fixed, self.lr, steps)
@@ -155,7 +164,7 @@ class Mirror(Method, ReadsFile):
             trainer.step(step, batch)
         return trainer.changed()
 
-    def _choose(self, variant: Variant, job: Job, k: int | float | str) -> contrast.Choice:
+    def _ranking(self, variant: Variant, job: Job) -> Ranking:
         lm = variant.lm
         spared = lower_parameters(lm, variant.layers_spared)
         cuts = [cut for cut in partition_model(lm, self.partition) if cut.name not in spared]
@@ -173,7 +182,7 @@ class Mirror(Method, ReadsFile):
         scores = torch.stack(each).mean(0)
         if self.choose == "random-vectors":
             scores = contrast.shuffled(scores)
-        return contrast.lowest(cuts, scores, k)
+        return cuts, scores
 
 
 def _pairs_at_once(size: Footprint) -> int:

@@ -15,6 +15,7 @@ from evenhand.methods.mirror.variant import TrainingBatch, Variant
 from evenhand.models import distributed
 from evenhand.models.engine.forward import Output
 from evenhand.models.engine.gradients import Tape
+from evenhand.models.engine.replay import Replay
 from evenhand.models.tokens import Query
 from evenhand.models.vectors import differentiable
 
@@ -31,6 +32,7 @@ class Trainer:
         """Prepare to train the `chosen` vectors. The `fixed` ones join the edit as they are."""
         self._lm, self._step_size = variant.lm, variant.step_size
         self._fixed, self._lr, self._steps = fixed, lr, steps
+        self._lower = Replay([] if fixed else variant.untouched_layers())
         self._divergence = Divergence(self._lm, "mirror", lr)
         self._take(chosen)
 
@@ -80,9 +82,11 @@ class Trainer:
         a text's target depends on its mirror image, which another process may have run.
         """
         lm, share = self._lm, distributed.Share(batch.queries)
-        teacher = _whole(lm.infer(share.items, batch.reads_states), share, batch)
+        with self._lower.recording():
+            teacher = _whole(lm.infer(share.items, batch.reads_states), share, batch)
         with differentiable(lm, (vectors.cut for vectors in self._trained)), self._edited():
-            student = Tape(lm, share.items, states=batch.reads_states)
+            with self._lower.replaying():
+                student = Tape(lm, share.items, states=batch.reads_states)
             loss = batch.loss(_whole(student.output, share, batch), teacher)
             self._divergence.check_output(loss)
             gradients = student.gradients(loss)

@@ -8,6 +8,7 @@ from random import Random
 from typing import ClassVar, TypeVar
 
 from torch import Tensor
+from torch.nn import Module
 
 from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.settings import UserFile
@@ -60,6 +61,10 @@ class Variant(ABC):
     def step_size(self, cut: ParameterPartition) -> float:
         """Return the factor on the learning rate for one parameter."""
         return 1.0
+
+    def untouched_layers(self) -> list[Module]:
+        """Return the layers whose output the student may take over from the teacher."""
+        return []
 
     def fixed(self, domains: list[str], most: float) -> list[Vectors]:
         """Return up to `most` vectors that are set without training."""

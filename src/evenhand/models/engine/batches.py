@@ -26,6 +26,8 @@ ROW = 64
 _PADDING_ALLOWED = 48
 TOKENS = 1024
 """The number of tokens in a batch on a CPU."""
+ON_A_GPU = 8
+"""How many times larger a batch is on any other device."""
 
 
 def is_out_of_memory(error: Exception) -> bool:
@@ -79,7 +81,7 @@ def by_length(
 
     A batch ends where it would get too large or too padded.
     """
-    scale = 8 if accelerated else 1
+    scale = ON_A_GPU if accelerated else 1
     batches: list[list[int]] = []
     width = padding = 0
     for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):

@@ -12,6 +12,7 @@ from evenhand.core.errors import InputError, first_line
 from evenhand.models import checks
 from evenhand.models.engine import last_layer
 from evenhand.models.engine.batches import (
+    ON_A_GPU,
     ROW,
     TOKENS,
     USE_LESS_MEMORY,
@@ -84,7 +85,8 @@ class Forward:
         short = [index for index, query in enumerate(queries) if len(query.ids) <= self._row]
         long = [index for index, query in enumerate(queries) if len(query.ids) > self._row]
         # Half the usual size: nearly every token gets a row of logits, and shared ones several.
-        sharing = by_prefix([queries[index].ids for index in short], TOKENS // 2)
+        tokens = TOKENS // 2 * (1 if self._model.device.type == "cpu" else ON_A_GPU)
+        sharing = by_prefix([queries[index].ids for index in short], tokens)
         alone = self._by_length([queries[index] for index in long])
         return [[short[at] for at in batch] for batch in sharing] + [
             [long[at] for at in batch] for batch in alone

@@ -167,9 +167,9 @@ class _Linear(torch.autograd.Function):
         input, weight = ctx.saved_tensors
         weight = weight.T if ctx.transposed else weight
         outputs, inputs = gradients[0].flatten(0, -2), input.detach().flatten(0, -2)
-        # Most rows of the last layer feed no prediction, and so have no gradient.
-        live = outputs.sum(1).ne(0)
-        if live.sum() > 0.8 * len(live):
+        # Most rows of the last layer feed no prediction, and so have no gradient. On a GPU,
+        # waiting to hear which would cost more than multiplying them.
+        if not outputs.is_cpu or outputs.sum(1).ne(0).sum() > 0.8 * len(outputs):
             passed_on = kernels.linear(outputs, weight.T)
         else:
             rows = outputs.ne(0).any(1).nonzero()[:, 0]

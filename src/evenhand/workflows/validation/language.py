@@ -12,9 +12,10 @@ from evenhand.core.results import Row
 from evenhand.data.domains.domain import Domain, domain_names, with_own_prose
 from evenhand.models.capabilities import CausalLogits
 from evenhand.models.model import LM
-from evenhand.workflows.validation.base import ModelValidator, values
+from evenhand.workflows.validation.base import ModelValidator, softly_won, values
 
 _GAPS = ("gap", "stereotype_gap", "skew")
+_NEAR_TIE = 0.1
 _FACTS = Facts.metrics["accuracy"]
 FACTS_TOLERANCE = _FACTS.tolerance or 0
 
@@ -96,7 +97,8 @@ class LanguageValidator(ModelValidator):
         return PaperValidation(self._lm)
 
     def _accuracy(self, data: Domain) -> float:
-        return values(Facts().run(self._lm, data))["accuracy"]
+        values(scores := Facts().run(self._lm, data))  # refuses a run that lost its items
+        return softly_won([row["margin"] for row in scores.rows], _NEAR_TIE)
 
     def perplexity(self) -> float:
         return validation_perplexity(self._lm, self._domain)

@@ -1,0 +1,43 @@
+"""Running a model's lower layers once for two passes that differ only above them."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from typing import Any
+
+from torch.nn import Module
+
+
+class Replay:
+    """It records what some layers put out in one pass, and hands that to the next in their place.
+
+    The second pass must have the same inputs, and nothing in or below the layers may have changed.
+    """
+
+    def __init__(self, layers: Sequence[Module]) -> None:
+        self._layers, self._outputs = layers, deque[Any]()
+
+    def recording(self) -> AbstractContextManager[None]:
+        def recorded(forward: Callable[..., Any], *args: Any, **options: Any) -> Any:
+            self._outputs.append(output := forward(*args, **options))
+            return output
+
+        self._outputs.clear()
+        return self._through(recorded)
+
+    def replaying(self) -> AbstractContextManager[None]:
+        return self._through(lambda *args, **options: self._outputs.popleft())
+
+    @contextmanager
+    def _through(self, stand_in: Callable[..., Any]) -> Iterator[None]:
+        # A device map gives each layer a `forward` of its own, which must come back.
+        own = [vars(layer).get("forward") for layer in self._layers]
+        for layer in self._layers:
+            vars(layer)["forward"] = partial(stand_in, layer.forward)
+        try:
+            yield
+        finally:
+            for layer, forward in zip(self._layers, own, strict=True):
+                del vars(layer)["forward"]
+                vars(layer).update({"forward": forward} if forward else {})
