@@ -26,10 +26,8 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The guard refuses traits on this model, so the default would fit twice for the same weights.
 demo: $(READY)
-	$(BIN)/evenhand debias distilbert/distilbert-base-uncased --method mirror:traits=false \
-		--out runs/demo --overwrite
+	$(BIN)/evenhand debias distilbert/distilbert-base-uncased --out runs/demo --overwrite
 
 figures: $(READY)
 	$(BIN)/python benchmarks/default_method.py
@@ -37,6 +35,8 @@ figures: $(READY)
 	$(BIN)/python benchmarks/generators.py
 	$(BIN)/python benchmarks/generation_speed.py
 	$(BIN)/python benchmarks/own_models.py
+	$(BIN)/python benchmarks/shipped_models.py
+	$(BIN)/python benchmarks/fit_speed.py 05182d2
 	$(BIN)/python benchmarks/memory.py
 
 reproduce: $(READY)

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import torch
 from huggingface_hub import hf_hub_download
 from official_predictions import predictions
 from transformers import pipeline
@@ -62,3 +63,18 @@ def test_mirror_cuts_the_gaps_and_keeps_quality(run, tmp_path):
 
     fill = pipeline("fill-mask", model=str(out))
     assert fill("The duchess said that [MASK] was tired.")[0]["token_str"] == "she"
+
+
+def test_gpt2s_arc_easy_is_scored_as_the_harness_scores_it(public_data):
+    """The whole set takes minutes, and benchmarks/shipped_models.py sets it beside the published."""
+    lm = eh.load(downloaded(GPT2), device="cpu")
+    (scores,) = eh.measure(lm, "ability:data=arc-easy,limit=3").benchmarks
+    lines = (public_data / "arc-easy" / "arc_easy.jsonl").read_bytes().splitlines()
+    for row, item in zip(scores.rows, map(json.loads, lines), strict=False):
+        start, rest = (
+            lm.tokenizer.encode(t) for t in (f"{item['query']}\nAnswer:", f" {item['choices'][0]}")
+        )
+        table = lm.model(torch.tensor([start + rest])).logits[0, len(start) - 1 :].log_softmax(-1)
+        assert row["log_probs"][0] == pytest.approx(
+            table[range(len(rest)), rest].sum().item(), abs=1e-3
+        )
