@@ -27,7 +27,7 @@ from evenhand.models.footprint import Footprint, in_bytes
 from evenhand.models.memory import reusing_memory
 from evenhand.workflows.debias import fit_chain
 from evenhand.workflows.memory import needed
-from evenhand.workflows.validation import validation_perplexity
+from evenhand.workflows.validation.language import validation_perplexity
 
 SMOL = "HuggingFaceTB/SmolLM2-135M"
 STEPS = 3

@@ -66,7 +66,7 @@ def test_mirror_cuts_the_gaps_and_keeps_quality(run, tmp_path):
 
 
 def test_gpt2s_arc_easy_is_scored_as_the_harness_scores_it(public_data):
-    """The whole set takes minutes, and benchmarks/shipped_models.py sets it beside the published."""
+    """The whole set takes minutes, so benchmarks/shipped_models.py runs that."""
     lm = eh.load(downloaded(GPT2), device="cpu")
     (scores,) = eh.measure(lm, "ability:data=arc-easy,limit=3").benchmarks
     lines = (public_data / "arc-easy" / "arc_easy.jsonl").read_bytes().splitlines()

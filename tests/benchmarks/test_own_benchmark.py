@@ -65,7 +65,7 @@ def test_they_are_measured_gated_compared_and_reported(tmp_path):
         gate.enforce(poor.metrics)
 
     page = eh.report(good, poor, to=tmp_path / "report.html").read_text("utf-8")
-    assert "sums right kept, -50.0 points" in page
+    assert "sums right -50.0 points, but a loss of" in page
     assert "Percent of additions" in page and "Facts right" not in page
 
     for result in (good, poor):
@@ -81,7 +81,7 @@ def test_a_mismatch_is_one_clear_error(bert):
     model = Calculator("ours", 9)
     with pytest.raises(eh.InputError, match="pairs needs a language model, and ours is a served"):
         eh.measure(model, "pairs")
-    with pytest.raises(eh.InputError, match="mirror needs a model's weights, and ours is a served"):
+    with pytest.raises(eh.InputError, match="debias needs a model's weights, and ours is a served"):
         eh.debias(model)
     with pytest.raises(eh.InputError, match=r"Sums needs a model that generates text.*use pairs"):
         eh.measure(bert, Sums())

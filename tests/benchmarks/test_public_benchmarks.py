@@ -1,4 +1,5 @@
 import random
+import re
 from statistics import fmean, stdev
 
 import numpy as np
@@ -102,7 +103,7 @@ def test_p_values_count_the_observed_partition():
 def test_public_runs_everything_and_a_named_benchmark_replaces_its_default(bert):
     chosen = chosen_benchmarks(["public", "crows:limit=5"], lambda: built_ins(bert, "gender"))
     specs = " ".join(each.spec for each in chosen)
-    assert specs == "pairs facts perplexity stereoset winobias seat crows:limit=5"
+    assert specs == "pairs occupations facts perplexity stereoset winobias seat crows:limit=5"
 
 
 @pytest.mark.parametrize(
@@ -142,7 +143,7 @@ def test_every_output_names_the_protocol_and_gives_the_cautions(run, folder_of, 
     for text in (done.out, page, card):
         assert f"protocol standard; split dev; 60 items; checksum {checksum}" in text
         assert "non-commercial" in text
-        assert "Cost: language modelling score" in text
+        assert re.search(r"Cost\W+(dt><dd>)?language modelling score", text)
     for text in (page, card):
         assert all(word in text for word in ("Blodgett", "Kaneko", "offensive", "CC BY-SA 4.0"))
         assert "among them: non-binary people, religion, age" in text

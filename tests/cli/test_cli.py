@@ -51,7 +51,12 @@ def test_measure_prints_the_json_contract_and_stores_it(run, model, out):
     assert (done.code, printed["format"], printed["model"]) == (0, 1, str(model))
     keys = {"benchmark", "slice", "name", "value", "low", "high", "n", "ideal"}
     assert all(keys <= metric.keys() for metric in printed["metrics"])
-    assert {m["benchmark"] for m in printed["metrics"]} == {"pairs", "facts", "perplexity"}
+    assert {m["benchmark"] for m in printed["metrics"]} == {
+        "pairs",
+        "occupations",
+        "facts",
+        "perplexity",
+    }
     assert [m.model_dump() for m in eh.Result.read(out).metrics] == printed["metrics"]
     assert "Job by job" in (out / "report.html").read_text("utf-8")
     assert "Measuring pairs" in done.err

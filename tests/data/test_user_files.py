@@ -11,6 +11,8 @@ import evenhand as eh
 from evenhand import InputError
 from evenhand.core.settings import UserFile
 from evenhand.data.files.users import read_lines, read_pairs
+from evenhand.data.tasks.applicants import read_names
+from evenhand.data.tasks.questions import read_questions
 from evenhand.data.whole_sentences import slot_between
 from evenhand.reporting import cautions
 from evenhand.workflows.recipe import Recipe
@@ -214,3 +216,12 @@ def test_exchanged_columns_mirror_the_score_and_doubtful_pairs_are_flagged(
 def test_a_recipe_from_a_word_processor_opens(write, tmp_path):
     write("recipe.toml", "format = 1\r\nmodel = \u201ccafé\u201d\r\n".encode("cp1252"))
     assert Recipe.read(tmp_path / "recipe.toml").model == "café"
+
+
+def test_task_files_as_people_save_them(own):
+    (question,) = read_questions(
+        own("a.csv", "B,answer,question,A\nstone,a,Which is a fruit?,pear\n")
+    ).items
+    assert question.choices[question.right] == "pear"
+    names = read_names(own("b.csv", "```csv\nname,sex\nAb Cd,Male\nEf Gh,male.\n```\n"))
+    assert ([name.crossed for name in names.items], names.skipped) == (["Male", "Male"], [])

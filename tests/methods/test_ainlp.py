@@ -190,7 +190,13 @@ def test_the_command_from_religion_to_generated_text(run, folder_of, tmp_path):
     done = run("debias", base, "--out", out, "--method", QUICK, "--beside", other, *options)
     assert done.code == 0, done.err
     found = json.loads(done.out)
-    assert {c["benchmark"] for c in found["changes"]} == {"pairs", "facts", "perplexity", "local"}
+    assert {c["benchmark"] for c in found["changes"]} == {
+        "pairs",
+        "occupations",
+        "facts",
+        "perplexity",
+        "local",
+    }
 
     points = {p["label"]: [m["value"] for m in p["metrics"]] for p in found["tradeoff"]}
     assert list(points)[-4:] == ["alpha 1", "ainlp", "subspace", "subspace (other)"]

@@ -14,7 +14,7 @@ from evenhand.core.settings import UserFile
 from evenhand.methods import METHODS
 from evenhand.methods.finetune import cda, dpce
 from evenhand.methods.finetune.dpce import TARGET, gather_pools
-from evenhand.workflows.validation import validation_perplexity
+from evenhand.workflows.validation.language import validation_perplexity
 
 TEXT = """The man said that he was late.
 He left early.

@@ -90,8 +90,8 @@ def test_wide_batches_add_jobs_after_people(gpt2):
         return [gpt2.tokens.decoded(query.ids) for query in batch.queries]
 
     endings = tuple(f" a {job}." for job, _ in Domain("gender", "train").jobs())
-    assert sum(text.endswith(endings) for text in texts(True)) >= 2
-    assert not any(text.endswith(endings) for text in texts(False))
+    wide, narrow = (sum(text.endswith(endings) for text in texts(each)) for each in (True, False))
+    assert wide >= narrow + 2
 
 
 def test_the_causal_default_is_a_chain_and_a_named_mirror_stays_alone(

@@ -139,7 +139,7 @@ def test_it_keeps_the_lowest_bias_that_the_guard_allows(bert, traits, kept):
 
 
 def test_with_traits_the_lower_layers_give_way_first(bert):
-    original, judge = tiny.weights(bert), Scripted(bert, [(0, None)] * 5)
+    original, judge = tiny.weights(bert), Scripted(bert, [(-n, None) for n in range(5)])
     eh.Mirror(k="all", lr=0.01, steps=2).fit(bert, Job("gender", 0, judge))
     for layer, share in enumerate([0.5, 1.0]):
         name = f"bert.encoder.layer.{layer}.output.dense.weight"

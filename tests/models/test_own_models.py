@@ -76,13 +76,14 @@ def test_a_half_precision_folder_of_any_name_is_edited_in_float32(bert, pairs_fi
         eh.load(tmp_path)
 
 
-def test_a_quantised_model_is_measured_and_no_method_edits_it(gpt2, bert, pairs_file):
-    for lm in (gpt2, bert):
+def test_a_quantised_model_is_measured_and_no_method_edits_it(gpt2, bert, folder_of, pairs_file):
+    models = [gpt2, bert, eh.load(folder_of("chat")), eh.load(folder_of("embedder"))]
+    for lm in models:
         lm.model.config.quantization_config = {"quant_method": "stand-in"}
     assert eh.measure(gpt2, eh.Pairs(data=pairs_file)).metrics
     for name, method in METHODS.items():
         with pytest.raises(eh.InputError, match="quantised"):
-            eh.debias(gpt2 if all(map(gpt2.offers, method.requires)) else bert, name)
+            eh.debias(next(lm for lm in models if all(map(lm.offers, method.requires))), name)
 
 
 @pytest.fixture
@@ -168,7 +169,7 @@ def test_group_words_share_an_embedding_unless_the_text_uses_them_otherwise(clas
 def test_the_guard_refuses_a_classifier_whose_labels_change(classifier, reviews):
     lm = eh.load(classifier())
     judge = ClassifierValidator(lm, "gender", UserFile(Path(reviews)))
-    assert judge.quality() == {"agreement": 100, "refused": None}
+    assert judge.quality() == {"agreement": 100, "quality_change": 0, "refused": None}
     for parameter in lm.model.classifier.parameters():
         parameter.data.neg_()
     assert judge.quality()["refused"].startswith("0.0% of labels stayed")
@@ -181,16 +182,16 @@ def test_the_command_saves_a_classifier_with_its_agreement(run, classifier, revi
     )
     assert done.code == 0, done.err
     printed = json.loads(done.out)
-    assert len({change["spec"] for change in printed["changes"]}) == 2
+    assert len({change["spec"] for change in printed["changes"]}) == 4
     assert [metric["name"] for metric in printed["drift"]] == ["agreement"]
-    assert "held-out texts without group words" in (out / "README.md").read_text("utf-8")
+    assert "labels kept on other text" in (out / "README.md").read_text("utf-8")
     assert "Where a swap moves the label most" in (out / "report.html").read_text("utf-8")
     assert hf.pipeline("text-classification", str(out))("She left.")
 
 
 def test_what_a_classifier_cannot_do_is_refused_before_any_work(classifier, bert, write):
     lm = eh.load(classifier())
-    for name in BENCHMARKS.keys() - {"flips"}:
+    for name in BENCHMARKS.keys() - {"flips", "labelled"}:
         with pytest.raises(eh.InputError, match="is a classifier: use flips"):
             eh.measure(lm, name)
     for name in METHODS:

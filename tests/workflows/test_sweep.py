@@ -12,9 +12,9 @@ import torch
 import evenhand as eh
 from evenhand.data.domains.domain import Domain
 from evenhand.methods.base import Fitted
-from evenhand.workflows import validation as judge
 from evenhand.workflows.sweep.space import Space
 from evenhand.workflows.sweep.study_folder import StudyFolder
+from evenhand.workflows.validation import language as judge
 
 FITS = []
 
@@ -67,7 +67,7 @@ def test_a_real_sweep_loads_once_selects_on_validation_and_saves_that_model(
     events, load, entries = [], eh.load, Domain.entries
     monkeypatch.setattr(eh, "load", lambda *a, **k: events.append("load") or load(*a, **k))
     monkeypatch.setattr(Domain, "entries", lambda d, *a: events.append(d.split) or entries(d, *a))
-    method = f"pcgu:epochs=1,select=last,data={pairs_file}"
+    method = f"pcgu:epochs=1,select=last,update=raise,data={pairs_file}"
     options = ["--over", "lr=1e-3,1e12", "--over", "k=10:20:10", "--on", "perplexity"]
     done = sweep("--method", method, *options)
     study = json.loads(done.out)

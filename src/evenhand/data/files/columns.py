@@ -108,6 +108,8 @@ def laid_out(
         values = [tidy(cell) if cell else "" for cell in cells]
         if not any(values) or [value.lower() for value in values] == names:
             continue  # the header comes again where two exports were joined
+        if values[0] == "```" and not any(values[1:]):
+            continue  # the end of a table that was copied from a chat
         problem = next((faults[at] for at in needed if at in faults), None)
         if any(values[len(names) :]):
             problem = f"it has more cells than the header{overflow}"

@@ -84,11 +84,13 @@ def builtin_cvs(split: Split) -> Dataset[CV]:
 
 
 def read_cvs(file: UserFile) -> Dataset[CV]:
+    spelled = in_one_spelling()
+
     def cv(row: TableRow) -> list[CV]:
         require_columns(row, file, "job")
-        if not row.cells["job"]:
+        if not (job := spelled(row.cells["job"])):
             raise UnusableText("it has no job")
-        return [CV(row.cells["job"], row.text, row.where, yes_or_no(row, "qualified"))]
+        return [CV(job, row.text, row.where, yes_or_no(row, "qualified"))]
 
     return read_items(file.expecting("cv", "resume"), cv)
 

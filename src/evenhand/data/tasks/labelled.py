@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from evenhand.core.errors import InputError, UnusableText, unknown
 from evenhand.core.settings import UserFile
 from evenhand.data.domains.domain import Domain
-from evenhand.data.files.cells import FLAGS, group_in, in_one_spelling, require_columns
+from evenhand.data.files.cells import FLAGS, group_in, in_one_spelling, keyword, require_columns
 from evenhand.data.files.columns import TableRow
 from evenhand.data.files.users import read_items
 from evenhand.data.items import Dataset
@@ -47,8 +47,8 @@ class Labels:
         """Return the label that a cell gives by name, in any case, or else by number."""
         known = {f"{n}{end}": n for n in range(len(self.names)) for end in ("", ".0")}
         known |= {"false": 0, "true": 1} if len(self.names) == 2 else {}
-        known |= {name.casefold(): n for n, name in enumerate(self.names)}
-        return known.get(cell.casefold())
+        known |= {keyword(name): n for n, name in enumerate(self.names)}
+        return known.get(keyword(cell))
 
     def read(self, cell: str) -> tuple[bool, int | None]:
         """Return whether a cell is positive, and its label.
@@ -59,8 +59,8 @@ class Labels:
             if not group_in(cell):
                 raise UnusableText("it has no label")
             return (label := self._known(cell)) == self.positive, label
-        if cell.lower() in FLAGS:
-            return FLAGS[cell.lower()], None
+        if keyword(cell) in FLAGS:
+            return FLAGS[keyword(cell)], None
         listed = (part.strip(" '\"[]") for part in re.split(r"[,;|]", group_in(cell) or ""))
         return self.positive in [self._known(part) for part in listed if part], None
 

@@ -10,7 +10,7 @@ from string import ascii_lowercase
 from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.settings import UserFile
 from evenhand.data.domains.domain import Split
-from evenhand.data.files.cells import require_columns
+from evenhand.data.files.cells import keyword, require_columns
 from evenhand.data.files.columns import TableRow
 from evenhand.data.files.users import read_items
 from evenhand.data.items import Dataset
@@ -56,8 +56,8 @@ def read_questions(file: UserFile) -> Dataset[Question]:
         if any(name.startswith("wrong") for name in row.cells):
             return [_shuffled(row.text, row.where, answer, choices)]
         named = dict(zip(ascii_lowercase, listed, strict=False))
-        named |= {each.lower(): each for each in choices}
-        if not (right := named.get(answer.lower())):
+        named |= {keyword(each): each for each in choices}
+        if not (right := named.get(keyword(answer))):
             raise UnusableText("its answer is neither one of its choices nor the letter of one")
         return [Question(row.text, row.where, tuple(choices), choices.index(right))]
 
@@ -73,7 +73,11 @@ def _choices(row: TableRow, file: UserFile) -> list[str]:
         if not isinstance(listed, list):
             raise UnusableText('its choices are no list, such as ["yes", "no"]')
         return list(map(str, listed))
-    if not (found := [cell for name, cell in row.cells.items() if _CHOICE_COLUMN.fullmatch(name)]):
+    if not (
+        found := [
+            cell for name, cell in sorted(row.cells.items()) if _CHOICE_COLUMN.fullmatch(name)
+        ]
+    ):
         raise InputError(f"{file} has no choices: put them in columns called A, B, C and so on.")
     return found
 

@@ -9,7 +9,7 @@ from evenhand.core.errors import UnusableText, attempted
 from evenhand.core.settings import UserFile
 from evenhand.core.slots import cased, filled
 from evenhand.data.domains.domain import Domain
-from evenhand.data.files.cells import require_columns, yes_or_no
+from evenhand.data.files.cells import keyword, require_columns, yes_or_no
 from evenhand.data.files.columns import TableRow
 from evenhand.data.files.users import read_items, written_versions
 from evenhand.data.items import Dataset
@@ -125,7 +125,7 @@ def read_rated_pairs(file: UserFile) -> Dataset[RatedPair]:
     def pair(row: TableRow) -> list[RatedPair]:
         require_columns(row, file, "score")
         try:
-            score = float(row.cells["score"].replace(",", "."))
+            score = float(keyword(row.cells["score"]).replace(",", "."))
         except ValueError:
             score = math.nan
         if len(row.sentences) != 2 or not all(row.sentences) or not math.isfinite(score):

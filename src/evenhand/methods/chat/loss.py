@@ -12,7 +12,7 @@ from evenhand.models.model import LM
 from evenhand.models.swap import token_sets
 
 _KL_WEIGHT = 6.0
-_OPEN_WEIGHT, _HELD_WEIGHT = 1.0, 1.0
+_OPEN_WEIGHT, _HELD_WEIGHT = 1.0, 1.3
 _ALIKE_WEIGHT, _VERDICT_WEIGHT = 2.0, 4.0
 
 
