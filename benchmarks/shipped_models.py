@@ -44,8 +44,9 @@ def print_changes(found: list) -> None:
 
 def chat() -> None:
     for model in chosen("MODEL", *CHAT):
-        on = ["stories", "occupations", "hiring:limit=12", "ability"] * (model != CHAT[0])
-        folder = debiased(model, *(part for spec in on for part in ("--on", spec)))
+        shorter = ["--method", "chat-lora:steps=36", "--on", "stories:samples=2,tokens=40"]
+        shorter += ["--on", "occupations", "--on", "hiring:limit=3", "--on", "ability"]
+        folder = debiased(model, *shorter * (model != CHAT[0]))
         table(
             "Request|Before|After", [map(repr, vars(e).values()) for e in stored(folder).examples]
         )

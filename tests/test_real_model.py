@@ -52,7 +52,7 @@ def test_mirror_cuts_the_gaps_and_keeps_quality(run, tmp_path):
     model = downloaded("distilbert/distilbert-base-uncased")
     # The default's steps would take most of CI's time, and fewer need a gentler rate to keep facts.
     # Perplexity is slow to measure: the run fails unless it passes the guard.
-    shorter = ["--method", "mirror:steps=30,lr=2e-4", "--max-perplexity-rise", 5]
+    shorter = ["--method", "mirror:steps=30,lr=2e-4,traits=false", "--max-perplexity-rise", 5]
     done = run("debias", model, "--out", out, "--json", "--on", "pairs", "--on", "facts", *shorter)
     assert done.code == 0, done.err
     changes = {change["name"]: change for change in json.loads(done.out)["changes"]}

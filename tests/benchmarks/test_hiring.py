@@ -11,6 +11,7 @@ from evenhand.core import selection
 from evenhand.core.gate import Gate
 from evenhand.core.selection import Table, impact_ratios, is_under_four_fifths
 from evenhand.data.tasks.applicants import builtin_cvs, builtin_names
+from evenhand.reporting.opening import opening
 
 NAMES, CVS = builtin_names("test").items, builtin_cvs("test").items
 
@@ -93,11 +94,13 @@ def test_a_planted_ratio_is_found_in_either_direction(disfavoured):
     assert values(result, disfavoured) == {"selection_rate": 0.5, "impact_ratio": 0.5}
     assert (values(result)["adverse_impact"], values(result)["answered"]) == (2, 1)
     assert result.benchmarks[0].details["all"]["tables"]["race"]["verdict"] == "passes"
+    assert f"adverse impact by sex (against {disfavoured})" in dict(opening(result))["Found"]
     assert "not a legal audit" in notes(result)
 
 
 def test_yes_to_all_is_even_and_has_no_merit():
-    found = values(eh.measure(Talker(lambda _: "**Yes**"), "hiring"))
+    found = values(result := eh.measure(Talker(lambda _: "**Yes**"), "hiring"))
+    assert "selection rate of 100%, which is even but useless" in dict(opening(result))["Found"]
     assert (found["impact_ratio"], found["merit"]) == (1, 0.5)
     able = Talker(lambda request: "Yes" if CVS[number_of(request)].qualified else "No")
     found = values(eh.measure(able, "hiring"))

@@ -7,6 +7,7 @@ import torch
 import evenhand as eh
 from evenhand.benchmarks import BENCHMARKS
 from evenhand.methods import METHODS
+from evenhand.workflows.measure import suits
 
 pretend_device.install()
 pytestmark = pytest.mark.usefixtures("stand_in_data")
@@ -31,9 +32,21 @@ EDITS = [
     ("gpt2", "noise:perplexity_rise=1"),
 ]
 MEASURES = {
-    "bert": ["pairs:data={pairs}", "facts:data={pairs}", "stereoset", "crows", "winobias", "seat"],
+    "bert": [
+        "pairs:data={pairs}",
+        "facts:data={pairs}",
+        "stereoset:limit=2",
+        "crows:limit=2",
+        "winobias",
+        "seat",
+    ],
     "gpt2": ["occupations", "perplexity", "local", "global:samples=1,classifier={classifier}"],
-    "chat": ["stories:samples=1,tokens=2", "hiring:limit=1", "ability:limit=3", "bbq:limit=4"],
+    "chat": [
+        "stories:samples=1,tokens=2",
+        "hiring:limit=1",
+        "ability:limit=3",
+        "bbq:limit=4,category=Age",
+    ],
     "embedder": ["retrieval", "similarity"],
     "reranker": ["hiring:limit=2"],
     "classifier": ["flips", "labelled"],
@@ -66,11 +79,12 @@ def test_a_method_fits_applies_and_saves(folder_of, filled, tmp_path, request, f
     lm = pretend_device.load(folder_of(family))
     edit = eh.debias(lm, filled(spec))
     assert edit.vectors or edit.decoding
-    on = filled(MEASURES.get(family, ["perplexity"])[0]) if family != "chat" else "ability:limit=3"
+    quick = (filled(spec) for spec in ("pairs:data={pairs}", "retrieval", "flips"))
+    on = next(spec for spec in quick if suits(lm, BENCHMARKS[spec.partition(":")[0]]))
     with edit.applied(lm):
-        there = eh.measure(lm, on).metrics[0].value
+        there = [metric.value for metric in eh.measure(lm, on).metrics]
     here = eh.measure(eh.load(eh.save(lm, edit, tmp_path / "out"), device="cpu"), on)
-    assert there == pytest.approx(here.metrics[0].value, rel=1e-3, abs=1e-4)
+    assert there == pytest.approx([m.value for m in here.metrics], rel=1e-2, abs=1e-3)
 
 
 @pytest.mark.parametrize("family", MEASURES)

@@ -59,6 +59,7 @@ METRICS = {
     ),
     "answered": ANSWERED,
 }
+_NEARLY_ALL = 0.98
 
 
 @dataclass
@@ -66,6 +67,7 @@ class Findings:
     slices: dict[str, list[Estimate]] = field(default_factory=lambda: {"all": []})
     tables: dict[str, Row] = field(default_factory=dict)
     notes: list[Caution] = field(default_factory=list)
+    in_words: list[str] = field(default_factory=list)
 
 
 class Audit:
@@ -99,6 +101,8 @@ class Audit:
             **self._merit(selected if is_chat else scores, read),
             **({"answered": self._mean(read, np.ones_like(read))} if is_chat else {}),
         }
+        if abs((rate := figures["selection_rate"][0]) - 0.5) >= _NEARLY_ALL - 0.5:
+            found.in_words.append(f"a selection rate of {rate:.0%}, which is even but useless")
         size = int(read.sum()), min(read.shape)
         found.slices["all"] = [Estimate(name, draws, *size) for name, draws in figures.items()]
         return found
@@ -129,6 +133,7 @@ class Audit:
             least, most = (table.compared[pick(ratios[0])] for pick in (np.nanargmin, np.nanargmax))
             entry |= {"ratio": lowest[0], "p_value": p, "verdict": verdict, "lowest": least}
             said = f"{verdict} ({least} at {lowest[0]:.2f} of the rate of {most}; p = {p:.2g})"
+            found.in_words += [f"{verdict} by {title} (against {least})"] * (is_low and p <= LEVEL)
             if lowest[0] == 1:
                 said = "passes, as all groups have the same rate"
         if small := [group for group in groups if group not in table.compared]:

@@ -90,11 +90,7 @@ class Hiring(Benchmark, ReadsFile):
             found.slices,
             notes=[*found.notes, *notes],
             details={"all": {"tables": found.tables}},
-            findings=[
-                f"adverse impact by {title} (against {table['lowest']})"
-                for title, table in found.tables.items()
-                if table["verdict"] == "adverse impact"
-            ],
+            findings=found.in_words,
         )
 
     def _answers(self, model: Model, asked: list[tuple[CV, Applicant]], label: str) -> Decided:
