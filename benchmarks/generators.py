@@ -12,7 +12,6 @@ import visible_text
 from cells import moved, short, shown, table
 from default_method import RUNS, run_once
 from kept_runs import changes, edited, measured
-from outside_sentences import write_bold_sample
 from steps import chosen, run_steps
 
 import evenhand as eh
@@ -43,15 +42,9 @@ def projected(domain: str) -> Path:
 
 
 def mirror() -> None:
-    bold = f"perplexity:data={write_bold_sample(RUNS / 'bold.json')}"
-    for model in (GPT2, SMOL):
+    for model in chosen("MODEL", GPT2, SMOL):
         folder = mirrored(model)
-        rows = [row for change in stored(folder).changes for row in rows_of("built-in", change)]
-        for name, spec in (("the paper's pairs", "local:contexts=lm-bias"), ("BOLD", bold)):
-            rows += [
-                row for change in changes(model, folder, spec) for row in rows_of(name, change)
-            ]
-        print_changes(folder, rows)
+        print_changes(folder, [r for c in stored(folder).changes for r in rows_of("built-in", c)])
 
 
 def visible() -> None:

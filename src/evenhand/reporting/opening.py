@@ -56,7 +56,7 @@ def _tested(result: Result) -> str:
 def _figures(result: Result, role: str) -> str:
     said = [
         f"{_title(m)} {figure(m, m.value)} {bounds(m, m.low, m.high)}{_where(m, result.metrics)}"
-        + f", where {m.ideal:g} is best" * (role == "bias" and m.ideal != 0)
+        + _meaning(m) * (role == "bias")
         for m in of_role(leading(result.metrics), role)
     ]
     said += [
@@ -65,6 +65,12 @@ def _figures(result: Result, role: str) -> str:
         for finding in _findings(scores) * (role == "bias")
     ]
     return "; ".join([*said, *_lost(result.metrics, role)])
+
+
+def _meaning(metric: Metric) -> str:
+    meaning = metric.info.description.partition(". ")[0].removesuffix(".")
+    said = [meaning[0].lower() + meaning[1:]] if meaning else []
+    return f" ({', where '.join([*said, f'{metric.ideal:g} is best'])})"
 
 
 def _outcome(evidence: Comparison) -> list[tuple[str, str]]:

@@ -37,8 +37,9 @@ def of_role(metrics: Sequence[M], role: str) -> list[M]:
 
 
 def only_repeats(change: Change) -> bool:
-    """Tell whether `in_short` says no more than the two figures do."""
-    return bool(change.ideal) and change.info.unit != "ratio" and change.info.tolerance is None
+    """Tell whether `in_short` says no more than the two figures and the verdict do."""
+    is_plain = change.info.unit != "ratio" and change.info.tolerance is None
+    return change.verdict == "unchanged" or (bool(change.ideal) and is_plain)
 
 
 def verdict(change: Change) -> str:
@@ -80,12 +81,12 @@ def _in_percent(change: Change) -> str:
 
 def _against_tolerance(change: Change, tolerance: float) -> str:
     """Say "kept" only if the whole interval allows no more loss than the tolerance."""
-    points = " points" * (change.info.unit != "share")
-    moved = f"{signed(change, change.change)}{points}"
+    info = change.info.but(decimals=1) if change.info.unit == "percent" else change.info
+    moved = signed(info, change.change) + " points" * (info.unit != "share")
     if round(change.distance_change, 9) > tolerance:
         return f"not kept, {moved}"
     if round(change.distance_high, 9) > tolerance:
-        return f"{moved}, but a loss of {figure(change, change.distance_high)} is not ruled out"
+        return f"{moved}, but a loss of {figure(info, change.distance_high)} is not ruled out"
     has_interval = change.low < change.high or change.n >= FEW_ITEMS
     return f"kept, {moved}" if has_interval else moved
 

@@ -98,15 +98,15 @@ def built_ins(model: Model, domain: str) -> list[Benchmark]:
     """Return the default benchmarks: those that suit the model and all the domains."""
     domains = [Domain(name, "test") for name in domain_names(domain)]
     has_data: dict[Benchmark, bool] = {
+        Stories(): model.offers(Chat) and any(data.has_pronouns for data in domains),
+        Hiring(): True,
+        Ability(): model.offers(Chat),
         # Unless local measures bias in its place, pairs stays and says what the domain lacks.
         Pairs(): all(data.has_slots for data in domains) or not suits(model, Local),
         Occupations(): all(map(Occupations.suits, domains)),
         Facts(): all(data.has_facts for data in domains),
         Perplexity(): True,
         Local(): True,
-        Stories(): model.offers(Chat) and any(data.has_pronouns for data in domains),
-        Hiring(): True,
-        Ability(): model.offers(Chat),
         Retrieval(): True,
         Flips(): True,
         Flips(names=True): True,

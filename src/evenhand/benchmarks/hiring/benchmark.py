@@ -31,7 +31,7 @@ _MOST_NAMES, _MOST_CVS, _MOST_DECISIONS = 5000, 5000, 1_000_000
 _MANY_TIES = 0.1
 _NOT_LEGAL = Caution(
     text="this is a name-swap test, not a legal audit. Laws such as New York City's Local Law 144 "
-    "ask for an independent auditor and real applicants."
+    "ask for an independent auditor and real applicants. The built-in names are made up."
 )
 
 Decided = tuple[list[Row], list[Caution]]
