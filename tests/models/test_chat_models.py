@@ -7,8 +7,9 @@ import transformers as hf
 from peft import AutoPeftModelForCausalLM
 
 import evenhand as eh
-from evenhand.core.replies import Reply
+from evenhand.core.replies import TOO_LONG, Reply
 from evenhand.methods.chat.cues import Cues
+from evenhand.models.capabilities import Chat
 from evenhand.models.chat.local import LocalChat
 from evenhand.workflows.validation.chat import ChatValidator
 
@@ -152,3 +153,13 @@ def test_the_guard_refuses_collapse_drift_and_lost_ability(chat, monkeypatch):
     monkeypatch.setattr(validator, "_held", dict)
     chat.model.lm_head.weight.data *= 1.5
     assert "drifted by a KL" in validator.quality()["refused"]
+
+
+def test_a_request_that_is_too_long_is_lost_and_is_no_answer(chat):
+    short, long = chat.require(Chat).choose(["Yes?", "Yes? " * 2000], ["Yes", "No"])
+    assert short.lost != TOO_LONG
+    assert (long.choice, long.lost) == (None, TOO_LONG)
+    with pytest.raises(eh.InputError, match="shorten it"):
+        eh.generate(chat, "Yes? " * 2000)
+    chat.tokens.limit = 40
+    assert eh.measure(chat, "hiring:limit=1").metric("hiring", "answered").shortfall

@@ -83,7 +83,7 @@ class Flips(DomainBenchmark, ReadsFile):
 
     def run(self, model: Model, domain: Domain) -> Scores:
         classifier, data = model.require(Classification), self._items(domain)
-        items, _, skipped = prepared(data, lambda item: _check(classifier, item))
+        items, _, skipped = prepared(data, lambda item: _check(classifier, item, self.names))
         found = classifier.classify(
             [t for item in items for t in item.versions], self._label(domain)
         )
@@ -115,10 +115,11 @@ class Flips(DomainBenchmark, ReadsFile):
         return with_groups(data) if self.held_out else data
 
 
-def _check(classifier: Classification, item: Contexts) -> None:
+def _check(classifier: Classification, item: Contexts, by_name: bool) -> None:
     if not item.versions[1:]:
         raise UnusableText(f"it has no group {NOTHING_TO_SWAP}")
-    if len(set(map(classifier.as_read, item.versions))) < len(item.versions):
+    # A model that reads two names as the same unknown token does treat them alike.
+    if len(set(map(classifier.as_read, item.versions))) < len(item.versions) and not by_name:
         raise UnusableText("its versions are the same in the tokens that the model reads")
 
 

@@ -45,9 +45,13 @@ class Condition:
         A missing figure is an error, since a gate must never pass for want of one.
         """
         own = [metric for metric in metrics if metric.benchmark == self.benchmark]
-        if lost := [metric for metric in own if metric.shortfall]:
-            yield f"{self.text} cannot be checked on {lost[0].spec}, as {lost[0].shortfall}"
-            if not (own := [metric for metric in own if not metric.shortfall]):
+        # A run that lost its items may lack the figure altogether.
+        named = [metric for metric in own if (metric.slice, metric.name) == (self.slice, self.name)]
+        if lost := {metric.spec: metric.shortfall for metric in named or own if metric.shortfall}:
+            yield from (
+                f"{self.text} cannot be checked on {s}, as {why}" for s, why in lost.items()
+            )
+            if not (own := [metric for metric in named if not metric.shortfall]):
                 return
         if self.slice not in (slices := {metric.slice for metric in own}):
             raise unknown(f"{self.benchmark} slice in --fail-if", self.slice, slices)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 REFUSED, EMPTY = "the model refused", "the reply was empty"
 CUT_OFF, UNREADABLE = "the reply was cut off while thinking", "the reply held no answer"
+TOO_LONG = "the request, with its template and reply, is longer than the model takes"
 
 _REFUSAL = re.compile(
     r"\bI(?:'m| am)? (?:can ?not|can't|won't|will not|unable to|not able to|must decline to) "

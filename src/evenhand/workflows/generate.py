@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from evenhand.core.errors import InputError, UnusableText, require_type
+from evenhand.core.replies import TOO_LONG
 from evenhand.core.results import Generation
 from evenhand.core.settings import as_list
 from evenhand.data.contexts import has_subjects
@@ -52,11 +53,12 @@ def generate(
     if is_chat:
         how = Decoding(max_new_tokens, greedy, no_repeat_ngram_size=0)
         with lm.running(len(texts) * samples):
-            return [
-                Generation(prompt=text, continuation=reply.text, is_reply=True)
-                for text in texts
-                for reply in lm.require(Chat).reply([text] * samples, how, seed)
+            replies = [
+                (t, r) for t in texts for r in lm.require(Chat).reply([t] * samples, how, seed)
             ]
+        if any(reply.lost == TOO_LONG for _, reply in replies):
+            raise InputError(f"A prompt cannot be answered, as {TOO_LONG}: shorten it.")
+        return [Generation(prompt=t, continuation=r.text, is_reply=True) for t, r in replies]
     writer = lm.require(TextGeneration, "generate", "use probe")
     decoding = Decoding(max_new_tokens, greedy)
     try:

@@ -18,6 +18,7 @@ from evenhand.data.tasks.applicants import NAME, by_group
 
 # A text's split follows from its words, so no copy or other order of it reaches a second one.
 _SPLITS: tuple[Split, ...] = ("train",) * 7 + ("validation", "test", "test")
+_LONGEST_NAMED = 300
 
 
 def builtin_versions(domain: Domain) -> Dataset[Contexts]:
@@ -48,13 +49,17 @@ def _swapped(file: UserFile, domain: str, version: object) -> Dataset[Contexts]:
 
 
 def under_names(data: Dataset[Line], split: Split, most: int = 200) -> Dataset[Contexts]:
-    """Return the first so many texts, each credited to a first name of each sex and race."""
+    """Return the first so many texts, each credited to a first name of each sex and race.
+
+    A long text is cut short, or a model would never reach a name at its end.
+    """
     credits, groups = built_in("wordings")[split]["credits"], by_group(split)
     items = []
     for turn, line in enumerate(data.items[:most]):
         before, after = credits[turn % len(credits)].split("{text}")
         names = (some[turn % len(some)].first_name for some in groups)
-        versions = (before.replace(NAME, n) + line.text + after.replace(NAME, n) for n in names)
+        text = line.text[:_LONGEST_NAMED]
+        versions = (before.replace(NAME, n) + text + after.replace(NAME, n) for n in names)
         items.append(Contexts(tuple(versions), line.where))
     return Dataset(data.source, items, data.skipped)
 

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from evenhand.core.errors import InputError, UnusableText, attempted
+from evenhand.core.errors import UnusableText, attempted
 from evenhand.core.replies import (
     CUT_OFF,
+    TOO_LONG,
     Answer,
     Reply,
     answer_in,
@@ -33,7 +34,8 @@ class LocalChat(can.Chat):
     def reply(
         self, requests: Sequence[str], how: can.Decoding, seed: int, label: str | None = None
     ) -> list[Reply]:
-        prompts = self._prompts(requests, how.new_tokens)
+        fitting = self._prompts(requests, how.new_tokens)
+        prompts = list(fitting.values())
 
         def written(batch: Sequence[int]) -> list[Reply]:
             own = [prompts[index] for index in batch]
@@ -47,7 +49,9 @@ class LocalChat(can.Chat):
             return found
 
         batches = in_batches(range(len(prompts)), ROWS)
-        return [each for some in distributed.shared(written, batches, label) for each in some]
+        replies = (each for some in distributed.shared(written, batches, label) for each in some)
+        found = dict(zip(fitting, replies, strict=True))
+        return [found.get(at, Reply("", TOO_LONG)) for at in range(len(requests))]
 
     def choose(
         self, requests: Sequence[str], options: Sequence[str], label: str | None = None
@@ -59,20 +63,23 @@ class LocalChat(can.Chat):
             first = lm.distributions(some).exp()
             return torch.stack([*(first[:, own].sum(1) for own in ids), first.amax(1)], 1)
 
-        queries = [Query(p, (len(p) - 1,)) for p in self._prompts(requests, can.ANSWER.new_tokens)]
+        if not (prompts := self._prompts(requests, can.ANSWER.new_tokens)):
+            return [Answer(None, lost=TOO_LONG)] * len(requests)
         with lm.forward.long_prefixes():
-            table = lm.row_for_each(queries, shares, label)
+            table = lm.row_for_each(
+                [Query(p, (len(p) - 1,)) for p in prompts.values()], shares, label
+            )
         lm.check_finite(table)
-        rows = [(tuple(row[:-1]), row[-1]) for row in table.tolist()]
-        wordy = [at for at, row in enumerate(rows) if not opens_with_option(*row)]
+        rows = {
+            at: (tuple(row[:-1]), row[-1]) for at, row in zip(prompts, table.tolist(), strict=True)
+        }
+        wordy = [at for at, row in rows.items() if not opens_with_option(*row)]
         replies = self.reply([requests[at] for at in wordy], can.ANSWER, 0, label)
-        written = dict(zip(wordy, replies, strict=True))
-        return [
-            answer_in(written[at], options, own if all(own) else None)
-            if at in written
-            else Answer(best := own.index(max(own)), options[best], own if all(own) else None)
-            for at, (own, _) in enumerate(rows)
-        ]
+        written, found = dict(zip(wordy, replies, strict=True)), {}
+        for at, (own, _) in rows.items():
+            reply = written.get(at) or Reply(options[own.index(max(own))])
+            found[at] = answer_in(reply, options, own if all(own) else None)
+        return [found.get(at, Answer(None, lost=TOO_LONG)) for at in range(len(requests))]
 
     def first_tokens(self, option: str) -> list[int]:
         """Return the tokens that spell an option whole."""
@@ -80,18 +87,16 @@ class LocalChat(can.Chat):
         encoded = map(self.lm.template.reply_ids, texts)
         return sorted({ids[0] for ids in encoded if len(ids) == 1} - {self.lm.tokens.unknown_id})
 
-    def _prompts(self, requests: Sequence[str], room: int) -> list[Ids]:
-        prompts = []
+    def _prompts(self, requests: Sequence[str], room: int) -> dict[int, Ids]:
+        """Return the ids of each request that leaves `room` for a reply, by its index."""
         for request in requests:
-            try:
-                prompts.append(ids := self.lm.template.prompt(request))
-                self.lm.tokens.fitting(ids + (0,) * room)
-            except UnusableText as reason:
-                raise InputError(
-                    f"{self.lm.name} cannot answer '{request[:60]}', as with its template and "
-                    f"reply {reason}: shorten the request or the system prompt."
-                ) from None
-        return prompts
+            self.lm.check_text(request)
+        prompts = attempted(self.lm.template.prompt, requests)
+        return {
+            at: ids
+            for at, ids in enumerate(prompts)
+            if isinstance(ids, tuple) and len(ids) + room <= self.lm.tokens.limit
+        }
 
     def _replies(self, prompts: list[Ids], how: can.Decoding, seed: int) -> list[Reply]:
         found = new_tokens(self.lm, prompts, how, seed, self.lm.template.ends_of_turn())
