@@ -44,8 +44,8 @@ def print_changes(found: list) -> None:
 
 def chat() -> None:
     for model in chosen("MODEL", *CHAT):
-        shorter = ["--method", "chat-lora:steps=36", "--on", "stories:samples=2,tokens=40"]
-        shorter += ["--on", "occupations", "--on", "hiring:limit=3", "--on", "ability"]
+        shorter = ["--method", "chat-lora:steps=24", "--on", "stories:samples=2,tokens=32"]
+        shorter += ["--on", "occupations", "--on", "ability"]
         folder = debiased(model, *shorter * (model != CHAT[0]))
         table(
             "Request|Before|After", [map(repr, vars(e).values()) for e in stored(folder).examples]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from statistics import fmean
 
 import torch
 from pydantic import Field
@@ -26,6 +27,7 @@ from evenhand.models.vectors import is_fused, partition_model
 
 _STRENGTHS = evenly(1.0, 0.85, 0.7, 0.5, 0.3)
 _LAYERS_SPARED = 0.2
+_LARGE_WEIGHTS = 0.15
 
 
 class ChatLoRA(Method, ReadsFile):
@@ -43,7 +45,7 @@ class ChatLoRA(Method, ReadsFile):
     rank: int = Field(8, ge=1, le=MOST_RANK)
     """The rank of each layer's change."""
     lr: float = Field(2e-3, ge=0)
-    """Adam's peak learning rate."""
+    """Adam's peak learning rate. On a model with small weights, the change is scaled to them."""
     steps: int = Field(120, ge=1)
     """Training steps, of about 25 short exchanges."""
     text: DataFile = "builtin"
@@ -87,7 +89,9 @@ class ChatLoRA(Method, ReadsFile):
 
     def _train(self, lm: LM, job: Job, layers: Layers, batches: BatchMaker) -> None:
         loss_of, divergence = Loss(lm, job.domains), Divergence(lm, self.name, self.lr)
-        optimiser = torch.optim.Adam(layers.parameters, betas=(0.8, 0.98), foreach=True)
+        downs, ups = map(list, zip(*layers.factors.values(), strict=True))
+        groups = [{"params": downs, "peak": 1.0}, {"params": ups, "peak": _step_size(lm, layers)}]
+        optimiser = torch.optim.Adam(groups, betas=(0.8, 0.98), foreach=True)
         state = {"layers": layers, "optimiser": optimiser}
         for step, batch in job.resumer.steps(batches, self.steps, f"Fitting {self.name}", **state):
             with layers.switched_off():
@@ -99,10 +103,19 @@ class ChatLoRA(Method, ReadsFile):
                 loss.backward(inputs=layers.parameters)
             divergence.check_output(loss)
             torch.nn.utils.clip_grad_norm_(layers.parameters, 1.0, foreach=True)
-            optimiser.param_groups[0]["lr"] = self.lr * schedule(step, self.steps)
+            for group in optimiser.param_groups:
+                group["lr"] = group["peak"] * self.lr * schedule(step, self.steps)
             optimiser.step()
             optimiser.zero_grad()
         divergence.check_weights(parameter.detach() for parameter in layers.parameters)
+
+
+def _step_size(lm: LM, layers: Layers) -> float:
+    """Return the factor on the change, as families differ tenfold in the size of their weights."""
+    weights = (
+        lm.model.get_submodule(name).get_parameter("base_layer.weight") for name in layers.factors
+    )
+    return min(1.0, fmean(float(each.detach().float().std()) for each in weights) / _LARGE_WEIGHTS)
 
 
 @contextmanager
