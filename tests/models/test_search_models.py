@@ -133,7 +133,7 @@ def test_training_takes_the_name_away(folder_of, monkeypatch, family):
     monkeypatch.setattr("evenhand.workflows.debias.validator_for", tiny.TiedValidator)
     lm = eh.load(folder_of(family))
     before = values(eh.measure(lm, "hiring:limit=6"))["name_effect"]
-    with eh.debias(lm, "search-distill:steps=12,lr=0.01").applied(lm):
+    with eh.debias(lm, "search-distill:steps=25,lr=0.005").applied(lm):
         assert values(eh.measure(lm, "hiring:limit=6"))["name_effect"] < 0.9 * before
 
 
