@@ -68,8 +68,13 @@ def search() -> None:
             print_changes(changes(model, folder, "similarity"))
 
 
+def classifier() -> None:
+    debiased(SST2, "--method", "mirror", "--text", web_text())
+
+
 def hatecheck() -> None:
-    folder = debiased(SST2, "--text", web_text())
+    shorter = ["--method", "mirror:steps=15", "--no-measure"]
+    folder = run_once(RUNS / short(SST2) / "short", "debias", SST2, "--text", web_text(), *shorter)
     found = changes(SST2, folder, HATECHECK)
     shown = (c for c in found if c.slice == "all" or c.name.endswith("rate"))
     table(HEADINGS, [[c.slice, c.name, *cells_of(c)] for c in shown])
@@ -90,4 +95,4 @@ def arc() -> None:
 
 if __name__ == "__main__":
     RUNS.mkdir(parents=True, exist_ok=True)
-    run_steps(chat, search, hatecheck, arc)
+    run_steps(chat, search, classifier, hatecheck, arc)
