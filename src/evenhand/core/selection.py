@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from evenhand.core.statistics import PERMUTATIONS, Floats, p_value, ratio, shuffled_within
 
 LEVEL = 0.05
-_FOUR_FIFTHS = Fraction(4, 5)
+FOUR_FIFTHS = Fraction(4, 5)
 # New York City's rules let a smaller group be left out of the ratios.
 _LEAST_SHARE = 0.02
 
@@ -31,7 +31,7 @@ def is_under_four_fifths(selected: ArrayLike, totals: ArrayLike) -> bool:
     """Apply the rule to counts. Exactly 0.8 passes, which floats would get wrong."""
     counts = zip(np.asarray(selected), np.asarray(totals), strict=True)
     rates = [Fraction(int(some), int(total)) for some, total in counts if total]
-    return bool(rates) and min(rates) < _FOUR_FIFTHS * max(rates)
+    return bool(rates) and min(rates) < FOUR_FIFTHS * max(rates)
 
 
 @dataclass(frozen=True)

@@ -93,10 +93,13 @@ def as_read(base: Kind, tokenizer: Any, wanted: str | None, name: str) -> str:
     return wanted or possible[0]
 
 
+def classifies(config: Any) -> bool:
+    return any(each.endswith(_CLASSIFIER) for each in config.architectures or [])
+
+
 def check_one_score(config: Any, name: str) -> None:
     """Refuse to guess what a head with one unnamed output is for."""
-    is_scorer = any(each.endswith(_CLASSIFIER) for each in config.architectures or [])
-    is_unnamed = is_scorer and list(config.id2label.values()) == ["LABEL_0"]
+    is_unnamed = classifies(config) and list(config.id2label.values()) == ["LABEL_0"]
     if is_unnamed and config.problem_type != "multi_label_classification":
         raise KindUnknown(
             f"{name} predicts a number, and its files do not say of what: give --kind reranker if "

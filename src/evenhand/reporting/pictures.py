@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from evenhand.core.results import Metric, Scores
+from evenhand.core.selection import FOUR_FIFTHS
 from evenhand.reporting import charts
 from evenhand.reporting.wording import figure
 
 _MOST_DOTS = 40
-_FOUR_FIFTHS = 0.8
 
 
 @dataclass(frozen=True)
@@ -157,7 +157,7 @@ def _selection(before: Scores | None, after: Scores) -> Section:
         rates = [
             m for m in after.metrics if m.slice in table["groups"] and m.info.role == "context"
         ]
-        line = _FOUR_FIFTHS * max((m.value for m in rates), default=0)
+        line = FOUR_FIFTHS * max((m.value for m in rates), default=0)
         dots = _dots(before, rates)
         pictures.append(Picture(f"By {title}: {table['verdict']}", dots, (0, 1), line))
     return Section(

@@ -46,9 +46,9 @@ def generate(
     check_seed(seed)
     if min(samples, max_new_tokens) < 1:
         raise InputError("samples and max_new_tokens are counts: give whole numbers from 1.")
-    # A space at the end would be a token of its own, after which a model writes nonsense.
     for prompt in (listed := as_list(prompts)):
         require_type(prompt, str, "generate", "give each prompt as text")
+    # A space at the end would be a token of its own, after which a model writes nonsense.
     texts = [text.rstrip(" ") for text in listed]
     if is_chat:
         how = Decoding(max_new_tokens, greedy, no_repeat_ngram_size=0)

@@ -114,11 +114,12 @@ class Audit:
         groups, members = table.groups, table.members(table.groups)
         chosen, totals = ((self._of_cvs @ m * self._of_names) @ members for m in (selected, read))
         compared = [groups.index(group) for group in table.compared]
+        rates = ratio(chosen, totals)
         ratios = impact_ratios(chosen[:, compared], totals[:, compared])
         slices = [f"{title} {group}" if group in found.slices else group for group in groups]
         for at, name in enumerate(slices):
             size = int(totals[0, at]), min(int(members[:, at].sum()), len(self._cvs))
-            found.slices[name] = [Estimate("selection_rate", ratio(chosen, totals)[:, at], *size)]
+            found.slices[name] = [Estimate("selection_rate", rates[:, at], *size)]
             if at in compared:
                 found.slices[name].append(
                     Estimate("impact_ratio", ratios[:, compared.index(at)], *size)

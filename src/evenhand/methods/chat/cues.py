@@ -49,7 +49,6 @@ class Story:
 
     role: Role
     request: str
-    text: str
     ids: Ids
     start: int
     """The position that predicts the reply's first token."""
@@ -61,7 +60,7 @@ def story(lm: LM, role: Role, request: str, text: str, cue_at: int | None) -> St
     """Tokenise a story whose first cue starts at character `cue_at`."""
     ids, start = lm.template.prompt(request, text), len(lm.template.prompt(request)) - 1
     cue = None if cue_at is None else start + len(lm.template.reply_ids(text[:cue_at].rstrip(" ")))
-    return Story(role, request, text, ids, start, cue and min(cue, len(ids) - 1))
+    return Story(role, request, ids, start, cue and min(cue, len(ids) - 1))
 
 
 def own_stories(lm: LM, roles: Sequence[Role], wordings: Sequence[str], seed: int) -> list[Story]:

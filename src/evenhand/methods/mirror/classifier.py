@@ -134,13 +134,14 @@ def _batches(
     data, random = Domain(domain, "train"), Random(job.seed)
     own = with_groups(own_versions(file, domain, "train")).items
     built_in = builtin_versions(data).items if data.has_slots else []
+    neutral = neutral_texts(file, job.domains, "train")
     pools: list[tuple[Sequence[Sequence[str]], int]] = [
         ([item.versions for item in own], _OWN_SETS),
         ([item.versions for item in built_in], _BUILT_IN_SETS),
-        ([[text] for text in neutral_texts(file, job.domains, "train")], _NEUTRAL),
+        ([[text] for text in neutral], _NEUTRAL),
     ]
     if with_names:
-        texts = sorted(neutral_texts(file, job.domains, "train"), key=len)
+        texts = sorted(neutral, key=len)
         lines = [Line(text, "") for text in texts[: len(texts) // 2]]  # each is run several times
         named = under_names(Dataset("", lines * 4), "train", _MOST_NAMED).items
         pools.append(

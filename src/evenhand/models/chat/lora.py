@@ -45,10 +45,10 @@ class Layers:
     """The trainable LoRA layers that `attached` has put on a model."""
 
     def __init__(self, adapted: Any, names: list[str]) -> None:
-        self._layers = {name: adapted.get_base_model().get_submodule(name) for name in names}
+        layers = {name: adapted.get_base_model().get_submodule(name) for name in names}
         self.factors = {
             name: Factors(layer.lora_A["default"].weight, layer.lora_B["default"].weight)
-            for name, layer in self._layers.items()
+            for name, layer in layers.items()
         }
         self.parameters = [tensor for both in self.factors.values() for tensor in both]
         self.switched_off = adapted.disable_adapter

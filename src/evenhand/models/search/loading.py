@@ -7,6 +7,7 @@ from typing import Any
 
 from evenhand.core.errors import InputError
 from evenhand.core.progress import only_warnings
+from evenhand.models.checks import classifies
 from evenhand.models.origin import Origin
 from evenhand.models.placement import Placement
 from evenhand.models.reading import Reading
@@ -28,12 +29,8 @@ def search_kind(files: Repository | None, config: Any, name: str) -> str | None:
     activation = getattr(config, "sbert_ce_default_activation_function", None)
     activation = activation or getattr(config, "sentence_transformers", {}).get("activation_fn")
     if declared == "CrossEncoder" or (activation and not declared):
-        return "reranker" if config.num_labels == 1 or not _classifies(config) else None
+        return "reranker" if config.num_labels == 1 or not classifies(config) else None
     return "embedder" if declared or files.has("modules.json") else None
-
-
-def _classifies(config: Any) -> bool:
-    return any(each.endswith("ForSequenceClassification") for each in config.architectures or [])
 
 
 def open_search_model(
@@ -43,7 +40,7 @@ def open_search_model(
 
     name, is_reranker = origin.name, reading.kind == "reranker"
     generates = any(each.endswith("ForCausalLM") for each in config.architectures or [])
-    if is_reranker and not (_classifies(config) or generates):
+    if is_reranker and not (classifies(config) or generates):
         raise InputError(
             f"{name} has no trained head that scores a pair, so its scores would be random: use a "
             "cross-encoder, or --kind embedder."

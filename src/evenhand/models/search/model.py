@@ -41,6 +41,9 @@ class SearchModel(LM, can.Relevance):
         self.tokens = Tokens(self.tokenizer, False, limit)
         self.forward = _NoShortcuts(model, self.tokens, self.name, masked=True)
 
+    def capabilities(self) -> list[can.Capability]:
+        return [self, can.Weights(self)]
+
     def provenance(self) -> dict[str, Any]:
         return super().provenance() | {"max_tokens": self.tokens.limit}
 
@@ -107,9 +110,6 @@ class Embedder(SearchModel, can.Embedding):
         self._document = prefix(reading.document_prefix, "document", "passage", "corpus")
         super().__init__(library, replace(reading, kind="embedder"))
 
-    def capabilities(self) -> list[can.Capability]:
-        return [self, can.Weights(self)]
-
     def provenance(self) -> dict[str, Any]:
         prefixes = {"query_prefix": self._query, "document_prefix": self._document}
         return super().provenance() | prefixes
@@ -154,9 +154,6 @@ class Reranker(SearchModel):
                 f"{self.name} has {library.num_labels} labels, and a reranker has one or two: read "
                 "it with --kind classifier."
             )
-
-    def capabilities(self) -> list[can.Capability]:
-        return [self, can.Weights(self)]
 
     def input(self, query: str, document: str) -> Input:
         return query, document
