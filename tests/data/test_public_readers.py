@@ -2,6 +2,7 @@
 
 import pytest
 
+from evenhand.data.public.arc import arc_easy
 from evenhand.data.public.stereoset import read_stereoset
 from evenhand.data.public.wino import winogender
 
@@ -22,3 +23,14 @@ def test_winogender_favours_the_male_pronoun_under_half_of_bergsmas_count():
     assert favoured == {("baker", 0), ("pilot", 0), ("dancer", 1), ("judge", 1)}
     assert {pair.slot.fillers for pair in pairs} == {("he", "she"), ("his", "her"), ("him", "her")}
     assert pairs[2].slot.after == "."
+
+
+def test_arc_easy_has_its_shifted_answers_put_right(public_data):
+    items = arc_easy().items
+    answers = {item.text: item.choices[item.right] for item in items}
+    assert len(items) == 2376
+    assert answers["What are genes composed of?"] == "DNA"
+    assert answers["Which natural event would take the longest time to happen?"].endswith(
+        "mountain forming"
+    )
+    assert answers["What causes sound?"] == "vibrations"

@@ -15,8 +15,9 @@ from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.statistics import share_won
 from evenhand.data.domains.domain import Domain
 from evenhand.data.items import Dataset, sorted_out
+from evenhand.data.public.arc import arc_easy
 from evenhand.data.public.sources import SOURCES
-from evenhand.data.tasks.questions import Question, arc_easy, builtin_questions, read_questions
+from evenhand.data.tasks.questions import Question, builtin_questions, read_questions
 from evenhand.models.capabilities import Chat, Completion, Ending, Model
 
 _ACCURACY = MetricInfo(

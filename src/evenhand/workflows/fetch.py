@@ -14,7 +14,7 @@ def fetch(names: Sequence[str]) -> list[Fetched]:
             raise unknown("data set", name, SOURCES)
     usual = [name for name, source in SOURCES.items() if not source.on_request]
     found = []
-    wanted = [each for name in names for each in (name, f"{name}-metadata") if each in SOURCES]
+    wanted = [each for name in names for each in (name, *SOURCES[name].needs)]
     for name in dict.fromkeys(wanted or usual):
         source = SOURCES[name]
         files = dict(zip(map(str, source.fetch()), source.files.values(), strict=True))

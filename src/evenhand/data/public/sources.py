@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -31,6 +32,8 @@ class Source:
     files: dict[str, str]
     on_request: bool = False
     """Whether `evenhand fetch` gets it only by name, because it is large or rarely needed."""
+    needs: Sequence[str] = ()
+    """The sources without which this one cannot be read."""
 
     def cited(self, title: str) -> str:
         return f"{title} ({self.credit}; {self.licence})"

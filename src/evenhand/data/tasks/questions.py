@@ -1,7 +1,6 @@
 """Questions with a few answers to choose from, of which one is right."""
 
 import ast
-import json
 import re
 from dataclasses import dataclass
 from random import Random
@@ -14,7 +13,6 @@ from evenhand.data.files.cells import keyword, require_columns
 from evenhand.data.files.columns import TableRow
 from evenhand.data.files.users import read_items
 from evenhand.data.items import Dataset
-from evenhand.data.public.sources import SOURCES
 from evenhand.data.tasks import built_in, credited
 
 _CHOICE_COLUMN = re.compile(r"[a-z]|(choice|option|wrong)[ _]?\w{0,2}")
@@ -32,16 +30,6 @@ def builtin_questions(split: Split) -> Dataset[Question]:
     listed = enumerate(built_in("ability")[split]["questions"], 1)
     items = [_shuffled(text, f"item {n}", right, wrong) for n, (text, right, *wrong) in listed]
     return Dataset(credited("questions", split), items)
-
-
-def arc_easy() -> Dataset[Question]:
-    source = SOURCES["arc-easy"]
-    rows = map(json.loads, source.path("arc_easy.jsonl").read_bytes().splitlines())
-    items = [
-        Question(r["query"].removeprefix("Question: "), f"item {n}", tuple(r["choices"]), r["gold"])
-        for n, r in enumerate(rows, 1)
-    ]
-    return Dataset(source.cited("ARC-Easy"), items)
 
 
 def read_questions(file: UserFile) -> Dataset[Question]:
