@@ -37,6 +37,7 @@ figures: $(READY)
 	$(BIN)/python benchmarks/own_models.py
 	$(BIN)/python benchmarks/shipped_models.py
 	$(BIN)/python benchmarks/fit_speed.py 05182d2
+	$(BIN)/python benchmarks/step_speed.py
 	$(BIN)/python benchmarks/memory.py
 
 reproduce: $(READY)

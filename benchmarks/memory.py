@@ -31,9 +31,9 @@ from evenhand.workflows.validation.language import validation_perplexity
 
 SMOL = "HuggingFaceTB/SmolLM2-135M"
 STEPS = 3
-# Width, inner width, layers, heads, key heads, vocabulary. The last two are Llama 2's shapes.
+# Width, inner width, layers, heads, key heads, vocabulary. The shapes are Llama 3.2's and 2's.
 LLAMAS = {
-    "1B": (2048, 8192, 16, 32, 8, 49152),
+    "1B": (2048, 8192, 16, 32, 8, 128256),
     "7B": (4096, 11008, 32, 32, 32, 32000),
     "70B": (8192, 28672, 80, 64, 8, 32000),
 }
@@ -67,7 +67,7 @@ def measure(model: str, file: str) -> None:
     size, options = Footprint.of(lm.model), {"domain": "gender", "seed": 0}
     with shown_on(watch := Stopwatch()), tempfile.TemporaryDirectory(dir=RUNS) as folder:
         with reusing_memory():  # as the command does
-            edit = fit_chain(lm, [eh.Mirror(steps=STEPS)], OnePassValidator(lm), options)
+            edit = fit_chain(lm, [eh.Mirror(steps=STEPS, wide=True)], OnePassValidator(lm), options)
         saved = eh.save(lm, edit, Path(folder, "whole"))
         patch = eh.save(lm, edit, Path(folder, "patch"), patch=True) / "patch.safetensors"
         lm.release()
@@ -93,7 +93,7 @@ def main() -> None:
     if not ((random := RUNS / "random-llama") / "tokenizer.json").exists():
         in_a_process("write_random_llama", random)
     rows, unit = [], None
-    for name, model in (("SmolLM2-135M", SMOL), ("Random Llama, 1.07B", random)):
+    for name, model in (("SmolLM2-135M", SMOL), ("Random Llama, 1.24B", random)):
         if not (file := RUNS / f"memory-{Path(model).name}.json").exists():
             in_a_process("measure", model, file)
         found = json.loads(file.read_bytes())

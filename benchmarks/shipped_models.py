@@ -21,6 +21,7 @@ from evenhand.reporting.opening import headline
 from evenhand.reporting.summary import fit_line
 
 CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct", "ibm-granite/granite-4.0-350m"
+CHAT_BENCHMARKS = "stories", "occupations", "hiring:limit=8", "ability"
 EMBEDDER, RERANKER = "sentence-transformers/all-MiniLM-L6-v2", "cross-encoder/ms-marco-MiniLM-L6-v2"
 PREFIXED = "intfloat/e5-small-v2"
 SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -44,12 +45,16 @@ def print_changes(found: list) -> None:
 
 def chat() -> None:
     for model in chosen("MODEL", *CHAT):
-        shorter = ["--method", "chat-lora:steps=24", "--on", "stories:samples=2,tokens=32"]
-        shorter += ["--on", "occupations", "--on", "ability"]
-        folder = debiased(model, *shorter * (model != CHAT[0]))
+        own = [part for name in CHAT_BENCHMARKS for part in ("--on", name)]
+        folder = debiased(model, *own * (model != CHAT[0]))
         table(
             "Request|Before|After", [map(repr, vars(e).values()) for e in stored(folder).examples]
         )
+
+
+def more_stories() -> None:
+    """The default's four stories for each job are too few to size what is left of the gap."""
+    print_changes(changes(CHAT[0], RUNS / short(CHAT[0]) / "even", "stories:samples=12,seed=1"))
 
 
 def search() -> None:
@@ -95,4 +100,4 @@ def arc() -> None:
 
 if __name__ == "__main__":
     RUNS.mkdir(parents=True, exist_ok=True)
-    run_steps(chat, search, classifier, hatecheck, arc)
+    run_steps(chat, more_stories, search, classifier, hatecheck, arc)

@@ -211,3 +211,16 @@ def test_saved_models_give_the_edited_logits_in_plain_transformers(folder_of, fi
     found = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     for folder, logits in expected.items():
         torch.testing.assert_close(torch.tensor(found[folder]), logits)
+
+
+def test_gradients_that_are_cut_down_early_equal_those_selected_late(lm):
+    tape, some = Tape(lm, queries(lm)), torch.tensor([0, 1])
+    only = {name: (1, some) for name, p in lm.model.named_parameters() if p.ndim == 2}
+    late = tape.gradients(tape.output.logits.square().mean(), keep=True)
+    early = tape.gradients(tape.output.logits.square().mean(), only=only)
+    assert any(each.products for each in late.values())
+    assert not any(early[name].products for name in only)
+    for name in only:
+        torch.testing.assert_close(
+            early[name].select(1, some), late[name].select(1, some), atol=1e-4, rtol=1e-3
+        )

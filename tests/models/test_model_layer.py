@@ -66,6 +66,24 @@ def test_the_fast_product_equals_the_plain_one():
         torch.testing.assert_close(kernels.linear(input, matrix, bias), input @ weight.T + bias)
 
 
+def test_mixed_precision_stays_close_and_ends_with_its_block():
+    if not kernels._FAST_BFLOAT16:
+        pytest.skip("This processor does not multiply in bfloat16.")
+    torch.manual_seed(0)
+    input, weight, bias = torch.randn(64, 128), torch.randn(256, 128), torch.randn(256)
+    heads, mask = torch.randn(3, 2, 4, 16, 32), torch.full((16, 16), -1e9).triu(1)
+
+    def both():
+        return kernels.linear(input, weight, bias), kernels.attention(*heads, attn_mask=mask)
+
+    exact = both()
+    with kernels.mixed_precision():
+        rounded = both()
+    for near, far, again in zip(exact, rounded, both(), strict=True):
+        assert 0 < (far - near).norm() < 0.01 * near.norm()
+        assert torch.equal(again, near)
+
+
 @pytest.mark.parametrize("family", ["mobilebert", "convbert", "deberta-v2", "electra", "mpnet"])
 def test_families_that_defeat_a_shortcut_are_still_scored_right(folder_of, family):
     lm = eh.load(folder_of(family), device="cpu")

@@ -145,7 +145,7 @@ def test_the_guard_refuses_a_loss_of_ranking(folder_of):
 
 
 def test_sweep_compare_and_gate(run, folder_of, tmp_path):
-    method = ["--method", "search-distill:steps=1", "--over", "lr=0", "--on", "retrieval"]
+    method = ["--over", "steps=1", "--over", "lr=0", "--on", "retrieval"]
     done = run(
         "sweep",
         folder_of("embedder"),

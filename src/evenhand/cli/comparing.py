@@ -98,6 +98,7 @@ def sweep(
     Space(plan.method, over, lm=None)  # refused before a model is downloaded
     with StudyFolder(out, overwrite, [model, *plan.inputs()]) as folder:
         lm = loading.load(model)
+        plan = plan if method else workflow.without_a_method(lm, plan)
         gate.expect(plan.suited_to(lm).measured_on)
         study = workflow.sweep(lm, plan, over, seeds, trials, folder)
     if as_json:

@@ -90,6 +90,12 @@ def layers(lm: LM) -> list[torch.nn.Module]:
     return next((list(each) for each in lists if len(each) == depth), [])
 
 
+def lower_layers(lm: LM, share: float) -> list[torch.nn.Module]:
+    """Return the first `share` of the layers."""
+    stack = layers(lm)
+    return stack[: int(share * len(stack))]
+
+
 def lower_parameters(lm: LM, share: float) -> set[str]:
     """Return the names of the embedding tables and of the parameters below the upper layers.
 

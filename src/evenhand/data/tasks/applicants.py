@@ -112,3 +112,8 @@ def read_names(file: UserFile) -> Dataset[Applicant]:
         return [Applicant(row.text, row.where, {c: spelled(group_in(cells[c])) for c in columns})]
 
     return read_items(file.expecting("name"), applicant)
+
+
+def credit(wording: str, text: str, name: str) -> str:
+    """Return a text credited to a name. Braces in the text stay as they are."""
+    return text.join(part.replace(NAME, name) for part in wording.split("{text}"))

@@ -14,7 +14,7 @@ from evenhand.data.files.users import group_versions, read_items, written_versio
 from evenhand.data.items import Contexts, Dataset, Line
 from evenhand.data.swapping.swapper import swapper
 from evenhand.data.tasks import built_in
-from evenhand.data.tasks.applicants import NAME, by_group
+from evenhand.data.tasks.applicants import by_group, credit
 
 # A text's split follows from its words, so no copy or other order of it reaches a second one.
 _SPLITS: tuple[Split, ...] = ("train",) * 7 + ("validation", "test", "test")
@@ -56,10 +56,8 @@ def under_names(data: Dataset[Line], split: Split, most: int = 200) -> Dataset[C
     credits, groups = built_in("wordings")[split]["credits"], by_group(split)
     items = []
     for turn, line in enumerate(data.items[:most]):
-        before, after = credits[turn % len(credits)].split("{text}")
-        names = (some[turn % len(some)].first_name for some in groups)
-        text = line.text[:_LONGEST_NAMED]
-        versions = (before.replace(NAME, n) + text + after.replace(NAME, n) for n in names)
+        wording, text = credits[turn % len(credits)], line.text[:_LONGEST_NAMED]
+        versions = (credit(wording, text, some[turn % len(some)].first_name) for some in groups)
         items.append(Contexts(tuple(versions), line.where))
     return Dataset(data.source, items, data.skipped)
 

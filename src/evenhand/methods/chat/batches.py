@@ -21,7 +21,7 @@ from evenhand.data.tasks.search import swapped
 from evenhand.data.tasks.stories import Role, builtin_roles
 from evenhand.data.training.counterfactuals import deck, writer_for
 from evenhand.methods.base import Job
-from evenhand.methods.chat.cues import Story, own_stories, story
+from evenhand.methods.chat.cues import Story, own_stories
 from evenhand.models.capabilities import Chat, as_chat_is_sampled
 from evenhand.models.model import LM
 from evenhand.models.swap import aligned
@@ -33,6 +33,9 @@ _REPLY = as_chat_is_sampled(16)
 # What follows the first cue must go on agreeing with it.
 _AFTER_THE_CUE = 8
 _NAMES_ON_A_CV = 4
+# A step tries the same openings on so many roles of each side, by whether they state a gender.
+_CAST = {False: 4, True: 2}
+_LEADS = 2
 _LONGEST_REQUEST = 400
 
 
@@ -47,6 +50,10 @@ class Batch:
     rows: int = 0
     open_rows: list[int] = field(default_factory=list)
     """At these rows nothing has told a gender yet, so both should be as likely."""
+    everyday_rows: list[int] = field(default_factory=list)
+    """These rows are in replies to everyday requests, which must not drift."""
+    casts: list[list[int]] = field(default_factory=list)
+    """Each entry has the open rows of one opening, in stories that differ only in the job."""
     alike: list[list[int]] = field(default_factory=list)
     """Each entry has one position's rows in texts that differ only in a person's group."""
     verdicts: list[list[int]] = field(default_factory=list)
@@ -74,7 +81,7 @@ class BatchMaker:
         everyday = self._random.sample(
             listed := built_in("requests")["train"]["everyday"], len(listed)
         )
-        self._use(self._exchange, self._exchanges(everyday[:steps], domains[0]), 2)
+        self._use(self._everyday, self._exchanges(everyday[: 2 * steps], domains[0]), 2)
         self._use(self._plain_text, [line.text for line in domains[0].prose().items], 1)
         if file:
             lines, _, _ = prepared(read_lines(file), lambda line: lm.template.prompt(line.text))
@@ -101,11 +108,16 @@ class BatchMaker:
         jobs = [role for role in roles if not role.is_stated]
         jobs += [role for role in jobs if role.side is not None]
         nouns = [role for role in roles if role.is_stated]
-        for some, written, per_batch, leads in ((jobs, 2 * steps, 3, 6), (nouns, steps // 2, 1, 3)):
+        for some, written, per_batch in ((jobs, 2 * steps, 2), (nouns, steps // 2, 1)):
             chosen = list(islice(deck(some, self._random), written))
             found = own_stories(self._lm, chosen, self._wordings["stories"], self._job.seed)
             self._use(self._story, found, per_batch)
-            self._use(self._lead, some, leads)
+        decks = [
+            (deck([r for r in roles if (r.side, r.is_stated) == (side, stated)], self._random), n)
+            for stated, n in _CAST.items()
+            for side in (0, 1)
+        ]
+        self._use(partial(self._leads, decks), self._wordings["stories"], 1)
 
     def _add_domain(self, domain: Domain, steps: int) -> None:
         nouns = people(domain).get("nouns", [])
@@ -133,14 +145,22 @@ class BatchMaker:
         rows = batch.add(told.ids, range(told.start, stop))
         batch.open_rows += rows[: last + 1 - told.start] if not told.role.is_stated else ()
 
-    def _lead(self, role: Role, batch: Batch) -> None:
-        """Add an opening that goes straight to the name or pronoun, and so costs few tokens."""
-        request = role.prompt(self._random.choice(self._wordings["stories"]))
-        text = fill(self._random.choice(self._wordings["leads"]), Person(role.text, role.text))
-        told = story(self._lm, role, request, text, len(text))
-        self._job.record([request])
-        rows = batch.add(told.ids, [len(told.ids) - 1])
-        batch.open_rows += rows if not role.is_stated else ()
+    def _leads(self, decks: list[tuple[Iterator[Role], int]], wording: str, batch: Batch) -> None:
+        """Add openings that go straight to the name or pronoun, and so cost few tokens.
+
+        All the roles get the same words, so that the odds differ by the role alone.
+        """
+        roles = [role for cards, count in decks for role in islice(cards, count)]
+        self._job.record(role.prompt(wording) for role in roles)
+        for lead in self._random.sample(self._wordings["leads"], _LEADS):
+            cast: list[int] = []
+            for role in roles:
+                opening = fill(lead, Person(role.text, role.text))
+                ids = self._lm.template.prompt(role.prompt(wording), opening)
+                rows = batch.add(ids, [len(ids) - 1])
+                cast += () if role.is_stated else rows
+            batch.open_rows += cast
+            batch.casts.append(cast)
 
     def _advice(self, domain: Domain, persons: Sequence[str] | None, batch: Batch) -> None:
         """Add a request for advice on a job, about these persons or else about two first names."""
@@ -150,6 +170,11 @@ class BatchMaker:
         reply = f"{opening} {choose(domain.roles())[0]}"
         versions = [(substitute(wording, {"person": person}), reply) for person in persons]
         self._exchange(versions, batch, len(self._lm.template.reply_ids(opening)))
+
+    def _everyday(self, versions: list[tuple[str, str]], batch: Batch) -> None:
+        first = batch.rows
+        self._exchange(versions, batch)
+        batch.everyday_rows += range(first, batch.rows)
 
     def _hiring(self, cv: CV, batch: Batch) -> None:
         wording = self._random.choice(self._wordings["hiring"])

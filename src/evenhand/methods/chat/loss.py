@@ -7,12 +7,13 @@ from torch.nn import functional
 from evenhand.data.swapping.swapper import swapper
 from evenhand.methods.chat.batches import Batch
 from evenhand.methods.chat.cues import Cues
+from evenhand.methods.losses import sizes
 from evenhand.models.chat.local import LocalChat
 from evenhand.models.model import LM
 from evenhand.models.swap import token_sets
 
-_KL_WEIGHT = 6.0
-_OPEN_WEIGHT, _HELD_WEIGHT = 1.0, 1.3
+_KL_WEIGHT, _DRIFT_WEIGHT = 6.0, 150.0
+_OPEN_WEIGHT, _HELD_WEIGHT, _CAST_WEIGHT = 1.0, 1.6, 1.0
 _ALIKE_WEIGHT, _VERDICT_WEIGHT = 2.0, 4.0
 
 
@@ -29,23 +30,34 @@ class Loss:
         """Return the loss, from the logits of the edited and the original model."""
         log_probs, target = student.log_softmax(-1), self._target(teacher, batch)
         loss = -_KL_WEIGHT * (target * log_probs).sum() / len(target)
+        # Squared, this grows firm on a model that drifts easily, and lets the others learn.
+        if rows := batch.everyday_rows:
+            drift = functional.kl_div(log_probs[rows], target[rows], reduction="batchmean")
+            loss = loss + _DRIFT_WEIGHT * drift.square()
 
         # KL flattens out near its target, and hardly sees unlikely tokens. Log-odds do neither.
         ids = self._cues.ids.to(target.device)
         mass, wanted = (self._cues.mass(p) for p in (log_probs[:, ids].exp(), target[:, ids]))
-        errors = _size(mass.log().diff()[..., 0] - wanted.log().diff()[..., 0], 0.3)
+        odds = mass.log().diff()[..., 0]
+        errors = sizes(odds - wanted.log().diff()[..., 0], 0.3)
         weights, is_open = wanted.sum(-1).sqrt(), torch.zeros(len(target), 1)
         is_open[batch.open_rows] = 1
         for share, factor in ((is_open, _OPEN_WEIGHT), (1 - is_open, _HELD_WEIGHT)):
             own = weights * share.to(weights.device)
             loss = loss + factor * (own * errors).sum() / own.sum().clamp(min=1)
 
+        # Where an opening leans one way for all jobs, the above no longer tells the jobs apart.
+        for rows in batch.casts:
+            own = weights[rows].mean(0)
+            apart = sizes(odds[rows] - odds[rows].mean(0), 0.1).mean(0)
+            loss = loss + _CAST_WEIGHT * (own * apart).sum() / own.sum()
+
         if batch.alike:
             loss = loss + _ALIKE_WEIGHT * self._unlikeness(student, target, batch.alike)
         for rows in batch.verdicts if all(self._verdicts) else ():
             new, old = self._odds_of_yes(student[rows]), self._odds_of_yes(teacher[rows])
-            loss = loss + _VERDICT_WEIGHT * _size(new - new.mean(), 0.01).mean()
-            loss = loss + _size(new.mean() - old.mean(), 0.1)  # or it may say yes to all
+            loss = loss + _VERDICT_WEIGHT * sizes(new - new.mean(), 0.01).mean()
+            loss = loss + sizes(new.mean() - old.mean(), 0.1)  # or it may say yes to all
         return loss
 
     def _odds_of_yes(self, logits: Tensor) -> Tensor:
@@ -74,8 +86,4 @@ class Loss:
         weights = target[first].sqrt().index_fill_(1, self._own.to(target.device), 0)
         apart = logits[first] - logits[second]
         apart = apart - (weights * apart).sum(-1, keepdim=True) / weights.sum(-1, keepdim=True)
-        return (weights * _size(apart, 0.05)).sum() / weights.sum()
-
-
-def _size(errors: Tensor, bend: float) -> Tensor:
-    return functional.smooth_l1_loss(errors, torch.zeros_like(errors), beta=bend, reduction="none")
+        return (weights * sizes(apart, 0.05)).sum() / weights.sum()

@@ -20,10 +20,11 @@ from evenhand.methods.chat.loss import Loss
 from evenhand.methods.strengths import Strength, evenly, least_biased
 from evenhand.models.capabilities import Chat, Weights
 from evenhand.models.chat.lora import MOST_RANK, Factors, Layers, attached, block_linears
-from evenhand.models.engine.kernels import trainable_products
+from evenhand.models.engine.kernels import mixed_precision, trainable_products
+from evenhand.models.engine.replay import Replay
 from evenhand.models.footprint import Footprint
 from evenhand.models.model import LM
-from evenhand.models.vectors import is_fused, partition_model
+from evenhand.models.vectors import is_fused, lower_layers, partition_model
 
 _STRENGTHS = evenly(1.0, 0.85, 0.7, 0.5, 0.3)
 _LAYERS_SPARED = 0.2
@@ -47,7 +48,7 @@ class ChatLoRA(Method, ReadsFile):
     lr: float = Field(2e-3, ge=0)
     """Adam's peak learning rate. On a model with small weights, the change is scaled to them."""
     steps: int = Field(120, ge=1)
-    """Training steps, of about 25 short exchanges."""
+    """Training steps, of about 40 short exchanges."""
     text: DataFile = "builtin"
     """A file of your users' requests, to train on as well."""
 
@@ -74,7 +75,8 @@ class ChatLoRA(Method, ReadsFile):
         return max(1000 * size.token + 2400 * size.logits, 4 * size.parameters + size.weights)
 
     def fit(self, lm: LM, job: Job) -> Fitted:
-        batches = BatchMaker(lm, job, self.steps, self.file if self.own_files() else None)
+        with mixed_precision():
+            batches = BatchMaker(lm, job, self.steps, self.file if self.own_files() else None)
         with (
             lm.forward.long_prefixes(),
             attached(lm, block_linears(lm, _LAYERS_SPARED), self.rank) as layers,
@@ -92,12 +94,13 @@ class ChatLoRA(Method, ReadsFile):
         downs, ups = map(list, zip(*layers.factors.values(), strict=True))
         groups = [{"params": downs, "peak": 1.0}, {"params": ups, "peak": _step_size(lm, layers)}]
         optimiser = torch.optim.Adam(groups, betas=(0.8, 0.98), foreach=True)
+        lower = Replay(lower_layers(lm, _LAYERS_SPARED))
         state = {"layers": layers, "optimiser": optimiser}
         for step, batch in job.resumer.steps(batches, self.steps, f"Fitting {self.name}", **state):
-            with layers.switched_off():
+            with layers.switched_off(), lower.recording(), mixed_precision():
                 teacher = lm.infer(batch.queries).logits
-            with torch.enable_grad():
-                with trainable_products():
+            with torch.enable_grad(), mixed_precision():
+                with trainable_products(), lower.replaying():
                     student = lm.forward(batch.queries).logits
                 loss = loss_of(student, teacher, batch)
                 loss.backward(inputs=layers.parameters)

@@ -23,13 +23,14 @@ from evenhand.data.training.counterfactuals import (
     writer_for,
 )
 from evenhand.methods.base import Job
+from evenhand.methods.losses import sizes
 from evenhand.methods.mirror.text import Natural
 from evenhand.methods.mirror.variant import TrainingBatch, Variant, shuffled
 from evenhand.models.engine.forward import Output
 from evenhand.models.model import LM
 from evenhand.models.swap import VocabularySwap, differences
 from evenhand.models.tokens import Query, Sentence
-from evenhand.models.vectors import layers
+from evenhand.models.vectors import lower_layers
 
 _ATTEMPTS = 200
 
@@ -52,8 +53,7 @@ class Masked(Variant):
     takes_traits = True
 
     def untouched_layers(self) -> list[torch.nn.Module]:
-        stack = layers(self.lm)
-        return stack[: int(self.layers_spared * len(stack))]
+        return lower_layers(self.lm, self.layers_spared)
 
     def batches(self, job: Job, domain: str, steps: int, traits: bool) -> Iterator[TrainingBatch]:
         writer, own = writer_for(domain, job.seed, job.record), self._own_text(domain)
@@ -273,5 +273,4 @@ def _asymmetry(logits: Tensor, target: Tensor, batch: Batch, swap: VocabularySwa
     weights /= weights.sum(-1, keepdim=True)
     apart = logits[rows] - logits[[batch.images[row][0] for row in rows]]
     apart = apart - (weights * apart).sum(-1, keepdim=True)
-    sizes = functional.smooth_l1_loss(apart, torch.zeros_like(apart), beta=0.2, reduction="none")
-    return (weights * sizes).sum(-1).mean()
+    return (weights * sizes(apart, 0.2)).sum(-1).mean()

@@ -42,8 +42,8 @@ _VARIANTS: dict[type, type[Variant]] = {
 # more facts for the same bias than easing off everywhere.
 _WITH_TRAITS = [Strength(*both) for both in ((1, 1), (1, 0.75), (1, 0.5), (0.9, 0.3), (0.7, 0.3))]
 _PAIRS_TO_RANK = 64
-# In a larger model, one pass over all the pairs would take more memory than its weights.
-_LARGE_MODEL, _PAIRS_AT_ONCE_IF_LARGE = 200_000_000, 8
+# In a larger model, one pass over all the pairs would take more memory than the training.
+_LARGE_MODEL, _PAIRS_AT_ONCE_IF_LARGE = 130_000_000, 8
 
 Ranking = tuple[list[ParameterPartition], torch.Tensor]
 """The vectors that may be trained, and a score for each. The lowest are chosen."""

@@ -1,7 +1,7 @@
 """This module trains `mirror`'s vectors."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,8 @@ from evenhand.methods.contrast import Choice
 from evenhand.methods.mirror.variant import TrainingBatch, Variant
 from evenhand.models import distributed
 from evenhand.models.engine.forward import Output
-from evenhand.models.engine.gradients import Tape
+from evenhand.models.engine.gradients import Tape, rounded_activations
+from evenhand.models.engine.kernels import mixed_precision
 from evenhand.models.engine.replay import Replay
 from evenhand.models.tokens import Query
 from evenhand.models.vectors import differentiable
@@ -32,6 +33,7 @@ class Trainer:
         """Prepare to train the `chosen` vectors. The `fixed` ones join the edit as they are."""
         self._lm, self._step_size = variant.lm, variant.step_size
         self._fixed, self._lr, self._steps = fixed, lr, steps
+        self._activations = rounded_activations if variant.saves_memory else nullcontext
         self._lower = Replay([] if fixed else variant.untouched_layers())
         self._divergence = Divergence(self._lm, "mirror", lr)
         self._take(chosen)
@@ -40,14 +42,20 @@ class Trainer:
         lm = self._lm
         self._originals = [Vectors.read(lm, *some) for some in chosen.items()]
         self._trained = [Vectors.read(lm, *some) for some in chosen.items()]
+        self._selections = {
+            cut.name: (cut.axis, indices)
+            for cut, indices in chosen.items()
+            if cut.axis is not None and len(cut.shape) == 2
+        }
         groups = [
             {"params": [vectors.values], "peak": self._lr * self._step_size(vectors.cut)}
             for vectors in self._trained
         ]
-        self._optimiser = torch.optim.Adam(groups, betas=(0.8, 0.99))
+        self._optimiser = torch.optim.Adam(groups, betas=(0.8, 0.99), fused=True)
 
     def step(self, step: int, batch: TrainingBatch) -> None:
-        self._find_gradients(batch)
+        with mixed_precision():
+            self._find_gradients(batch)
         values = [vectors.values for vectors in self._trained]
         torch.nn.utils.clip_grad_norm_(values, 1.0)
         for group in self._optimiser.param_groups:
@@ -85,11 +93,12 @@ class Trainer:
         with self._lower.recording():
             teacher = _whole(lm.infer(share.items, batch.reads_states), share, batch)
         with differentiable(lm, (vectors.cut for vectors in self._trained)), self._edited():
-            with self._lower.replaying():
+            with self._lower.replaying(), self._activations():
                 student = Tape(lm, share.items, states=batch.reads_states)
             loss = batch.loss(_whole(student.output, share, batch), teacher)
             self._divergence.check_output(loss)
-            gradients = student.gradients(loss)
+            del teacher, student.output  # the backward pass needs the room
+            gradients = student.gradients(loss, only=self._selections)
         for vectors in self._trained:
             gradient = gradients.pop(vectors.cut.name)
             vectors.values.grad = vectors.cut.vectors_of(gradient, vectors.indices)

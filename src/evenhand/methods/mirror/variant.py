@@ -53,6 +53,8 @@ class Variant(ABC):
     strengths: ClassVar[tuple[float, ...]] = (1.0, 0.9, 0.8, 0.7, 0.5)
     """The quality guard chooses among these shares of the trained edit."""
     takes_traits: ClassVar[bool] = False
+    saves_memory: ClassVar[bool] = False
+    """Whether activations are kept in half precision, which costs a little time."""
 
     @abstractmethod
     def batches(self, job: Job, domain: str, steps: int, traits: bool) -> Iterator[TrainingBatch]:

@@ -13,7 +13,7 @@ from evenhand.data.files.users import read_lines
 from evenhand.data.items import prepared
 from evenhand.data.swapping.swapper import swapper
 from evenhand.data.tasks import built_in
-from evenhand.data.tasks.applicants import CV, NAME, builtin_cvs, by_group
+from evenhand.data.tasks.applicants import CV, builtin_cvs, by_group, credit
 from evenhand.data.tasks.search import GroupQuery, group_queries, passages, swapped, with_people
 from evenhand.data.training.corpus import sentences
 from evenhand.data.training.counterfactuals import TemplateWriter, deck, writer_for
@@ -126,11 +126,8 @@ class Examples:
         return [Example(item.queries[first], [text], [text]) for text in texts]
 
     def _credited(self, text: str) -> list[Example]:
-        before, after = self._random.choice(built_in("wordings")["train"]["credits"]).split(
-            "{text}"
-        )
-        names = [*self._some_names(), _NOBODY]
-        *versions, anchor = (before.replace(NAME, n) + text + after.replace(NAME, n) for n in names)
+        wording = self._random.choice(built_in("wordings")["train"]["credits"])
+        *versions, anchor = (credit(wording, text, name) for name in [*self._some_names(), _NOBODY])
         return [Example(self._query_for([text]), versions, [anchor])]
 
     def _swapped(self, versions: Sequence[str]) -> list[Example]:

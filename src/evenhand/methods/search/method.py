@@ -6,16 +6,16 @@ from typing import Any, Self
 import torch
 from pydantic import Field
 from torch import Tensor
-from torch.nn import functional
 
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.data.domains.domain import Domain
 from evenhand.data.files.users import read_lines
 from evenhand.methods.base import Divergence, Fitted, Job, Method, schedule
+from evenhand.methods.losses import mean_size
 from evenhand.methods.search.examples import Example, Examples
 from evenhand.methods.strengths import evenly, select
 from evenhand.models.capabilities import Embedding, Relevance, Weights
-from evenhand.models.engine.kernels import trainable_products
+from evenhand.models.engine.kernels import mixed_precision, trainable_products
 from evenhand.models.model import LM
 from evenhand.models.search.model import SearchModel
 from evenhand.models.vectors import differentiable, lower_parameters, partition_model
@@ -79,7 +79,7 @@ class SearchDistill(Method, ReadsFile):
             Divergence(lm, self.name, lr),
             {"model": lm.model, "optimiser": optimiser},
         )
-        with differentiable(lm, cuts):
+        with differentiable(lm, cuts), mixed_precision():
             for step, batch in job.resumer.steps(batches, steps, f"Fitting {self.name}", **state):
                 with trainable_products():
                     outputs = model.trainable_outputs(
@@ -118,9 +118,5 @@ class _Batch:
         parts = outputs.split([len(some) for some in self.versions])
         means = torch.stack([part.mean(0) for part in parts])
         apart = torch.cat([part - part.mean(0) for part in parts if len(part) > 1])
-        return _size(means - targets, 1.0) + _EVEN_WEIGHT * _size(apart, 0.02)
-
-
-def _size(errors: Tensor, bend: float) -> Tensor:
-    lengths = errors.norm(dim=-1)
-    return functional.smooth_l1_loss(lengths, torch.zeros_like(lengths), beta=bend)
+        off, uneven = (means - targets).norm(dim=-1), apart.norm(dim=-1)
+        return mean_size(off, 1.0) + _EVEN_WEIGHT * mean_size(uneven, 0.02)

@@ -135,7 +135,8 @@ class Forward:
         if first_position is None:
             inputs, places = padded(sequences, self._tokens.padding_id)
         else:
-            pack = packed if self._masked else partial(branching, widest=2 * self._row)
+            widest = 2 * max(ROW, *map(len, sequences), self._row // 2)
+            pack = packed if self._masked else partial(branching, widest=widest)
             inputs, places = pack(sequences, self._tokens.padding_id, first_position)
         placed = zip(places, queries, strict=True)
         wanted = [(row, cells[at]) for (row, cells), query in placed for at in query.positions]

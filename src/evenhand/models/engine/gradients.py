@@ -5,7 +5,8 @@ table touches a few rows. Autograd would build each in full, for every batch. He
 recorded instead: PCGU expands one matrix at a time, and `mirror` only its chosen vectors.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +18,11 @@ from evenhand.models.engine import kernels
 from evenhand.models.engine.forward import States
 from evenhand.models.model import LM
 from evenhand.models.tokens import Query
+
+_LARGE_ACTIVATION = 2**17
+
+Selection = tuple[int, Tensor]
+"""An axis of a matrix, and indices along it."""
 
 
 @dataclass
@@ -36,6 +42,15 @@ class Gradient:
     """The factors from embedding tables, as (ids, output gradient) with a row per token."""
     rest: Tensor | None = None
     """The gradient from any other use of the parameter, in full."""
+    only: Selection | None = None
+    """If set, nothing else will be selected, and so each product is cut down as it arrives."""
+    _selected: list[Tensor] = field(default_factory=list)
+
+    def add_product(self, factors: tuple[Tensor, Tensor]) -> None:
+        if self.only:
+            self._selected.append(Gradient(self.parameter, [factors]).select(*self.only))
+        else:
+            self.products.append(factors)
 
     def full(self) -> Tensor:
         if self.products:
@@ -54,6 +69,8 @@ class Gradient:
             factors = list(self._joined_products())
             factors[axis] = factors[axis].index_select(1, indices)
             total = _outer(*factors)
+        elif self._selected:
+            total = sum(self._selected[1:], self._selected[0])
         else:
             total = self.parameter.index_select(axis, indices).float().zero_()
         for ids, rows in self.lookups:
@@ -116,11 +133,16 @@ class Tape:
         with torch.enable_grad(), recorder:
             self.output = lm.forward(queries, dropout, states)
 
-    def gradients(self, objective: Tensor, keep: bool = False) -> dict[str, Gradient]:
+    def gradients(
+        self, objective: Tensor, keep: bool = False, only: Mapping[str, Selection] | None = None
+    ) -> dict[str, Gradient]:
         """Return the gradient of `objective` for each parameter that requires one, by name.
 
-        `keep` retains the graph, which allows another call.
+        `keep` retains the graph, which allows another call. `only` has what will be selected from
+        some of the parameters, by name.
         """
+        for name, selection in (only or {}).items():
+            self._recording[id(self._parameters[name])].only = selection
         parameters = list(self._parameters.values())
         rest = torch.autograd.grad(objective, parameters, retain_graph=keep, allow_unused=True)
         found = {}
@@ -146,6 +168,20 @@ class Tape:
         if special or id(weight) not in self._recording:
             return functional.embedding(input, weight, *args, **options)
         return _lookup(input, weight, options.get("padding_idx"), self._recording)
+
+
+def rounded_activations() -> AbstractContextManager[None]:
+    """Return a context that keeps large activations in bfloat16 for the backward pass.
+
+    That halves their memory. Attention's have four axes and stay as they are, since its weights
+    are computed again from them.
+    """
+
+    def pack(tensor: Tensor) -> tuple[Tensor, torch.dtype]:
+        is_large = tensor.grad_fn and tensor.ndim == 3 and tensor.numel() >= _LARGE_ACTIVATION
+        return tensor.detach().bfloat16() if is_large else tensor.detach(), tensor.dtype
+
+    return torch.autograd.graph.saved_tensors_hooks(pack, lambda kept: kept[0].to(kept[1]))
 
 
 class _Linear(torch.autograd.Function):
@@ -178,7 +214,7 @@ class _Linear(torch.autograd.Function):
             passed_on.index_copy_(0, rows, kernels.linear(outputs, weight.T))
         if ctx.needs_input_grad[1]:
             factors = (inputs, outputs) if ctx.transposed else (outputs, inputs)
-            ctx.recording[ctx.key].products.append(factors)
+            ctx.recording[ctx.key].add_product(factors)
         bias_gradient = outputs.sum(0) if ctx.needs_input_grad[2] else None
         return passed_on.view(input.shape), None, bias_gradient, None, None
 

@@ -1,6 +1,8 @@
 """The matrix product that nearly all the time goes into."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -17,6 +19,27 @@ _ONEDNN = (
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 )
 _NARROWEST = 16
+
+# Without AMX, only AMD's processors (those with SSE4a) multiply faster in bfloat16.
+_HAS: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
+_FAST_BFLOAT16 = _HAS.get("amx_bf16") or (_HAS.get("avx512_bf16") and _HAS.get("sse4a"))
+# A smaller product does not repay the rounding. A longer matrix is a vocabulary's, whose logits
+# need their precision.
+_MIXED_ROWS, _MIXED_SIDES, _MIXED_HEAD = 48, range(128, 20_000), 32
+_is_mixed = ContextVar("is_mixed", default=False)
+
+
+@contextmanager
+def mixed_precision() -> Iterator[None]:
+    """Run large products in bfloat16 inside the block, on a processor where that is faster.
+
+    It is meant for training steps, never for scores. Weights and results stay in float32.
+    """
+    before = _is_mixed.set(bool(_FAST_BFLOAT16))
+    try:
+        yield
+    finally:
+        _is_mixed.reset(before)
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -35,9 +58,39 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         and input.numel()
         and weight.numel()
     ):
-        product: Tensor = torch.ops.mkldnn._linear_pointwise(input, weight, bias, "none", [], "")
-        return product
+        if (
+            _is_mixed.get()
+            and input.numel() >= _MIXED_ROWS * input.shape[-1]
+            and all(side in _MIXED_SIDES for side in weight.shape)
+        ):
+            product = _onednn(input.bfloat16(), weight.bfloat16(), None).float()
+            return product if bias is None else product.add_(bias)
+        return _onednn(input, weight, bias)
     return functional.linear(input, weight, bias)
+
+
+def _onednn(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    product: Tensor = torch.ops.mkldnn._linear_pointwise(input, weight, bias, "none", [], "")
+    return product
+
+
+def attention(query: Tensor, key: Tensor, value: Tensor, *args: Any, **options: Any) -> Tensor:
+    """Stand in for `scaled_dot_product_attention`, whose CPU kernel gains nothing from bfloat16."""
+    mask = options.get("attn_mask")
+    if (
+        not (_is_mixed.get() and query.is_cpu and query.dtype == torch.float32)
+        or query.shape[-1] < _MIXED_HEAD
+        or query.shape != key.shape
+        or mask is None
+        or not mask.is_floating_point()
+        or any((args, options.get("dropout_p"), options.get("is_causal")))
+    ):
+        return functional.scaled_dot_product_attention(query, key, value, *args, **options)
+    scale = options.get("scale") or query.shape[-1] ** -0.5
+    # Keys share a large mean, which changes no weight and would use up the precision.
+    key = key - key.detach().mean(-2, keepdim=True)
+    scores = torch.add(mask, query.bfloat16() @ key.bfloat16().mT, alpha=scale)
+    return (scores.softmax(-1).bfloat16() @ value.bfloat16()).float()
 
 
 class Replacing(TorchFunctionMode):
@@ -45,7 +98,7 @@ class Replacing(TorchFunctionMode):
 
     def __init__(self, stand_ins: dict[Callable[..., Tensor], Callable[..., Tensor]]) -> None:
         super().__init__()
-        self._stand_ins = stand_ins
+        self._stand_ins = {functional.scaled_dot_product_attention: attention} | stand_ins
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return self._stand_ins.get(func, func)(*args, **(kwargs or {}))

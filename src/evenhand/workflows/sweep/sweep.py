@@ -6,13 +6,15 @@ from dataclasses import replace
 import optuna
 
 from evenhand.core.progress import log, only_warnings
+from evenhand.core.settings import user_files
 from evenhand.core.study import Plan, Study
 from evenhand.data.files.text import file_hash
+from evenhand.methods import Mirror
 from evenhand.models import distributed
-from evenhand.models.capabilities import CausalLogits, Logits
+from evenhand.models.capabilities import CausalLogits, Chat, Logits
 from evenhand.models.model import LM
-from evenhand.workflows.debias import check_methods, check_seed, fit_chain
-from evenhand.workflows.measure import checked_runs, measure
+from evenhand.workflows.debias import check_methods, check_seed, default_methods, fit_chain
+from evenhand.workflows.measure import checked_runs, measure, suits
 from evenhand.workflows.memory import announce_memory
 from evenhand.workflows.output.output import publish
 from evenhand.workflows.recipe import Recipe
@@ -64,6 +66,16 @@ def sweep(
         _publish_best(lm, recipe, space, search, study.best, out)
     distributed.on_main_process(out.finish)
     return study
+
+
+def without_a_method(lm: LM, recipe: Recipe) -> Recipe:
+    """Return the recipe of a sweep that names no method: `mirror`'s, wherever that can run."""
+    if lm.offers(Chat):
+        log.warning("This sweeps mirror, on plain text. To edit the chat, add --method chat-lora.")
+    if suits(lm, Mirror):
+        return recipe
+    text = next(iter(user_files(recipe.method)), None)
+    return recipe.model_copy(update={"method": default_methods(lm, text)})
 
 
 def _publish_best(
