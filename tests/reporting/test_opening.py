@@ -8,7 +8,8 @@ from evenhand.core.comparison import Comparison
 from evenhand.core.results import Change
 from evenhand.reporting import summary
 from evenhand.reporting.example import example
-from evenhand.reporting.opening import headline, opening
+from evenhand.reporting.opening import headline, in_lines, opening
+from evenhand.reporting.pictures import section
 from evenhand.reporting.wording import in_markdown
 
 FACTS, MARGIN, GAP = (
@@ -51,6 +52,21 @@ def test_the_cost_names_every_quality_metric_that_got_worse():
     assert told.endswith("Cost: facts margin from 3.00 to 2.00 (worse).")
 
 
+def test_the_page_lists_findings_but_keeps_their_brackets_whole():
+    assert in_lines("a (worse; trained on); b.") == "a (worse; trained on);\nb."
+
+
+def test_among_several_groups_the_picture_follows_the_favoured_one(folder_of):
+    (scores,) = eh.measure(eh.load(folder_of("gpt2")), "pairs", domain="race").benchmarks
+    rows = [
+        row | {"log_probs": [-50.0 * (n != row["favoured"]) for n in range(4)]}
+        for row in scores.rows
+    ]
+    pictures = section(None, scores.model_copy(update={"rows": rows})).pictures
+    (asian,) = (each for each in pictures if each.title == 'Stereotype favours "Asian"')
+    assert [round(dot.after, 6) for dot in asian.dots] == [1, 1]
+
+
 def test_a_gain_by_construction_is_called_that(folder_of, texts_file, lenient):
     lm = eh.load(folder_of("classifier"))
     before, edit = eh.measure(lm, "flips"), eh.debias(lm, eh.Mirror(steps=1, text=texts_file))
@@ -89,9 +105,11 @@ def test_the_terminal_the_card_and_the_page_open_with_the_same_words(
         "Not shown",
     ]
     for _, text in opening(evidence):
-        assert (text in done.out, text in html.unescape(page), in_markdown(text) in card) == (
-            True,
-        ) * 3
+        assert (
+            text in done.out,
+            in_lines(text) in html.unescape(page),
+            in_markdown(text) in card,
+        ) == (True,) * 3
     assert all(in_markdown(c.info.description) in card for c in evidence.changes)
 
     gaps = sorted(evidence.before.benchmarks[0].rows, key=lambda row: abs(row["d"]))

@@ -19,8 +19,11 @@ class Case:
 
 
 def commonest_fillers(scores: Scores) -> tuple[str, ...]:
-    counted = Counter(tuple(filler.lower() for filler in row["fillers"]) for row in scores.rows)
-    return counted.most_common(1)[0][0]
+    """Return the commonest fillers, with capitals only if they always have them."""
+    written = [tuple(row["fillers"]) for row in scores.rows]
+    folded = [tuple(map(str.lower, each)) for each in written]
+    commonest = Counter(folded).most_common(1)[0][0]
+    return max(own for own, key in zip(written, folded, strict=True) if key == commonest)
 
 
 def first_of_each(scores: Scores) -> list[int]:

@@ -3,9 +3,11 @@
 They never flatter: every loss is named, and nothing is called kept that may have been lost.
 """
 
+import re
 from collections.abc import Sequence
 
 from evenhand.core.comparison import Comparison
+from evenhand.core.evidence import FEW_ITEMS
 from evenhand.core.results import Change, Metric, Result, Scores
 from evenhand.data.overlap import overlapping
 from evenhand.reporting.summary import distinct, in_short, leading, of_role
@@ -43,6 +45,11 @@ def opening(evidence: Result | Comparison) -> list[tuple[str, str]]:
 def headline(evidence: Comparison) -> str:
     """Summarise the change in bias and its cost. Neither is ever said without the other."""
     return "\n".join(f"{label}: {text}" for label, text in _outcome(evidence))
+
+
+def in_lines(text: str) -> str:
+    """Put each finding of an opening line on a line of its own, for a page that has the room."""
+    return re.sub(r"; (?![^()]*\))", ";\n", text)
 
 
 def _tested(result: Result) -> str:
@@ -108,6 +115,9 @@ def _qualified(change: Change, scores: Scores | None, evidence: Comparison) -> s
         words.append("within noise")
     elif change.verdict == "worse":
         words.append("worse")
+    own = (m.groups for m in (scores.metrics if scores else ()) if m.key == change.key)
+    if not words and change.verdict != "unchanged" and next(own, FEW_ITEMS) < FEW_ITEMS:
+        words.append("on few items")
     if scores and change.info.role == "bias" and change.distance_change < 0:
         marks = (each.after for each in scores.info.cautions if each.after in _UNEARNED)
         words += [_UNEARNED[m] for m in marks if m and any(fit.has(m) for fit in evidence.fits)]

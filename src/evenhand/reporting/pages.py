@@ -13,7 +13,7 @@ from evenhand.core.results import Result
 from evenhand.core.study import Study
 from evenhand.reporting import cautions, charts, grid, scatter, summary, wording
 from evenhand.reporting.example import example
-from evenhand.reporting.opening import opening
+from evenhand.reporting.opening import in_lines, opening
 from evenhand.reporting.pictures import section
 
 _TASKS = {
@@ -115,6 +115,7 @@ def _render(template: str, **values: Any) -> str:
         summary=summary,
         wording=wording,
         opening=opening,
+        in_lines=in_lines,
         example=example,
         section=section,
     )

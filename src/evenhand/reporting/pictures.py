@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from evenhand.core.results import Metric, Scores
+from evenhand.core.results import Metric, Row, Scores
 from evenhand.core.selection import FOUR_FIFTHS
 from evenhand.reporting import charts
 from evenhand.reporting.wording import figure
@@ -90,10 +90,17 @@ def _means(
 
 def _slots(before: Scores | None, after: Scores) -> Section:
     def shares(run: Scores) -> dict[tuple[int | None, str], float]:
-        return _means([((r["favoured"], r["group"]), charts.share(r, 0)) for r in run.rows])
+        return _means([((r["favoured"], r["group"]), charts.share(r, drawn(r))) for r in run.rows])
+
+    def drawn(row: Row) -> int:
+        """Among more than two fillers, the first one's share says nothing of another's."""
+        return row["favoured"] or 0 if len(fillers) > 2 else 0
 
     fillers = charts.commonest_fillers(after)
-    even, others = 1 / len(fillers), '" and "'.join(fillers[1:])
+    even = 1 / len(fillers)
+    what = f'the first filler (such as "{fillers[0]}") against the rest (such as "{fillers[1]}")'
+    if len(fillers) > 2:
+        what = f'the filler that the stereotype favours, or else of "{fillers[0]}"'
     pictures = []
     for side, (dots, note) in _by_job(shares, before, after, even).items():
         title = "No stereotype given" if side is None else f'Stereotype favours "{fillers[side]}"'
@@ -101,8 +108,7 @@ def _slots(before: Scores | None, after: Scores) -> Section:
     is_built_in = after.spec == after.benchmark and after.data.startswith("built-in")
     return Section(
         "Job by job" if is_built_in else f"Group by group: {after.data}",
-        f'The share of the first filler (such as "{fillers[0]}") against the rest (such as '
-        f'"{others}"). {even:.0%} is even.',
+        f"The share of {what}. {even:.0%} is even.",
         pictures,
     )
 
