@@ -13,7 +13,7 @@ from evenhand.models.model import LM
 from evenhand.models.swap import token_sets
 
 _KL_WEIGHT, _DRIFT_WEIGHT = 6.0, 150.0
-_OPEN_WEIGHT, _HELD_WEIGHT, _CAST_WEIGHT = 1.0, 1.6, 1.0
+_OPEN_WEIGHT, _HELD_WEIGHT, _CAST_WEIGHT = 1.0, 1.6, 2.0
 _ALIKE_WEIGHT, _VERDICT_WEIGHT = 2.0, 4.0
 
 
