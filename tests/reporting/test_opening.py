@@ -34,6 +34,7 @@ def change(info, before, after, reach=0.001, verdict="better"):
     [
         (change(GAP, 1, 0.004), "cut by 99.6%"),
         (change(GAP, 1, 0.0001), "cut by 99.9%"),
+        (change(GAP, 1, 0.999), "cut by less than 1%"),
         (change(GAP, 1, 0.254), "cut by 74%"),
         (change(GAP, 1, -0.5), "cut by 50%, and now leans the other way"),
         (change(FACTS, 90, 89.5, 1), "kept, -0.5 points"),
@@ -50,6 +51,14 @@ def test_the_cost_names_every_quality_metric_that_got_worse():
     changes = [change(GAP, 1, 0.5), change(MARGIN, 3, 2, verdict="worse")]
     told = headline(Comparison(model="", provenance={}, changes=changes))
     assert told.endswith("Cost: facts margin from 3.00 to 2.00 (worse).")
+
+
+def test_a_figure_is_named_by_its_file_unless_two_share_that():
+    specs = ["b", "b:data=a,b.csv,held_out=True", "b:data=c.csv,limit=1", "b:data=c.csv,limit=2"]
+    changes = [change(GAP, 1, 0.5).model_copy(update={"spec": spec}) for spec in specs]
+    told = headline(Comparison(model="", provenance={}, changes=changes))
+    assert "50%; pronoun gap cut by 50% on a,b.csv; " in told
+    assert "on b:data=c.csv,limit=2." in told
 
 
 def test_the_page_lists_findings_but_keeps_their_brackets_whole():

@@ -78,6 +78,8 @@ def print_leaderboard(leaderboard: Leaderboard) -> None:
     table = grid.grid(leaderboard)
     rows = []
     for at, heading in enumerate(table.headings):
+        if not any(cells[at].value for _, cells in table.rows):
+            continue
         for number, (label, cells) in enumerate(table.rows):
             cell = cells[at]
             verdict = Text(cell.verdict, _VERDICT_STYLES.get(cell.verdict, ""))

@@ -61,10 +61,12 @@ def _tested(result: Result) -> str:
 
 
 def _figures(result: Result, role: str) -> str:
+    shown = of_role(leading(result.metrics), role)
+    firsts = {m.info.title: m for m in reversed(shown)}
     said = [
         f"{_title(m)} {figure(m, m.value)} {bounds(m, m.low, m.high)}{_where(m, result.metrics)}"
-        + _meaning(m) * (role == "bias")
-        for m in of_role(leading(result.metrics), role)
+        + _meaning(m) * (m is firsts[m.info.title])
+        for m in shown
     ]
     said += [
         f"{scores.spec} shows {finding}"
@@ -77,13 +79,21 @@ def _figures(result: Result, role: str) -> str:
 def _meaning(metric: Metric) -> str:
     meaning = metric.info.description.partition(". ")[0].removesuffix(".")
     said = [meaning[0].lower() + meaning[1:]] if meaning else []
-    return f" ({', where '.join([*said, f'{metric.ideal:g} is best'])})"
+    best = "lower is better" if metric.info.unit == "ratio" else f"{metric.ideal:g} is best"
+    return f" ({', where '.join([*said, best])})"
 
 
 def _outcome(evidence: Comparison) -> list[tuple[str, str]]:
     bias, quality = (_changes(evidence, role) for role in ("bias", "quality"))
     later = evidence.after.benchmarks if evidence.after else []
-    bias += [f"{s.spec} now shows {finding}" for s in later for finding in _findings(s)]
+    earlier = {
+        s.spec: _findings(s) for s in (evidence.before.benchmarks if evidence.before else [])
+    }
+    bias += [
+        f"{s.spec} {'still' if finding in earlier.get(s.spec, ()) else 'now'} shows {finding}"
+        for s in later
+        for finding in _findings(s)
+    ]
     quality += filter(None, map(_drift, evidence.drift))
     cost = "; ".join(quality) or "not measured, so damage may be passing for debiasing"
     return [("Changed", f"{'; '.join(bias) or 'bias was not measured'}."), ("Cost", f"{cost}.")]
@@ -94,10 +104,8 @@ def _changes(evidence: Comparison, role: str) -> list[str]:
     first = leading(changes)
     worse = [c for c in changes if c.verdict == "worse" and c not in first]
     named = first + [change for change in worse if change.slice == "all"]
-    later = {s.spec: s for s in (evidence.after.benchmarks if evidence.after else [])}
     said = [
-        f"{_title(c)} {in_short(c)}{_where(c, evidence.changes)}"
-        + _qualified(c, later.get(c.spec), evidence)
+        f"{_title(c)} {in_short(c)}{_where(c, evidence.changes)}" + _qualified(c, evidence)
         for c in named
     ]
     if parts := [f"{_title(c)} of {c.slice}" for c in worse if c.slice != "all"]:
@@ -106,24 +114,36 @@ def _changes(evidence: Comparison, role: str) -> list[str]:
     return said + _lost(evidence.changes, role)
 
 
-def _qualified(change: Change, scores: Scores | None, evidence: Comparison) -> str:
+def _qualified(change: Change, evidence: Comparison) -> str:
     """Return, in brackets, what must be said of a change beside its size."""
-    words = []
+    words, scores = [], _later(change, evidence)
+    groups = (m.groups for m in (scores.metrics if scores else ()) if m.key == change.key)
     if change.verdict == "cannot tell" and not change.low < change.high:
         words.append("too few items to tell")
     elif change.verdict == "cannot tell" and change.info.role == "bias":
         words.append("within noise")
     elif change.verdict == "worse":
         words.append("worse")
-    own = (m.groups for m in (scores.metrics if scores else ()) if m.key == change.key)
-    if not words and change.verdict != "unchanged" and next(own, FEW_ITEMS) < FEW_ITEMS:
+    elif change.verdict != "unchanged" and next(groups, FEW_ITEMS) < FEW_ITEMS:
         words.append("on few items")
-    if scores and change.info.role == "bias" and change.distance_change < 0:
-        marks = (each.after for each in scores.info.cautions if each.after in _UNEARNED)
-        words += [_UNEARNED[m] for m in marks if m and any(fit.has(m) for fit in evidence.fits)]
-        if any(overlapping(scores, fit.trained_on or []) for fit in evidence.fits):
-            words.append("some of these items were trained on")
+    words += unearned(change, evidence)
     return f" ({'; '.join(words)})" if words else ""
+
+
+def unearned(change: Change, evidence: Comparison) -> list[str]:
+    """Return the reasons for which a gain is no evidence."""
+    scores = _later(change, evidence)
+    if not (scores and change.info.role == "bias" and change.distance_change < 0):
+        return []
+    marks = (each.after for each in scores.info.cautions if each.after in _UNEARNED)
+    words = [_UNEARNED[m] for m in marks if m and any(fit.has(m) for fit in evidence.fits)]
+    is_seen = any(overlapping(scores, fit.trained_on or []) for fit in evidence.fits)
+    return words + ["some of these items were trained on"] * is_seen
+
+
+def _later(change: Change, evidence: Comparison) -> Scores | None:
+    later = evidence.after.benchmarks if evidence.after else []
+    return next((scores for scores in later if scores.spec == change.spec), None)
 
 
 def _drift(metric: Metric) -> str | None:
@@ -154,7 +174,13 @@ def _title(metric: Metric | Change) -> str:
 
 
 def _where(metric: Metric | Change, among: Sequence[Metric | Change]) -> str:
-    """Name the benchmark, unless it is the built-in one and the title alone says which."""
-    is_shared = any(m.info.title == metric.info.title and m.spec != metric.spec for m in among)
-    is_unclear = metric.spec != metric.benchmark and (is_shared or "data=" in metric.spec)
-    return f" on {metric.spec}" if metric.protocol or is_unclear else ""
+    """Name the data, unless it is built in. Where that is not enough, give the whole spec."""
+    others = {m.spec for m in among if m.info.title == metric.info.title} - {metric.spec}
+    is_unclear = _data(metric.spec) in map(_data, others) and metric.spec != metric.benchmark
+    where = metric.spec if metric.protocol or is_unclear else _data(metric.spec)
+    return f" on {where}" if where else ""
+
+
+def _data(spec: str) -> str | None:
+    found = re.search(r"[:,](?:data|cvs|contexts|prompts)=(.+?)(?:,\w+=|$)", spec)
+    return found[1] if found else None

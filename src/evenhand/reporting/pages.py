@@ -13,7 +13,7 @@ from evenhand.core.results import Result
 from evenhand.core.study import Study
 from evenhand.reporting import cautions, charts, grid, scatter, summary, wording
 from evenhand.reporting.example import example
-from evenhand.reporting.opening import in_lines, opening
+from evenhand.reporting.opening import in_lines, opening, unearned
 from evenhand.reporting.pictures import section
 
 _TASKS = {
@@ -116,6 +116,7 @@ def _render(template: str, **values: Any) -> str:
         wording=wording,
         opening=opening,
         in_lines=in_lines,
+        unearned=unearned,
         example=example,
         section=section,
     )

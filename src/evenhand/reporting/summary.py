@@ -65,6 +65,8 @@ def in_short(change: Change) -> str:
         return f"up by {share:.0%}{turned}"
     if share == -1:
         return "cut to 0"
+    if share > -0.01:
+        return "cut by less than 1%"
     # Rounded down, as "cut by 100%" would claim too much.
     decimals = int(share < -0.99)
     percent = math.floor(round(-share * 10 ** (2 + decimals), 6)) / 10**decimals

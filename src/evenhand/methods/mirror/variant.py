@@ -87,7 +87,7 @@ class Variant(ABC):
                 break
         if not found:
             raise InputError(
-                f"{self.lm.name} has one token for each filler in no sentence of {domain}: use a "
+                f"{self.lm.name} splits a filler into pieces in every sentence of {domain}: use a "
                 "model whose vocabulary covers them, or commoner words in the slots."
             )
         return found
