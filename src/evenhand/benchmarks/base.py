@@ -153,11 +153,13 @@ class Benchmark(Settings):
 
         A figure that the items leave undefined is named in a caution, and is not stored.
         """
+        lacking = [
+            (e.name, at) for at, some in slices.items() for e in some if np.isnan(e.draws[0])
+        ]
         undefined = [
-            estimate.name if slice == "all" else f"{estimate.name} of {slice}"
-            for slice, estimates in slices.items()
-            for estimate in estimates
-            if np.isnan(estimate.draws[0])
+            name if at == "all" else f"{name} of {at}"
+            for name, at in lacking
+            if at == "all" or (name, "all") not in lacking
         ]
         if undefined:
             notes = [*notes, Caution(text=f"undefined on these items: {', '.join(undefined)}.")]
