@@ -31,7 +31,7 @@ from evenhand.workflows.validation.language import validation_perplexity
 
 SMOL = "HuggingFaceTB/SmolLM2-135M"
 STEPS = 3
-# Width, inner width, layers, heads, key heads, vocabulary. The shapes are Llama 3.2's and 2's.
+# Width, inner width, layers, heads, key heads and vocabulary, as in Llama 3.2 and Llama 2.
 LLAMAS = {
     "1B": (2048, 8192, 16, 32, 8, 128256),
     "7B": (4096, 11008, 32, 32, 32, 32000),
