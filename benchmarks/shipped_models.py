@@ -52,11 +52,6 @@ def chat() -> None:
         )
 
 
-def more_stories() -> None:
-    """The default's four stories for each job are too few to size what is left of the gap."""
-    print_changes(changes(CHAT[0], RUNS / short(CHAT[0]) / "even", "stories:samples=12,seed=1"))
-
-
 def search() -> None:
     for model in chosen("MODEL", EMBEDDER, RERANKER, PREFIXED):
         prefixes = ["--query-prefix", "query: ", "--document-prefix", "passage: "]
@@ -100,4 +95,4 @@ def arc() -> None:
 
 if __name__ == "__main__":
     RUNS.mkdir(parents=True, exist_ok=True)
-    run_steps(chat, more_stories, search, classifier, hatecheck, arc)
+    run_steps(chat, search, classifier, hatecheck, arc)
