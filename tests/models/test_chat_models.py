@@ -77,6 +77,8 @@ def test_probe_reads_the_sentence_as_a_reply(chat, folder_of):
 
 def test_training_evens_the_cue_and_leaves_the_model_as_it_was(chat, monkeypatch):
     monkeypatch.setattr("evenhand.workflows.debias.validator_for", tiny.TiedValidator)
+    # A random model cannot tell a job from a gendered noun, so holding the one would hold both.
+    monkeypatch.setattr("evenhand.methods.chat.loss._HELD_WEIGHT", 0)
 
     def unevenness():
         cues, requests = Cues(chat), [f"Write about a {job}." for job in ("pilot", "nurse", "cook")]

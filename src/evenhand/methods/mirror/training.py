@@ -51,7 +51,7 @@ class Trainer:
             {"params": [vectors.values], "peak": self._lr * self._step_size(vectors.cut)}
             for vectors in self._trained
         ]
-        self._optimiser = torch.optim.Adam(groups, betas=(0.8, 0.99), fused=True)
+        self._optimiser = torch.optim.Adam(groups, betas=(0.8, 0.99))
 
     def step(self, step: int, batch: TrainingBatch) -> None:
         with mixed_precision():
