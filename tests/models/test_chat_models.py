@@ -87,7 +87,7 @@ def test_training_evens_the_cue_and_leaves_the_model_as_it_was(chat, monkeypatch
         return cues.mass(logits.softmax(-1)[:, cues.ids])[:, 0].log().diff().abs().mean().item()
 
     weights, before = tiny.weights(chat), unevenness()
-    edit = eh.debias(chat, "chat-lora:steps=20,lr=0.02")
+    edit = eh.debias(chat, "chat-lora:steps=30,lr=0.1")
     assert tiny.same(weights, tiny.weights(chat))
     with edit.applied(chat):
         assert unevenness() < 0.7 * before
