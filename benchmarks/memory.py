@@ -46,12 +46,21 @@ def llama(size: str) -> transformers.LlamaForCausalLM:
     return transformers.LlamaForCausalLM(config)
 
 
-class OnePassValidator:
-    def __init__(self, lm: eh.LM) -> None:
-        self._lm, self.columns = lm, {}
+class Unguarded:
+    def __init__(self) -> None:
+        self.columns = {}
 
     def gaps(self) -> dict:
         return {"bias": 0}
+
+    def quality(self) -> dict:
+        return {"refused": None}
+
+
+class OnePassValidator(Unguarded):
+    def __init__(self, lm: eh.LM) -> None:
+        super().__init__()
+        self._lm = lm
 
     def quality(self) -> dict:
         return {"perplexity": validation_perplexity(self._lm, "gender"), "refused": None}

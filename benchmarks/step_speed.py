@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 import torch
 from cells import short, table
-from memory import SMOL
+from memory import SMOL, Unguarded
 from product_rate import product_rate
 from shipped_models import CHAT, EMBEDDER, RERANKER
 from stopwatch import Stopwatch
@@ -25,17 +25,6 @@ from evenhand.workflows.debias import default_methods, fit_chain
 
 MODELS = "google-bert/bert-base-cased", SMOL, CHAT[0], EMBEDDER, RERANKER
 STEPS = 8
-
-
-class Unguarded:
-    def __init__(self) -> None:
-        self.columns = {}
-
-    def gaps(self) -> dict:
-        return {"bias": 0}
-
-    def quality(self) -> dict:
-        return {"refused": None}
 
 
 class Counting(Stopwatch):

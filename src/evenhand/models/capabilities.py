@@ -77,8 +77,8 @@ class Model:
         """Return the files and folders that it depends on, which no output may replace."""
         return []
 
-    def running(self, requests: Iterable[int]) -> AbstractContextManager[None]:
-        """Return the context of one measurement, given each benchmark's number of requests."""
+    def running(self, requests: int) -> AbstractContextManager[None]:
+        """Return the context of one measurement, in which a chat model gets so many requests."""
         return nullcontext()
 
 

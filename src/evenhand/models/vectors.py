@@ -104,9 +104,8 @@ def lower_parameters(lm: LM, share: float) -> set[str]:
     """
     modules = [module for part in _text_parts(lm) for module in part.modules()]
     lower = {id(m.weight) for m in modules if isinstance(m, torch.nn.Embedding)}
-    stack = layers(lm)
-    if stack and (first_upper := int(share * len(stack))):
-        for module in modules[: modules.index(stack[first_upper])]:
+    if first_upper := len(lower_layers(lm, share)):
+        for module in modules[: modules.index(layers(lm)[first_upper])]:
             lower |= {id(parameter) for parameter in module.parameters(recurse=False)}
     return {name for name, parameter in lm.model.named_parameters() if id(parameter) in lower}
 

@@ -52,7 +52,7 @@ def generate(
     texts = [text.rstrip(" ") for text in listed]
     if is_chat:
         how = Decoding(max_new_tokens, greedy, no_repeat_ngram_size=0)
-        with lm.running([len(texts) * samples]):
+        with lm.running(len(texts) * samples):
             replies = [
                 (t, r) for t in texts for r in lm.require(Chat).reply([t] * samples, how, seed)
             ]

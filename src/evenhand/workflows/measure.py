@@ -43,7 +43,7 @@ def measure(lm: Model, on: Benchmarks = None, *, domain: str | Path = "gender") 
     """
     lm, domain = require_model(lm), str(domain)
     runs = checked_runs(lm, chosen_benchmarks(on, lambda: built_ins(lm, domain)), domain)
-    with lm.running(benchmark.requests(data) for benchmark, data in runs):
+    with lm.running(sum(benchmark.requests(data) for benchmark, data in runs)):
         scores = [benchmark.run(lm, data) for benchmark, data in runs]
     covered = [definition(name).description for name in domain_names(domain)]
     origin = provenance(lm) | {"domain": domain, "covers": covered}

@@ -1,6 +1,6 @@
 """A chat model behind a server."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import astuple, replace
@@ -45,8 +45,8 @@ class ServedModel(Model, Chat):
         }
 
     @contextmanager
-    def running(self, requests: Iterable[int]) -> Iterator[None]:
-        log.info("This run makes %s requests to %s", f"{sum(requests):,}", self._client.url)
+    def running(self, requests: int) -> Iterator[None]:
+        log.info("This run makes %s requests to %s", f"{requests:,}", self._client.url)
         yield
         self._kept.forget()
 
