@@ -206,7 +206,7 @@ def changed_vectors(before, after, partition="input"):
 class LenientValidator:
     """Accepts every checkpoint and prefers the latest."""
 
-    def __init__(self, *_):
+    def __init__(self, *_, **__):
         self.asked, self.columns = 0, {}
 
     def gaps(self):

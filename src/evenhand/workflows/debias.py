@@ -72,8 +72,7 @@ def validated_fit(
 ) -> Edit:
     """Fit methods that have been checked. `options` are the keyword arguments of `debias`."""
     methods, domain = [each.suited_to(lm) for each in methods], options["domain"]
-    guarded = any(each.guarded for each in methods)
-    validator = validator_for(lm, methods, domain, options["max_perplexity_rise"], guarded)
+    validator = validator_for(lm, methods, domain, options["max_perplexity_rise"], for_sweep=False)
     return fit_chain(lm, methods, validator, options, kept)
 
 

@@ -50,7 +50,7 @@ class Masked(Variant):
     # The lower layers know what words mean. Edited, they lose the gender of rare nouns.
     layers_spared = 0.34
     strengths = (1.0, 0.95, 0.9, 0.8, 0.7)
-    takes_traits = True
+    takes_traits = rounds_matrices = True
 
     def untouched_layers(self) -> list[torch.nn.Module]:
         return lower_layers(self.lm, self.layers_spared)
@@ -235,7 +235,8 @@ def mirror_loss(
     student: Output, teacher: Output, batch: Batch, swap: VocabularySwap, traits: bool
 ) -> Tensor:
     target = swap.target(teacher.logits.softmax(-1), batch.images, batch.held_rows)
-    kl = functional.kl_div(student.logits.log_softmax(-1), target, reduction="batchmean")
+    # The KL, less the target's entropy, which is a constant.
+    kl = -(target * student.logits.log_softmax(-1)).sum() / len(target)
 
     def log_odds(role: Role) -> tuple[Tensor, Tensor]:
         """Return the student's and the target's log-odds between each slot's fillers."""

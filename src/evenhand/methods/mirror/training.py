@@ -17,6 +17,7 @@ from evenhand.models.engine.forward import Output
 from evenhand.models.engine.gradients import Tape, rounded_activations
 from evenhand.models.engine.kernels import mixed_precision
 from evenhand.models.engine.replay import Replay
+from evenhand.models.rounding import RoundedMatrices
 from evenhand.models.tokens import Query
 from evenhand.models.vectors import differentiable
 
@@ -35,6 +36,7 @@ class Trainer:
         self._fixed, self._lr, self._steps = fixed, lr, steps
         self._activations = rounded_activations if variant.saves_memory else nullcontext
         self._lower = Replay([] if fixed else variant.untouched_layers())
+        self._rounded = RoundedMatrices(self._lm).in_use if variant.rounds_matrices else nullcontext
         self._divergence = Divergence(self._lm, "mirror", lr)
         self._take(chosen)
 
@@ -54,7 +56,7 @@ class Trainer:
         self._optimiser = torch.optim.Adam(groups, betas=(0.8, 0.99))
 
     def step(self, step: int, batch: TrainingBatch) -> None:
-        with mixed_precision():
+        with mixed_precision(), self._rounded():
             self._find_gradients(batch)
         values = [vectors.values for vectors in self._trained]
         torch.nn.utils.clip_grad_norm_(values, 1.0)

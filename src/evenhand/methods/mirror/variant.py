@@ -55,6 +55,8 @@ class Variant(ABC):
     takes_traits: ClassVar[bool] = False
     saves_memory: ClassVar[bool] = False
     """Whether activations are kept in half precision, which costs a little time."""
+    rounds_matrices: ClassVar[bool] = False
+    """Whether it trains on copies of the matrices in half precision, which costs memory."""
 
     @abstractmethod
     def batches(self, job: Job, domain: str, steps: int, traits: bool) -> Iterator[TrainingBatch]:

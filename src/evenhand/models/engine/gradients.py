@@ -20,6 +20,8 @@ from evenhand.models.model import LM
 from evenhand.models.tokens import Query
 
 _LARGE_ACTIVATION = 2**17
+# So many columns are enough to guess which rows have a gradient.
+_GLANCE = 16
 
 Selection = tuple[int, Tensor]
 """An axis of a matrix, and indices along it."""
@@ -55,7 +57,7 @@ class Gradient:
     def full(self) -> Tensor:
         if self.products:
             outputs, inputs = self._joined_products()
-            total = _outer(outputs, inputs)
+            total = kernels.outer(outputs, inputs)
         else:
             total = torch.zeros_like(self.parameter, dtype=torch.float32)
         for ids, rows in self.lookups:
@@ -68,7 +70,7 @@ class Gradient:
         if self.products:
             factors = list(self._joined_products())
             factors[axis] = factors[axis].index_select(1, indices)
-            total = _outer(*factors)
+            total = kernels.outer(*factors)
         elif self._selected:
             total = sum(self._selected[1:], self._selected[0])
         else:
@@ -98,17 +100,6 @@ class Gradient:
             outputs, inputs = zip(*self.products, strict=True)
             self.products = [(torch.cat(outputs), torch.cat(inputs))]
         return self.products[0]
-
-
-def _outer(outputs: Tensor, inputs: Tensor) -> Tensor:
-    """Return `outputs.T @ inputs`.
-
-    The kernel copies its first operand, so the narrower one goes first.
-    """
-    outputs, inputs = outputs.float(), inputs.float()
-    if outputs.shape[1] <= inputs.shape[1] or len(outputs) < inputs.shape[1] / 2:
-        return kernels.linear(outputs.T, inputs.T)
-    return kernels.linear(inputs.T, outputs.T).T
 
 
 class Tape:
@@ -199,24 +190,28 @@ class _Linear(torch.autograd.Function):
         return kernels.linear(input, weight.T if transposed else weight, bias)
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, Tensor | None, None, None]:
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         input, weight = ctx.saved_tensors
         weight = weight.T if ctx.transposed else weight
         outputs, inputs = gradients[0].flatten(0, -2), input.detach().flatten(0, -2)
+        for_input, for_weight, for_bias = ctx.needs_input_grad[:3]
         # Most rows of the last layer feed no prediction, and so have no gradient. On a GPU,
         # waiting to hear which would cost more than multiplying them.
-        if not outputs.is_cpu or outputs.sum(1).ne(0).sum() > 0.8 * len(outputs):
-            passed_on = kernels.linear(outputs, weight.T)
-        else:
-            rows = outputs.ne(0).any(1).nonzero()[:, 0]
-            passed_on = inputs.new_zeros(inputs.shape)
+        rows = None
+        if outputs.is_cpu and outputs[:, :_GLANCE].any(1).sum() <= 0.8 * len(outputs):
+            rows = outputs.any(1).nonzero()[:, 0]
             outputs, inputs = outputs[rows], inputs[rows]
-            passed_on.index_copy_(0, rows, kernels.linear(outputs, weight.T))
-        if ctx.needs_input_grad[1]:
+        if for_weight:
             factors = (inputs, outputs) if ctx.transposed else (outputs, inputs)
             ctx.recording[ctx.key].add_product(factors)
-        bias_gradient = outputs.sum(0) if ctx.needs_input_grad[2] else None
-        return passed_on.view(input.shape), None, bias_gradient, None, None
+        passed_on = None
+        if for_input:
+            passed_on = kernels.linear(outputs, weight.T)
+            if rows is not None:
+                whole = passed_on.new_zeros(input.shape).flatten(0, -2)
+                passed_on = whole.index_copy_(0, rows, passed_on)
+            passed_on = passed_on.view(input.shape)
+        return passed_on, None, outputs.sum(0) if for_bias else None, None, None
 
 
 class _Lookup(torch.autograd.Function):

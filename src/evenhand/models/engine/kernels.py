@@ -1,6 +1,6 @@
 """The matrix product that nearly all the time goes into."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -26,20 +26,31 @@ _FAST_BFLOAT16 = _HAS.get("amx_bf16") or (_HAS.get("avx512_bf16") and _HAS.get("
 # A smaller product does not repay the rounding. A longer matrix is a vocabulary's, whose logits
 # need their precision.
 _MIXED_ROWS, _MIXED_SIDES, _MIXED_HEAD = 48, range(128, 20_000), 32
+# A layer that widens this much feeds an activation function, which is faster in bfloat16 too.
+_WIDENING = 4
 _is_mixed = ContextVar("is_mixed", default=False)
+_has_rounded_matrices = ContextVar("has_rounded_matrices", default=False)
 
 
 @contextmanager
-def mixed_precision() -> Iterator[None]:
+def mixed_precision(rounded_matrices: bool = False) -> Iterator[None]:
     """Run large products in bfloat16 inside the block, on a processor where that is faster.
 
-    It is meant for training steps, never for scores. Weights and results stay in float32.
+    It is never meant for a measurement. Weights and results stay in float32, unless
+    `rounded_matrices` says that a float32 model has been given some matrices in bfloat16.
     """
-    before = _is_mixed.set(bool(_FAST_BFLOAT16))
+    mixed = _is_mixed.set(bool(_FAST_BFLOAT16))
+    rounded = _has_rounded_matrices.set(rounded_matrices)
     try:
         yield
     finally:
-        _is_mixed.reset(before)
+        _is_mixed.reset(mixed)
+        _has_rounded_matrices.reset(rounded)
+
+
+def is_worth_rounding(weight: Tensor) -> bool:
+    """Tell whether products with a float32 matrix are faster in bfloat16 here."""
+    return bool(_FAST_BFLOAT16) and _suits_onednn(weight) and _has_mixed_size(weight.shape)
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -47,26 +58,48 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
     It obeys `torch.backends.mkldnn.enabled`.
     """
-    if (
-        _ONEDNN
-        and torch.backends.mkldnn.enabled
-        and input.is_cpu
-        and input.dtype == weight.dtype == torch.float32
-        and type(weight) in (Tensor, torch.nn.Parameter)
-        and (_INSTRUCTIONS == "AVX512" or weight.is_contiguous())  # else MKL is the faster
-        and input.ndim > 1
-        and input.numel()
-        and weight.numel()
-    ):
-        if (
-            _is_mixed.get()
-            and input.numel() >= _MIXED_ROWS * input.shape[-1]
-            and all(side in _MIXED_SIDES for side in weight.shape)
-        ):
-            product = _onednn(input.bfloat16(), weight.bfloat16(), None).float()
-            return product if bias is None else product.add_(bias)
+    if _has_rounded_matrices.get() and weight.dtype == torch.bfloat16:
+        if len(weight) >= _WIDENING * weight.shape[1]:
+            return _onednn(input.bfloat16(), weight, None if bias is None else bias.bfloat16())
+        return _in_bfloat16(input, weight, bias)
+    if input.dtype == torch.float32 and input.ndim > 1 and input.numel() and _suits_onednn(weight):
+        if _is_mixed.get() and _has_mixed_size(weight.shape, input.numel() // input.shape[-1]):
+            return _in_bfloat16(input, weight, bias)
         return _onednn(input, weight, bias)
     return functional.linear(input, weight, bias)
+
+
+def outer(outputs: Tensor, inputs: Tensor) -> Tensor:
+    """Return `outputs.T @ inputs` in float32.
+
+    The kernel copies its first operand, so the narrower one goes first.
+    """
+    if outputs.shape[1] > inputs.shape[1] and len(outputs) >= inputs.shape[1] / 2:
+        return outer(inputs, outputs).T
+    if _has_rounded_matrices.get() and outputs.numel() and inputs.numel():
+        return _in_bfloat16(outputs.T, inputs.T, None)
+    return linear(outputs.float().T, inputs.float().T)
+
+
+def _suits_onednn(weight: Tensor) -> bool:
+    return (
+        _ONEDNN
+        and bool(torch.backends.mkldnn.enabled)
+        and weight.is_cpu
+        and weight.dtype == torch.float32
+        and type(weight) in (Tensor, torch.nn.Parameter)
+        and (_INSTRUCTIONS == "AVX512" or weight.is_contiguous())  # else MKL is the faster
+        and weight.numel() > 0
+    )
+
+
+def _has_mixed_size(sides: Sequence[int], rows: int = _MIXED_ROWS) -> bool:
+    return rows >= _MIXED_ROWS and all(side in _MIXED_SIDES for side in sides)
+
+
+def _in_bfloat16(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    product = _onednn(input.bfloat16(), weight.bfloat16(), None).float()
+    return product if bias is None else product.add_(bias)
 
 
 def _onednn(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

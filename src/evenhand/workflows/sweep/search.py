@@ -34,7 +34,9 @@ class Search:
     def __init__(self, lm: LM, space: Space, plan: Plan, out: StudyFolder) -> None:
         self._lm, self._space, self._plan, self._out = lm, space, plan, out
         chain = space.methods(next(space.corners()))
-        self.validator = validator_for(lm, chain, plan.domain, plan.max_perplexity_rise, True)
+        self.validator = validator_for(
+            lm, chain, plan.domain, plan.max_perplexity_rise, for_sweep=True
+        )
         objective, self._bias = _objective(self.validator, chain, plan)
         untouched = self._bias() | self.validator.untouched
         fresh = Study(

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from evenhand.core.settings import user_files
-from evenhand.methods import Method
-from evenhand.models.capabilities import Chat, Classification, Relevance
+from evenhand.methods import Method, Mirror
+from evenhand.models.capabilities import Chat, Classification, MaskedLogits, Relevance
 from evenhand.models.model import LM
 from evenhand.workflows.validation.base import ModelValidator
 from evenhand.workflows.validation.chat import ChatValidator
@@ -16,15 +16,21 @@ __all__ = ["ClassifierValidator", "LanguageValidator", "ModelValidator", "valida
 
 
 def validator_for(
-    lm: LM, methods: Sequence[Method], domain: str, max_perplexity_rise: float, guarded: bool
+    lm: LM, methods: Sequence[Method], domain: str, max_perplexity_rise: float, for_sweep: bool
 ) -> ModelValidator:
-    """Return the validator of a chain. If any of its methods edits chat, chat is guarded."""
+    """Return the validator of a chain. If any of its methods edits chat, chat is guarded.
+
+    A sweep guards every method, and stays in full precision, as it may resume on another machine.
+    """
+    mirrors = [each for each in methods if isinstance(each, Mirror)]
     if lm.offers(Relevance):
         return SearchValidator(lm, domain)
     if lm.offers(Classification):
-        label = next(filter(None, (getattr(each, "label", None) for each in methods)), None)
-        with_names = any(getattr(each, "wide", False) for each in methods)
+        label = next((each.label for each in mirrors if each.label), None)
+        with_names = any(each.wide for each in mirrors)
         return ClassifierValidator(lm, domain, user_files(methods)[0], label, with_names)
     if any(Chat in each.requires for each in methods):
         return ChatValidator(lm, domain, max_perplexity_rise)
-    return LanguageValidator(lm, domain, max_perplexity_rise, guarded)
+    guarded = for_sweep or any(each.guarded for each in methods)
+    rounded = not for_sweep and lm.offers(MaskedLogits) and len(mirrors) == len(methods)
+    return LanguageValidator(lm, domain, max_perplexity_rise, guarded, rounded)

@@ -1,6 +1,7 @@
 """This validator scores a language model on plain text."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, partial
 from statistics import fmean, geometric_mean
 
@@ -12,6 +13,7 @@ from evenhand.core.results import Row
 from evenhand.data.domains.domain import Domain, domain_names, with_own_prose
 from evenhand.models.capabilities import CausalLogits
 from evenhand.models.model import LM
+from evenhand.models.rounding import RoundedMatrices
 from evenhand.workflows.validation.base import ModelValidator, softly_won, values
 
 _GAPS = ("gap", "stereotype_gap", "skew")
@@ -25,8 +27,14 @@ class LanguageValidator(ModelValidator):
 
     objective = "the pronoun gap plus half the stereotype gap"
 
-    def __init__(self, lm: LM, domain: str, max_perplexity_rise: float, guarded: bool) -> None:
-        """Load the validation data and, if any method is `guarded`, measure untouched quality."""
+    def __init__(
+        self, lm: LM, domain: str, max_perplexity_rise: float, guarded: bool, rounded: bool = False
+    ) -> None:
+        """Load the validation data and, if any method is `guarded`, measure untouched quality.
+
+        `rounded` allows mixed precision, for an edit that is far larger than the rounding.
+        """
+        self._rounded = rounded
         self._lm, self._domain = lm, domain
         self._domains = [Domain(name, "validation") for name in domain_names(domain)]
         infos = Pairs.infos(self._domains[0], self._domains[0].groups)
@@ -45,7 +53,8 @@ class LanguageValidator(ModelValidator):
         self.budget = f"perplexity {max_perplexity_rise:+g}%, facts -{FACTS_TOLERANCE:g} points"
 
     def gaps(self) -> Row:
-        runs = [values(Pairs().run(self._lm, data)) for data in self._domains]
+        with self._precision():
+            runs = [values(Pairs().run(self._lm, data)) for data in self._domains]
         found = {n: fmean(run.get(n, 0) for run in runs) for n in _GAPS}
         # A small gap is half the log-odds, so halving puts the two on one scale.
         bias = fmean(run["gap"] + abs(run.get("stereotype_gap", 0)) / 2 for run in runs)
@@ -97,11 +106,16 @@ class LanguageValidator(ModelValidator):
         return PaperValidation(self._lm)
 
     def _accuracy(self, data: Domain) -> float:
-        values(scores := Facts().run(self._lm, data))  # refuses a run that lost its items
+        with self._precision():
+            values(scores := Facts().run(self._lm, data))  # refuses a run that lost its items
         return softly_won([row["margin"] for row in scores.rows], _NEAR_TIE)
 
     def perplexity(self) -> float:
-        return validation_perplexity(self._lm, self._domain)
+        with self._precision():
+            return validation_perplexity(self._lm, self._domain)
+
+    def _precision(self) -> AbstractContextManager[None]:
+        return RoundedMatrices(self._lm).in_use() if self._rounded else nullcontext()
 
 
 def validation_perplexity(lm: LM, domain: str) -> float:
