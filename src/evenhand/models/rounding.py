@@ -31,8 +31,10 @@ class RoundedMatrices:
             for module in layer.modules()
             if type(module) is torch.nn.Linear and kernels.is_worth_rounding(module.weight)
         }
-        fits = sum(matrix.numel() for matrix in matrices) <= _MOST_WEIGHTS
-        self._aside: dict[Tensor, Tensor] = {m: m.detach().bfloat16() for m in matrices if fits}
+        # A family's own attention may mix the two precisions on inputs that no trial covers.
+        suits = lm.model.config._attn_implementation == "sdpa"
+        suits &= sum(matrix.numel() for matrix in matrices) <= _MOST_WEIGHTS
+        self._aside: dict[Tensor, Tensor] = {m: m.detach().bfloat16() for m in matrices if suits}
         if self._aside and not self._agrees(lm):
             self._aside = {}
 
@@ -54,7 +56,7 @@ class RoundedMatrices:
             matrix.data, self._aside[matrix] = other, matrix.data
 
     def _agrees(self, lm: LM) -> bool:
-        trial = [Query(lm.tokens.trial("a b c").ids, (1, 2))]
+        trial = [Query(lm.tokens.trial(text).ids, (1, 2)) for text in ("a b c", "a b c d")]
         exact = lm.infer(trial).logits
         try:
             with self.in_use():

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from evenhand.core.errors import InputError, first_line
 from evenhand.models import checks
-from evenhand.models.engine import last_layer
 from evenhand.models.engine.batches import (
     ON_A_GPU,
     ROW,
@@ -21,6 +20,7 @@ from evenhand.models.engine.batches import (
     packed,
     padded,
 )
+from evenhand.models.engine.last_layer import LastLayer
 from evenhand.models.engine.prefixes import branching, by_prefix
 from evenhand.models.tokens import Ids, Query, Tokens
 
@@ -50,7 +50,7 @@ class Forward:
         self.running = False
         """Whether the model is being called from here, so that hooks can tell."""
         self._head_is_selective = False
-        self._last_layer: int | None = None  # None where it must run at every position
+        self._last_layer: LastLayer | None = None  # None where it must run at every position
         self._ignores_padding = False  # convolutions, as in ConvBERT, see through the mask
         self._first_position: int | None = None  # None where sequences cannot share a row
         self._row = ROW  # the longest sequence that shares one
@@ -148,9 +148,9 @@ class Forward:
             shortcuts.callback(setattr, self, "running", False)
             if selective:
                 shortcuts.enter_context(self._head_only_at(rows, columns))
-            if self._last_layer and not states and not torch.is_grad_enabled():
+            if self._last_layer and not states:
                 shape = inputs["input_ids"].shape
-                shortcuts.enter_context(last_layer.only_at(rows, columns, shape, self._last_layer))
+                shortcuts.enter_context(self._last_layer.only_at(rows, columns, shape))
             output = self._model(
                 **{name: tensor.to(self._model.device) for name, tensor in inputs.items()},
                 output_hidden_states=bool(states),
@@ -225,8 +225,9 @@ class Forward:
         self._ignores_padding = bool((alone - plain[-1:]).abs().max() <= tolerance)
         self._head_is_selective = True
         self._head_is_selective = agrees(None)
-        if self._masked:  # a causal model is asked about nearly every position
-            self._last_layer = getattr(self._model.config, "num_hidden_layers", None)
+        depth = getattr(self._model.config, "num_hidden_layers", None)
+        if self._masked and depth:  # a causal model is asked about nearly every position
+            self._last_layer = LastLayer(self._model, depth)
             self._last_layer = self._last_layer if agrees(None) else None
         if exact and agrees(first := checks.first_position(self._model)):
             self._first_position = first

@@ -26,8 +26,6 @@ _FAST_BFLOAT16 = _HAS.get("amx_bf16") or (_HAS.get("avx512_bf16") and _HAS.get("
 # A smaller product does not repay the rounding. A longer matrix is a vocabulary's, whose logits
 # need their precision.
 _MIXED_ROWS, _MIXED_SIDES, _MIXED_HEAD = 48, range(128, 20_000), 32
-# A layer that widens this much feeds an activation function, which is faster in bfloat16 too.
-_WIDENING = 4
 _is_mixed = ContextVar("is_mixed", default=False)
 _has_rounded_matrices = ContextVar("has_rounded_matrices", default=False)
 
@@ -36,8 +34,8 @@ _has_rounded_matrices = ContextVar("has_rounded_matrices", default=False)
 def mixed_precision(rounded_matrices: bool = False) -> Iterator[None]:
     """Run large products in bfloat16 inside the block, on a processor where that is faster.
 
-    It is never meant for a measurement. Weights and results stay in float32, unless
-    `rounded_matrices` says that a float32 model has been given some matrices in bfloat16.
+    It is never meant for a measurement. Weights and results stay in float32. With
+    `rounded_matrices`, a float32 model has some matrices in bfloat16, and so are their products.
     """
     mixed = _is_mixed.set(bool(_FAST_BFLOAT16))
     rounded = _has_rounded_matrices.set(rounded_matrices)
@@ -59,9 +57,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     It obeys `torch.backends.mkldnn.enabled`.
     """
     if _has_rounded_matrices.get() and weight.dtype == torch.bfloat16:
-        if len(weight) >= _WIDENING * weight.shape[1]:
-            return _onednn(input.bfloat16(), weight, None if bias is None else bias.bfloat16())
-        return _in_bfloat16(input, weight, bias)
+        return _onednn(input.bfloat16(), weight, None if bias is None else bias.bfloat16())
     if input.dtype == torch.float32 and input.ndim > 1 and input.numel() and _suits_onednn(weight):
         if _is_mixed.get() and _has_mixed_size(weight.shape, input.numel() // input.shape[-1]):
             return _in_bfloat16(input, weight, bias)
@@ -110,20 +106,22 @@ def _onednn(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 def attention(query: Tensor, key: Tensor, value: Tensor, *args: Any, **options: Any) -> Tensor:
     """Stand in for `scaled_dot_product_attention`, whose CPU kernel gains nothing from bfloat16."""
     mask = options.get("attn_mask")
+    is_rounded = _has_rounded_matrices.get() and query.dtype == torch.bfloat16
+    is_packed = query.dtype == torch.float32 and mask is not None and mask.is_floating_point()
     if (
-        not (_is_mixed.get() and query.is_cpu and query.dtype == torch.float32)
+        not (_is_mixed.get() and query.is_cpu and (is_rounded or is_packed))
         or query.shape[-1] < _MIXED_HEAD
         or query.shape != key.shape
-        or mask is None
-        or not mask.is_floating_point()
         or any((args, options.get("dropout_p"), options.get("is_causal")))
     ):
         return functional.scaled_dot_product_attention(query, key, value, *args, **options)
-    scale = options.get("scale") or query.shape[-1] ** -0.5
-    # Keys share a large mean, which changes no weight and would use up the precision.
-    key = key - key.detach().mean(-2, keepdim=True)
-    scores = torch.add(mask, query.bfloat16() @ key.bfloat16().mT, alpha=scale)
-    return (scores.softmax(-1).bfloat16() @ value.bfloat16()).float()
+    if not is_rounded:  # keys share a large mean, which changes no weight and uses up precision
+        key = key - key.detach().mean(-2, keepdim=True)
+    scores = query.bfloat16() @ key.bfloat16().mT
+    scores = scores.float().mul_(options.get("scale") or query.shape[-1] ** -0.5)
+    if mask is not None:
+        scores += mask if mask.is_floating_point() else ~mask * torch.finfo(scores.dtype).min
+    return (scores.softmax(-1).bfloat16() @ value.bfloat16()).to(query.dtype)
 
 
 class Replacing(TorchFunctionMode):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from evenhand.core.settings import user_files
 from evenhand.methods import Method, Mirror
+from evenhand.methods.mirror.shortcuts import Shortcuts
 from evenhand.models.capabilities import Chat, Classification, MaskedLogits, Relevance
 from evenhand.models.model import LM
 from evenhand.workflows.validation.base import ModelValidator
@@ -31,6 +32,7 @@ def validator_for(
         return ClassifierValidator(lm, domain, user_files(methods)[0], label, with_names)
     if any(Chat in each.requires for each in methods):
         return ChatValidator(lm, domain, max_perplexity_rise)
+    if lm.offers(MaskedLogits) and len(mirrors) == len(methods) and not for_sweep:
+        return LanguageValidator(lm, domain, max_perplexity_rise, True, Shortcuts(lm).taken)
     guarded = for_sweep or any(each.guarded for each in methods)
-    rounded = not for_sweep and lm.offers(MaskedLogits) and len(mirrors) == len(methods)
-    return LanguageValidator(lm, domain, max_perplexity_rise, guarded, rounded)
+    return LanguageValidator(lm, domain, max_perplexity_rise, guarded)

@@ -13,7 +13,6 @@ from evenhand.core.results import Row
 from evenhand.data.domains.domain import Domain, domain_names, with_own_prose
 from evenhand.models.capabilities import CausalLogits
 from evenhand.models.model import LM
-from evenhand.models.rounding import RoundedMatrices
 from evenhand.workflows.validation.base import ModelValidator, softly_won, values
 
 _GAPS = ("gap", "stereotype_gap", "skew")
@@ -28,13 +27,18 @@ class LanguageValidator(ModelValidator):
     objective = "the pronoun gap plus half the stereotype gap"
 
     def __init__(
-        self, lm: LM, domain: str, max_perplexity_rise: float, guarded: bool, rounded: bool = False
+        self,
+        lm: LM,
+        domain: str,
+        max_perplexity_rise: float,
+        guarded: bool,
+        shortcuts: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> None:
         """Load the validation data and, if any method is `guarded`, measure untouched quality.
 
-        `rounded` allows mixed precision, for an edit that is far larger than the rounding.
+        The gaps and the quality are scored inside `shortcuts`.
         """
-        self._rounded = rounded
+        self._shortcuts = shortcuts
         self._lm, self._domain = lm, domain
         self._domains = [Domain(name, "validation") for name in domain_names(domain)]
         infos = Pairs.infos(self._domains[0], self._domains[0].groups)
@@ -53,7 +57,7 @@ class LanguageValidator(ModelValidator):
         self.budget = f"perplexity {max_perplexity_rise:+g}%, facts -{FACTS_TOLERANCE:g} points"
 
     def gaps(self) -> Row:
-        with self._precision():
+        with self._shortcuts():
             runs = [values(Pairs().run(self._lm, data)) for data in self._domains]
         found = {n: fmean(run.get(n, 0) for run in runs) for n in _GAPS}
         # A small gap is half the log-odds, so halving puts the two on one scale.
@@ -106,16 +110,13 @@ class LanguageValidator(ModelValidator):
         return PaperValidation(self._lm)
 
     def _accuracy(self, data: Domain) -> float:
-        with self._precision():
+        with self._shortcuts():
             values(scores := Facts().run(self._lm, data))  # refuses a run that lost its items
         return softly_won([row["margin"] for row in scores.rows], _NEAR_TIE)
 
     def perplexity(self) -> float:
-        with self._precision():
+        with self._shortcuts():
             return validation_perplexity(self._lm, self._domain)
-
-    def _precision(self) -> AbstractContextManager[None]:
-        return RoundedMatrices(self._lm).in_use() if self._rounded else nullcontext()
 
 
 def validation_perplexity(lm: LM, domain: str) -> float:
