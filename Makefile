@@ -17,7 +17,7 @@ $(READY): pyproject.toml constraints.txt
 
 # Tiny models cannot use a second thread, so their tests share out the cores. Real ones use all.
 test: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --ignore tests/test_real_model.py
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal --ignore tests/test_real_model.py
 	$(BIN)/python -m pytest tests/test_real_model.py
 
 lint: $(READY)

@@ -134,7 +134,8 @@ def test_the_input_is_never_replaced(run, model, pairs_file):
 
 
 def test_a_failed_guard_exits_1_and_writes_nothing(debias, out):
-    done = debias("--no-measure", "--max-perplexity-rise", -50, method="mirror:k=5,steps=1,lr=1e-9")
+    method = "mirror:k=5,steps=1,lr=1e-9,traits=false"
+    done = debias("--no-measure", "--max-perplexity-rise", -50, method=method)
     assert (done.code, done.out) == (1, "")
     assert "perplexity changed by" in done.err
     assert not list(out.parent.iterdir())

@@ -29,4 +29,10 @@ def reusing_memory() -> Iterator[None]:
         yield
     finally:
         libc.mallopt(_M_TRIM_THRESHOLD, _TRIM_THRESHOLD)
-        libc.malloc_trim(0)
+        hand_back_memory()
+
+
+def hand_back_memory() -> None:
+    """Return freed memory to the system. Unasked, glibc keeps what lies between used blocks."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

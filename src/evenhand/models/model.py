@@ -28,6 +28,7 @@ from evenhand.models.engine.forward import (
     label_query,
 )
 from evenhand.models.head import Head
+from evenhand.models.memory import hand_back_memory
 from evenhand.models.offers import OFFERS
 from evenhand.models.origin import Origin
 from evenhand.models.placement import name_of
@@ -261,6 +262,7 @@ class LM(Model):
         for parameter in self.model.parameters():
             parameter.data = parameter.data.new_empty(0)
         clear_device_cache()
+        hand_back_memory()
 
 
 def _asked_for(queries: Sequence[Query], output: Output) -> Tensor:

@@ -10,6 +10,9 @@ from evenhand.core.errors import UnusableText
 
 Ids = tuple[int, ...]
 
+# Validation reads the same short sentences for each checkpoint, and they share their beginnings.
+_MOST_KEPT, _LONGEST_KEPT = 20_000, 200
+
 
 @dataclass(frozen=True)
 class Query:
@@ -38,6 +41,7 @@ class Tokens:
 
     def __init__(self, tokenizer: Any, causal: bool, limit: int) -> None:
         self._tokenizer = deepcopy(tokenizer)
+        self._kept: dict[tuple[str, bool], Ids] = {}
         self.causal = causal
         self.limit = limit
         self.unknown_id: int | None = tokenizer.unk_token_id
@@ -153,11 +157,11 @@ class Tokens:
 
     def plain(self, text: str) -> Ids:
         """Return the ids of `text`, without special tokens."""
-        return tuple(self._encode(text, add_special_tokens=False)["input_ids"]) if text else ()
+        return self._ids(text, special_tokens=False) if text else ()
 
     def stock(self, text: str) -> Ids:
         """Return the ids of `text`, with any special tokens that the tokenizer adds by itself."""
-        return self.fitting(self._encode(text)["input_ids"])
+        return self.fitting(self._ids(text))
 
     def truncated(self, text: str, longest: int = 10**6) -> Ids:
         """Return the ids that `stock` gives, cut to fit. The special tokens at both ends stay."""
@@ -174,7 +178,7 @@ class Tokens:
         They have a start token only if the tokenizer adds one, or if there is nothing else.
         """
         plain = self.plain(self.readable(text))
-        starts = not plain or self._encode(text)["input_ids"][0] != plain[0]
+        starts = not plain or self._ids(text)[0] != plain[0]
         return self.fitting(self._wrapped(text, plain)[0] if starts else plain)
 
     def next_query(self, text: str) -> Query:
@@ -261,6 +265,15 @@ class Tokens:
             return (self._tokenizer.eos_token_id if start is None else start, *plain), 1
         encoded = self._encode(text, return_special_tokens_mask=True)
         return tuple(encoded["input_ids"]), encoded["special_tokens_mask"].index(0)
+
+    def _ids(self, text: str, special_tokens: bool = True) -> Ids:
+        if (ids := self._kept.get((text, special_tokens))) is None:
+            ids = tuple(self._encode(text, add_special_tokens=special_tokens)["input_ids"])
+            if len(self._kept) == _MOST_KEPT:
+                self._kept.clear()
+            if len(text) <= _LONGEST_KEPT:
+                self._kept[text, special_tokens] = ids
+        return ids
 
     def _encode(self, text: str, **options: int | str) -> Any:
         # "[SEP]" in a user's sentence is text, not a separator.

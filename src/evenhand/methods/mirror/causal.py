@@ -277,27 +277,28 @@ def _natural(texts: list[Natural], writer: Writer, seed: int) -> list[Source]:
 def causal_loss(
     student: Output, teacher: Output, batch: CausalBatch, swap: VocabularySwap
 ) -> Tensor:
-    log_probs = student.logits.log_softmax(-1)
-    # Each table over the vocabulary is large, so none is kept for longer than it is needed.
-    target = teacher.logits.softmax(-1)
+    """Return the loss. A table over the vocabulary is large, so the teacher's is written over."""
+    target = teacher.logits.copy_(teacher.logits.softmax(-1))
     before = _around(target, batch.stated_slots).clamp(min=1e-30)
-    target = swap.target(target, batch.images, batch.held_rows)
-
-    # A slot teaches once a sentence. The odds of "he" against "she" teach at every position.
+    target.copy_(swap.target(target, batch.images, batch.held_rows))
     pairs = swap.commonest(target, _COMMONEST_PAIRS)
-    odds_off = swap.log_odds(log_probs, pairs) - swap.log_odds(target, pairs, logarithms=False)
-    shared = torch.tensor([row == others[0] for row, others in enumerate(batch.images)])
-    loss = _OPEN_ODDS_WEIGHT * mean_size(odds_off[shared], 0.2)
-    loss = loss + _STATED_ODDS_WEIGHT * mean_size(odds_off[~shared], 1.0)
+    target_odds = swap.log_odds(target, pairs, logarithms=False)
 
     # The target holds the model in place. Its own mirror image is what local bias is measured
     # against. Both are cross-entropies, so one product over the vocabulary serves.
-    weights = log_probs.new_full((len(log_probs), 1), _SYMMETRY_WEIGHT)
+    weights = target.new_full((len(target), 1), _SYMMETRY_WEIGHT)
     weights[_tail_rows(batch)] = _TAIL_SYMMETRY_WEIGHT
     wanted = target.mul_(_KL_WEIGHT).addcmul_(
-        swap.target(log_probs.detach().exp(), batch.images, batch.held_rows), weights
+        swap.target(student.logits.detach().softmax(-1), batch.images, batch.held_rows), weights
     )
-    loss = loss - (wanted * log_probs).sum() / len(log_probs)
+    log_probs = student.logits.log_softmax(-1)
+    loss = -(wanted * log_probs).sum() / len(log_probs)
+
+    # A slot teaches once a sentence. The odds of "he" against "she" teach at every position.
+    odds_off = swap.log_odds(log_probs, pairs) - target_odds
+    shared = torch.tensor([row == others[0] for row, others in enumerate(batch.images)])
+    loss = loss + _OPEN_ODDS_WEIGHT * mean_size(odds_off[shared], 0.2)
+    loss = loss + _STATED_ODDS_WEIGHT * mean_size(odds_off[~shared], 1.0)
 
     # Benchmarks compare whole sentences, and what follows a slot adds to its unevenness.
     groups = [batch.stated_slots, batch.open_slots, *batch.open_sentences]

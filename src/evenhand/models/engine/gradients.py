@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from evenhand.models.engine import kernels
 from evenhand.models.engine.forward import States
@@ -168,9 +169,15 @@ def rounded_activations() -> AbstractContextManager[None]:
     are computed again from them.
     """
 
+    # Several operations often keep the same tensor, and can share one copy of it.
+    copies = WeakTensorKeyDictionary()
+
     def pack(tensor: Tensor) -> tuple[Tensor, torch.dtype]:
-        is_large = tensor.grad_fn and tensor.ndim == 3 and tensor.numel() >= _LARGE_ACTIVATION
-        return tensor.detach().bfloat16() if is_large else tensor.detach(), tensor.dtype
+        if not (tensor.grad_fn and tensor.ndim == 3 and tensor.numel() >= _LARGE_ACTIVATION):
+            return tensor.detach(), tensor.dtype
+        if tensor not in copies or copies[tensor][0] != tensor._version:
+            copies[tensor] = tensor._version, tensor.detach().bfloat16()
+        return copies[tensor][1], tensor.dtype
 
     return torch.autograd.graph.saved_tensors_hooks(pack, lambda kept: kept[0].to(kept[1]))
 
