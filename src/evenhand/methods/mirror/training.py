@@ -53,7 +53,7 @@ class Trainer:
             {"params": [vectors.values], "peak": self._lr * self._step_size(vectors.cut)}
             for vectors in self._trained
         ]
-        self._optimiser = torch.optim.Adam(groups, betas=(0.8, 0.99))
+        self._optimiser = torch.optim.Adam(groups, betas=(0.8, 0.99), fused=True)
 
     def step(self, step: int, batch: TrainingBatch) -> None:
         with mixed_precision(), self._rounded():
@@ -103,7 +103,8 @@ class Trainer:
             gradients = student.gradients(loss, only=self._selections)
         for vectors in self._trained:
             gradient = gradients.pop(vectors.cut.name)
-            vectors.values.grad = vectors.cut.vectors_of(gradient, vectors.indices)
+            # Fused Adam reads a gradient in memory order, whatever its strides say.
+            vectors.values.grad = vectors.cut.vectors_of(gradient, vectors.indices).contiguous()
 
     @contextmanager
     def _edited(self) -> Iterator[None]:
