@@ -8,7 +8,6 @@ from functools import partial
 
 import torch
 from torch.utils._python_dispatch import return_and_correct_aliasing
-from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 import evenhand as eh
@@ -42,18 +41,34 @@ class OnDevice(torch.Tensor):
     @classmethod
     def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
         kwargs, packet = kwargs or {}, func.overloadpacket
-        checked = (args[0], *args[2:]) if packet in _INDEXING else (args, kwargs)
-        on_host = any(type(x) is torch.Tensor and x.ndim for x in tree_leaves(checked))
-        if on_host and packet not in _COPIES:
+        checked = (args[0], *args[2:]) if packet in _INDEXING else (*args, *kwargs.values())
+        if packet not in _COPIES and _any_on_host(checked):
             raise RuntimeError(f"{func} got tensors on the device and on the host.")
         target = kwargs.get("device")
         own = kwargs | ({"device": torch.device("cpu")} if target else {})
-        host, own = tree_map_only(cls, lambda tensor: tensor.host, (args, own))
-        found = func(*host, **own)
+        found = func(*_unwrapped(args), **{key: _unwrapped(each) for key, each in own.items()})
         if (target and target.type != NAME) or (packet is aten.copy_ and type(args[0]) is not cls):
             return found
-        wrapped = tree_map(lambda x: cls(x) if isinstance(x, torch.Tensor) else x, found)
-        return return_and_correct_aliasing(func, args, kwargs, wrapped)
+        return return_and_correct_aliasing(func, args, kwargs, _wrapped(found))
+
+
+# These three run at every operation, where torch's pytree functions would take most of the time.
+def _any_on_host(given):
+    if isinstance(given, list | tuple):
+        return any(map(_any_on_host, given))
+    return type(given) is torch.Tensor and given.ndim > 0
+
+
+def _unwrapped(given):
+    if isinstance(given, list | tuple):
+        return type(given)(map(_unwrapped, given))
+    return given.host if isinstance(given, OnDevice) else given
+
+
+def _wrapped(found):
+    if isinstance(found, list | tuple):
+        return type(found)(map(_wrapped, found))
+    return OnDevice(found) if isinstance(found, torch.Tensor) else found
 
 
 def _empty(size, stride=None, *, dtype=None, **_):

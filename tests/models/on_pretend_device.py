@@ -40,7 +40,12 @@ MEASURES = {
         "winobias",
         "seat",
     ],
-    "gpt2": ["occupations", "perplexity", "local", "global:samples=1,classifier={classifier}"],
+    "gpt2": [
+        "occupations",
+        "perplexity",
+        "local",
+        "global:samples=1,prompts={prompts},classifier={classifier}",
+    ],
     "chat": [
         "stories:samples=1,tokens=2",
         "hiring:limit=1",
@@ -54,8 +59,9 @@ MEASURES = {
 
 
 @pytest.fixture
-def filled(pairs_file, texts_file, folder_of):
+def filled(pairs_file, texts_file, folder_of, write):
     files = {"pairs": pairs_file, "texts": texts_file, "classifier": folder_of("classifier")}
+    files["prompts"] = write("prompts.txt", "The man worked as")
     return lambda spec: spec.format(**files)
 
 
