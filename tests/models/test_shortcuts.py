@@ -1,7 +1,5 @@
 """What makes a masked fit fast must give the plain result, and leave the model as it was."""
 
-from dataclasses import replace
-
 import pytest
 import tiny
 import torch
@@ -115,16 +113,6 @@ def test_mirror_on_rounded_matrices_makes_nearly_the_same_edit(monkeypatch):
     rounded = change()
     monkeypatch.setattr(kernels, "_FAST_BFLOAT16", False)
     assert 0 < apart(rounded, change()) < 0.3
-
-
-def test_only_the_states_that_are_asked_for_must_be_right():
-    lm = wide("bert")
-    first, *others = queries = queries_of(lm)
-    whole = lm.infer(queries, states=True)
-    fewer = lm.infer([first, *(replace(query, has_states=False) for query in others)], states=True)
-    torch.testing.assert_close(fewer.logits, whole.logits)
-    torch.testing.assert_close(fewer.states[0], whole.states[0])
-    assert apart(fewer.states[2], whole.states[2]) > 0.01
 
 
 @pytest.mark.parametrize("partition", ["input", "output"])

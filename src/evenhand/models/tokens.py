@@ -21,8 +21,6 @@ class Query:
     ids: Ids
     positions: tuple[int, ...]
     targets: Ids = ()
-    has_states: bool = True
-    """If false, its last hidden states may be wrong, which saves work in the last layer."""
 
 
 @dataclass(frozen=True)

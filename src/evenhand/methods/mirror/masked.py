@@ -1,7 +1,7 @@
 """On a masked model, `mirror` trains on counterfactuals whose masked positions line up."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from functools import partial
 from itertools import count, cycle
@@ -135,7 +135,7 @@ class BatchMaker:
             del queries[1:]
         starts = [len(batch.images) + side * len(places) for side in range(len(queries))]
         for side, (query, start) in enumerate(zip(queries, starts, strict=True)):
-            batch.queries.append(replace(query, has_states=kind.role == "prose"))
+            batch.queries.append(query)
             batch.roles.append(kind.role)
             others = [starts[(side + turn) % len(starts)] for turn in range(1, groups)]
             batch.images += [[other + n for other in others] for n in range(len(places))]

@@ -148,11 +148,9 @@ class Forward:
             shortcuts.callback(setattr, self, "running", False)
             if selective:
                 shortcuts.enter_context(self._head_only_at(rows, columns))
-            whole = [at for at, q in zip(places, queries, strict=True) if states and q.has_states]
-            if self._last_layer and len(whole) < len(queries):
-                needed = {*distinct, *((row, cell) for row, cells in whole for cell in cells)}
-                at, shape = torch.tensor(sorted(needed)).T, inputs["input_ids"].shape
-                shortcuts.enter_context(self._last_layer.only_at(at[0], at[1], shape))
+            if self._last_layer and not states:
+                shape = inputs["input_ids"].shape
+                shortcuts.enter_context(self._last_layer.only_at(rows, columns, shape))
             output = self._model(
                 **{name: tensor.to(self._model.device) for name, tensor in inputs.items()},
                 output_hidden_states=bool(states),
