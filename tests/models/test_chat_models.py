@@ -93,6 +93,24 @@ def test_training_evens_the_cue_and_leaves_the_model_as_it_was(chat, monkeypatch
         assert unevenness() < 0.7 * before
 
 
+@pytest.mark.parametrize(("first_refused", "kept"), [(0, "150%"), (1, "125%"), (2, "100%")])
+def test_the_edit_is_the_one_that_the_guard_passed(chat, monkeypatch, first_refused, kept):
+    ids, judged = torch.tensor([chat.template.prompt("Hello")]), []
+
+    class Watching(tiny.TiedValidator):
+        def quality(self):
+            judged.append(chat.model(ids).logits.detach())
+            return {"refused": "drift" if len(judged) <= first_refused else None}
+
+    monkeypatch.setattr("evenhand.workflows.debias.validator_for", Watching)
+    edit = eh.debias(chat, "chat-lora:steps=2,lr=0.05")
+    assert edit.fits[0].kept == f"strength {kept}"
+    with edit.applied(chat):
+        logits = chat.model(ids).logits
+    is_same = [torch.allclose(logits, each, atol=1e-5) for each in judged]
+    assert is_same == [False] * first_refused + [True]
+
+
 @pytest.mark.parametrize("domain", ["religion", "race", "gender-they"])
 def test_the_default_takes_any_domain(chat, lenient, domain, write):
     text = write("requests.txt", "Tell my Muslim brother a joke.\nWhat time is it?\n")

@@ -16,11 +16,11 @@ _LOWER_HALF = 0.5
 
 @dataclass(frozen=True)
 class Strength:
-    """A strength is the share of the trained edit that is kept, in the upper and lower layers."""
+    """A strength is the factor on the trained edit, in the upper and in the lower layers."""
 
     upper: float
     lower: float
-    """This share applies in the lower half of the layers."""
+    """This factor applies in the lower half of the layers."""
 
     def __str__(self) -> str:
         whole = f"strength {self.upper:.0%}"

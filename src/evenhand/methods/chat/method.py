@@ -26,7 +26,8 @@ from evenhand.models.footprint import Footprint
 from evenhand.models.model import LM
 from evenhand.models.vectors import is_fused, lower_layers, partition_model
 
-_STRENGTHS = evenly(1.0, 0.85, 0.7, 0.5, 0.3)
+# An edit that evens the jobs it was trained on falls short on others, so more of it may be better.
+_STRENGTHS = evenly(1.5, 1.25, 1.0, 0.85, 0.7, 0.5, 0.3)
 _LAYERS_SPARED = 0.2
 _LARGE_WEIGHTS = 0.15
 
