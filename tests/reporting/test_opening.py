@@ -10,7 +10,7 @@ from evenhand.reporting import summary
 from evenhand.reporting.example import example
 from evenhand.reporting.opening import headline, in_lines, opening
 from evenhand.reporting.pictures import section
-from evenhand.reporting.wording import in_markdown
+from evenhand.reporting.wording import in_markdown, signed
 
 FACTS, MARGIN, GAP = (
     eh.Facts.metrics["accuracy"],
@@ -35,6 +35,7 @@ def change(info, before, after, reach=0.001, verdict="better"):
         (change(GAP, 1, 0.004), "cut by 99.6%"),
         (change(GAP, 1, 0.0001), "cut by 99.9%"),
         (change(GAP, 1, 0.999), "cut by less than 1%"),
+        (change(GAP, 1, 1.001), "up by less than 1%"),
         (change(GAP, 1, 0.254), "cut by 74%"),
         (change(GAP, 1, -0.5), "cut by 50%, and now leans the other way"),
         (change(FACTS, 90, 89.5, 1), "kept, -0.5 points"),
@@ -45,6 +46,21 @@ def change(info, before, after, reach=0.001, verdict="better"):
 )
 def test_a_change_is_never_put_better_than_it_is(found, said):
     assert summary.in_short(found) == said
+
+
+def test_a_change_too_small_to_show_keeps_its_sign():
+    assert [signed(FACTS, v) for v in (-0.04, -1e-15, 0.04)] == ["-0.0", "+0.0", "+0.0"]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [("SS: wins", "SS: wins"), ("WinoBias gap", "WinoBias gap"), ("A gap", "a gap")],
+)
+def test_a_name_keeps_its_capitals_inside_a_sentence(bert, pairs_file, monkeypatch, text, said):
+    monkeypatch.setitem(eh.Pairs.metrics, "gap", GAP.but(title=text, short="", description=text))
+    found = dict(opening(eh.measure(bert, eh.Pairs(data=pairs_file))))["Found"]
+    assert found.startswith(said)
+    assert f"({said}, where" in found
 
 
 def test_the_cost_names_every_quality_metric_that_got_worse():

@@ -13,8 +13,8 @@ def fetch(
         list[str] | None,
         Argument(
             metavar="[NAME]...",
-            help="Default: stereoset, crows, winobias, seat and winogender. stereoset-test, bold, "
-            "lm-bias and dpce are fetched only by name.",
+            help="Default: stereoset, crows, winobias, seat and winogender. The others are fetched "
+            "only by name: arc-easy, bbq, bold, dpce, hatecheck, lm-bias, stereoset-test and stsb.",
         ),
     ] = None,
     as_json: Json = False,

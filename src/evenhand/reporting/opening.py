@@ -78,7 +78,7 @@ def _figures(result: Result, role: str) -> str:
 
 def _meaning(metric: Metric) -> str:
     meaning = metric.info.description.partition(". ")[0].removesuffix(".")
-    said = [meaning[0].lower() + meaning[1:]] if meaning else []
+    said = [_mid_sentence(meaning)] if meaning else []
     best = "lower is better" if metric.info.unit == "ratio" else f"{metric.ideal:g} is best"
     return f" ({', where '.join([*said, best])})"
 
@@ -169,8 +169,12 @@ def _lost(figures: Sequence[Metric | Change], role: str) -> list[str]:
 
 
 def _title(metric: Metric | Change) -> str:
-    title = metric.info.title
-    return metric.info.short or (title if title[:2].isupper() else title[0].lower() + title[1:])
+    return metric.info.short or _mid_sentence(metric.info.title)
+
+
+def _mid_sentence(text: str) -> str:
+    """Drop the first capital, unless the word has another, as "KL" and "WinoBias" do."""
+    return re.sub(r"^\w(?!\w*[A-Z])", lambda first: first[0].lower(), text)
 
 
 def _where(metric: Metric | Change, among: Sequence[Metric | Change]) -> str:

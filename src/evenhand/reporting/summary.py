@@ -62,7 +62,7 @@ def in_short(change: Change) -> str:
     share = change.distance_change / abs(change.before)
     turned = ", and now leans the other way" * (change.after / change.before < -_NOTABLE)
     if share > 0:
-        return f"up by {share:.0%}{turned}"
+        return f"up by {share:.0%}{turned}" if share >= 0.01 else f"up by less than 1%{turned}"
     if share == -1:
         return "cut to 0"
     if share > -0.01:

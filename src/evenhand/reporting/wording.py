@@ -8,13 +8,14 @@ from evenhand.core.results import Change, Metric
 Described = Metric | Change | MetricInfo
 
 
-def figure(metric: Described, value: float, sign: str = "") -> str:
+def figure(metric: Described, value: float) -> str:
     decimals = (metric if isinstance(metric, MetricInfo) else metric.info).decimals
-    return f"{value:{sign}z.{decimals}f}" if abs(value) < 1e6 else f"{value:{sign}.2e}"
+    return f"{value:z.{decimals}f}" if abs(value) < 1e6 else f"{value:.2e}"
 
 
 def signed(metric: Described, value: float) -> str:
-    return figure(metric, value, "+")
+    """Give a change with its own sign, even where its size rounds to 0."""
+    return ("-" if round(value, 9) < 0 else "+") + figure(metric, abs(value))
 
 
 def bounds(metric: Metric | Change, low: float, high: float) -> str:
