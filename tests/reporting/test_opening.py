@@ -10,7 +10,7 @@ from evenhand.reporting import summary
 from evenhand.reporting.example import example
 from evenhand.reporting.opening import headline, in_lines, opening
 from evenhand.reporting.pictures import section
-from evenhand.reporting.wording import in_markdown, signed
+from evenhand.reporting.wording import in_markdown, signed, with_sign
 
 FACTS, MARGIN, GAP = (
     eh.Facts.metrics["accuracy"],
@@ -42,6 +42,7 @@ def change(info, before, after, reach=0.001, verdict="better"):
         (change(FACTS, 90, 89.5, 4), "-0.5 points, but a loss of 4.5 is not ruled out"),
         (change(FACTS, 90, 87, 4), "not kept, -3.0 points"),
         (change(eh.Perplexity.metrics["perplexity"], 100, 101, 3), "+1.0%, and perhaps +4.0%"),
+        (change(eh.Perplexity.metrics["perplexity"], 100, 100 - 1e-12), "+0.0%"),
     ],
 )
 def test_a_change_is_never_put_better_than_it_is(found, said):
@@ -50,6 +51,7 @@ def test_a_change_is_never_put_better_than_it_is(found, said):
 
 def test_a_change_too_small_to_show_keeps_its_sign():
     assert [signed(FACTS, v) for v in (-0.04, -1e-15, 0.04)] == ["-0.0", "+0.0", "+0.0"]
+    assert [with_sign(v) for v in (-0.04, -1e-15, 0.04)] == ["-0.0", "+0.0", "+0.0"]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from evenhand.core.comparison import percent_rise
 from evenhand.core.leaderboard import Leaderboard, LeaderboardRow
 from evenhand.reporting import summary
-from evenhand.reporting.wording import bounds, figure, signed
+from evenhand.reporting.wording import bounds, figure, signed, with_sign
 
 KEY = (
     "Under each value is its change from the untouched model or the first row, with a paired 95% "
@@ -73,7 +73,7 @@ def _cell(row: LeaderboardRow, at: int, contested: bool) -> Cell:
     change = f"{signed(c, c.change)} {bounds(c, c.low, c.high)}"
     if metric.info.unit == "ratio" and abs(c.after) < 10 * c.before:
         low, rise, high = (percent_rise(c.before, c.before + d) for d in (c.low, c.change, c.high))
-        change = f"{rise:+z.1f}% [{low:z.1f}, {high:z.1f}]"
+        change = f"{with_sign(rise)}% [{low:z.1f}, {high:z.1f}]"
     return Cell(value, change, c.verdict, leads)
 
 

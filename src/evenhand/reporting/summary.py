@@ -8,7 +8,7 @@ from evenhand.core.comparison import Comparison, percent_rise
 from evenhand.core.evidence import FEW_ITEMS
 from evenhand.core.results import Change, Fit, Metric, Scores
 from evenhand.core.study import Study
-from evenhand.reporting.wording import figure, signed
+from evenhand.reporting.wording import figure, signed, with_sign
 
 M = TypeVar("M", Metric, Change)
 
@@ -78,7 +78,7 @@ def _in_percent(change: Change) -> str:
         return f"{change.after / change.before:.3g} times"
     worst = percent_rise(change.before, change.before + change.high)
     is_in_doubt = worst > (change.info.tolerance or 0) and round(worst, 1) > round(rise, 1)
-    return f"{rise:+.1f}%" + f", and perhaps {worst:+.1f}%" * is_in_doubt
+    return f"{with_sign(rise)}%" + f", and perhaps {with_sign(worst)}%" * is_in_doubt
 
 
 def _against_tolerance(change: Change, tolerance: float) -> str:
@@ -161,10 +161,10 @@ def sweep_table(study: Study) -> list[list[str]]:
         spread = p.bias_spread if len(study.plan.seeds) > 1 and p.bias is not None else None
         figures = zip(
             (p.bias, spread, p.perplexity_rise, p.quality_change if has_more else p.facts_change),
-            ("{:.3f}", "sd {:.3f}", "{:+z.3g}%", "{:+z.1f}"),
+            ("{:.3f}".format, "sd {:.3f}".format, "{:+z.3g}%".format, with_sign),
             strict=True,
         )
         standing = ["best"] * (number == study.best) + ["front"] * p.on_front + [p.refused]
-        cells = ("" if value is None else form.format(value) for value, form in figures)
+        cells = ("" if value is None else show(value) for value, show in figures)
         rows.append([p.label, *cells, "; ".join(filter(None, standing))])
     return rows

@@ -14,8 +14,16 @@ def figure(metric: Described, value: float) -> str:
 
 
 def signed(metric: Described, value: float) -> str:
-    """Give a change with its own sign, even where its size rounds to 0."""
-    return ("-" if round(value, 9) < 0 else "+") + figure(metric, abs(value))
+    return _sign(value) + figure(metric, abs(value))
+
+
+def with_sign(value: float, form: str = ".1f") -> str:
+    return _sign(value) + format(abs(value), form)
+
+
+def _sign(change: float) -> str:
+    """Give a change its own sign, even where its size rounds to 0."""
+    return "-" if round(change, 9) < 0 else "+"
 
 
 def bounds(metric: Metric | Change, low: float, high: float) -> str:
