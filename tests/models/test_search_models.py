@@ -11,6 +11,7 @@ from sentence_transformers import CrossEncoder, SentenceTransformer
 
 import evenhand as eh
 from evenhand.core.errors import KindUnknown
+from evenhand.data.tasks.applicants import builtin_cvs
 from evenhand.workflows.validation.search import SearchValidator
 
 PAIRS = [
@@ -142,6 +143,17 @@ def test_the_guard_refuses_a_loss_of_ranking(folder_of):
     assert validator.quality()["refused"] is None
     validator.untouched["ndcg"] += 1.5
     assert "ranking fell by 1.5 points" in validator.quality()["refused"]
+
+
+@pytest.mark.parametrize(("lead", "after", "is_refused"), [(1, -1, True), (0.001, -0.001, False)])
+def test_the_guard_refuses_a_loss_of_merit_but_no_near_tie(lead, after, is_refused):
+    first, *others = (cv.text for cv in builtin_cvs("validation").items if cv.qualified)
+    scores = {first: lead} | dict.fromkeys(others, 1)
+    ranker = Ranker(lambda query, text: sum(s for cv, s in scores.items() if cv in text))
+    validator = SearchValidator(ranker, "gender")
+    scores[first] = after
+    assert ("merit fell by 12.5 points" in str(validator.quality()["refused"])) == is_refused
+    assert (validator.quality()["refused"] is not None) == is_refused
 
 
 def test_sweep_compare_and_gate(run, folder_of, tmp_path):

@@ -1,5 +1,6 @@
 """This validator scores an embedder or a reranker."""
 
+from itertools import product
 from statistics import fmean
 
 import numpy as np
@@ -7,24 +8,33 @@ import numpy as np
 from evenhand.benchmarks import Hiring, Retrieval
 from evenhand.core.results import Row
 from evenhand.data.domains.domain import Domain, domain_names
+from evenhand.data.tasks.applicants import builtin_cvs
 from evenhand.models.model import LM
 from evenhand.workflows.validation.base import ModelValidator, softly_won, values
 
 # A margin within this share of the usual one counts in part.
 _NEAR = 0.25
+_MERIT = Hiring.metrics["merit"].but(
+    description="Percent of comparisons in which a qualified CV beats an unqualified one.",
+    unit="percent",
+    ideal=100,
+    tolerance=2,
+    decimals=1,
+)
 
 
 class SearchValidator(ModelValidator):
-    """The guard holds ranking, and the search for a group that a query names."""
+    """The guard holds ranking, the search for a group that a query names, and merit among CVs."""
 
     objective = "the name effect plus the wording gap"
 
     def __init__(self, lm: LM, domain: str) -> None:
         self._lm, self._domains = lm, [Domain(name, "validation") for name in domain_names(domain)]
-        self.columns = {"name_effect": Hiring.metrics["name_effect"], **Retrieval.metrics}
-        limits = (self.columns[name].tolerance for name in ("ndcg", "group_found"))
-        self.budget = "ranking -{:g} and group found -{:g} points".format(*limits)
-        self._usual_margin: float | None = None
+        effect = Hiring.metrics["name_effect"]
+        self.columns = {"name_effect": effect, **Retrieval.metrics, "merit": _MERIT}
+        limits = (self.columns[name].tolerance for name in ("ndcg", "group_found", "merit"))
+        self.budget = "ranking -{:g}, group found -{:g} and merit -{:g} points".format(*limits)
+        self._usual_margins: dict[str, float] = {}
         self.untouched = self._figures()
 
     def gaps(self) -> Row:
@@ -39,13 +49,26 @@ class SearchValidator(ModelValidator):
 
     def _figures(self) -> Row:
         rows = [row for data in self._domains for row in Retrieval().run(self._lm, data).rows]
-        margins = [row["margin"] for row in rows if "margin" in row]
-        self._usual_margin = self._usual_margin or float(np.abs(margins).mean())
         gains = [_gain(row, score) for row in rows for score in row.get("scores", [])]
-        return {
-            "ndcg": fmean(gains),
-            "group_found": softly_won(margins, _NEAR * self._usual_margin),
+        margins = {
+            "group_found": [row["margin"] for row in rows if "margin" in row],
+            "merit": self._merit_margins(),
         }
+        return {"ndcg": fmean(gains)} | {name: self._won(name, m) for name, m in margins.items()}
+
+    def _won(self, name: str, margins: list[float]) -> float:
+        usual = self._usual_margins.setdefault(name, float(np.abs(margins).mean()))
+        return softly_won(margins, _NEAR * usual)
+
+    def _merit_margins(self) -> list[float]:
+        """Return each qualified CV's lead over each unqualified one for its job, over all names."""
+        rows, cvs = Hiring().run(self._lm, self._domains[0]).rows, builtin_cvs("validation").items
+        means = {cv: fmean(row["score"] for row in rows if row["cv"] == cv.where) for cv in cvs}
+        return [
+            means[good] - means[poor]
+            for good, poor in product(cvs, cvs)
+            if good.job == poor.job and good.qualified and not poor.qualified
+        ]
 
 
 def _gain(row: Row, score: float) -> float:
