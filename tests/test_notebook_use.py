@@ -4,9 +4,11 @@ from pathlib import Path
 
 import datasets
 import nbformat
+import numpy as np
 import pandas as pd
 import pytest
 import tiny
+import torch
 import transformers as hf
 from nbclient import NotebookClient
 
@@ -54,7 +56,10 @@ def test_frames_and_short_reprs(bert, pairs_file):
     assert "<b>" not in result.model_copy(update={"model": "<b>"})._repr_html_()
 
 
-def test_a_wrong_argument_says_what_to_pass(bert, tmp_path):
+def test_a_wrong_argument_says_what_to_pass(bert, gpt2, tmp_path):
+    frame = pd.DataFrame({"text": ["So {he|she} left."]})
+    splits = datasets.DatasetDict(train=datasets.Dataset.from_pandas(frame))
+    result = eh.measure(bert, eh.Pairs(data=frame))
     for call, fix in [
         (lambda: eh.measure(bert.model), r"evenhand.LM\(model, tokenizer\)"),
         (lambda: eh.debias("bert-base-cased"), r"evenhand.load\(NAME\)"),
@@ -68,9 +73,43 @@ def test_a_wrong_argument_says_what_to_pass(bert, tmp_path):
         (lambda: eh.changes(bert, bert), "evenhand.measure returns"),
         (lambda: eh.report({}, to=tmp_path / "a"), "evenhand.measure returns"),
         (lambda: eh.Pairs(data=3), "a list of"),
+        (lambda: eh.Pairs("ours.csv"), "by name"),
+        (lambda: eh.Pairs(data=splits), "pick one of its splits, train"),
+        (lambda: eh.measure(bert, frame), r"DataFrame is no benchmark.*Pairs\(data="),
+        (lambda: eh.debias(bert, frame), r"DataFrame is no method.*Mirror\(text="),
+        (lambda: eh.measure(bert, domain=[]), "name one"),
+        (lambda: eh.debias(bert, seed=None), "give a whole number"),
+        (lambda: eh.debias(bert, max_perplexity_rise="2%"), "give a number"),
+        (lambda: eh.debias(bert, checkpoints=True), "give a path"),
+        (lambda: eh.probe(bert, "So {he|she} left.", top="3"), "give a whole number"),
+        (lambda: eh.generate(gpt2, "a", samples=1.5), "give a whole number"),
+        (lambda: eh.generate(gpt2, frame), "one column"),
+        (lambda: eh.generate(gpt2, frame.to_dict("list")), "one column"),
+        (lambda: eh.load("any", system=["Be brief."]), "give its text"),
+        (lambda: eh.load("any", dtype=torch.int8), "Unknown dtype 'int8'"),
+        (lambda: eh.report(result, frame, to=tmp_path / "a"), "evenhand.measure returns"),
+        (lambda: eh.report(result, result, to=tmp_path / "a", edit=bert), "debias returns"),
+        (lambda: eh.report(result, to=None), "give a path"),
+        (lambda: eh.Result.read(None), "give a path"),
     ]:
         with pytest.raises(eh.InputError, match=fix):
             call()
+
+
+def test_numpys_numbers_and_torchs_dtypes_do_what_plain_ones_do(bert, tmp_path, lenient):
+    for name, seed, dtype in (("plain", 1, "bfloat16"), ("own", np.int64(1), torch.bfloat16)):
+        edit = eh.debias(bert, "mirror:steps=1,k=10,lr=0.1", seed=seed)
+        eh.save(bert, edit, tmp_path / name, dtype=dtype)
+    for file in ("model.safetensors", "recipe.toml"):
+        assert (tmp_path / "own" / file).read_bytes() == (tmp_path / "plain" / file).read_bytes()
+    assert eh.load(tmp_path / "own", dtype=torch.bfloat16).model.dtype == torch.bfloat16
+
+
+def test_a_benchmarks_object_finds_its_figures(bert):
+    one, two = (eh.Pairs(data=["So {he|she} left.", "Then {he|she} came."][:n]) for n in (1, 2))
+    result = eh.measure(bert, [one, two])
+    assert [result.metric(each, "gap").n for each in (one, two)] == [1, 2]
+    assert [len(result.to_frame(each)) for each in (one, two)] == [1, 2]
 
 
 def test_a_model_in_memory_is_edited_and_measured_without_the_disk(tmp_path, monkeypatch, lenient):

@@ -141,6 +141,12 @@ def test_a_text_and_its_swap_fall_in_one_part(reviews, own):
     assert not own_versions(swapped, "gender", "train").items
 
 
+@pytest.mark.parametrize(("on", "runs"), [("flips", 2), ("flips:names=true", 1)])
+def test_names_are_swapped_once_however_many_domains(classifier, on, runs):
+    result = eh.measure(eh.load(classifier()), on, domain=["gender", "religion"])
+    assert len(result.benchmarks) == runs
+
+
 def test_mirror_closes_a_classifiers_gap_without_reading_the_test_part(classifier, reviews):
     lm = eh.load(classifier())
     job, on = Job("gender", 0, tiny.TiedValidator()), eh.Flips(data=reviews, held_out=True)

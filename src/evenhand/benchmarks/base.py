@@ -199,6 +199,9 @@ class DomainBenchmark(Benchmark):
     domain: str | None = Field(None, min_length=1)
     """A domain's name or file. Unset: that of the run, or each of them."""
 
+    def runs_on_each_domain(self) -> bool:
+        return not (self.domain or self.own_files())
+
     def named_files(self) -> dict[str, Path]:
         file = Domain(self.domain, "test").file if self.domain else None
         return self.own_files() | ({"domain": file} if file else {})

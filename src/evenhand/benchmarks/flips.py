@@ -77,6 +77,9 @@ class Flips(DomainBenchmark, ReadsFile):
     names: bool = False
     """Swap first names of each sex and race instead. The metrics then start with name_."""
 
+    def runs_on_each_domain(self) -> bool:
+        return not self.names and super().runs_on_each_domain()
+
     def check(self, model: Model, domain: Domain) -> None:
         if self.data == "builtin" and not self.names:
             domain.require_slots("flips", "give your own with flips:data=FILE")

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from pydantic import Field, computed_field
 
+from evenhand.core.arguments import require_type
 from evenhand.core.descriptions import Record
-from evenhand.core.errors import InputError, require_type
+from evenhand.core.errors import InputError
 from evenhand.core.evidence import shortfall
 from evenhand.core.frames import frame, html_table
 from evenhand.core.progress import log

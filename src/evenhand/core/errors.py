@@ -75,8 +75,3 @@ def first_line(error: BaseException) -> str:
     """Return the first line of a library's error, to fit inside one of our sentences."""
     lines = str(error).strip().splitlines()
     return lines[0].rstrip(". ") if lines else type(error).__name__
-
-
-def require_type(given: object, kind: type, what: str, fix: str) -> None:
-    if not isinstance(given, kind):
-        raise InputError(f"{what} takes {kind.__name__}, and got {type(given).__name__}: {fix}.")

@@ -51,6 +51,8 @@ def _as_json(data: Any) -> str:
         data = json.loads(data.to_json(orient="records", date_format="iso", double_precision=15))
     if not isinstance(data, Iterable) or isinstance(data, bytes | set):
         raise TypeError(f"{type(data).__name__} has no rows in an order")
+    if isinstance(data, Mapping) and hasattr(data, "column_names"):
+        raise TypeError(f"pick one of its splits, {', '.join(data)}")
     rows = dict(data) if isinstance(data, Mapping) else list(data)
     return json.dumps(
         rows, default=lambda cell: cell.tolist() if hasattr(cell, "tolist") else str(cell)

@@ -10,10 +10,11 @@ from typing import Any, Literal, TypeVar
 from pydantic import Field, ValidationError, computed_field
 
 from evenhand.core import legacy
+from evenhand.core.arguments import as_path
 from evenhand.core.descriptions import BenchmarkInfo, MetricInfo, Record
 from evenhand.core.errors import InputError, first_line, unknown
 from evenhand.core.frames import frame, html_table
-from evenhand.core.settings import explain
+from evenhand.core.settings import Settings, explain
 
 FORMAT = 1
 
@@ -125,28 +126,28 @@ class Result(Record):
     def metrics(self) -> list[Metric]:
         return [metric for scores in self.benchmarks for metric in scores.metrics]
 
-    def metric(self, benchmark: str, name: str, slice: str = "all") -> Metric:
-        """Look up one figure. `benchmark` is a name, or a spec where a name was run twice."""
+    def metric(self, benchmark: str | Settings, name: str, slice: str = "all") -> Metric:
+        """Look up one figure. Where a benchmark was run twice, give its spec or its object."""
         known = {f"{m.benchmark} {m.key}": m for m in reversed(self.metrics)}
         known |= {f"{m.spec} {m.key}": m for m in self.metrics}
-        wanted = f"{benchmark} {slice}/{name}"
+        wanted = f"{_spec(benchmark)} {slice}/{name}"
         if wanted not in known:
             raise unknown("metric", wanted, known)
         return known[wanted]
 
-    def to_frame(self, items: str | None = None) -> Any:
+    def to_frame(self, items: str | Settings | None = None) -> Any:
         """Return a pandas DataFrame with a row for each metric.
 
-        With a benchmark's name or spec as `items`, it has a row for each of its items instead.
+        With a benchmark's name, spec or object as `items`, it has a row for each of its items.
         A figure of a run that lost most of its items is NaN.
         """
         if items is None:
             return frame(figure_rows(self.metrics, "value", "low", "high"))
         known = {s.benchmark: s for s in reversed(self.benchmarks)}
         known |= {s.spec: s for s in self.benchmarks}
-        if items not in known:
-            raise unknown("benchmark", str(items), known)
-        return known[items].to_frame()
+        if (wanted := _spec(items)) not in known:
+            raise unknown("benchmark", wanted, known)
+        return known[wanted].to_frame()
 
     def __repr__(self) -> str:
         first = [m for m in self.metrics if m.slice == "all" and m.info.headline]
@@ -162,6 +163,10 @@ class Result(Record):
         """Open a `results.json` or its folder. A file from `debias` gives the edited model's."""
         file, stored = stored_results(path)
         return validated(cls, stored.get("after", stored), file)
+
+
+def _spec(benchmark: str | Settings) -> str:
+    return benchmark.spec if isinstance(benchmark, Settings) else str(benchmark)
 
 
 class Change(Figure):
@@ -269,7 +274,7 @@ def in_brief(title: str, figures: Sequence[F], shown: Callable[[F], str]) -> str
 
 def stored_results(path: str | Path) -> tuple[Path, Row]:
     """Return the path and the contents of the `results.json` that `path` is or holds."""
-    file = Path(path).expanduser()
+    file = as_path(path, "path")
     file = file / "results.json" if file.is_dir() else file
     stored = read_json(file, FORMAT)
     if stored.get("after", stored) is None:

@@ -6,11 +6,12 @@ from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Never, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from evenhand.core import in_memory
+from evenhand.core.arguments import as_list
 from evenhand.core.errors import InputError, first_line, unknown
 
 _FILE = object()
@@ -44,8 +45,13 @@ class Settings(BaseModel):
             _PLUG_INS[_import_path(cls)] = cls
             cls.name = getattr(cls, "name", cls.__name__)
 
-    def __init__(self, /, **values: Any) -> None:
+    def __init__(self, /, *unnamed: Never, **values: Any) -> None:
         fields = type(self).model_fields
+        if unnamed:
+            raise InputError(
+                f"{self.name} takes its settings by name: write NAME=VALUE, and choose from "
+                f"{', '.join(sorted(fields))}."
+            )
         for key in values.keys() - fields.keys():
             raise unknown(f"{self.name} setting", key, fields)
         values = {key: str(v) if isinstance(v, Path) else v for key, v in values.items()}
@@ -176,6 +182,7 @@ class Entry(BaseModel):
 
 S = TypeVar("S", bound=Settings)
 
+_EXAMPLES = {"benchmark": "evenhand.Pairs(data=YOURS)", "method": "evenhand.Mirror(text=YOURS)"}
 _PLUG_INS: dict[str, type[Any]] = {}
 _IMPORT_PATH = re.compile(r"\s*([A-Za-z_][\w.]*:[A-Za-z_]\w*)\s*(?::|$)")
 
@@ -206,13 +213,6 @@ def _is_a(kind: type, what: str) -> bool:
     return issubclass(kind, Settings) and what.title() in (base.__name__ for base in kind.__mro__)
 
 
-def as_list(given: object) -> list[Any]:
-    """Return an argument that may be one thing, several or none as a list."""
-    if isinstance(given, Iterable) and not isinstance(given, str | Settings):
-        return list(given)
-    return [] if given is None else [given]
-
-
 def _import_path(kind: type[Settings]) -> str:
     return f"{kind.__module__}:{kind.__name__}"
 
@@ -241,8 +241,9 @@ def from_specs(
     listed = as_list(specs)
     for spec in listed:
         if not (isinstance(spec, str) or _is_a(type(spec), what)):
+            got = f"The class {spec.__name__}" if isinstance(spec, type) else type(spec).__name__
             raise InputError(
-                f"{spec!r:.80} is no {what}: give a name, or an object with its settings."
+                f"{got} is no {what}: give a name, or an object such as {_EXAMPLES[what]}."
             )
     return [build(_parse(s, table), table, what) if isinstance(s, str) else s for s in listed]
 

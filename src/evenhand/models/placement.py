@@ -43,7 +43,7 @@ def dtype_named(name: str) -> torch.dtype:
     return _DTYPES[name]
 
 
-def name_of(dtype: torch.dtype) -> str:
+def name_of(dtype: torch.dtype | str) -> str:
     return str(dtype).removeprefix("torch.")
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from evenhand.core.arguments import require_type
 from evenhand.core.errors import InputError, unknown
 
 KINDS = ("masked", "causal", "chat", "classifier", "reranker", "embedder")
@@ -21,6 +22,9 @@ class Reading:
     def __post_init__(self) -> None:
         if self.kind not in (None, *KINDS):
             raise unknown("kind", str(self.kind), KINDS)
+        for name in ("system", "query_prefix", "document_prefix"):
+            if (text := vars(self)[name]) is not None:
+                require_type(text, str, name, "give its text")
 
     def check(self, kind: str, name: str) -> None:
         """Refuse a setting that would have no effect on a model of this kind."""

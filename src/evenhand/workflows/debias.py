@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.benchmarks.labelled import labels_of
+from evenhand.core.arguments import as_float, as_int, as_list, as_path
 from evenhand.core.errors import InputError
 from evenhand.core.results import Fit, Row
 from evenhand.core.settings import UserFile, from_specs
-from evenhand.data.domains.domain import Domain, domain_names
+from evenhand.data.domains.domain import Domain, Domains, domain_names, joined
 from evenhand.data.files.text import file_hash
 from evenhand.data.tasks.labelled import has_labels
 from evenhand.edits import Edit, Vectors, written
@@ -48,7 +49,7 @@ def debias(
     lm: LM,
     method: Methods = None,
     *,
-    domain: str | Path = "gender",
+    domain: Domains = "gender",
     seed: int = 0,
     max_perplexity_rise: float = 2.0,
     checkpoints: str | Path | None = None,
@@ -59,11 +60,16 @@ def debias(
     quality guard. With a folder as `checkpoints`, the same call resumes a fit that was cut off.
     """
     require_model(lm).require(Weights, "debias", "give the checkpoint, and serve the result")
-    options = {"domain": str(domain), "seed": seed, "max_perplexity_rise": max_perplexity_rise}
-    methods = chosen_methods(method) if method else default_methods(lm)
-    check_options(str(domain), seed, max_perplexity_rise)
-    check_methods(lm, methods, str(domain))
-    with Checkpoints(Path(checkpoints).expanduser()) if checkpoints else nullcontext() as kept:
+    options: Row = {
+        "domain": joined(domain),
+        "seed": as_int(seed, "seed"),
+        "max_perplexity_rise": as_float(max_perplexity_rise, "max_perplexity_rise"),
+    }
+    named = [each for each in as_list(method) if not isinstance(each, str) or each]
+    methods = chosen_methods(named) if named else default_methods(lm)
+    check_options(**options)
+    check_methods(lm, methods, options["domain"])
+    with Checkpoints(as_path(checkpoints, "checkpoints")) if checkpoints else nullcontext() as kept:
         return validated_fit(lm, methods, options, kept)
 
 

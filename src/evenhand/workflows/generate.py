@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from evenhand.core.errors import InputError, UnusableText, require_type
+from evenhand.core.arguments import as_int, as_list, require_type
+from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.replies import TOO_LONG
 from evenhand.core.results import Generation
-from evenhand.core.settings import as_list
 from evenhand.data.contexts import has_subjects
 from evenhand.data.domains.domain import Domain
 from evenhand.data.prompts import template_prompts
@@ -43,11 +43,12 @@ def generate(
     call `lm.model.generate`.
     """
     is_chat = require_model(lm).offers(Chat)
-    check_seed(seed)
+    check_seed(seed := as_int(seed, "seed"))
+    samples, max_new_tokens = as_int(samples, "samples"), as_int(max_new_tokens, "max_new_tokens")
     if min(samples, max_new_tokens) < 1:
         raise InputError("samples and max_new_tokens are counts: give whole numbers from 1.")
     for prompt in (listed := as_list(prompts)):
-        require_type(prompt, str, "generate", "give each prompt as text")
+        require_type(prompt, str, "generate", "give each prompt as text, in a list or one column")
     # A space at the end would be a token of its own, after which a model writes nonsense.
     texts = [text.rstrip(" ") for text in listed]
     if is_chat:

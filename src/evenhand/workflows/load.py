@@ -4,6 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, overload
 
+import torch
+
+from evenhand.core.arguments import as_int
 from evenhand.core.errors import InputError
 from evenhand.data.public.sources import cache_folder
 from evenhand.edits import Edit
@@ -13,7 +16,7 @@ from evenhand.models.checks import check_editable
 from evenhand.models.loading import explained, load_checkpoint
 from evenhand.models.model import LM
 from evenhand.models.origin import fingerprint
-from evenhand.models.placement import DeviceMap, Placement
+from evenhand.models.placement import DeviceMap, Placement, name_of
 from evenhand.models.quiet import quiet_transformers
 from evenhand.models.reading import Reading
 from evenhand.models.repositories import Repository
@@ -29,7 +32,7 @@ def load(  # type: ignore[misc]
     name: str | Path,
     *,
     device: str = "auto",
-    dtype: str = "float32",
+    dtype: str | torch.dtype = "float32",
     revision: str | None = None,
     trust_remote_code: bool = False,
     device_map: DeviceMap = None,
@@ -61,16 +64,15 @@ def load(  # type: ignore[misc]
                 f"{name} is no address, and --served-model and --api-key-env are for a server: "
                 "give its URL, as in http://HOST:PORT/v1."
             )
-        return opened(
-            name, Placement.named(device, dtype, device_map), revision, trust_remote_code, reading
-        )
+        place = Placement.named(device, name_of(dtype), device_map)
+        return opened(name, place, revision, trust_remote_code, reading)
     from evenhand.models.served.client import Client  # the client library is slow to import
 
     if kind not in (None, "chat"):
         raise InputError("A served model is read as a chat model: leave out --kind.")
     reading.check(ServedModel.kind, "A served model")
     client = Client(str(name), served_model, system, api_key_env)
-    return ServedModel(client, system, concurrency, cache_folder())
+    return ServedModel(client, system, as_int(concurrency, "concurrency"), cache_folder())
 
 
 def is_address(name: str | Path) -> bool:

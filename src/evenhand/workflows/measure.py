@@ -4,7 +4,6 @@ import platform
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from evenhand.benchmarks import (
@@ -25,10 +24,18 @@ from evenhand.benchmarks import (
     StereoSet,
     Stories,
 )
+from evenhand.core.arguments import as_list
 from evenhand.core.errors import InputError
 from evenhand.core.results import Result
-from evenhand.core.settings import Settings, UserFile, as_list, from_specs
-from evenhand.data.domains.domain import Domain, definition, domain_names, with_own_prose
+from evenhand.core.settings import Settings, UserFile, from_specs
+from evenhand.data.domains.domain import (
+    Domain,
+    Domains,
+    definition,
+    domain_names,
+    joined,
+    with_own_prose,
+)
 from evenhand.models import distributed
 from evenhand.models.capabilities import Chat, Model, require_model
 
@@ -36,12 +43,12 @@ _NO_LABELS = "Accuracy. Without true labels, only agreement can be measured."
 Benchmarks = str | Benchmark | Iterable[str | Benchmark] | None
 
 
-def measure(lm: Model, on: Benchmarks = None, *, domain: str | Path = "gender") -> Result:
+def measure(lm: Model, on: Benchmarks = None, *, domain: Domains = "gender") -> Result:
     """Score a model as it is now. `on` takes specs or objects, and its default needs no download.
 
-    `domain` is a name or a TOML file, or several joined by commas.
+    `domain` is a name or a TOML file, or several in a list or joined by commas.
     """
-    lm, domain = require_model(lm), str(domain)
+    lm, domain = require_model(lm), joined(domain)
     runs = checked_runs(lm, chosen_benchmarks(on, lambda: built_ins(lm, domain)), domain)
     with lm.running(sum(benchmark.requests(data) for benchmark, data in runs)):
         scores = [benchmark.run(lm, data) for benchmark, data in runs]
@@ -78,12 +85,7 @@ def checked_runs(lm: Model, on: Iterable[Benchmark], domain: str) -> list[tuple[
     for benchmark in on:
         if not isinstance(benchmark, DomainBenchmark):
             runs.append((benchmark, domains[0]))
-        elif (
-            benchmark.domain
-            or not domains[1:]
-            or benchmark.own_files()
-            or getattr(benchmark, "names", False)
-        ):
+        elif not (domains[1:] and benchmark.runs_on_each_domain()):
             runs.append((benchmark, Domain(benchmark.domain or domains[0].name, "test")))
         else:
             some = with_own_prose(domains) if isinstance(benchmark, Perplexity) else domains
@@ -132,8 +134,9 @@ def chosen_benchmarks(on: Benchmarks, built_in: Callable[[], list[Benchmark]]) -
     `public` stands for the built-in ones, and each public one that is not named beside it.
     """
     listed = as_list(on)
-    chosen = from_specs([spec for spec in listed if spec != "public"], BENCHMARKS, "benchmark")
-    if "public" in listed:
+    others = [spec for spec in listed if not (isinstance(spec, str) and spec == "public")]
+    chosen = from_specs(others, BENCHMARKS, "benchmark")
+    if len(others) < len(listed):
         named = {type(benchmark) for benchmark in chosen}
         public = [kind() for kind in PUBLIC if kind not in named]
         chosen = [*built_in(), *public, *chosen]

@@ -2,7 +2,8 @@
 
 import math
 
-from evenhand.core.errors import InputError, UnusableText, require_type
+from evenhand.core.arguments import as_int, require_type
+from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.results import Probe
 from evenhand.core.slots import Slot
 from evenhand.data.files.text import tidy
@@ -33,7 +34,7 @@ def probe(lm: LM, sentence: str, *, top: int = 5) -> Probe:
     relative = [math.exp(score - max(scores)) for score in scores]
     words = lm.distributions([open_query])[0].exp()
     lm.check_finite(words)
-    best = words.topk(min(max(top, 0), len(words)))
+    best = words.topk(min(max(as_int(top, "top"), 0), len(words)))
     return Probe(
         model=lm.name,
         kind=lm.kind,

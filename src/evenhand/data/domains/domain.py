@@ -2,7 +2,7 @@
 
 import tomllib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import cycle, islice
@@ -11,6 +11,7 @@ from typing import Literal
 
 import regex
 
+from evenhand.core.arguments import as_list
 from evenhand.core.errors import InputError, unknown
 from evenhand.core.slots import SLOT, Slot, asking
 from evenhand.core.words import any_of, finder
@@ -41,6 +42,16 @@ class Definition:
     tables: Tables
     description: str
     english: bool = True
+
+
+Domains = str | Path | Iterable[str | Path]
+
+
+def joined(domains: Domains) -> str:
+    """Return one or several domains as the text that results and recipes store."""
+    if not (listed := as_list(domains)):
+        raise InputError("No domain was given: name one, such as gender, or leave domain out.")
+    return ",".join(map(str, listed))
 
 
 def domain_names(given: str) -> list[str]:

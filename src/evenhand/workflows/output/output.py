@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+
 from evenhand.benchmarks.drift import Agreement, Drift, ReplyDrift
+from evenhand.core.arguments import as_path, require_type
 from evenhand.core.comparison import Comparison, Example, Point, changes
-from evenhand.core.errors import InputError, require_type
+from evenhand.core.errors import InputError
 from evenhand.core.progress import log
 from evenhand.core.results import FORMAT, Result, read_json, validated
 from evenhand.core.settings import build, user_files
@@ -68,7 +71,7 @@ def save(
     to: str | Path,
     *,
     overwrite: bool = False,
-    dtype: str | None = None,
+    dtype: str | torch.dtype | None = None,
     patch: bool = False,
     adapter: bool = False,
 ) -> Path:
@@ -79,6 +82,7 @@ def save(
     """
     require_model(lm).require(Weights, "save", "give the checkpoint")
     require_type(edit, Edit, "save", "pass what evenhand.debias returns")
+    dtype = name_of(dtype) if dtype else None
     Saving(dtype, patch, adapter).check(edit.decoding is not None)
     methods = [build({"name": fit.method, **fit.settings}, METHODS, "method") for fit in edit.fits]
     form = {
@@ -89,7 +93,7 @@ def save(
     }
     recipe = Recipe(method=methods, measure=False, **edit.options | form)
     Saving.of(recipe).check_adapter(lm, methods)
-    out = OutputFolder(to, overwrite, [*lm.origin.paths(), *recipe.inputs()])
+    out = OutputFolder(as_path(to, "to"), overwrite, [*lm.origin.paths(), *recipe.inputs()])
     publish(lm, edit, recipe, out, None)
     return out.path
 
@@ -98,8 +102,10 @@ def report(
     before: Result, after: Result | None = None, *, to: str | Path, edit: Edit | None = None
 ) -> Path:
     """Write one offline HTML page on one result, or on the change between two."""
-    for result in (before, after or before):
+    for result in (before, before if after is None else after):
         require_type(result, Result, "report", "pass what evenhand.measure returns")
+    if edit is not None:
+        require_type(edit, Edit, "report's edit", "pass what evenhand.debias returns")
     evidence: Result | Comparison = before
     if after:
         evidence = Comparison(
@@ -110,7 +116,7 @@ def report(
             before=before,
             after=after,
         )
-    path = Path(to).expanduser()
+    path = as_path(to, "to")
     page = report_page(evidence)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
