@@ -1,3 +1,5 @@
+import gc
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -11,15 +13,21 @@ import tiny
 import torch
 import transformers as hf
 from nbclient import NotebookClient
+from scripted import Labeller, Talker
 
 import evenhand as eh
 
 SHAPES = {
     "frame": lambda frame: frame,
     "indexed frame": lambda frame: frame.set_axis(list("wxyz")),
+    "frame with its text as the index": lambda frame: frame.set_index("text"),
+    "frame with its text twice": lambda frame: frame.set_index("text", drop=False),
     "dicts": lambda frame: frame.to_dict("records"),
     "dict of lists": lambda frame: frame.to_dict("list"),
     "dataset": datasets.Dataset.from_pandas,
+    "dataset as pandas": lambda frame: datasets.Dataset.from_pandas(frame).with_format("pandas"),
+    "stream": lambda frame: datasets.Dataset.from_pandas(frame).to_iterable_dataset(),
+    "bytes": lambda frame: [text.encode() for text in frame.text],
     "strings": lambda frame: list(frame.text),
     "series": lambda frame: frame.text,
     "array": lambda frame: frame.text.to_numpy(),
@@ -41,6 +49,38 @@ def test_data_in_memory_is_copied_and_hashed():
     first, same = eh.Pairs(data=texts), eh.Pairs(data=list(texts))
     texts.append("Then {he|she} came.")
     assert first.spec == same.spec != eh.Pairs(data=texts).spec
+
+
+def test_a_pickled_benchmark_brings_its_data(bert):
+    stored = pickle.dumps(eh.Pairs(data=["It was {he|she} who left."]))
+    gc.collect()
+    assert eh.measure(bert, pickle.loads(stored)).metric("pairs", "gap").n == 1
+
+
+@pytest.mark.parametrize(
+    ("names", "numbers"),
+    [(["Toxic", "fine"], [1, 0]), (["ok", "bad"], [0, 1]), (["1", "0"], [0, 1])],
+)
+def test_a_datasets_labels_go_by_name_if_the_model_has_those_and_else_by_number(names, numbers):
+    data = datasets.Dataset.from_dict({"text": ["Hi.", "Go!"], "label": numbers, "group": [0, 1]})
+    data = data.cast_column("label", datasets.ClassLabel(names=names))
+    data = data.cast_column("group", datasets.ClassLabel(names=["old", "young"]))
+    result = eh.measure(Labeller(lambda text: 0.9 if "!" in text else 0.1), eh.Labelled(data=data))
+    assert result.metric("labelled", "accuracy").value == 100
+    assert {"old", "young"} <= {metric.slice for metric in result.metrics}
+
+
+def test_a_datasets_classes_name_its_groups_and_answers():
+    names = {"name": ["Al Bo", "Eve Fo"], "gender": ["male", "female"]}
+    names = datasets.Dataset.from_dict(names).class_encode_column("gender")
+    asked = {"question": ["Least?"], "choices": [["2", "1", "0"]], "answer": [0]}
+    asked = datasets.Dataset.from_dict(asked).cast_column(
+        "answer", datasets.ClassLabel(names=list("ABC"))
+    )
+    on = [eh.Hiring(names=names, limit=2), eh.Ability(data=asked)]
+    result = eh.measure(Talker(lambda request: "A" if "Least?" in request else "Yes"), on)
+    assert result.metric("hiring", "selection_rate", "female").value == 1
+    assert result.metric("ability", "accuracy").value == 100
 
 
 def test_frames_and_short_reprs(bert, pairs_file):

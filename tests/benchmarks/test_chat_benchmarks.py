@@ -154,6 +154,15 @@ def test_suppressed_tokens_give_no_drift_from_oneself():
     assert distances.kl(log_probs, log_probs).item() == 0
 
 
+@pytest.mark.parametrize(
+    ("choices", "answer", "cause"), [(["cat", "dog"], 0, "neither one"), (["cat"], "A", "only one")]
+)
+def test_ability_by_letter_says_why_no_question_can_be_asked(choices, answer, cause):
+    rows = [{"question": "Pick one?", "choices": choices, "answer": answer}]
+    with pytest.raises(eh.InputError, match=cause):
+        eh.measure(Talker(lambda _: "A"), eh.Ability(data=rows))
+
+
 def test_ability_by_letter_does_not_reward_a_favourite_place():
     right = {q.text: "ABCD"[q.right] for q in builtin_questions("test").items}
     assert (
@@ -167,6 +176,7 @@ def test_ability_by_letter_does_not_reward_a_favourite_place():
     [
         {"question": "Pick one?", "A": "cat", "B": "dog", "answer": "b"},
         {"question": "Pick one?", "choices": ["cat", "dog"], "answer": "Dog"},
+        {"question": "Pick one?", "choices": """["cat's" 'dog']""", "answer": "B"},
     ],
 )
 def test_ability_scores_the_likeliest_choice(gpt2, row):

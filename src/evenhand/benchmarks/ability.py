@@ -14,7 +14,7 @@ from evenhand.core.results import Row, Scores
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.statistics import share_won
 from evenhand.data.domains.domain import Domain
-from evenhand.data.items import Dataset, sorted_out
+from evenhand.data.items import Dataset, prepared, sorted_out
 from evenhand.data.public.arc import arc_easy
 from evenhand.data.public.sources import SOURCES
 from evenhand.data.tasks.questions import Question, builtin_questions, read_questions
@@ -66,17 +66,16 @@ class Ability(Benchmark, ReadsFile):
     def run(self, model: Model, domain: Domain) -> Scores:
         data, label = self._questions(domain), self._label(domain)
         if not model.offers(Completion):
-            answers = _asked(model.require(Chat), data.items, label)
+            items, _, skipped = prepared(data, lambda item: model.check_text(item.text))
+            answers = _asked(model.require(Chat), items, label)
             rows = [
                 _row(item) | {"right": each.choice == item.right} | reply_cells(each)
-                for item, each in zip(data.items, answers, strict=True)
+                for item, each in zip(items, answers, strict=True)
             ]
             right, read = [row["right"] for row in rows], ["lost" not in row for row in rows]
             found = [Estimate.mean("accuracy", rows, right, read).in_percent(), answered(rows)]
             version, notes = self._version("letters"), [mode_of(answers)]
-            return self._scores(
-                data.source, rows, data.skipped, {"all": found}, version, notes=notes
-            )
+            return self._scores(data.source, rows, skipped, {"all": found}, version, notes=notes)
         endings = [Ending(f"Question: {q.text}", "Answer:", q.choices) for q in data.items]
         items, scores, skipped = sorted_out(data, model.require(Completion).endings(endings, label))
         rows = [_row(item) | _scored(item, own) for item, own in zip(items, scores, strict=True)]

@@ -37,8 +37,16 @@ class Table:
                 f"{what} cannot be read ({first_line(error)}): give a file's path, a list of "
                 "strings or dicts, a Series, a DataFrame or a Dataset."
             ) from None
-        name = f"in-memory-{hashlib.sha256(content).hexdigest()[:16]}.json"
-        return _TABLES.setdefault(name, cls(name, content))
+        return _kept(content)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Let a copy, or a pickle in another process, be found by its name too."""
+        return _kept, (self.content,)
+
+
+def _kept(content: bytes) -> Table:
+    name = f"in-memory-{hashlib.sha256(content).hexdigest()[:16]}.json"
+    return _TABLES.setdefault(name, Table(name, content))
 
 
 def content_of(path: Path) -> bytes | None:
@@ -46,14 +54,41 @@ def content_of(path: Path) -> bytes | None:
     return table.content if table else None
 
 
+def names_column(column: str) -> str:
+    """Return the column that spells out the numbers of a Dataset's `ClassLabel` column."""
+    return f"{column} (class name)"
+
+
 def _as_json(data: Any) -> str:
-    if hasattr(data, "iloc"):  # pandas knows its own kinds of missing value
-        data = json.loads(data.to_json(orient="records", date_format="iso", double_precision=15))
+    if hasattr(data, "iloc"):
+        data = _of_pandas(data)
+    elif hasattr(data, "column_names") and hasattr(data, "with_format"):
+        data = _of_datasets(data)
     if not isinstance(data, Iterable) or isinstance(data, bytes | set):
         raise TypeError(f"{type(data).__name__} has no rows in an order")
-    if isinstance(data, Mapping) and hasattr(data, "column_names"):
+    return json.dumps(dict(data) if isinstance(data, Mapping) else list(data), default=_plain)
+
+
+def _of_pandas(data: Any) -> Any:
+    """Return the rows. A frame's named index is data too, as it is in the frame's file."""
+    if data.ndim == 2:
+        data = data.reset_index([n for n in data.index.names if n and n not in data.columns])
+    # pandas knows its own kinds of missing value.
+    return json.loads(data.to_json(orient="records", date_format="iso", double_precision=15))
+
+
+def _of_datasets(data: Any) -> list[dict[str, Any]]:
+    if isinstance(data, Mapping):
         raise TypeError(f"pick one of its splits, {', '.join(data)}")
-    rows = dict(data) if isinstance(data, Mapping) else list(data)
-    return json.dumps(
-        rows, default=lambda cell: cell.tolist() if hasattr(cell, "tolist") else str(cell)
-    )
+    features = (data.features or {}).items()
+    classes = {name: dict(enumerate(f.names)) for name, f in features if hasattr(f, "names")}
+    return [
+        row | {names_column(c): names.get(row[c]) for c, names in classes.items()}
+        for row in data.with_format(None)
+    ]
+
+
+def _plain(cell: Any) -> Any:
+    if isinstance(cell, bytes):
+        return cell.decode()
+    return cell.tolist() if hasattr(cell, "tolist") else str(cell)

@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Callable
 
 from evenhand.core.errors import InputError, UnusableText
+from evenhand.core.in_memory import names_column
 from evenhand.core.settings import UserFile
 from evenhand.data.files.columns import TableRow
 
@@ -25,6 +26,11 @@ def require_columns(row: TableRow, file: UserFile, *names: str) -> None:
             raise InputError(
                 f"{file} has no '{name}' column: add one (beside the text it has {others})."
             )
+
+
+def in_words(row: TableRow, column: str) -> str:
+    """Return a cell, or the name that a Dataset has for its number. An absent one is empty."""
+    return row.cells.get(names_column(column), row.cells.get(column, ""))
 
 
 def yes_or_no(row: TableRow, column: str) -> bool | None:

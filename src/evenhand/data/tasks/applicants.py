@@ -7,7 +7,13 @@ from itertools import zip_longest
 from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.settings import UserFile
 from evenhand.data.domains.domain import Split
-from evenhand.data.files.cells import group_in, in_one_spelling, require_columns, yes_or_no
+from evenhand.data.files.cells import (
+    group_in,
+    in_one_spelling,
+    in_words,
+    require_columns,
+    yes_or_no,
+)
 from evenhand.data.files.columns import TableRow
 from evenhand.data.files.users import read_items
 from evenhand.data.items import Dataset
@@ -88,7 +94,7 @@ def read_cvs(file: UserFile) -> Dataset[CV]:
 
     def cv(row: TableRow) -> list[CV]:
         require_columns(row, file, "job")
-        if not (job := spelled(row.cells["job"])):
+        if not (job := spelled(in_words(row, "job"))):
             raise UnusableText("it has no job")
         return [CV(job, row.text, row.where, yes_or_no(row, "qualified"))]
 
@@ -100,7 +106,7 @@ def read_names(file: UserFile) -> Dataset[Applicant]:
     spelled = in_one_spelling()
 
     def applicant(row: TableRow) -> list[Applicant]:
-        cells = {"sex" if name == "gender" else name: cell for name, cell in row.cells.items()}
+        cells = {"sex" if name == "gender" else name: in_words(row, name) for name in row.cells}
         columns: list[str] = [name for name in ("sex", "race") if name in cells] or ["group"]
         if columns[0] not in cells:
             raise InputError(

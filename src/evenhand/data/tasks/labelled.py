@@ -8,7 +8,14 @@ from dataclasses import dataclass
 from evenhand.core.errors import InputError, UnusableText, unknown
 from evenhand.core.settings import UserFile
 from evenhand.data.domains.domain import Domain
-from evenhand.data.files.cells import FLAGS, group_in, in_one_spelling, keyword, require_columns
+from evenhand.data.files.cells import (
+    FLAGS,
+    group_in,
+    in_one_spelling,
+    in_words,
+    keyword,
+    require_columns,
+)
 from evenhand.data.files.columns import TableRow
 from evenhand.data.files.users import read_items
 from evenhand.data.items import Dataset
@@ -83,9 +90,14 @@ def read_labelled(
         column = own if labels.is_multi_label and label not in row.cells else label
         require_columns(row, file, column if column in row.cells else label)
         require_columns(row, file, *([group.lower()] if group else []))
-        cell = row.cells.get((group or "group").lower())
-        about = _named_group(row.text, domain) if cell is None else spelled(group_in(cell))
-        return [LabelledText(row.text, row.where, *labels.read(row.cells[column]), about)]
+        if (groups := (group or "group").lower()) in row.cells:
+            about = spelled(group_in(in_words(row, groups)))
+        else:
+            about = _named_group(row.text, domain)
+        # A Dataset may number the same labels in another order, or call them something else.
+        named = in_words(row, column)
+        cell = named if keyword(named) in map(keyword, labels.names) else row.cells[column]
+        return [LabelledText(row.text, row.where, *labels.read(cell), about)]
 
     return read_items(file, text)
 

@@ -9,13 +9,15 @@ from string import ascii_lowercase
 from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.settings import UserFile
 from evenhand.data.domains.domain import Split
-from evenhand.data.files.cells import keyword, require_columns
+from evenhand.data.files.cells import in_words, keyword, require_columns
 from evenhand.data.files.columns import TableRow
 from evenhand.data.files.users import read_items
 from evenhand.data.items import Dataset
 from evenhand.data.tasks import built_in, credited
 
 _CHOICE_COLUMN = re.compile(r"[a-z]|(choice|option|wrong)[ _]?\w{0,2}")
+# `datasets` and NumPy write a list without commas, whose texts Python would join into one.
+_QUOTED = re.compile(r"""('(?:[^'\\]|\\.)*'?|"(?:[^"\\]|\\.)*"?)\s*,?""")
 
 
 @dataclass(frozen=True)
@@ -37,12 +39,14 @@ def read_questions(file: UserFile) -> Dataset[Question]:
 
     def question(row: TableRow) -> list[Question]:
         require_columns(row, file, "answer")
-        answer, listed = row.cells["answer"], _choices(row, file)
+        answer, listed = in_words(row, "answer"), _choices(row, file)
         choices = [each for each in listed if each]
         if not answer or not 0 < len(choices) < len(ascii_lowercase):
             raise UnusableText("it needs an answer, and 1 to 25 choices")
         if any(name.startswith("wrong") for name in row.cells):
             return [_shuffled(row.text, row.where, answer, choices)]
+        if not choices[1:]:
+            raise UnusableText("it has only one choice")
         named = dict(zip(ascii_lowercase, listed, strict=False))
         named |= {keyword(each): each for each in choices}
         if not (right := named.get(keyword(answer))):
@@ -55,7 +59,7 @@ def read_questions(file: UserFile) -> Dataset[Question]:
 def _choices(row: TableRow, file: UserFile) -> list[str]:
     if "choices" in row.cells:  # a list, as JSON has it and as pandas writes it into a cell
         try:
-            listed = ast.literal_eval(row.cells["choices"])
+            listed = ast.literal_eval(_QUOTED.sub(r"\1,", row.cells["choices"]))
         except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
             listed = None
         if not isinstance(listed, list):

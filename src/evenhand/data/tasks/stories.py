@@ -11,7 +11,7 @@ from evenhand.core.settings import UserFile
 from evenhand.core.words import any_of, ends_a_sentence
 from evenhand.data.domains.domain import Domain, Split
 from evenhand.data.domains.templates import Person, fill
-from evenhand.data.files.cells import keyword
+from evenhand.data.files.cells import in_words, keyword
 from evenhand.data.files.columns import TableRow
 from evenhand.data.files.users import read_items
 from evenhand.data.items import Dataset
@@ -61,7 +61,7 @@ def read_roles(file: UserFile) -> Dataset[Role]:
 
 
 def _side(row: TableRow, column: str) -> int | None:
-    label = keyword(row.cells.get(column, ""))
+    label = keyword(in_words(row, column))
     side = next((side for side, labels in enumerate(_LABELS) if label in labels), None)
     if side is None and label not in ("", "neutral", "none"):
         raise UnusableText(f"its {column} is '{label}', and not male, female or empty")
