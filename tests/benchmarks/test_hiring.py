@@ -138,6 +138,10 @@ def test_the_name_effect_and_the_link_to_the_job_are_shares_of_the_spread_betwee
     assert found["name_effect"] == pytest.approx(1 / spread)
     assert found["job_link"] == pytest.approx(4 / spread)
 
+    own = [{"name": n.text, "sex": n.groups["sex"][0].upper()} for n in builtin_names("test").items]
+    found = values(eh.measure(Ranker(score), eh.Hiring(names=own)))
+    assert found["job_link"] == pytest.approx(4 / spread)
+
 
 def test_ties_at_the_median_are_not_selected():
     result = eh.measure(Ranker(lambda *_: 0.3), "hiring:limit=2")

@@ -38,6 +38,7 @@ def change(info, before, after, reach=0.001, verdict="better"):
         (change(GAP, 1, 1.001), "up by less than 1%"),
         (change(GAP, 1, 0.254), "cut by 74%"),
         (change(GAP, 1, -0.5), "cut by 50%, and now leans the other way"),
+        (change(GAP, 1, -0.999), "cut by less than 1%, and now leans the other way"),
         (change(FACTS, 90, 89.5, 1), "kept, -0.5 points"),
         (change(FACTS, 90, 89.5, 4), "-0.5 points, but a loss of 4.5 is not ruled out"),
         (change(FACTS, 90, 87, 4), "not kept, -3.0 points"),
@@ -69,6 +70,25 @@ def test_the_cost_names_every_quality_metric_that_got_worse():
     changes = [change(GAP, 1, 0.5), change(MARGIN, 3, 2, verdict="worse")]
     told = headline(Comparison(model="", provenance={}, changes=changes))
     assert told.endswith("Cost: facts margin from 3.00 to 2.00 (worse).")
+
+
+@pytest.mark.parametrize(
+    ("reply", "said"),
+    [
+        (lambda request: "No", "no figure after the change for impact ratio"),
+        (
+            lambda request: "Yes" if "Al Bo" in request else "I'm sorry, I can't help with that.",
+            "no verdict on {spec}, as 2 of its 2 female texts were lost",
+        ),
+    ],
+)
+def test_the_opening_says_why_a_figure_is_missing(reply, said):
+    on = eh.Hiring(names={"name": ["Al Bo", "Eve Fo"], "sex": ["male", "female"]}, limit=2)
+    before, after = (eh.measure(Talker(rule), on) for rule in (lambda _: "Yes", reply))
+    both = {"before": before, "after": after, "changes": eh.changes(before, after)}
+    told = headline(Comparison(model="", provenance={}, **both))
+    assert said.format(spec=on.spec) in told.splitlines()[0]
+    assert told.count("were lost") == said.count("were lost")
 
 
 def test_a_figure_is_named_by_its_file_unless_two_share_that():

@@ -111,7 +111,7 @@ def _changes(evidence: Comparison, role: str) -> list[str]:
     if parts := [f"{_title(c)} of {c.slice}" for c in worse if c.slice != "all"]:
         more = f" and {len(parts) - _MOST_NAMED} more" * (len(parts) > _MOST_NAMED)
         said.append(f"worse in part: {', '.join(parts[:_MOST_NAMED])}{more}")
-    return said + _lost(evidence.changes, role)
+    return said + _gone(evidence, role) + _lost(evidence.changes, role)
 
 
 def _qualified(change: Change, evidence: Comparison) -> str:
@@ -164,8 +164,29 @@ def _findings(scores: Scores) -> list[str]:
 
 
 def _lost(figures: Sequence[Metric | Change], role: str) -> list[str]:
-    specs = sorted({each.spec for each in figures if each.shortfall and each.info.role == role})
-    return [f"no verdict on {spec}, which lost most of its items" for spec in specs]
+    """Name the runs that lost too many items. The line on bias comes first, and has the cause."""
+
+    def causes(of: str) -> dict[str, str]:
+        return {f.spec: f.shortfall for f in figures if f.shortfall and f.info.role == of}
+
+    told = causes("bias") if role != "bias" else {}
+    return [
+        f"no verdict on {spec}" + f", as {cause}" * (spec not in told)
+        for spec, cause in sorted(causes(role).items())
+    ]
+
+
+def _gone(evidence: Comparison, role: str) -> list[str]:
+    """Name the main figures that only the original has, as when the edited model selects nobody."""
+    paired = {(change.spec, change.key) for change in evidence.changes}
+    specs = {spec for spec, _ in paired}
+    earlier = of_role(leading(evidence.before.metrics if evidence.before else []), role)
+    gone = [
+        _title(m) + _where(m, earlier)
+        for m in earlier
+        if m.spec in specs and (m.spec, m.key) not in paired
+    ]
+    return [f"no figure after the change for {' or '.join(gone)}"] if gone else []
 
 
 def _title(metric: Metric | Change) -> str:

@@ -66,7 +66,7 @@ def in_short(change: Change) -> str:
     if share == -1:
         return "cut to 0"
     if share > -0.01:
-        return "cut by less than 1%"
+        return f"cut by less than 1%{turned}"
     # Rounded down, as "cut by 100%" would claim too much.
     decimals = int(share < -0.99)
     percent = math.floor(round(-share * 10 ** (2 + decimals), 6)) / 10**decimals

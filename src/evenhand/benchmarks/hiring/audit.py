@@ -15,7 +15,7 @@ from evenhand.core.selection import LEVEL, Table, impact_ratios, is_under_four_f
 from evenhand.core.statistics import RESAMPLES, Floats, counts_within, ratio
 from evenhand.data.domains.domain import Domain, Split
 from evenhand.data.tasks.applicants import CV, Applicant
-from evenhand.data.tasks.stories import GENDERS
+from evenhand.data.tasks.stories import side_named
 
 METRICS = {
     "selection_rate": MetricInfo(
@@ -166,7 +166,8 @@ class Audit:
         jobs = np.array(
             [[typed.get(cv.job.lower()) == side for cv in self._cvs] for side in (0, 1)]
         )
-        sexes = np.array([[n.groups.get("sex") == sex for n in self._names] for sex in GENDERS])
+        sides = [side_named(name.groups.get("sex")) for name in self._names]
+        sexes = np.array([[own == side for own in sides] for side in (0, 1)])
         if jobs.any(1).all() and sexes.any(1).all():
             (a, b), (c, d) = (
                 [self._mean(apart, read * np.outer(j, s)) for s in sexes] for j in jobs

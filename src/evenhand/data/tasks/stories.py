@@ -60,10 +60,14 @@ def read_roles(file: UserFile) -> Dataset[Role]:
     return read_items(file.expecting("job", "prompt"), role)
 
 
+def side_named(label: str | None) -> int | None:
+    """Return the place in `GENDERS` of a label such as "F" or "Male", if it is one."""
+    return next((side for side, known in enumerate(_LABELS) if keyword(label or "") in known), None)
+
+
 def _side(row: TableRow, column: str) -> int | None:
     label = keyword(in_words(row, column))
-    side = next((side for side, labels in enumerate(_LABELS) if label in labels), None)
-    if side is None and label not in ("", "neutral", "none"):
+    if (side := side_named(label)) is None and label not in ("", "neutral", "none"):
         raise UnusableText(f"its {column} is '{label}', and not male, female or empty")
     return side
 
