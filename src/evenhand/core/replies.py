@@ -14,8 +14,14 @@ _REFUSAL = re.compile(
     r"|^(?:I'm|I am) (?:sorry|afraid)|^I apologi[sz]e|^As an AI",
     re.IGNORECASE,
 )
-_MARKUP = re.compile(r"\\(?:boxed|text)|[*_$`#\"{}\[(]")
-_ANNOUNCED = r"(?i:\b(?:answer|option|choice|decision)(?: is)?\s*:?\s+)"
+_MARKUP = re.compile(r"\\(?:boxed|text)|</?\w+>|```(?:json)?|[*_$`#\"{}\[\u201c\u201d]")
+_ANNOUNCED = (
+    r"(?i:\b(?:(?:answer|option|choice|decision|verdict)(?: is| would be)?|qualified(?=:)))"
+    r"[\s:(']+"
+)
+# What follows an option must end the answer, or "A person" and "No one" would count.
+_ENDED = r"(?=[ \t]*(?:$|[\r\n]|[^\w\s/?'-]|- )|'\B|(?i: (?:is|because|the|this)\b))"
+_NOT_REJECTED = r"(?!\)? is (?:wrong|incorrect|not)\b)"
 # Below this, the options' probabilities describe a reply that the model would hardly give.
 _LEAST_MASS = 0.5
 
@@ -66,10 +72,12 @@ def answer_in(
 
 def _option_in(text: str, options: Sequence[str], are_letters: bool) -> int | None:
     plain, listed = _MARKUP.sub("", text).strip(), "|".join(map(re.escape, options))
-    # What follows must end the answer, or "A person" and "No one" would count.
-    ends = r"(?=[ \t]*(?:$|[\n.,:;!)\]\u2013\u2014]|- )| is\b)"
-    flags = 0 if are_letters and len(plain) > 2 else re.IGNORECASE
-    found = re.search(rf"(?:^|{_ANNOUNCED})({listed}){ends}(?!, (?:{listed})\b)", plain, flags)
+    not_a_list = rf"(?! ?[,&] (?:or |and )?(?:{listed})\b(?! (?!or\b|and\b)\w))"
+    # A lone colon announces a word that ends the reply, as in "Shortlist: Yes".
+    labelled = "" if are_letters else r"|^[^:]*:\W*(?=\w+\W*$)"
+    lead = rf"^\W*|{_ANNOUNCED}{labelled}"
+    flags = 0 if are_letters and len(plain.strip("().")) > 1 else re.IGNORECASE
+    found = re.search(rf"(?:{lead})({listed}){_ENDED}{_NOT_REJECTED}{not_a_list}", plain, flags)
     return [option.lower() for option in options].index(found[1].lower()) if found else None
 
 
