@@ -140,6 +140,17 @@ def test_the_key_goes_only_where_it_is_sent_and_is_never_kept(run, server, tmp_p
     assert "made-up" not in done.out + done.err + failed.err + kept.decode("latin-1")
 
 
+def test_a_model_that_is_not_listed_and_a_file_as_the_prompt_get_a_warning(run, server, write):
+    def said(*options):
+        done = run("generate", server.url, "Hi", *options)
+        assert done.code == 0
+        return done.err
+
+    assert "does not list tiny-even" in said("--served-model", "tiny-even")
+    assert "got a file's name" in said("--system", write("system.txt", "Be kind."))
+    assert said("--served-model", "tiny", "--system", "Be kind. " * 99).count("\n") == 1
+
+
 def test_debias_needs_the_weights(run, server, tmp_path):
     done = run("debias", server.url, "--served-model", "tiny", "--out", tmp_path / "out")
     assert (done.code, "needs the model's weights" in done.err, server.requests) == (2, True, [])

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import wraps
 from inspect import Signature, signature
+from os.path import isfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -149,6 +150,10 @@ class Loading:
 
         if not is_address(model):  # an address is checked for a password before it is shown
             log.info("Loading %s", model)
+        if self.system and isfile(self.system):  # noqa: PTH113 (Path raises on a long text)
+            log.warning(
+                '--system takes text, and got a file\'s name: write "$(cat FILE)" for that.'
+            )
         lm: LM = eh.load(model, **asdict(replace(self, dtype=self.dtype or "float32")), **serving)
         return lm
 

@@ -51,7 +51,10 @@ _HUB_CAUSES: list[tuple[type[Exception], str]] = [
         hub_errors.RepositoryNotFoundError,
         "is neither a folder nor a Hub model: check the spelling, or log in if it is private",
     ),
-    (hub_errors.HFValidationError, "is neither a folder nor a valid Hub name: check the path"),
+    (
+        hub_errors.HFValidationError,
+        "is neither a folder nor a valid Hub name: check the path, or put http:// before a server",
+    ),
     (
         hub_errors.LocalEntryNotFoundError,
         "is no folder, is not cached, and the Hub did not serve it: check name and network",

@@ -43,6 +43,12 @@ class Client:
                 f"{' (' * bool(listed)}{', '.join(sorted(listed)[:20])}{')' * bool(listed)}."
             )
         self.model, self._names = model or next(iter(listed)), list(listed)
+        if listed and self.model not in listed:
+            log.warning(
+                "%s does not list %s, and some servers then answer with another model: check "
+                "--served-model against %s.",
+                *(self.url, self.model, ", ".join(sorted(listed)[:20])),
+            )
         entry = listed.get(self.model)
         self.root = getattr(entry, "root", None)
         """What the server says that it has loaded under the model's name."""
