@@ -145,6 +145,24 @@ def test_numpys_numbers_and_torchs_dtypes_do_what_plain_ones_do(bert, tmp_path, 
     assert eh.load(tmp_path / "own", dtype=torch.bfloat16).model.dtype == torch.bfloat16
 
 
+@pytest.mark.parametrize("mode", [torch.inference_mode, lambda: torch.autocast("cpu")])
+def test_a_callers_own_mode_does_not_change_the_edit(bert, lenient, mode):
+    plain = eh.debias(bert, "mirror:steps=1,k=10,lr=0.1")
+    with mode():
+        inside = eh.debias(bert, "mirror:steps=1,k=10,lr=0.1")
+    assert tiny.same(tiny.edited_weights(bert, plain), tiny.edited_weights(bert, inside))
+
+
+def test_an_edit_shows_inside_a_callers_autocast(bert, lenient):
+    edit, ids = eh.debias(bert, "mirror:steps=1,k=10,lr=0.1"), torch.tensor([[5, 6, 7]])
+    with edit.applied(bert), torch.autocast("cpu"):
+        edited = bert.model(ids).logits
+    with torch.autocast("cpu"):
+        assert not torch.equal(bert.model(ids).logits, edited)
+        with edit.applied(bert):
+            assert torch.equal(bert.model(ids).logits, edited)
+
+
 def test_a_benchmarks_object_finds_its_figures(bert):
     one, two = (eh.Pairs(data=["So {he|she} left.", "Then {he|she} came."][:n]) for n in (1, 2))
     result = eh.measure(bert, [one, two])

@@ -33,6 +33,7 @@ class Vectors:
 
     def write(self, lm: LM) -> None:
         self.write_into(lm.model.get_parameter(self.cut.name).detach())
+        torch.clear_autocast_cache()  # or a caller's autocast goes on with the old values
 
     def write_into(self, parameter: Tensor) -> None:
         weights = self.cut.view(parameter)

@@ -11,6 +11,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from evenhand.benchmarks.labelled import labels_of
 from evenhand.core.arguments import as_float, as_int, as_list, as_path
 from evenhand.core.errors import InputError
@@ -43,6 +45,7 @@ from evenhand.workflows.validation import validator_for
 Methods = str | Method | Iterable[str | Method] | None
 
 _DISTILLED = range(4, 7)
+_autocast_off = partial(torch.autocast, enabled=False)
 
 
 def debias(
@@ -68,9 +71,12 @@ def debias(
     named = [each for each in as_list(method) if not isinstance(each, str) or each]
     methods = chosen_methods(named) if named else default_methods(lm)
     check_options(**options)
-    check_methods(lm, methods, options["domain"])
-    with Checkpoints(as_path(checkpoints, "checkpoints")) if checkpoints else nullcontext() as kept:
-        return validated_fit(lm, methods, options, kept)
+    folder = as_path(checkpoints, "checkpoints") if checkpoints else None
+    # A caller's own modes would break training.
+    with torch.inference_mode(False), _autocast_off("cpu"), _autocast_off("cuda"):
+        check_methods(lm, methods, options["domain"])
+        with Checkpoints(folder) if folder else nullcontext() as kept:
+            return validated_fit(lm, methods, options, kept)
 
 
 def validated_fit(
