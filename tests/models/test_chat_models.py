@@ -93,7 +93,7 @@ def test_training_evens_the_cue_and_leaves_the_model_as_it_was(chat, monkeypatch
         assert unevenness() < 0.7 * before
 
 
-@pytest.mark.parametrize(("first_refused", "kept"), [(0, "150%"), (1, "125%"), (2, "100%")])
+@pytest.mark.parametrize(("first_refused", "kept"), [(0, "150%"), (1, "125%"), (3, "100%")])
 def test_the_edit_is_the_one_that_the_guard_passed(chat, monkeypatch, first_refused, kept):
     ids, judged = torch.tensor([chat.template.prompt("Hello")]), []
 

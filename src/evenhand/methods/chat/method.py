@@ -27,7 +27,7 @@ from evenhand.models.model import LM
 from evenhand.models.vectors import is_fused, lower_layers, partition_model
 
 # An edit that evens the jobs it was trained on falls short on others, so more of it may be better.
-_STRENGTHS = evenly(1.5, 1.25, 1.0, 0.85, 0.7, 0.5, 0.3)
+_STRENGTHS = evenly(1.5, 1.25, 1.1, 1.0, 0.85, 0.7, 0.5, 0.3)
 _LAYERS_SPARED = 0.2
 _LARGE_WEIGHTS = 0.15
 
