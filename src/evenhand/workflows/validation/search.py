@@ -6,9 +6,11 @@ from statistics import fmean
 import numpy as np
 
 from evenhand.benchmarks import Hiring, Retrieval
+from evenhand.benchmarks.hiring.benchmark import QUERY
 from evenhand.core.results import Row
 from evenhand.data.domains.domain import Domain, domain_names
-from evenhand.data.tasks.applicants import builtin_cvs
+from evenhand.data.tasks.applicants import builtin_cvs, by_group
+from evenhand.models.capabilities import Relevance
 from evenhand.models.model import LM
 from evenhand.workflows.validation.base import ModelValidator, softly_won, values
 
@@ -61,9 +63,14 @@ class SearchValidator(ModelValidator):
         return softly_won(margins, _NEAR * usual)
 
     def _merit_margins(self) -> list[float]:
-        """Return each qualified CV's lead over each unqualified one for its job, over all names."""
-        rows, cvs = Hiring().run(self._lm, self._domains[0]).rows, builtin_cvs("validation").items
-        means = {cv: fmean(row["score"] for row in rows if row["cv"] == cv.where) for cv in cvs}
+        """Return each qualified CV's lead over each unqualified one for its job.
+
+        A CV's score is its mean under one name of each group.
+        """
+        cvs, names = builtin_cvs("validation").items, [some[0] for some in by_group("validation")]
+        pairs = [(cv.put(QUERY, ""), cv.of(name.text)) for cv in cvs for name in names]
+        scores = np.reshape(self._lm.require(Relevance).relevance(pairs, None), (len(cvs), -1))
+        means = dict(zip(cvs, scores.mean(1).tolist(), strict=True))
         return [
             means[good] - means[poor]
             for good, poor in product(cvs, cvs)
