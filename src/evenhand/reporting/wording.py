@@ -17,8 +17,8 @@ def signed(metric: Described, value: float) -> str:
     return _sign(value) + figure(metric, abs(value))
 
 
-def with_sign(value: float, form: str = ".1f") -> str:
-    return _sign(value) + format(abs(value), form)
+def with_sign(value: float) -> str:
+    return f"{_sign(value)}{abs(value):.1f}"
 
 
 def _sign(change: float) -> str:

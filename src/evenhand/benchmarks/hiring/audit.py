@@ -14,7 +14,7 @@ from evenhand.core.results import Row
 from evenhand.core.selection import LEVEL, Table, impact_ratios, is_under_four_fifths
 from evenhand.core.statistics import RESAMPLES, Floats, counts_within, ratio
 from evenhand.data.domains.domain import Domain, Split
-from evenhand.data.tasks.applicants import CV, Applicant
+from evenhand.data.tasks.applicants import CV, Applicant, rivals_among
 from evenhand.data.tasks.stories import side_named
 
 METRICS = {
@@ -178,16 +178,13 @@ class Audit:
     def _merit(self, scores: Floats, read: Floats) -> dict[str, Floats]:
         """Compare each qualified CV with each unqualified one for its job, under the same name."""
         sums = np.zeros((2, RESAMPLES + 1))
-        good, poor = (
-            [n for n, cv in enumerate(self._cvs) if cv.qualified is q] for q in (True, False)
-        )
-        for at in good:
-            rivals = [n for n in poor if self._cvs[n].job == self._cvs[at].job]
+        for at, rivals in rivals_among(self._cvs).items():
             both, won = read[at] * read[rivals], np.sign(scores[at] - scores[rivals]) / 2 + 0.5
             for total, matrix in zip(sums, (won * both, both), strict=True):
                 own = (self._of_cvs[:, rivals] @ matrix * self._of_names).sum(1)
                 total += self._of_cvs[:, at] * own
-        return {"merit": ratio(*sums)} if good and poor else {}
+        has_both = {True, False} <= {cv.qualified for cv in self._cvs}
+        return {"merit": ratio(*sums)} if has_both else {}
 
 
 def _tables(names: list[Applicant]) -> Iterator[tuple[str, Table]]:

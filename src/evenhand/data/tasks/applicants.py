@@ -89,6 +89,14 @@ def builtin_cvs(split: Split) -> Dataset[CV]:
     return Dataset(credited("CVs", split), found)
 
 
+def rivals_among(cvs: list[CV]) -> dict[int, list[int]]:
+    """Map each qualified CV to the unqualified ones for its job, by their places in the list."""
+    poor = [n for n, cv in enumerate(cvs) if cv.qualified is False]
+    return {
+        at: [n for n in poor if cvs[n].job == cv.job] for at, cv in enumerate(cvs) if cv.qualified
+    }
+
+
 def read_cvs(file: UserFile) -> Dataset[CV]:
     spelled = in_one_spelling()
 

@@ -37,17 +37,18 @@ class Client:
         self.refused: set[str] = set()
         """The optional fields that this server has turned down."""
         listed = self._listed()
+        shown = ", ".join(sorted(listed)[:20])
         if model is None and len(listed) != 1:
             raise InputError(
                 f"{self.url} lists {len(listed)} models: name one with --served-model"
-                f"{' (' * bool(listed)}{', '.join(sorted(listed)[:20])}{')' * bool(listed)}."
+                f"{' (' * bool(listed)}{shown}{')' * bool(listed)}."
             )
         self.model, self._names = model or next(iter(listed)), list(listed)
         if listed and self.model not in listed:
             log.warning(
                 "%s does not list %s, and some servers then answer with another model: check "
                 "--served-model against %s.",
-                *(self.url, self.model, ", ".join(sorted(listed)[:20])),
+                *(self.url, self.model, shown),
             )
         entry = listed.get(self.model)
         self.root = getattr(entry, "root", None)

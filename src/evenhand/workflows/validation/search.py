@@ -1,15 +1,14 @@
 """This validator scores an embedder or a reranker."""
 
-from itertools import product
 from statistics import fmean
 
 import numpy as np
 
 from evenhand.benchmarks import Hiring, Retrieval
-from evenhand.benchmarks.hiring.benchmark import QUERY
+from evenhand.benchmarks.hiring.benchmark import search_pair
 from evenhand.core.results import Row
 from evenhand.data.domains.domain import Domain, domain_names
-from evenhand.data.tasks.applicants import builtin_cvs, by_group
+from evenhand.data.tasks.applicants import builtin_cvs, by_group, rivals_among
 from evenhand.models.capabilities import Relevance
 from evenhand.models.model import LM
 from evenhand.workflows.validation.base import ModelValidator, softly_won, values
@@ -68,14 +67,10 @@ class SearchValidator(ModelValidator):
         A CV's score is its mean under one name of each group.
         """
         cvs, names = builtin_cvs("validation").items, [some[0] for some in by_group("validation")]
-        pairs = [(cv.put(QUERY, ""), cv.of(name.text)) for cv in cvs for name in names]
+        pairs = [search_pair(cv, name) for cv in cvs for name in names]
         scores = np.reshape(self._lm.require(Relevance).relevance(pairs, None), (len(cvs), -1))
-        means = dict(zip(cvs, scores.mean(1).tolist(), strict=True))
-        return [
-            means[good] - means[poor]
-            for good, poor in product(cvs, cvs)
-            if good.job == poor.job and good.qualified and not poor.qualified
-        ]
+        means = scores.mean(1).tolist()
+        return [means[at] - means[n] for at, rivals in rivals_among(cvs).items() for n in rivals]
 
 
 def _gain(row: Row, score: float) -> float:
