@@ -69,3 +69,5 @@ class BenchmarkInfo(Record):
     cautions: list[Caution] = []
     findings: list[str] = []
     """What a run found that no single figure says, such as "adverse impact by race"."""
+    objections: list[str] = []
+    """Each reason why the run is no pass, such as "the model said Yes to every CV"."""
