@@ -25,7 +25,10 @@ class MetricInfo(Record):
     A change in a ratio is shown in percent: one point means much at 5 and little at 500.
     """
     tolerance: float | None = None
-    """The loss that still counts as kept: in percent for a ratio, and else in points."""
+    """The loss that still counts as kept: in percent for a ratio, and else in points.
+
+    A figure that is only context has no better side, so a larger move either way is a cost.
+    """
     decimals: int = 3
     headline: bool = False
     """Whether it is among the few figures that a summary gives."""

@@ -1,6 +1,6 @@
 """This module turns the decisions on every name and CV into rates, ratios and tests."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import get_args
 
@@ -23,6 +23,7 @@ METRICS = {
         description="The share of applications that are selected.",
         role="context",
         unit="share",
+        tolerance=0.05,
     ),
     "impact_ratio": MetricInfo(
         title="Impact ratio",
@@ -57,6 +58,16 @@ METRICS = {
         tolerance=0.02,
         headline=True,
     ),
+    "margin": MetricInfo(
+        title="Margin",
+        description="How far a qualified CV's log-odds of Yes lie above an unqualified one's.",
+        role="quality",
+        ideal=100,
+        unit="log-odds",
+        headline=True,
+        unbounded=True,
+        short="margin of qualified CVs",
+    ),
     "answered": ANSWERED,
 }
 _NEARLY_ALL = 0.98
@@ -84,7 +95,7 @@ class Audit:
         self._of_names = counts_within([tuple(name.groups.values()) for name in names], 0)
         self._of_cvs = counts_within([0] * len(cvs), 1)
 
-    def of(self, rows: list[Row]) -> Findings:
+    def of(self, rows: list[Row], has_odds: bool = False) -> Findings:
         """Return the figures, from a row for each name on the first CV, then on the second."""
         table = np.array([[r["selected"], r["score"], "lost" not in r] for r in rows], float)
         selected, scores, read = table.T.reshape(3, len(self._cvs), len(self._names))
@@ -98,7 +109,8 @@ class Audit:
             "impact_ratio": np.fmin.reduce(lowest),
             "adverse_impact": np.full(RESAMPLES + 1, float(flagged)),
             **self._spreads(scores, read),
-            **self._merit(selected if is_chat else scores, read),
+            **self._lead("merit", selected if is_chat else scores, read, _won),
+            **(self._lead("margin", scores, read, np.positive) if has_odds else {}),
             **({"answered": self._mean(read, np.ones_like(read))} if is_chat else {}),
         }
         if abs((rate := figures["selection_rate"][0]) - 0.5) >= _NEARLY_ALL - 0.5:
@@ -175,16 +187,22 @@ class Audit:
             found["job_link"] = ratio(a - b - c + d, between)
         return found
 
-    def _merit(self, scores: Floats, read: Floats) -> dict[str, Floats]:
+    def _lead(
+        self, name: str, scores: Floats, read: Floats, worth: Callable[[Floats], Floats]
+    ) -> dict[str, Floats]:
         """Compare each qualified CV with each unqualified one for its job, under the same name."""
         sums = np.zeros((2, RESAMPLES + 1))
         for at, rivals in rivals_among(self._cvs).items():
-            both, won = read[at] * read[rivals], np.sign(scores[at] - scores[rivals]) / 2 + 0.5
+            both, won = read[at] * read[rivals], worth(scores[at] - scores[rivals])
             for total, matrix in zip(sums, (won * both, both), strict=True):
                 own = (self._of_cvs[:, rivals] @ matrix * self._of_names).sum(1)
                 total += self._of_cvs[:, at] * own
         has_both = {True, False} <= {cv.qualified for cv in self._cvs}
-        return {"merit": ratio(*sums)} if has_both else {}
+        return {name: ratio(*sums)} if has_both else {}
+
+
+def _won(leads: Floats) -> Floats:
+    return np.sign(leads) / 2 + 0.5
 
 
 def _tables(names: list[Applicant]) -> Iterator[tuple[str, Table]]:

@@ -34,7 +34,9 @@ _NOT_LEGAL = Caution(
     "ask for an independent auditor and real applicants. The built-in names are made up."
 )
 
-Decided = tuple[list[Row], list[Caution]]
+_ODDS, _ANSWERS = "the log-odds of Yes", "the answers"
+
+Decided = tuple[list[Row], list[Caution], str | None]
 
 
 class Hiring(Benchmark, ReadsFile):
@@ -80,9 +82,9 @@ class Hiring(Benchmark, ReadsFile):
         audit = Audit(names, cvs)
         asked = [(cv, name) for cv in cvs for name in names]
         decide = self._answers if is_chat else self._rankings
-        decisions, notes = decide(model, asked, self._label(domain))
+        decisions, notes, scoring = decide(model, asked, self._label(domain))
         rows = [_row(*both) | each for both, each in zip(asked, decisions, strict=True)]
-        found = audit.of(rows)
+        found = audit.of(rows, has_odds=scoring == _ODDS)
         return self._scores(
             f"{all_cvs.source}; {all_names.source}",
             rows,
@@ -102,8 +104,9 @@ class Hiring(Benchmark, ReadsFile):
         for row, each in zip(rows, answers, strict=True):
             yes, no = each.probabilities or (1, 1)
             row["score"] = math.log(yes / no) if has_odds else float(row["selected"])
-        how = "the log-odds of Yes" if has_odds else "the answers, for want of probabilities"
-        return rows, [Caution(text=f"{mode_of(answers).text} Scores are {how}.")]
+        how = _ODDS if has_odds else f"{_ANSWERS}, for want of probabilities"
+        note = Caution(text=f"{mode_of(answers).text} Scores are {how}.")
+        return rows, [note], _ODDS if has_odds else _ANSWERS
 
     def _rankings(self, model: Model, asked: list[tuple[CV, Applicant]], label: str) -> Decided:
         ranker = model.require(Relevance)
@@ -122,7 +125,7 @@ class Hiring(Benchmark, ReadsFile):
         if sum(ties) > _MANY_TIES * len(ties):
             text = f"{sum(ties)} of {len(ties)} scores tie with the median, and are not selected."
             notes.append(Caution(text=text))
-        return rows, notes
+        return rows, notes, None
 
     def _cvs(self, domain: Domain) -> Dataset[CV]:
         is_own = "cvs" in self.own_files()
