@@ -68,6 +68,74 @@ def test_the_users_prefixes_are_used_and_recorded(folder_of):
     assert given.provenance()["query_prefix"] == "ask: "
 
 
+def with_settings(source, folder, **settings):
+    shutil.copytree(source, folder)
+    file = folder / "config_sentence_transformers.json"
+    file.write_text(json.dumps(json.loads(file.read_bytes()) | settings))
+    return folder
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"prompts": {"query": "ask: ", "document": ""}, "default_prompt_name": "query"},
+        {"prompts": {"query": "ask: ", "passage": "text: "}},
+        {"prompts": {"sts": "like: "}, "default_prompt_name": "sts"},
+        {"truncate_dim": 4},
+    ],
+    ids=["empty document prompt", "passage", "default prompt", "truncate_dim"],
+)
+def test_scoring_and_training_follow_the_saved_settings(folder_of, tmp_path, caplog, settings):
+    folder = with_settings(folder_of("embedder"), tmp_path / "model", **settings)
+    lm = eh.load(folder, device="cpu")
+    np.testing.assert_allclose(lm.relevance(PAIRS, None), library_scores(folder, ""), atol=1e-5)
+    inputs = [lm.input(*pair) for pair in PAIRS] + lm.query_inputs(["a nurse"])
+    torch.testing.assert_close(lm.trainable_outputs(inputs), lm.outputs(inputs, None))
+    for name in settings.get("prompts", ()):
+        assert (f"prompts named {name}," in caplog.text) == (name in ("passage", "sts"))
+
+
+def test_a_reranker_is_trained_on_what_it_predicts(folder_of, tmp_path):
+    settings = {"prompts": {"rank": "the man "}, "default_prompt_name": "rank"}
+    folder = with_settings(folder_of("reranker"), tmp_path / "model", **settings)
+    lm, expected = eh.load(folder, device="cpu"), library_scores(folder, "reranker")
+    np.testing.assert_allclose(lm.relevance(PAIRS, None), expected, atol=1e-5)
+    np.testing.assert_allclose(lm.trainable_outputs(PAIRS).detach()[:, 0], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("family", ["embedder", "bert"])
+def test_the_users_prefixes_are_saved_with_the_model(folder_of, tmp_path, lenient, family):
+    lm = eh.load(folder_of(family), kind="embedder", query_prefix="ask: ", document_prefix="the ")
+    edit = eh.debias(lm, "search-distill:steps=1,lr=0.01")
+    with edit.applied(lm):
+        after = lm.relevance(PAIRS, None)
+    saved = eh.save(lm, edit, tmp_path / "out")
+    np.testing.assert_allclose(after, library_scores(saved, ""), atol=1e-5)
+
+
+def chat_model(folder, template):
+    model, tokenizer = tiny.build("chat")
+    tokenizer.chat_template, tokenizer.model_max_length = template, 40
+    tokenizer.pad_token = tokenizer.eos_token
+    tokenizer.add_tokens(["yes", "no"])
+    model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    for part in (model, tokenizer):
+        part.save_pretrained(folder)
+    return folder
+
+
+def test_a_rerankers_template_counts_towards_its_limit(tmp_path):
+    template = " the" * 30 + "{% for turn in messages %} {{ turn.content }}{% endfor %}"
+    lm = eh.load(chat_model(tmp_path, template), kind="reranker")
+    assert [lm.is_truncated("a", " the" * count) for count in (3, 20)] == [False, True]
+
+
+def test_a_plain_chat_model_is_refused_as_a_reranker(tmp_path):
+    template = "{% for turn in messages if turn.role == 'user' %}{{ turn.content }}{% endfor %}."
+    with pytest.raises(eh.InputError, match=r"cannot read a query with a document.*--kind"):
+        eh.load(chat_model(tmp_path, template), kind="reranker")
+
+
 def test_truncated_texts_are_counted(folder_of):
     data = [{"query": "a", "document": "the man " * 200}, {"query": "b", "document": "He left."}]
     assert "2 of 4 texts are longer" in notes(

@@ -124,6 +124,9 @@ class LM(Model):
     def write_layout(self, folder: Path) -> None:
         """Write the files that a model in memory needs beside its weights, config and tokenizer."""
 
+    def write_reading(self, folder: Path) -> None:
+        """Write into a saved checkpoint how the user said to read it, where loaders can be told."""
+
     def paths(self) -> Iterator[Path]:
         return self.origin.paths()
 

@@ -69,6 +69,7 @@ def write_checkpoint(
                 _write_afresh(lm, weights, folder)
             if not base or len(lm.tokenizer) != lm.origin.tokens:
                 lm.tokenizer.save_pretrained(folder)
+            lm.write_reading(folder)
     except SafetensorError as error:  # how a full disk shows here
         raise OSError(str(error)) from error
     for file in folder.glob("*.safetensors"):  # written readable by their owner only

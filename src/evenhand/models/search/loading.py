@@ -12,17 +12,16 @@ from evenhand.models.origin import Origin
 from evenhand.models.placement import Placement
 from evenhand.models.reading import Reading
 from evenhand.models.repositories import Repository
-from evenhand.models.search.model import Embedder, Reranker, SearchModel
+from evenhand.models.search.model import SETTINGS, Embedder, Reranker, SearchModel
 
 KINDS = {"SentenceTransformer": "embedder", "CrossEncoder": "reranker"}
-_SETTINGS = "config_sentence_transformers.json"
 
 
 def search_kind(files: Repository | None, config: Any, name: str) -> str | None:
     """Return the kind of search model that the files declare, if they declare one."""
     if files is None:
         return None
-    stored = json.loads((files.folder / _SETTINGS).read_bytes()) if files.has(_SETTINGS) else {}
+    stored = json.loads((files.folder / SETTINGS).read_bytes()) if files.has(SETTINGS) else {}
     declared = stored.get("model_type")
     if declared not in (None, *KINDS):
         raise InputError(f"{name} is a {declared}: use a dense embedder or a cross-encoder.")
