@@ -20,7 +20,7 @@ from evenhand.core.results import Fetched, Generation, Probe, Result
 from evenhand.core.settings import Entry
 from evenhand.core.study import Study
 from evenhand.reporting import cautions, grid, summary
-from evenhand.reporting.opening import opening
+from evenhand.reporting.opening import opening, warnings
 from evenhand.reporting.wording import bounds, figure, printable, signed
 
 _VERDICT_STYLES = {"better": "green", "worse": "red"}
@@ -51,7 +51,8 @@ def print_result(result: Result) -> None:
         for metric in summary.distinct(result.metrics)
     ]
     table = _table(["benchmark", "metric", ">value", ">95% interval", ">ideal", ">n"], rows)
-    _print(result.model, table, *_versions(result), *cautions.notes(result), "", *_opening(result))
+    _print(*_warnings(result), result.model, table)
+    _print(*_versions(result), *cautions.notes(result), "", *_opening(result))
 
 
 def print_comparison(evidence: Comparison, out: Path) -> None:
@@ -68,7 +69,7 @@ def print_comparison(evidence: Comparison, out: Path) -> None:
     ]
     if evidence.after:
         columns = ["benchmark", "metric", ">before", ">after", ">change, 95% interval", "verdict"]
-        _print(_table(columns, rows), *_versions(evidence.after))
+        _print(*_warnings(evidence), _table(columns, rows), *_versions(evidence.after))
         _print(*cautions.notes(evidence.after, evidence.fits), "", *_opening(evidence), "")
     _print(*map(summary.fit_line, evidence.fits), f"Saved to {out}. Open {out / 'report.html'}.")
 
@@ -175,8 +176,14 @@ def _table(columns: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Tabl
     return table
 
 
+def _warnings(evidence: Result | Comparison) -> list[str]:
+    lines = [f"{label}: {text}" for label, text in warnings(evidence)]
+    return [*lines, ""] if lines else []
+
+
 def _opening(evidence: Result | Comparison) -> list[str]:
-    return [f"{label}: {text}" for label, text in opening(evidence)]
+    """Return the opening less its warnings. It is printed last, where a terminal leaves the eye."""
+    return [f"{label}: {text}" for label, text in opening(evidence)[len(warnings(evidence)) :]]
 
 
 def _versions(result: Result) -> list[str]:

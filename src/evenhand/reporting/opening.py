@@ -10,7 +10,7 @@ from evenhand.core.comparison import Comparison
 from evenhand.core.evidence import FEW_ITEMS
 from evenhand.core.results import Change, Metric, Result, Scores
 from evenhand.data.overlap import overlapping
-from evenhand.reporting.summary import distinct, in_short, leading, of_role
+from evenhand.reporting.summary import distinct, in_short, leading, objections, of_role
 from evenhand.reporting.wording import bounds, figure
 
 _MOST_NAMED = 3
@@ -31,7 +31,7 @@ def opening(evidence: Result | Comparison) -> list[tuple[str, str]]:
     if first is None:
         return []
     found = _figures(first, "bias") or "bias was not measured"
-    lines = [("Tested", _tested(first))]
+    lines = [*warnings(evidence), ("Tested", _tested(first))]
     if isinstance(evidence, Comparison):
         lines += [("Found", f"before the change, {found}."), *_outcome(evidence)]
     else:
@@ -40,6 +40,21 @@ def opening(evidence: Result | Comparison) -> list[tuple[str, str]]:
         )
         lines += [("Found", f"{found}."), ("Quality", f"{quality}.")]
     return [*lines, ("Not shown", _NOT_SHOWN)]
+
+
+def warnings(evidence: Result | Comparison) -> list[tuple[str, str]]:
+    """Return the lines that come before all else: why a run is no pass, and what it reused."""
+    is_change = isinstance(evidence, Comparison)
+    last = evidence.after if isinstance(evidence, Comparison) else evidence
+    if last is None:
+        return []
+    lines = []
+    if reasons := [f"in {s.spec}, {why}" for s in last.benchmarks for why in objections(s)]:
+        lines.append(("No pass", f"{'after the change, ' * is_change}{'; '.join(reasons)}."))
+    if reused := last.provenance.get("replies_reused"):
+        replies = "1 reply was" if reused == 1 else f"{reused:,} replies were"
+        lines.append(("Resumed", f"{replies} reused from an interrupted run, and not asked again."))
+    return lines
 
 
 def headline(evidence: Comparison) -> str:

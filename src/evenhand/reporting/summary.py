@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from evenhand.core.comparison import Comparison, percent_rise
-from evenhand.core.evidence import FEW_ITEMS
+from evenhand.core.evidence import FEW_ITEMS, shortfall
 from evenhand.core.results import Change, Fit, Metric, Scores
 from evenhand.core.study import Study
 from evenhand.reporting.wording import figure, signed, with_sign
@@ -34,6 +34,12 @@ def leading(metrics: Sequence[M]) -> list[M]:
 
 def of_role(metrics: Sequence[M], role: str) -> list[M]:
     return [metric for metric in metrics if metric.info.role == role]
+
+
+def objections(scores: Scores) -> list[str]:
+    """Return each reason why a run is no pass. One that lost its items has no other to give."""
+    lost = shortfall(scores.rows, scores.skipped)
+    return [lost] if lost else scores.info.objections
 
 
 def only_repeats(change: Change) -> bool:
