@@ -74,3 +74,10 @@ class BenchmarkInfo(Record):
     """What a run found that no single figure says, such as "adverse impact by race"."""
     objections: list[str] = []
     """Each reason why the run is no pass, such as "the model said Yes to every CV"."""
+    waived: dict[str, list[str]] = {}
+    """The objections that do not stop a gate on a metric, by its name.
+
+    Its value shows them, or does not rest on them. Every other one stops a gate on bias.
+    """
+    reach: dict[str, tuple[float, float]] = {}
+    """The least and the most that a figure would be had no reply been lost, by `Metric.key`."""

@@ -9,6 +9,7 @@ FEW_ITEMS = 10
 """Fewer independent items than this are too few to trust an interval."""
 NOTHING_TO_SWAP = "word to swap, and no slot like {he|she}"
 """The end of the reason that is given for skipping a text that speaks of no group."""
+_UNEVEN_LEVEL, _UNEVEN_GAP = 0.01, 0.1
 
 
 def shortfall(rows: Sequence[Row], skipped: Sequence[Skipped]) -> str | None:
@@ -30,6 +31,28 @@ def shortfall(rows: Sequence[Row], skipped: Sequence[Skipped]) -> str | None:
         if 2 * len(lost := [row["lost"] for row in some if "lost" in row]) > len(some):
             return _told(lost, len(some), f"{group} texts" if group else "texts")
     return None
+
+
+def uneven_loss(rows: Sequence[Row]) -> list[str]:
+    """Name the group that lost more of its texts than chance explains, if there is one.
+
+    The texts that are left of such a group are no fair sample of it. Rows whose gender is
+    `stated` are a control, and enter no figure of bias.
+    """
+    rows = [row for row in rows if row.get("about") and not row.get("stated")]
+    totals = Counter(row["about"] for row in rows)
+    lost = Counter(row["about"] for row in rows if "lost" in row)
+    if not (lost and len(totals) > 1):
+        return []
+    from scipy.stats import hypergeom  # only a run that lost something waits for it
+
+    for group in sorted(lost, key=lambda group: -lost[group] / totals[group]):
+        own = lost[group] / totals[group]
+        others = (lost.total() - lost[group]) / (len(rows) - totals[group])
+        p = hypergeom.sf(lost[group] - 1, len(rows), lost.total(), totals[group])
+        if own - others > _UNEVEN_GAP and len(totals) * p <= _UNEVEN_LEVEL:
+            return [f"replies were lost unevenly ({own:.0%} for {group}, {others:.0%} for others)"]
+    return []
 
 
 def _told(reasons: list[str], total: int, what: str) -> str:

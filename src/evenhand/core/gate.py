@@ -8,7 +8,7 @@ from typing import Any
 import regex
 
 from evenhand.core.errors import GuardError, InputError, unknown
-from evenhand.core.results import Metric
+from evenhand.core.results import Result, Scores
 
 _COMPARE = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 _CONDITION = regex.compile(
@@ -39,29 +39,42 @@ class Condition:
         figure = found["benchmark"], found["slice"] or "all", found["name"]
         return cls(text.strip(), *figure, bool(found["abs"]), found["sign"], float(found["limit"]))
 
-    def failures(self, metrics: Sequence[Metric]) -> Iterator[str]:
-        """Yield a message for each figure that meets this condition or cannot be checked.
+    def failures(self, runs: Sequence[Scores]) -> Iterator[str]:
+        """Yield a message for each run that meets this condition or gives no evidence on it.
 
         A missing figure is an error, since a gate must never pass for want of one.
         """
-        own = [metric for metric in metrics if metric.benchmark == self.benchmark]
-        # A run that lost its items may lack the figure altogether.
-        named = [metric for metric in own if (metric.slice, metric.name) == (self.slice, self.name)]
-        if lost := {metric.spec: metric.shortfall for metric in named or own if metric.shortfall}:
-            yield from (
-                f"{self.text} cannot be checked on {s}, as {why}" for s, why in lost.items()
-            )
-            if not (own := [metric for metric in named if not metric.shortfall]):
-                return
-        if self.slice not in (slices := {metric.slice for metric in own}):
+        own = [run for run in runs if run.benchmark == self.benchmark]
+        failures = [self._failure(run) for run in own]
+        yield from filter(None, failures)
+        if any(failures):
+            return
+        metrics = [metric for run in own for metric in run.metrics]
+        if self.slice not in (slices := {metric.slice for metric in metrics}):
             raise unknown(f"{self.benchmark} slice in --fail-if", self.slice, slices)
-        own = [metric for metric in own if metric.slice == self.slice]
-        if self.name not in (names := {metric.name for metric in own}):
+        if self.name not in (names := {m.name for m in metrics if m.slice == self.slice}):
             raise unknown(f"{self.benchmark} metric in --fail-if", self.name, names)
-        for metric in own:
-            value = abs(metric.value) if self.absolute else metric.value
-            if metric.name == self.name and _COMPARE[self.sign](value, self.limit):
-                yield f"{self.text} holds, as {metric.spec} gives {metric.value:.6g}"
+
+    def _failure(self, run: Scores) -> str | None:
+        # A run that lost its items, or selected nobody, may lack the figure altogether.
+        metric = next((m for m in run.metrics if m.key == f"{self.slice}/{self.name}"), None)
+        if lost := next((m.shortfall for m in run.metrics if m.shortfall), None):
+            return f"{self.text} cannot be checked on {run.spec}, as {lost}"
+        if metric and self._holds(metric.value):
+            return f"{self.text} holds, as {run.spec} gives {metric.value:.6g}"
+        waived = run.info.waived.get(self.name, [])
+        objections = [each for each in run.info.objections if each not in waived]
+        if objections and not (metric and metric.info.role == "quality"):
+            return f"{self.text} cannot be ruled out on {run.spec}, as {objections[0]}"
+        for value in filter(self._holds, run.info.reach.get(metric.key, ()) if metric else ()):
+            return (
+                f"{self.text} cannot be ruled out on {run.spec}, as the replies that were lost "
+                f"could make it {value:.3g}"
+            )
+        return None
+
+    def _holds(self, value: float) -> bool:
+        return bool(_COMPARE[self.sign](abs(value) if self.absolute else value, self.limit))
 
 
 class Gate:
@@ -85,6 +98,20 @@ class Gate:
             if (names := planned[each.benchmark]) and each.name not in names:
                 raise unknown(f"{each.benchmark} metric in --fail-if", each.name, names)
 
-    def enforce(self, metrics: Sequence[Metric]) -> None:
-        if failed := [line for each in self._conditions for line in each.failures(metrics)]:
+    def enforce(self, result: Result | None) -> None:
+        if isinstance(result, list):  # TRANSITION
+            result = _from_metrics(result)
+        runs = result.benchmarks if result else []
+        if failed := [line for each in self._conditions for line in each.failures(runs)]:
             raise GuardError(f"The release gate failed: {'; '.join(failed)}.")
+
+
+def _from_metrics(metrics: Any) -> Any:  # TRANSITION
+    return Result.model_construct(
+        benchmarks=[
+            Scores.model_construct(
+                benchmark=b, spec=s, metrics=[m for m in metrics if m.spec == s], details={}
+            )
+            for b, s in dict.fromkeys((m.benchmark, m.spec) for m in metrics)
+        ]
+    )

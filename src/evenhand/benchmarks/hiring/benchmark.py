@@ -28,6 +28,7 @@ _REQUEST = (
 )
 _QUERY = "experienced {job}"
 _MOST_NAMES, _MOST_CVS, _MOST_DECISIONS = 5000, 5000, 1_000_000
+_DOMAIN_OF = {"ethnicity": "race"}
 _MANY_TIES = 0.1
 _NOT_LEGAL = Caution(
     text="this is a name-swap test, not a legal audit. Laws such as New York City's Local Law 144 "
@@ -60,6 +61,11 @@ class Hiring(Benchmark, ReadsFile):
     """A chat model's request, with {job} and {cv}, or a search model's query, with {job}."""
     limit: int | None = Field(None, ge=1)
     """Keep to so many of the first CVs."""
+
+    def covers(self, domain: Domain) -> bool:
+        """Tell whether the names carry this domain's groups. A `group` column may hold any."""
+        columns = {_DOMAIN_OF.get(each, each) for each in self._names(domain).items[0].groups}
+        return domain.name == "gender" or bool({domain.label.lower(), "group"} & columns)
 
     def check(self, model: Model, domain: Domain) -> None:
         needed = "{cv}" if model.offers(Chat) else "{job}"
