@@ -4,36 +4,34 @@ import glob
 import secrets
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from evenhand.core.errors import InputError, first_line
 from evenhand.core.progress import log
+from evenhand.core.report_folder import BASE, FILES, report_folder
 from evenhand.data.public.sources import data_folders
 from evenhand.models import distributed
+
+_LEFT_BY_FILE_BROWSERS = (".DS_Store", "Thumbs.db", "desktop.ini")
 
 
 class OutputFolder:
     """An output folder checks its path when made, so that a bad one is refused before any work."""
 
     def __init__(
-        self,
-        path: str | Path,
-        overwrite: bool,
-        inputs: Iterable[str | Path] = (),
-        home: Path | None = None,
+        self, path: str | Path, overwrite: bool, inputs: Iterable[str | Path] = ()
     ) -> None:
-        """Check the path. `home` is where the folder will end up, if the caller moves it later."""
         self._given, self._overwrite = path, overwrite
         self.path = Path(path).expanduser().resolve()
-        self.home = home or self.path
         self.spare(Path.cwd(), Path.home(), sys.prefix, *data_folders(), *inputs)
         distributed.on_main_process(self._prepare)
 
     def spare(self, *inputs: str | Path | None) -> None:
         """Refuse to replace a folder that holds any of these, or a link on the way to one."""
-        for given in (Path(each).expanduser().absolute() for each in inputs if each):
+        named = [Path(each).expanduser().absolute() for each in inputs if each]
+        for given in (*named, *(report_folder(each) for each in named if each.is_dir())):
             steps = [part for part in (given, *given.parents) if part.is_symlink()]
             links = [link.parent.resolve() for link in steps]
             for needed in (given.resolve(), *links) if given.exists() else ():
@@ -58,12 +56,17 @@ class OutputFolder:
 
         Writing into an old folder would let its stale weight files win over the new ones.
         """
+        with self._draft() as draft:
+            yield draft
+            distributed.on_main_process(lambda: self.swap_in(draft))
+
+    @contextmanager
+    def _draft(self) -> Iterator[Path]:
         draft = distributed.on_main_process(lambda: self._beside("partial"))
         try:
             with self.explained():
                 distributed.on_main_process(lambda: draft.mkdir(parents=True))
                 yield draft
-                distributed.on_main_process(lambda: self.swap_in(draft))
         finally:  # in every process, since the one that writes may be the one that died
             try:
                 self._discard(draft)
@@ -71,17 +74,30 @@ class OutputFolder:
                 self._discard(draft)
 
     def swap_in(self, draft: Path) -> None:
-        self._check_free()  # again: the run took minutes
-        old = self._beside("replaced")
+        self._swap({self: draft})
+
+    def _swap(self, drafts: Mapping["OutputFolder", Path]) -> None:
+        """Put all the drafts in place, or none. This folder goes first and comes back last."""
+        for each in drafts:
+            each._check_free()  # again: the run took minutes
+        token = secrets.token_hex(4)
         try:
-            if self.path.exists():
-                self.path.rename(old)
-            draft.rename(self.path)
+            for each in drafts:
+                if each.path.exists():
+                    each.path.rename(each._beside("replaced", token))
+            for each, draft in reversed(list(drafts.items())):
+                draft.rename(each.path)
         finally:
-            if old.exists() and not self.path.exists():
-                old.rename(self.path)
-            if not draft.exists():
-                self._discard(old)
+            is_done = not drafts[self].exists()
+            for each, draft in reversed(list(drafts.items())):
+                old = each._beside("replaced", token)
+                if is_done:
+                    each._discard(old)
+                    continue
+                if not draft.exists():
+                    each.path.rename(draft)
+                if old.exists() and not each.path.exists():
+                    old.rename(each.path)
 
     def _discard(self, folder: Path) -> None:
         """Delete a folder, renaming it first so that a half-deleted one is never put to use.
@@ -100,7 +116,10 @@ class OutputFolder:
         with self.explained():
             if not self.path.exists() and (old := next(hidden, None)):
                 log.warning("An interrupted run had moved %s aside. It is back.", self._given)
-                old.rename(self.path)
+                self._put_back(old)
+
+    def _put_back(self, old: Path) -> None:
+        old.rename(self.path)
 
     def _check_free(self) -> None:
         if self.path.exists() and not self.path.is_dir():
@@ -110,8 +129,8 @@ class OutputFolder:
                 f"{self._given} already exists: choose another folder, or pass --overwrite."
             )
 
-    def _beside(self, purpose: str) -> Path:
-        return self.path.with_name(f".{self.path.name}.{purpose}-{secrets.token_hex(4)}")
+    def _beside(self, purpose: str, token: str | None = None) -> Path:
+        return self.path.with_name(f".{self.path.name}.{purpose}-{token or secrets.token_hex(4)}")
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -122,6 +141,60 @@ class OutputFolder:
                 f"Cannot write {self._given} ({error.strerror or first_line(error)}): choose a "
                 "place that is writable and has room."
             ) from error
+
+
+class _ReportFolder(OutputFolder):
+    """The user never named this folder, so it is replaced only if all that it holds is ours."""
+
+    def _prepare(self) -> None:
+        """Leave the checks to the model's folder, which may first have to put both back."""
+
+    def _check_free(self) -> None:
+        held = {each.name for each in self.path.iterdir()} if self.path.is_dir() else set()
+        held -= set(_LEFT_BY_FILE_BROWSERS)
+        foreign = sorted(held - set(FILES) if BASE in held else held)
+        if foreign or self.path.is_file():
+            has = f"holds {foreign[0]}, which no earlier edit left" if foreign else "is a file"
+            raise InputError(
+                f"The report would go to {self._given}, which {has}: move that, or choose another "
+                "folder."
+            )
+        super()._check_free()
+
+
+class ModelFolder(OutputFolder):
+    """A folder for a model that may be published, with a private one beside it for the report."""
+
+    def __init__(
+        self, path: str | Path, overwrite: bool, inputs: Iterable[str | Path] = ()
+    ) -> None:
+        self.report: OutputFolder = _ReportFolder(report_folder(Path(path)), overwrite)
+        super().__init__(path, overwrite, inputs)
+
+    def spare(self, *inputs: str | Path | None) -> None:
+        super().spare(*inputs)
+        self.report.spare(*inputs)
+
+    def _prepare(self) -> None:
+        super()._prepare()
+        if self.report.path.is_relative_to(self.path):
+            raise InputError(f"{self.report._given} is a link into {self._given}: remove it.")
+        with self.report.explained():
+            self.report._check_free()
+
+    @contextmanager
+    def writing_both(self) -> Iterator[tuple[Path, Path]]:
+        """Yield fresh folders for the model and its report, which appear together or not at all."""
+        with self.report._draft() as report, self._draft() as model:
+            yield model, report
+            distributed.on_main_process(lambda: self._swap({self: model, self.report: report}))
+
+    def _put_back(self, old: Path) -> None:
+        old_report = self.report._beside("replaced", old.name.rpartition("-")[2])
+        if old_report.exists():
+            self.report._discard(self.report.path)  # that of a model which never arrived
+            self.report._put_back(old_report)
+        super()._put_back(old)
 
 
 def replace_file(file: Path, text: str) -> None:

@@ -194,7 +194,7 @@ def _write_papers(evidence: Comparison, toml: str, folder: Path, lm: LM, out: Ou
     if toml:
         (folder / "recipe.toml").write_text(toml, encoding="utf-8")
     with quiet_transformers():
-        card = model_card(evidence, toml, lm.origin.card(), out.home, lm.origin.trust_remote_code)
+        card = model_card(evidence, toml, lm.origin.card(), out.path, lm.origin.trust_remote_code)
     (folder / "README.md").write_text(card, encoding="utf-8")
     write_results(evidence, folder)
 

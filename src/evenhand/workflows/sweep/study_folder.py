@@ -21,6 +21,7 @@ from pydantic import TypeAdapter
 
 from evenhand.core.errors import InputError
 from evenhand.core.progress import log
+from evenhand.core.report_folder import RECIPE, find_file
 from evenhand.core.results import Fit, Row, read_json, validated
 from evenhand.core.study import FORMAT, Plan, Study, Trial
 from evenhand.edits import Edit
@@ -29,7 +30,7 @@ from evenhand.models import distributed
 from evenhand.models.model import LM
 from evenhand.reporting.exports import points_spreadsheet
 from evenhand.reporting.pages import study_page
-from evenhand.workflows.output.folder import OutputFolder, replace_file
+from evenhand.workflows.output.folder import ModelFolder, OutputFolder, replace_file
 from evenhand.workflows.recipe import Recipe
 from evenhand.workflows.upgrades import as_begun, upgraded_study
 
@@ -219,9 +220,9 @@ class StudyFolder:
     def _edit_folder(self, values: Row) -> Path:
         return self._edits / hashlib.sha256(repr(values).encode()).hexdigest()[:12]
 
-    def best(self) -> OutputFolder:
-        return OutputFolder(self.path / "best", overwrite=True, home=self.target / "best")
+    def best(self) -> ModelFolder:
+        return ModelFolder(self.path / "best", overwrite=True)
 
     def holds_best(self, recipe: Recipe) -> bool:
-        file = self.path / "best" / "recipe.toml"
+        file = find_file(self.path / "best", RECIPE)
         return file.is_file() and file.read_text("utf-8") == recipe.toml()
