@@ -14,6 +14,7 @@ from evenhand.core.arguments import as_path
 from evenhand.core.descriptions import BenchmarkInfo, MetricInfo, Record
 from evenhand.core.errors import InputError, first_line, unknown
 from evenhand.core.frames import frame, html_table
+from evenhand.core.report_folder import RESULTS, find_file, report_folder
 from evenhand.core.settings import Settings, explain
 
 FORMAT = 1
@@ -63,6 +64,8 @@ class Metric(Figure):
     low: float
     high: float
     groups: int
+    whole: float | None = None
+    """For a rate or a gap between rates, what all the items amount to: 1 or 100."""
 
 
 class Skipped(Record):
@@ -160,7 +163,10 @@ class Result(Record):
 
     @classmethod
     def read(cls, path: str | Path) -> "Result":
-        """Open a `results.json` or its folder. A file from `debias` gives the edited model's."""
+        """Open a `results.json`, its folder, or the folder of a model that `debias` saved.
+
+        A file from `debias` gives the edited model's result.
+        """
         file, stored = stored_results(path)
         return validated(cls, stored.get("after", stored), file)
 
@@ -273,9 +279,13 @@ def in_brief(title: str, figures: Sequence[F], shown: Callable[[F], str]) -> str
 
 
 def stored_results(path: str | Path) -> tuple[Path, Row]:
-    """Return the path and the contents of the `results.json` that `path` is or holds."""
-    file = as_path(path, "path")
-    file = file / "results.json" if file.is_dir() else file
+    """Return the path and the contents of the `results.json` that `path` leads to."""
+    file = find_file(as_path(path, "path"), RESULTS)
+    if file.name == RESULTS and file.parent.is_dir() and not file.exists():
+        raise InputError(
+            f"There is no {RESULTS} in {file.parent} or {report_folder(file.parent)}: give a "
+            "folder that measure wrote, or keep an edited model's report folder beside it."
+        )
     stored = read_json(file, FORMAT)
     if stored.get("after", stored) is None:
         raise InputError(f"{file} holds no measurements: run `evenhand measure` on the model.")

@@ -7,6 +7,7 @@ from pathlib import Path
 from evenhand.core.comparison import Comparison
 from evenhand.core.errors import InputError
 from evenhand.core.leaderboard import Leaderboard, Run, leaderboard_rows, shared_scores
+from evenhand.core.report_folder import RESULTS, SUFFIX, report_folder
 from evenhand.core.results import Result, stored_results, validated
 from evenhand.data.overlap import overlapping
 from evenhand.reporting import cautions, exports, summary
@@ -20,6 +21,9 @@ def read_runs(paths: Sequence[Path]) -> list[Run]:
     result is set against the first row.
     """
     found: list[Run] = []
+    # A pattern such as runs/* gives each model's folder and its report folder.
+    reports = {report_folder(path).resolve() for path in paths if not (path / RESULTS).exists()}
+    paths = [path for path in paths if path.resolve() not in reports]
     for path, label in zip(paths, _labels(paths), strict=True):
         file, stored = stored_results(path)
         if "after" not in stored:
@@ -72,8 +76,8 @@ def write_leaderboard(leaderboard: Leaderboard, runs: Sequence[Run], folder: Pat
 
 def _labels(paths: Sequence[Path]) -> list[str]:
     """Return each folder's name, or its path where two share a name."""
-    folders = [path.parent if path.name == "results.json" else path for path in paths]
-    counted = Counter(names := [folder.resolve().name for folder in folders])
+    folders = [path.parent if path.name == RESULTS else path for path in paths]
+    counted = Counter(names := [f.resolve().name.removesuffix(SUFFIX) for f in folders])
     return [n if counted[n] == 1 else str(f) for n, f in zip(names, folders, strict=True)]
 
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, InstanceOf, ValidationError
 
 from evenhand.benchmarks import BENCHMARKS, Benchmark, Flips, Global, Labelled, StereoSet, Stories
 from evenhand.core.errors import InputError, unknown
+from evenhand.core.report_folder import RECIPE, find_file
 from evenhand.core.results import check_format
 from evenhand.core.settings import Settings, UserFile, build, explain, user_files
 from evenhand.data.domains.domain import Domain, domain_names
@@ -50,7 +51,9 @@ class Recipe(BaseModel):
 
     @classmethod
     def read(cls, file: Path) -> "Recipe":
-        stored = read_toml(file.expanduser())
+        """Open a recipe, or the one that belongs to a folder that `debias` wrote."""
+        file = find_file(file, RECIPE)
+        stored = read_toml(file)
         check_format(stored.get("format"), FORMAT, file)
         for key in stored.keys() - cls.model_fields.keys():
             raise unknown("recipe key", key, cls.model_fields)

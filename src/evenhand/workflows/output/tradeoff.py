@@ -8,6 +8,7 @@ from evenhand.benchmarks import Benchmark, Local, Perplexity
 from evenhand.core.comparison import Point, percent_rise
 from evenhand.core.errors import InputError
 from evenhand.core.progress import log, shown_on, track
+from evenhand.core.report_folder import RECIPE, find_file
 from evenhand.data.domains.domain import Domain
 from evenhand.data.files.text import read_toml
 from evenhand.edits import Projection
@@ -92,7 +93,7 @@ def _sibling(lm: LM, name: str, out: OutputFolder | None) -> LM:
 
 def _label(name: str) -> str:
     """Return a label for the model `name`, which includes its methods if `debias` made it."""
-    if not (file := Path(name).expanduser() / "recipe.toml").is_file():
+    if not (file := find_file(Path(name) / RECIPE, RECIPE)).is_file():
         return Path(name).name
     # Not read as a recipe, which would import any plug-in that it names.
     methods = " + ".join(str(entry.get("name")) for entry in read_toml(file).get("method", []))
