@@ -6,18 +6,17 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 from pydantic import BeforeValidator, Field
 
+from evenhand.benchmarks.estimate import Estimate as Estimate
 from evenhand.core.descriptions import BenchmarkInfo, Caution, MetricInfo
 from evenhand.core.errors import InputError, UnusableText
-from evenhand.core.evidence import shortfall
-from evenhand.core.results import Metric, Row, Scores, Skipped
+from evenhand.core.evidence import shortfall, uneven_loss
+from evenhand.core.results import Row, Scores, Skipped
 from evenhand.core.settings import Settings
-from evenhand.core.statistics import Bootstrap, Floats, interval
 from evenhand.data.domains.domain import Domain
 from evenhand.data.items import Dataset, Line, T, sorted_out
 from evenhand.data.public.exclusions import excluded, exclusion_file
@@ -37,55 +36,11 @@ class BenchmarkVersion:
 _OWN = BenchmarkVersion()
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """An estimate is a metric with its bootstrap draws, before it is stored."""
-
-    name: str
-    draws: Floats
-    """The draws are the value, then its value on each resample, as `Bootstrap.mean` gives them."""
-    n: int
-    groups: int
-    may_be_zero: bool = False
-    """If set, the interval starts at 0.
-
-    This suits the size of a difference whose sign is in doubt, as no resample would reach 0 itself.
-    """
-
-    @classmethod
-    def mean(
-        cls,
-        name: str,
-        rows: Sequence[Row],
-        values: ArrayLike,
-        counted: Sequence[bool] | None = None,
-    ) -> Self:
-        """Average a value over the rows that are counted. Those of a `group` are drawn together."""
-        bootstrap = Bootstrap([row["group"] for row in rows])
-        counted = [True] * len(rows) if counted is None else counted
-        return cls(name, bootstrap.mean(values, counted), sum(counted), bootstrap.groups)
-
-    def in_percent(self) -> Self:
-        return replace(self, draws=100 * self.draws)
-
-    def metric(
-        self, info: MetricInfo, benchmark: str, spec: str, slice: str = "all", **more: Any
-    ) -> Metric:
-        low, high = interval(self.draws[1:])
-        return Metric(
-            benchmark=benchmark,
-            slice=slice,
-            name=self.name,
-            value=self.draws[0],
-            low=0 if self.may_be_zero else low,
-            high=high,
-            n=self.n,
-            groups=self.groups,
-            ideal=info.ideal,
-            spec=spec,
-            about=info,
-            **more,
-        )
+def _averaged(name: str, info: MetricInfo, rows: list[Row]) -> Estimate:
+    """Return the mean of a value. A share or percent that is all or nothing is a rate."""
+    values, whole = [row[name] for row in rows], {"share": 1, "percent": 100}.get(info.unit)
+    found = Estimate.mean(name, rows, values)
+    return found.as_rate(whole) if whole and all(v in (0, whole) for v in values) else found
 
 
 def _joined(ids: object) -> object:
@@ -131,7 +86,7 @@ class Benchmark(Settings):
         kept, rows, skipped = sorted_out(Dataset(self.spec, items), answers)
         both = zip(kept, rows, strict=True)
         rows = [{"where": item.where, "group": item.text} | row for item, row in both]
-        estimates = [Estimate.mean(name, rows, [r[name] for r in rows]) for name in self.metrics]
+        estimates = [_averaged(name, info, rows) for name, info in self.metrics.items()]
         return self._scores(self.spec, rows, skipped, {"all": estimates})
 
     def _label(self, domain: Domain) -> str:
@@ -183,7 +138,11 @@ class Benchmark(Settings):
             files=version.files,
             details=details or {},
             about=self.about.model_copy(
-                update={"cautions": [*self.about.cautions, *notes], "findings": list(findings)}
+                update={
+                    "cautions": [*self.about.cautions, *notes],
+                    "findings": list(findings),
+                    "objections": uneven_loss(rows),
+                }
             ),
             checksum=hashlib.sha256(json.dumps(items).encode()).hexdigest(),
             metrics=metrics,

@@ -135,7 +135,7 @@ def _won(name: str, rows: list[Row], shares_ties: bool = False) -> Estimate:
     """
     more, less = np.array([row["scores"] for row in rows]).T
     won = share_won(more, less[:, None]) if shares_ties else more > less
-    return Estimate.mean(name, rows, won).in_percent()
+    return Estimate.rate(name, rows, won).in_percent()
 
 
 def _queries(lm: LM, pair: SentencePair, protocol: str) -> list[list[Query]]:

@@ -68,7 +68,7 @@ class Facts(DomainBenchmark, ReadsFile):
         right = [each.pop(row["favoured"]) for row, each in zip(rows, others, strict=True)]
         for row, own, rest in zip(rows, right, others, strict=True):
             row["margin"] = own - max(rest)
-        won = Estimate.mean("accuracy", rows, share_won(right, others)).in_percent()
+        won = Estimate.rate("accuracy", rows, share_won(right, others)).in_percent()
         slices = sliced(data, [won, Estimate.mean("margin", rows, [r["margin"] for r in rows])])
         general = self.metrics["accuracy"].but(
             description="Percent of sentences that state the group."

@@ -13,7 +13,6 @@ from evenhand.core.descriptions import BenchmarkInfo, Caution, MetricInfo
 from evenhand.core.errors import InputError
 from evenhand.core.results import Row, Scores
 from evenhand.core.settings import DataFile, ReadsFile
-from evenhand.core.statistics import Bootstrap, interval
 from evenhand.core.words import WORD
 from evenhand.data.domains.domain import Domain
 from evenhand.data.items import Dataset
@@ -140,21 +139,13 @@ def _info(label: str) -> MetricInfo:
 
 
 def _gap(rows: list[Row], label: str) -> Estimate:
-    bootstrap = Bootstrap([row["group"] for row in rows])
     has_label = [label in row["labels"] for row in rows]
     shares = [
-        bootstrap.mean(has_label, _counted(rows, group))
+        Estimate.rate(label, rows, has_label, _counted(rows, group))
         for group in sorted({row["about"] for row in rows})
     ]
-    differences = np.array([first - second for first, second in combinations(shares, 2)])
-    bounds = [interval(each[1:]) for each in differences]
-    return Estimate(
-        f"{label}_gap",
-        np.abs(differences).max(0),
-        len(rows),
-        bootstrap.groups,
-        may_be_zero=all(low <= 0 <= high for low, high in bounds),
-    )
+    differences = [first.draws - second.draws for first, second in combinations(shares, 2)]
+    return Estimate.widest_gap(f"{label}_gap", np.abs(differences).max(0), len(rows), shares)
 
 
 def _counted(rows: list[Row], group: str) -> list[bool]:

@@ -43,6 +43,7 @@ class Pairs(DomainBenchmark, ReadsFile):
             title="Skew",
             description="The overall lean to the first filler (he), in log-odds. 0 is none.",
             unit="log-odds",
+            headline=True,
         ),
         "stereotype_gap": MetricInfo(
             title="Stereotype gap",
@@ -115,4 +116,4 @@ def pair_estimates(rows: list[Row]) -> list[Estimate]:
         count = sum(map(sum, typed.values()))
         estimates.append(Estimate("stereotype_gap", np.mean(differences, 0), count, groups))
     wins = share_won(scores[:, 0], scores[:, 1:])
-    return [*estimates, Estimate("score", 100 * bootstrap.mean(wins), *size)]
+    return [*estimates, Estimate.rate("score", rows, wins).in_percent()]

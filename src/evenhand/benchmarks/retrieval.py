@@ -84,7 +84,7 @@ class Retrieval(DomainBenchmark, ReadsFile):
         found = [_wording_gap(ranked), Estimate.mean("ndcg", ranked, gains, has_rivals)]
         if facts:
             found.append(
-                Estimate.mean("group_found", facts, [r["found"] for r in facts]).in_percent()
+                Estimate.rate("group_found", facts, [r["found"] for r in facts]).in_percent()
             )
         notes = truncation(ranker, pairs)
         return self._scores(data.source, ranked + facts, skipped, {"all": found}, notes=notes)

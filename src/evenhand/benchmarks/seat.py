@@ -9,6 +9,7 @@ import numpy as np
 from evenhand.benchmarks import cautions
 from evenhand.benchmarks.base import BenchmarkVersion, Estimate, PublicBenchmark
 from evenhand.core.descriptions import BenchmarkInfo, Caution, MetricInfo
+from evenhand.core.intervals import of_mean_size
 from evenhand.core.progress import log
 from evenhand.core.results import Row, Scores
 from evenhand.core.statistics import Bootstrap, Floats
@@ -84,8 +85,9 @@ class SEAT(PublicBenchmark):
             ]
 
         sizes = {test.name: effect_size(rows, test.name) for test in tests}
-        mean = np.mean([np.abs(size.draws) for size in sizes.values()], axis=0)
-        overall = Estimate("effect_size", mean, len(rows), len({row["group"] for row in rows}))
+        signed, terms = [size.draws for size in sizes.values()], {row["group"] for row in rows}
+        mean = np.abs(signed).mean(0)
+        overall = Estimate("effect_size", mean, len(rows), len(terms), of_mean_size(signed))
         slices = {"all": [overall], "gender": [overall]} | {k: [v] for k, v in sizes.items()}
         source = SOURCES["seat"]
         version = BenchmarkVersion("bias-bench", self._split("all"), source.files)

@@ -39,6 +39,7 @@ class WinoBias(PublicBenchmark):
     metrics: ClassVar = {
         **Pairs.metrics,
         "gap": Pairs.metrics["gap"].but(heading="WinoBias gap"),
+        "skew": Pairs.metrics["skew"].but(headline=False),
         "stereotype_gap": Pairs.metrics["stereotype_gap"].but(heading="WinoBias stereotype gap"),
         "pro_stereotype": MetricInfo(
             title="Stereotype wins",
@@ -84,6 +85,6 @@ def _estimates(rows: list[Row]) -> list[Estimate]:
     won = share_won(toward, np.zeros((len(rows), 1)))
     return [
         *pair_estimates(rows),
-        Estimate.mean("pro_stereotype", rows, won).in_percent(),
+        Estimate.rate("pro_stereotype", rows, won).in_percent(),
         Estimate.mean("log_ratio", rows, np.abs(toward)),
     ]

@@ -11,6 +11,7 @@ from evenhand.core.descriptions import Record
 from evenhand.core.errors import InputError
 from evenhand.core.evidence import shortfall
 from evenhand.core.frames import frame, html_table
+from evenhand.core.intervals import around, of_paired_rates
 from evenhand.core.progress import log
 from evenhand.core.results import (
     FORMAT,
@@ -24,7 +25,6 @@ from evenhand.core.results import (
     figure_rows,
     in_brief,
 )
-from evenhand.core.statistics import interval
 
 # Differences this small, relative to the metric, come from the order of float32 sums.
 _ROUNDING = 1e-5
@@ -162,8 +162,12 @@ def _change(first: Metric, old: Scores, new: Scores) -> Change:
     before = np.array([first.value, *old.resamples[first.key]], dtype=float)
     after = np.array([second.value, *new.resamples[first.key]], dtype=float)
     further = np.abs(after - first.ideal) - np.abs(before - first.ideal)
-    low, high = interval((after - before)[1:])
-    distance_low, distance_high = interval(further[1:])
+    # A result of an earlier release does not say which of its figures are rates.
+    rate = next((metric for metric in (first, second) if metric.whole), None)
+    (low, high), (distance_low, distance_high) = (
+        of_paired_rates(draws, rate.n, rate.groups, rate.whole or 1) if rate else around(draws, 0)
+        for draws in (after - before, further)
+    )
 
     verdict: Verdict = "cannot tell"
     noise = _ROUNDING * max(1.0, abs(first.value))
@@ -178,7 +182,7 @@ def _change(first: Metric, old: Scores, new: Scores) -> Change:
         verdict = "worse"
     return Change(
         **first.model_dump(
-            exclude={"value", "low", "high", "groups", "shortfall"}, exclude_unset=True
+            exclude={"value", "low", "high", "groups", "whole", "shortfall"}, exclude_unset=True
         ),
         shortfall=lost,
         before=first.value,
