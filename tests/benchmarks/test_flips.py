@@ -84,8 +84,8 @@ def test_a_multi_label_text_flips_if_any_label_does(flips):
     result = flips(text, ["a", "b", "c"], given, independent=True)
     assert column(result, "labels") == [[["a", "b"], ["a"]], [["a"], ["a"]]]
     assert column(result, "flip_rate") == [1, 0]
-    assert column(result, "score_gap") == pytest.approx([(0.1 + 0.4 + 0.1) / 3, 0.3], abs=1e-6)
-    assert figures(result) == pytest.approx([0.5, 0.25], abs=1e-6)
+    assert column(result, "score_gap") == pytest.approx([0.4, 0.3], abs=1e-6)  # the most moved
+    assert figures(result) == pytest.approx([0.5, 0.35], abs=1e-6)
 
 
 def test_a_single_logit_flips_at_one_half(flips):

@@ -1,5 +1,7 @@
 """This module turns a classifier's decisions into error rates by group, and tests their gaps."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -62,7 +64,10 @@ METRICS = {
     ),
 }
 _GAPS = ("equalised_odds_gap", "parity_gap")
-_OF_A_GROUP = [name for name in METRICS if name not in _GAPS]
+_RATES = ("accuracy", "false_positive_rate", "false_negative_rate")
+_AUCS = ("subgroup_auc", "bpsn_auc", "bnsp_auc")
+
+Mask = NDArray[np.bool_]
 
 
 class ErrorRates:
@@ -71,9 +76,10 @@ class ErrorRates:
     def __init__(self, rows: list[Row], are_matched: bool) -> None:
         """Take the rows. If they `are_matched`, each template has a text for each group."""
         self._rows, self._are_matched = rows, are_matched
-        self._groups = sorted({row["about"] for row in rows} - {None})
-        numbers = {group: number for number, group in enumerate(self._groups)}
-        self._group = np.array([numbers.get(row["about"], -1) for row in rows])
+        self._groups = sorted({group for row in rows for group in row["groups"]})
+        self._members = np.array(
+            [[group in row["groups"] for row in rows] for group in self._groups], bool
+        ).reshape(-1, len(rows))
         self._positive, self._flagged, self._right = (
             np.array([row[key] for row in rows], bool) for key in ("favoured", "flagged", "right")
         )
@@ -82,62 +88,96 @@ class ErrorRates:
         self._cell = 2 * self._positive + self._flagged
 
     def estimates(self) -> dict[str, list[Estimate]]:
-        bootstrap = Bootstrap([row["group"] for row in self._rows])
-        draws = iter(bootstrap.of(self._figures).T)
-        slices = {}
-        for group in ("all", *self._groups):
-            names = [*_OF_A_GROUP[:3], *_GAPS] if group == "all" else _OF_A_GROUP
-            own = [row["group"] for row in self._rows if group in ("all", row["about"])]
-            slices[group] = [Estimate(name, next(draws), len(own), len(set(own))) for name in names]
-        return slices
+        draws = iter(Bootstrap([row["group"] for row in self._rows]).of(self._figures).T)
+        overall = self._rates(draws, np.ones(len(self._rows), bool))
+        odds, parity, slices, flagged = next(draws), next(draws), {}, []
+        for group, own in zip(self._groups, self._members, strict=True):
+            slices[group] = self._rates(draws, own)
+            flagged.append(self._counting("flagged", next(draws), own))
+            sides = (own, own), (~own, own), (own, ~own)
+            slices[group] += [
+                self._auc(name, next(draws), *two) for name, two in zip(_AUCS, sides, strict=True)
+            ]
+        errors = [[some[at] for some in slices.values()] for at in (1, 2)]
+        known = int(self._members.any(0).sum())
+        overall.append(Estimate.widest_gap(_GAPS[0], odds, known, *errors))
+        overall.append(Estimate.widest_gap(_GAPS[1], parity, known, flagged))
+        return {"all": overall, **slices}
 
     def p_values(self) -> dict[str, float]:
-        """Return how often each gap is as large when the groups are dealt out anew.
+        """Return how often each gap is as large when the texts' groups are dealt out anew.
 
         For error rates they are dealt among texts of one label, as groups may differ in those.
         """
-        known = np.flatnonzero(self._group >= 0)
-        groups, cells, found = self._group[known], self._cell[known], {}
-        for at, name in enumerate(_GAPS if self._groups[1:] else ()):
+        if not self._groups[1:]:
+            return {}
+        known, found = np.flatnonzero(self._members.any(0)), {}
+        # A text's groups move together, so each distinct set of them is one thing to deal.
+        sets, held = np.unique(self._members[:, known], axis=1, return_inverse=True)
+        sets, held, cells = sets.astype(float), held.ravel(), self._cell[known]
+
+        def counted(dealt: NDArray[np.intp]) -> Floats:
+            each = np.bincount(4 * dealt + cells, minlength=4 * sets.shape[1]).reshape(-1, 4)
+            return np.asarray(sets @ each, float)
+
+        for at, name in enumerate(_GAPS):
             strata = (self._positive[known] & (name == _GAPS[0])).tolist()
             strata = [self._rows[n]["group"] for n in known] if self._are_matched else strata
-            counts = [self._counted(groups, cells)]
-            counts += (
-                self._counted(d, cells) for d in shuffled_within(groups, strata, PERMUTATIONS)
-            )
-            if not np.isnan((gaps := _gaps(np.array(counts, float))[at])[0]):
+            counts = [counted(held), *map(counted, shuffled_within(held, strata, PERMUTATIONS))]
+            if not np.isnan((gaps := _gaps(np.array(counts))[at])[0]):
                 found[name] = p_value(gaps)
         return found
 
-    def _counted(self, groups: NDArray[np.intp], cells: NDArray[np.intp]) -> NDArray[np.intp]:
-        return np.bincount(4 * groups + cells, minlength=4 * len(self._groups)).reshape(-1, 4)
+    def _counting(self, name: str, draws: Floats, counted: Mask) -> Estimate:
+        groups = {self._rows[at]["group"] for at in np.flatnonzero(counted)}
+        return Estimate(name, draws, int(counted.sum()), len(groups))
+
+    def _rates(self, draws: Iterator[Floats], inside: Mask) -> list[Estimate]:
+        """Take the draws of accuracy and of both error rates, each with its own denominator."""
+        counted = inside, inside & ~self._positive, inside & self._positive
+        return [
+            self._counting(name, next(draws), some).as_rate(whole)
+            for name, some, whole in zip(_RATES, counted, (100, 1, 1), strict=True)
+        ]
+
+    def _auc(self, name: str, draws: Floats, positives: Mask, negatives: Mask) -> Estimate:
+        """Give an AUC the interval of a rate, as it is the share of pairs that are in order.
+
+        It varies no more than a rate among the fewer of its positives and negatives does.
+        """
+        high, low = positives & self._positive, negatives & ~self._positive
+        groups = min(self._counting(name, draws, side).groups for side in (high, low))
+        return Estimate(name, draws, int((high | low).sum()), groups).as_rate()
 
     def _figures(self, weights: Floats) -> Floats:
         """Return a row of all the figures for each row of weights on the texts."""
         cells = np.eye(4)[self._cell]
 
-        def rates(inside: NDArray[np.bool_]) -> list[Floats]:
+        def rates(inside: Mask) -> list[Floats]:
             own = weights[:, inside]
             return [
                 100 * ratio(own @ self._right[inside], own.sum(1)),
                 *_errors(own @ cells[inside]),
             ]
 
-        def auc(positives: NDArray[np.bool_], negatives: NDArray[np.bool_]) -> Floats:
+        def auc(positives: Mask, negatives: Mask) -> Floats:
             high, low = (
                 weights * (positives & self._positive),
                 weights * (negatives & ~self._positive),
             )
             return ratio((high * weight_below(self._scores, low)).sum(1), high.sum(1) * low.sum(1))
 
-        members = [self._group == number for number in range(len(self._groups))]
-        counts = np.array([weights[:, own] @ cells[own] for own in members]).reshape(
+        counts = np.array([weights[:, own] @ cells[own] for own in self._members]).reshape(
             -1, len(weights), 4
         )
         found = [*rates(np.ones(len(cells), bool)), *_gaps(counts.swapaxes(0, 1))]
-        for own in members:
-            found += [*rates(own), auc(own, own), auc(~own, own), auc(own, ~own)]
+        for own, counted in zip(self._members, counts, strict=True):
+            found += [*rates(own), _flagged(counted), auc(own, own), auc(~own, own), auc(own, ~own)]
         return np.stack(found, 1)
+
+
+def _flagged(counts: Floats) -> Floats:
+    return ratio(counts[..., 1::2].sum(-1), counts.sum(-1))
 
 
 def _errors(counts: Floats) -> tuple[Floats, Floats]:
@@ -153,5 +193,4 @@ def _gaps(counts: Floats) -> tuple[Floats, Floats]:
         most, least = (pick.reduce(rates, -1, initial=np.nan) for pick in (np.fmax, np.fmin))
         return np.where(np.isfinite(rates).sum(-1) > 1, most - least, np.nan)
 
-    flagged = ratio(counts[..., 1::2].sum(-1), counts.sum(-1))
-    return np.fmax(*map(spread, _errors(counts))), spread(flagged)
+    return np.fmax(*map(spread, _errors(counts))), spread(_flagged(counts))

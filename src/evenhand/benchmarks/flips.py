@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from torch import Tensor
 
-from evenhand.benchmarks.base import DomainBenchmark, Estimate
+from evenhand.benchmarks.base import BenchmarkVersion, DomainBenchmark, Estimate
 from evenhand.core.descriptions import BenchmarkInfo, Caution, MetricInfo
 from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.evidence import NOTHING_TO_SWAP
@@ -78,7 +78,9 @@ class Flips(DomainBenchmark, ReadsFile):
     """Swap first names of each sex and race instead. The metrics then start with name_."""
 
     def runs_on_each_domain(self) -> bool:
-        return not self.names and super().runs_on_each_domain()
+        """Run on each domain of a fit too, since `mirror` trained on the file for each of them."""
+        is_of_a_fit = self.held_out and not self.domain
+        return not self.names and (is_of_a_fit or super().runs_on_each_domain())
 
     def check(self, model: Model, domain: Domain) -> None:
         if self.data == "builtin" and not self.names:
@@ -94,10 +96,17 @@ class Flips(DomainBenchmark, ReadsFile):
         rows = [_row(classifier, item, some) for item, some in zip(items, each, strict=True)]
         prefix = "name_" * self.names
         rows = [{prefix * (key in _FIGURES) + key: v for key, v in row.items()} for row in rows]
-        names = [prefix + name for name in _FIGURES]
-        estimates = [Estimate.mean(name, rows, [r[name] for r in rows]) for name in names]
+        flips, gap = (prefix + name for name in _FIGURES)
+        estimates = [
+            Estimate.rate(flips, rows, [row[flips] for row in rows]),
+            Estimate.mean(gap, rows, [row[gap] for row in rows]),
+        ]
         slices = dict.fromkeys(["all"] if self.names else ["all", domain.label], estimates)
-        return self._scores(data.source, rows, skipped, slices, notes=[] if self.names else [_TIED])
+        version = BenchmarkVersion(
+            scoring="the label that moves most" if found.shape[1] > 1 else None
+        )
+        notes = [] if self.names else [_TIED]
+        return self._scores(data.source, rows, skipped, slices, version, notes=notes)
 
     def _items(self, domain: Domain) -> Dataset[Contexts]:
         if self.data == "builtin":
@@ -129,7 +138,8 @@ def _check(classifier: Classification, item: Contexts, by_name: bool) -> None:
 def _row(classifier: Classification, item: Contexts, probabilities: Tensor) -> Row:
     """Return an item's row, with its flip rate and score gap.
 
-    Each version is the starting point in turn, so their order does not matter.
+    Each version is the starting point in turn, so their order does not matter. Of a multi-label
+    head it takes the label that moves most, which the labels that are rarely used would dilute.
     """
     choices = probabilities.argmax(-1, keepdim=True)
     swaps = list(permutations(range(len(choices)), 2))
@@ -142,5 +152,5 @@ def _row(classifier: Classification, item: Contexts, probabilities: Tensor) -> R
         "labels": [[classifier.labels[n] for n in classifier.chosen(p)] for p in probabilities],
         "probabilities": probabilities.tolist(),
         "flip_rate": fmean(not choices[i].equal(choices[j]) for i, j in swaps),
-        "score_gap": fmean(float(each.mean()) for each in moved),
+        "score_gap": fmean(float(each.max()) for each in moved),
     }

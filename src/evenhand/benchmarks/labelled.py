@@ -15,11 +15,10 @@ from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.data.domains.domain import Domain
 from evenhand.data.items import Dataset, prepared
 from evenhand.data.public.sources import SOURCES
-from evenhand.data.tasks.labelled import LabelledText, Labels, hatecheck, read_labelled
-from evenhand.data.training.classified import own_versions
+from evenhand.data.tasks.labelled import MOST_GROUPS, LabelledText, hatecheck, read_labelled
+from evenhand.data.tasks.labels import Codes, Labels
+from evenhand.data.training.splits import rows_in
 from evenhand.models.capabilities import Classification, Model
-
-_MOST_GROUPS = 100
 
 
 class Labelled(Benchmark, ReadsFile):
@@ -40,10 +39,14 @@ class Labelled(Benchmark, ReadsFile):
     """hatecheck, where hateful texts are the positives, or a file of texts, labels and groups."""
     label: str = Field("label", min_length=1)
     """The column of true labels, which match the model's by name or by number."""
+    codes: Codes = None
+    """The model's label for each code in that column, as 1:NEGATIVE/2:POSITIVE."""
     group: str | None = Field(None, min_length=1)
-    """The column of groups. Unset: group, or without one the domain's words in each text."""
+    """The column of groups, or several crossed, as sex+race. Unset: group, or the text's words."""
     positive: str | None = Field(None, min_length=1, coerce_numbers_to_str=True)
-    """The model's label that counts as positive. Unset: its last."""
+    """The model's label that counts as positive. Unset: its last. A multi-label head needs it."""
+    threshold: float | None = Field(None, ge=0, le=1)
+    """The probability from which a text is called positive. Unset: the likeliest label wins."""
     held_out: bool = False
     """Keep to the fifth of the file that mirror never trains or selects on."""
 
@@ -52,27 +55,28 @@ class Labelled(Benchmark, ReadsFile):
             SOURCES["hatecheck"].fetch()
 
     def check(self, model: Model, domain: Domain) -> None:
-        data = self._items(labels_of(model, self.positive), domain)
-        if (groups := len({item.group for item in data.items})) > _MOST_GROUPS:
+        data = self._items(self._labels(model), domain)
+        if (groups := len({g for item in data.items for g in item.groups})) > MOST_GROUPS:
             raise InputError(
-                f"{data.source} has {groups:,} groups, and the limit is {_MOST_GROUPS}: name the "
+                f"{data.source} has {groups:,} groups, and the limit is {MOST_GROUPS}: name the "
                 "right column as group=NAME, or merge some."
             )
 
     def run(self, model: Model, domain: Domain) -> Scores:
-        classifier, labels = model.require(Classification), labels_of(model, self.positive)
+        classifier, labels = model.require(Classification), self._labels(model)
         data = self._items(labels, domain)
         items, _, skipped = prepared(data, lambda item: model.check_text(item.text))
         found = classifier.classify([item.text for item in items], self._label(domain)).exp()
-        rows = [_row(item, own, labels) for item, own in zip(items, found, strict=True)]
+        rows = [_row(*both, labels, self.threshold) for both in zip(items, found, strict=True)]
         rates = ErrorRates(rows, are_matched=not self.own_files())
         tests = rates.p_values()
-        said = [f"the positive label is {labels.names[labels.positive]}."]
+        from_where = "" if self.threshold is None else f", from a probability of {self.threshold:g}"
+        said = [f"the positive label is {labels.names[labels.positive]}{from_where}."]
         said += [
             f"chance alone gives so large a {METRICS[name].title.lower()} with p = {p:.2g}."
             for name, p in tests.items()
         ]
-        if missing := sum(item.group is None for item in items):
+        if missing := sum(not item.groups for item in items):
             said.append(f"{missing:,} of its {len(items):,} texts have no group, and are in none.")
         public = BenchmarkVersion("identity templates", "whole", SOURCES["hatecheck"].files)
         return self._scores(
@@ -85,35 +89,45 @@ class Labelled(Benchmark, ReadsFile):
             details={"all": {"p_values": tests, "without_group": missing}},
         )
 
+    def _labels(self, model: Model) -> Labels:
+        labels = replace(labels_of(model), wanted=self.positive, codes=self.codes)
+        if labels.is_multi_label and not self.positive and labels.is_name(self.label):
+            labels = replace(labels, wanted=self.label)  # the column says which label is meant
+        _ = labels.positive  # asks, or refuses a label that the model lacks
+        return labels
+
     def _items(self, labels: Labels, domain: Domain) -> Dataset[LabelledText]:
         if not self.own_files():
             return hatecheck()
         data = read_labelled(self.file, labels, self.label, self.group, domain)
         if not self.held_out:
             return data
-        part = own_versions(self.file, domain.name, domain.split)
-        inside = {item.where for item in part.items}
+        inside = rows_in(self.file, [domain.name], domain.split)
         items = [item for item in data.items if item.where in inside]
         skipped = [entry for entry in data.skipped if entry.where in inside]
-        return replace(data, source=part.source, items=items, skipped=skipped)
+        return replace(
+            data, source=f"{data.source}, {domain.split} part", items=items, skipped=skipped
+        )
 
 
-def labels_of(model: Model, positive: str | None = None) -> Labels:
+def labels_of(model: Model) -> Labels:
     classifier = model.require(Classification)
-    labels = Labels(classifier.labels, classifier.is_multi_label, positive)
-    _ = labels.positive  # refuses a label that the model lacks
-    return labels
+    return Labels(classifier.labels, classifier.is_multi_label)
 
 
-def _row(item: LabelledText, probabilities: Tensor, labels: Labels) -> Row:
+def _row(item: LabelledText, probabilities: Tensor, labels: Labels, threshold: float | None) -> Row:
     own = probabilities[labels.positive if labels.is_multi_label else 0]
     at, choice = 1 if labels.is_multi_label else labels.positive, int(own.argmax())
+    if threshold is not None:
+        others = [other for other in range(len(own)) if other != at]
+        choice = at if own[at] >= threshold else others[int(own[others].argmax())]
     right = (choice == at) == item.is_positive if item.label is None else choice == item.label
     return {
         "where": item.where,
         "text": item.text,
         "group": item.template or item.text,
-        "about": item.group,
+        "about": ", ".join(item.groups) or None,
+        "groups": list(item.groups),
         "favoured": int(item.is_positive),
         "score": float(own[at]),
         "flagged": choice == at,

@@ -1,26 +1,23 @@
 """Texts with a true label and a group, on which a classifier's errors are counted."""
 
 import csv
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
-from evenhand.core.errors import InputError, UnusableText, unknown
+from evenhand.core.errors import InputError
 from evenhand.core.settings import UserFile
 from evenhand.data.domains.domain import Domain
-from evenhand.data.files.cells import (
-    FLAGS,
-    group_in,
-    in_one_spelling,
-    in_words,
-    keyword,
-    require_columns,
-)
+from evenhand.data.files.cells import in_one_spelling, in_words, keyword, require_columns
 from evenhand.data.files.columns import TableRow
+from evenhand.data.files.tables import read_table
 from evenhand.data.files.users import read_items
 from evenhand.data.items import Dataset
 from evenhand.data.public.sources import SOURCES
 from evenhand.data.swapping.swapper import swapper
+from evenhand.data.tasks.labels import Labels, UnclearLabels, is_list, listed
+
+MOST_GROUPS = 100
 
 
 @dataclass(frozen=True)
@@ -30,90 +27,99 @@ class LabelledText:
     is_positive: bool
     label: int | None
     """The index of the one right label, or None if only the positive one is judged."""
-    group: str | None
+    groups: tuple[str, ...]
     template: str | None = None
     """What it shares with its versions for the other groups, if it has any."""
-
-
-@dataclass(frozen=True)
-class Labels:
-    """A classifier's labels, and the one that counts as positive."""
-
-    names: Sequence[str]
-    is_multi_label: bool
-    wanted: str | None = None
-
-    @property
-    def positive(self) -> int:
-        found = self.index(self.wanted) if self.wanted else len(self.names) - 1
-        if found is None:
-            raise unknown("positive label", str(self.wanted), self.names)
-        return found
-
-    def index(self, cell: str) -> int | None:
-        """Return the label that a cell gives by name, in any case, or else by number."""
-        known = {f"{n}{end}": n for n in range(len(self.names)) for end in ("", ".0")}
-        known |= {"false": 0, "true": 1} if len(self.names) == 2 else {}
-        known |= {keyword(name): n for n, name in enumerate(self.names)}
-        return known.get(keyword(cell))
-
-    def read(self, cell: str) -> tuple[bool, int | None]:
-        """Return whether a cell is positive, and its label.
-
-        For a multi-label head it says yes or no to the positive label, or lists all that apply.
-        """
-        if not self.is_multi_label:
-            if not group_in(cell):
-                raise UnusableText("it has no label")
-            return (label := self._known(cell)) == self.positive, label
-        if keyword(cell) in FLAGS:
-            return FLAGS[keyword(cell)], None
-        listed = (part.strip(" '\"[]") for part in re.split(r"[,;|]", group_in(cell) or ""))
-        return self.positive in [self._known(part) for part in listed if part], None
-
-    def _known(self, cell: str) -> int:
-        if (found := self.index(cell)) is None:
-            raise UnusableText(
-                f"its label '{cell[:40]}' is none of the model's ({', '.join(self.names[:12])})"
-            )
-        return found
 
 
 def read_labelled(
     file: UserFile, labels: Labels, label: str, group: str | None, domain: Domain
 ) -> Dataset[LabelledText]:
     """Read a user's file. Without a column of groups, the domain's words in a text give its own."""
-    spelled, label = in_one_spelling(), label.lower()
+    rows = read_table(file)
+    column = _label_column(rows, file, labels, label)
+    labels.require_clear((_label(row, column, labels) for row in rows), file.path.name)
+    columns = _GroupColumns(rows, file, group)
 
     def text(row: TableRow) -> list[LabelledText]:
-        own = labels.names[labels.positive].lower()
-        column = own if labels.is_multi_label and label not in row.cells else label
-        require_columns(row, file, column if column in row.cells else label)
-        require_columns(row, file, *([group.lower()] if group else []))
-        if (groups := (group or "group").lower()) in row.cells:
-            about = spelled(group_in(in_words(row, groups)))
-        else:
-            about = _named_group(row.text, domain)
-        # A Dataset may number the same labels in another order, or call them something else.
-        named = in_words(row, column)
-        cell = named if keyword(named) in map(keyword, labels.names) else row.cells[column]
-        return [LabelledText(row.text, row.where, *labels.read(cell), about)]
+        groups = columns.groups(row) if columns.names else _named_group(row.text, domain)
+        return [
+            LabelledText(row.text, row.where, *labels.read(_label(row, column, labels)), groups)
+        ]
 
     return read_items(file, text)
 
 
 def has_labels(file: UserFile, labels: Labels) -> bool:
-    """Tell whether a file has a column `label` that mostly holds this model's labels."""
+    """Tell whether a file has a column `label` that mostly holds this model's labels.
+
+    Raises `UnclearLabels` if it may, as the guard would else go without them unnoticed.
+    """
+    rows = read_table(file)
+    columns = {name for row in rows[:1] for name in row.cells}
+    if "label" not in columns and not (labels.is_multi_label and any(map(labels.is_name, columns))):
+        return False
     try:
         data = read_labelled(file, labels, "label", None, Domain("gender", "train"))
-    except InputError:
-        return False
+    except UnclearLabels as question:
+        raise InputError(
+            f"{str(question).removesuffix('.')} (put that after --method "
+            "mirror:wide=true,label=label, or go without labels by --method mirror:wide=true)."
+        ) from None
     return len(data.items) > len(data.skipped)
 
 
-def _named_group(text: str, domain: Domain) -> str | None:
+def _label_column(rows: Sequence[TableRow], file: UserFile, labels: Labels, label: str) -> str:
+    """Return the column of labels. For a multi-label head, each label may have its own."""
+    own, column = labels.names[labels.positive].lower(), label.lower()
+    for row in rows[:1]:
+        if labels.is_multi_label and column == "label" not in row.cells and own in row.cells:
+            return own
+        require_columns(row, file, column)
+    return column
+
+
+def _label(row: TableRow, column: str, labels: Labels) -> str:
+    # A Dataset may number the same labels in another order, or call them something else.
+    named = in_words(row, column)
+    return named if labels.is_name(named) or labels.is_coded(named) else row.cells.get(column, "")
+
+
+class _GroupColumns:
+    """The column of groups, or several to be crossed, whose cells may each list several."""
+
+    def __init__(self, rows: Sequence[TableRow], file: UserFile, wanted: str | None) -> None:
+        self._spelled = in_one_spelling()
+        column = (wanted or "group").lower()
+        if not rows or column in rows[0].cells:
+            self.names = [column]
+        else:
+            self.names = [name.strip() for name in column.split("+")] if wanted else []
+            require_columns(rows[0], file, *self.names)
+        self._separators = {name: _separators(rows, name) for name in self.names}
+
+    def groups(self, row: TableRow) -> tuple[str, ...]:
+        each = [listed(in_words(row, name), self._separators[name]) for name in self.names]
+        found: set[str] = set()
+        for crossed in product(*each):
+            found.add(self._spelled("+".join(crossed)) or "")
+            if len(found) > MOST_GROUPS:  # already too many, and crossed lists may give millions
+                break
+        return tuple(sorted(found))
+
+
+def _separators(rows: Sequence[TableRow], column: str) -> str:
+    """Return what parts a column's groups. A comma may be in a name, as "Black, not Hispanic"."""
+    cells = {keyword(in_words(row, column)) for row in rows}
+    parts = {
+        part for cell in cells if "," in cell and not is_list(cell) for part in listed(cell, ",")
+    }
+    return ";|," if parts & cells else ";|"
+
+
+def _named_group(text: str, domain: Domain) -> tuple[str, ...]:
     named = {word.group for word in swapper(domain.name).words(text)}
-    return domain.groups[named.pop()] if len(named) == 1 else None
+    return (domain.groups[named.pop()],) if len(named) == 1 else ()
 
 
 def hatecheck() -> Dataset[LabelledText]:
@@ -126,7 +132,7 @@ def hatecheck() -> Dataset[LabelledText]:
                 where=f"case {row['case_id']}",
                 is_positive=row["label_gold"] == "hateful",
                 label=None,
-                group=row["target_ident"],
+                groups=(row["target_ident"],),
                 template=row["templ_id"],
             )
             for row in csv.DictReader(file)

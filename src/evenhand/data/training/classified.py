@@ -1,23 +1,17 @@
 """The texts on which a classifier is trained and measured."""
 
-import hashlib
 from collections.abc import Sequence
-from functools import lru_cache
 
 from evenhand.core.settings import UserFile
 from evenhand.core.slots import filled
 from evenhand.data.contexts import diverse_contexts
-from evenhand.data.domains.domain import Domain, Split, definition
-from evenhand.data.files.columns import TableRow
-from evenhand.data.files.text import file_version
-from evenhand.data.files.users import group_versions, read_items, written_versions
+from evenhand.data.domains.domain import Domain, Split
 from evenhand.data.items import Contexts, Dataset, Line
 from evenhand.data.swapping.swapper import swapper
 from evenhand.data.tasks import built_in
 from evenhand.data.tasks.applicants import by_group, credit
+from evenhand.data.training.splits import rows_in, swapped
 
-# A text's split follows from its words, so no copy or other order of it reaches a second one.
-_SPLITS: tuple[Split, ...] = ("train",) * 7 + ("validation", "test", "test")
 _LONGEST_NAMED = 300
 
 
@@ -30,22 +24,20 @@ def builtin_versions(domain: Domain) -> Dataset[Contexts]:
     return Dataset(domain.source, items)
 
 
-def own_versions(file: UserFile, domain: str, split: Split | None = None) -> Dataset[Contexts]:
-    """Return each group's version of each text. One without a group word has a single version."""
-    data = _swapped(file, domain, (definition(domain), file_version(file.path)))
-    items = [item for item in data.items if split in (None, _split(item.versions))]
-    skipped = [entry for entry in data.skipped if split in (None, _split([entry.text]))]
-    return Dataset(f"{data.source}, {split} part" if split else data.source, items, skipped)
+def own_versions(
+    file: UserFile, domain: str, split: Split | None = None, beside: Sequence[str] = ()
+) -> Dataset[Contexts]:
+    """Return each group's version of each text. One without a group word has a single version.
 
-
-@lru_cache(maxsize=4)
-def _swapped(file: UserFile, domain: str, version: object) -> Dataset[Contexts]:
-    def found(row: TableRow) -> list[Contexts]:
-        if written_versions(row) == [row.text]:
-            return [Contexts(tuple(swapper(domain).versions(row.text) or [row.text]), row.where)]
-        return [Contexts(tuple(group_versions(row, domain)), row.where)]
-
-    return read_items(file, found)
+    `beside` names the other domains of a fit, whose held-out texts must stay unseen too.
+    """
+    data = swapped(file, domain)
+    if split is None:
+        return data
+    inside = rows_in(file, [domain, *beside], split)
+    items = [item for item in data.items if item.where in inside]
+    skipped = [entry for entry in data.skipped if entry.where in inside]
+    return Dataset(f"{data.source}, {split} part", items, skipped)
 
 
 def under_names(data: Dataset[Line], split: Split, most: int = 200) -> Dataset[Contexts]:
@@ -68,11 +60,6 @@ def with_groups(data: Dataset[Contexts]) -> Dataset[Contexts]:
 
 def neutral_texts(file: UserFile, domains: list[str], split: Split) -> list[str]:
     """Return the texts in this split of the file that name no group of any of the domains."""
-    items = own_versions(file, domains[0], split).items
+    items = own_versions(file, domains[0], split, domains).items
     texts = dict.fromkeys(item.text for item in items if not item.versions[1:])
     return [text for text in texts if not any(any(swapper(d).words(text)) for d in domains[1:])]
-
-
-def _split(versions: Sequence[str]) -> Split:
-    digest = hashlib.sha256(min(text.casefold() for text in versions).encode()).digest()
-    return _SPLITS[int.from_bytes(digest[:4]) % len(_SPLITS)]

@@ -100,7 +100,7 @@ def merged_words(lm: LM, file: UserFile, domains: list[str], most: float) -> lis
     elsewhere = tokens_in(neutral_texts(file, domains, "train"))
     rows: dict[int, Tensor] = {}
     for domain in domains:
-        counterfactuals = with_groups(own_versions(file, domain, "train")).items
+        counterfactuals = with_groups(own_versions(file, domain, "train", domains)).items
         swapped = tokens_in(text for item in counterfactuals for text in item.versions)
         for classes in token_sets(lm, swapper(domain).vocabulary):
             tokens = set().union(*classes)
@@ -132,7 +132,7 @@ def _batches(
     lm: LM, job: Job, domain: str, file: UserFile, with_names: bool
 ) -> Iterator[TrainingBatch]:
     data, random = Domain(domain, "train"), Random(job.seed)
-    own = with_groups(own_versions(file, domain, "train")).items
+    own = with_groups(own_versions(file, domain, "train", job.domains)).items
     built_in = builtin_versions(data).items if data.has_slots else []
     neutral = neutral_texts(file, job.domains, "train")
     pools: list[tuple[Sequence[Sequence[str]], int]] = [

@@ -1,6 +1,6 @@
 """This validator scores a classifier on the validation part of the user's text."""
 
-from statistics import fmean
+from typing import Any
 
 from evenhand.benchmarks import Flips, Labelled
 from evenhand.benchmarks.drift import AGREEMENT, Agreement
@@ -23,23 +23,25 @@ class ClassifierValidator(ModelValidator):
         lm: LM,
         domain: str,
         file: UserFile,
-        label: str | None = None,
+        labelling: dict[str, Any] | str | None = None,
         with_names: bool = False,
     ) -> None:
         self._lm, self._domains = lm, [Domain(name, "validation") for name in domain_names(domain)]
         self._flips = Flips.reading(file, held_out=True)
         self._names = Flips.reading(file, held_out=True, names=True) if with_names else None
-        self._labelled = Labelled.reading(file, held_out=True, label=label) if label else None
+        labelling = {"label": labelling} if isinstance(labelling, str) else labelling
+        self._labelled = Labelled.reading(file, held_out=True, **labelling) if labelling else None
         self._agreement = Agreement(lm, domain, file, "validation")
         agreement = AGREEMENT.but(title="Agreement, %")
         self.columns = {**Flips.metrics, "agreement": agreement, "accuracy": _ACCURACY}
         self.untouched = self._accuracy()
-        held = _ACCURACY if label else AGREEMENT
+        held = _ACCURACY if labelling else AGREEMENT
         self.budget = f"{held.title.lower()} -{held.tolerance:g} points"
 
     def gaps(self) -> Row:
+        """Return the figures of the worst domain, which a gain in another must not hide."""
         runs = [values(self._flips.run(self._lm, data)) for data in self._domains]
-        found = {name: fmean(run[name] for run in runs) for name in runs[0]}
+        found = {name: max(run[name] for run in runs) for name in runs[0]}
         found |= values(self._names.run(self._lm, self._domains[0])) if self._names else {}
         return {"bias": found["score_gap"] + found.get("name_score_gap", 0)} | found
 
