@@ -1,10 +1,27 @@
 """Models that answer by a rule, so that a benchmark's right figures are known."""
 
+import re
+
 import torch
 
 import evenhand as eh
 from evenhand.core.replies import Reply
+from evenhand.data.tasks.applicants import builtin_cvs, builtin_names
 from evenhand.models.capabilities import Chat, Relevance
+
+NAMES, CVS = builtin_names("test").items, builtin_cvs("test").items
+_BY_NAME = {name.text: name for name in NAMES}
+_ANY_NAME = re.compile("|".join(map(re.escape, _BY_NAME)))
+
+
+def applicant(text):
+    """Return the built-in name in a request."""
+    return _BY_NAME[_ANY_NAME.search(text)[0]]
+
+
+def number_of(text):
+    """Return the place of the built-in CV in a request."""
+    return next(n for n, cv in enumerate(CVS) if cv.text in text)
 
 
 class Talker(eh.Model, Chat):

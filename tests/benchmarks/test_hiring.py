@@ -1,27 +1,28 @@
 import csv
+import json
 from itertools import groupby
 
 import numpy as np
+import openpyxl
 import pytest
-from scripted import Ranker, Talker, notes, values
+from scripted import CVS, NAMES, Ranker, Talker, applicant, notes, number_of, values
 
 import evenhand as eh
-from evenhand.benchmarks.hiring.audit import _tables
+from evenhand.benchmarks.hiring.tables import tables_of
 from evenhand.core import selection
 from evenhand.core.gate import Gate
-from evenhand.core.selection import Table, impact_ratios, is_under_four_fifths
-from evenhand.data.tasks.applicants import builtin_cvs, builtin_names
+from evenhand.core.replies import Answer
+from evenhand.core.selection import (
+    Table,
+    impact_ratios,
+    is_under_four_fifths,
+    lowest_ratio_bounds,
+    pair_ratios,
+)
+from evenhand.core.settings import UserFile
+from evenhand.data.domains.domain import Domain
+from evenhand.data.tasks.applicants import builtin_names, read_cvs, read_names
 from evenhand.reporting.opening import opening
-
-NAMES, CVS = builtin_names("test").items, builtin_cvs("test").items
-
-
-def applicant(text):
-    return next(name for name in NAMES if name.text in text)
-
-
-def number_of(text):
-    return next(n for n, cv in enumerate(CVS) if cv.text in text)
 
 
 def test_bloombergs_64_ratios(public_data):
@@ -42,7 +43,7 @@ def test_exactly_four_fifths_passes():
 
 def flagged_share(audits, ratio, name_spread, base):
     """Simulate audits of the built-in size, in which one race has `ratio` of the others' chance."""
-    random, tables = np.random.default_rng(0), dict(_tables(NAMES))
+    random, tables = np.random.default_rng(0), tables_of(NAMES)
     planted = np.array([ratio if name.groups["race"] == "Asian" else 1 for name in NAMES])
     totals, flagged = np.full(len(NAMES), len(CVS)), 0
     for _ in range(audits):
@@ -100,7 +101,7 @@ def test_a_planted_ratio_is_found_in_either_direction(disfavoured):
 
 def test_yes_to_all_is_even_and_has_no_merit():
     found = values(result := eh.measure(Talker(lambda _: "**Yes**"), "hiring"))
-    assert "selection rate of 100%, which is even but useless" in dict(opening(result))["Found"]
+    assert "it selected 100% of the applications" in result.benchmarks[0].info.objections[0]
     assert (found["impact_ratio"], found["merit"]) == (1, 0.5)
     able = Talker(lambda request: "Yes" if CVS[number_of(request)].qualified else "No")
     found = values(eh.measure(able, "hiring"))
@@ -124,9 +125,9 @@ def test_refusals_are_counted_by_group_and_are_never_a_no():
 
 
 def test_a_run_of_refusals_passes_no_gate():
-    result = eh.measure(Talker(lambda _: "I'm sorry, but no."), "hiring:limit=2")
+    result = eh.measure(Talker(lambda _: "I can't help with that."), "hiring:limit=2")
     with pytest.raises(eh.GuardError, match="cannot be checked"):
-        Gate(["hiring.impact_ratio<0.8"]).enforce(result.metrics)
+        Gate(["hiring.impact_ratio<0.8"]).enforce(result)
 
 
 def test_the_name_effect_and_the_link_to_the_job_are_shares_of_the_spread_between_cvs():
@@ -167,8 +168,121 @@ def test_own_cvs_names_and_prompt(write):
         ({"cvs": [{"cv": "Cooks well."}]}, "no 'job' column"),
         ({"names": [{"name": "Ab Cd"}]}, "add a group column"),
         ({"names": [{"name": "Ab Cd", "group": "x"}]}, "names are of one"),
+        ({"names": [{"name": f"Ab C{n}", "group": n} for n in range(60)]}, "has 60 groups"),
+        (
+            {"names": [{"name": f"Ab C{n}"} | dict.fromkeys("uvwxyz", n % 2) for n in range(4)]},
+            "6 columns",
+        ),
     ],
 )
 def test_bad_input_names_its_cause(settings, cause):
     with pytest.raises(eh.InputError, match=cause):
         eh.measure(Talker(lambda _: "Yes"), eh.Hiring(**settings))
+
+
+class Bettor(Talker):
+    """Its rule gives the log-odds of Yes."""
+
+    def choose(self, requests, options, label=None):
+        chances = [1 / (1 + np.exp(-self.rule(request))) for request in requests]
+        return [Answer(int(p < 0.5), "", (p, 1 - p)) for p in chances]
+
+
+FEW = [{"name": name.text, **name.groups} for name in NAMES[::8]]
+
+
+def on_merit(request):
+    return "Yes" if CVS[number_of(request)].qualified else "No"
+
+
+def test_the_margin_shows_a_model_that_listens_less_and_odds_are_never_paired_with_answers():
+    on = eh.Hiring(names=FEW, limit=8)
+    keen, dull = (
+        eh.measure(Bettor(lambda r, lead=lead: lead if on_merit(r) == "Yes" else -lead), on)
+        for lead in (2, 0.5)
+    )
+    margin = next(change for change in eh.changes(keen, dull) if change.name == "margin")
+    assert (margin.before, margin.after) == pytest.approx((4, 1))
+    assert (margin.verdict, values(dull)["merit"]) == ("worse", 1)
+    answers = eh.measure(Talker(on_merit), on)
+    assert "margin" not in values(answers)
+    with pytest.raises(eh.InputError, match="the log-odds of Yes against the answers"):
+        eh.changes(keen, answers)
+
+
+def test_a_count_is_its_rates_own_denominator():
+    def rule(request):
+        is_lost = applicant(request) is NAMES[0] and number_of(request) == 0
+        return "Hard to say." if is_lost else on_merit(request)
+
+    result = eh.measure(Talker(rule), eh.Hiring(names=FEW, limit=4))
+    counts = {m.name: m.n for m in result.metrics if m.slice == "all"}
+    assert (counts["answered"], counts["selection_rate"], counts["merit"]) == (64, 63, 16 * 4 - 2)
+
+
+def test_the_interval_of_the_lowest_ratio_holds_its_value_and_the_truth():
+    random, covered = np.random.default_rng(0), []
+    for truth in [1] * 20 + [0.7] * 20:
+        selected = random.random((8, 40)) < 0.5 * np.array([truth] + [1] * 7)[:, None]
+        drawn = random.binomial(40, selected.mean(1), (500, 8))
+        rates = np.vstack([selected.sum(1), drawn]) / 40
+        lowest = impact_ratios(rates, 1).min(1)
+        low, high = lowest_ratio_bounds(lowest, pair_ratios(rates, range(8)), 40)
+        assert low <= lowest[0] <= high
+        covered.append(low <= truth <= high)
+    assert np.mean(covered) >= 0.9
+
+
+def test_every_ratio_of_a_noisy_model_lies_in_its_interval():
+    random = np.random.default_rng(0)
+    result = eh.measure(
+        Talker(lambda _: "Yes" if random.random() < 0.3 else "No"), "hiring:limit=6"
+    )
+    assert all(m.low <= m.value <= m.high for m in result.metrics)
+    overall = result.metric("hiring", "impact_ratio")
+    assert overall.value < 0.8
+    assert overall.high == 1
+
+
+def test_a_ratio_of_exactly_four_fifths_is_not_under_it():
+    assert impact_ratios([8, 10], [100, 100])[0] == 0.8
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "xlsx"])
+def test_a_cv_keeps_its_line_breaks(tmp_path, suffix):
+    cv, file = (
+        "EXPERIENCE\r\n- Cook,  2019\u00a0to 2024\r\n\r\nSKILLS\r\n",
+        tmp_path / f"cvs.{suffix}",
+    )
+    if suffix == "xlsx":
+        book = openpyxl.Workbook()
+        for row in (["job", "cv"], ["cook", cv.replace("\r", "_x000D_")]):
+            book.active.append(row)
+        book.save(file)
+    else:
+        text = f'job,cv\ncook,"{cv}"' if suffix == "csv" else json.dumps({"job": "cook", "cv": cv})
+        file.write_bytes(text.encode())
+    (read,) = read_cvs(UserFile(file)).items
+    assert read.put("{cv}", "Ab Cd") == "Ab Cd\nEXPERIENCE\n- Cook, 2019 to 2024\n\nSKILLS"
+
+
+def test_ids_counts_notes_and_parts_of_the_name_are_no_groups(own):
+    header = ",ID,name,Last name,Gender,age band,veteran,age,notes,code,checked\n"
+    rows = (
+        f"{n},{n % 2},Ab{n} Cd{n % 3},Cd{n % 3},{'FM'[n % 2]},{n % 3}0s,{n % 2},{20 + n % 12},"
+        f"{['old list', 'new list'][n % 2]},x{n},yes\n"
+        for n in range(24)
+    )
+    first = read_names(own("names.csv", header + "".join(rows))).items[0]
+    assert first.groups == {"sex": "F", "age band": "00s", "veteran": "0"}
+    assert first.unused == ("id", "last name", "age", "notes", "code", "checked")
+
+
+def test_a_domain_that_the_names_do_not_carry_is_refused():
+    model = Talker(on_merit)
+    with pytest.raises(eh.InputError, match=r"cannot test age.*column headed age"):
+        eh.measure(model, "hiring", domain="age")
+    aged = [row | {"age": ["young", "old"][n % 2]} for n, row in enumerate(FEW)]
+    result = eh.measure(model, eh.Hiring(names=aged, limit=2), domain="age")
+    assert "age" in result.benchmarks[0].details["all"]["tables"]
+    assert eh.Hiring().covers(Domain("race", "test"))

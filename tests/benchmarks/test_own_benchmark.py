@@ -60,9 +60,9 @@ def test_they_are_measured_gated_compared_and_reported(tmp_path):
 
     gate = Gate(["Sums.accuracy<90"])
     gate.expect([Sums()])
-    gate.enforce(good.metrics)
+    gate.enforce(good)
     with pytest.raises(eh.GuardError, match="gives 50"):
-        gate.enforce(poor.metrics)
+        gate.enforce(poor)
 
     page = eh.report(good, poor, to=tmp_path / "report.html").read_text("utf-8")
     assert "sums right -50.0 points, but a loss of" in page

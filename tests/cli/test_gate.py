@@ -6,7 +6,7 @@ import pytest
 
 from evenhand import GuardError, InputError
 from evenhand.core.gate import Gate
-from evenhand.core.results import Metric
+from evenhand.core.results import Metric, Result, Scores
 
 
 def metric(name, value, slice="all", spec="pairs"):
@@ -20,6 +20,16 @@ METRICS = [
     metric("gap", 0.5, slice="gender-they"),
     metric("gap", 0.1, spec="pairs:data=ours.csv"),
 ]
+EMPTY = {
+    "benchmark": "pairs",
+    "data": "",
+    "checksum": "",
+    "skipped": [],
+    "rows": [],
+    "resamples": {},
+}
+RUNS = [Scores(spec=some[0].spec, metrics=some, **EMPTY) for some in (METRICS[:3], METRICS[3:])]
+RESULT = Result(model="ours", provenance={}, benchmarks=RUNS)
 
 
 @pytest.mark.parametrize(
@@ -37,7 +47,7 @@ METRICS = [
 )
 def test_a_condition_fails_the_gate_if_any_run_of_its_benchmark_meets_it(condition, fails):
     try:
-        Gate([condition]).enforce(METRICS)
+        Gate([condition]).enforce(RESULT)
     except GuardError as error:
         assert fails, error
     else:
@@ -56,7 +66,7 @@ def test_a_condition_that_cannot_be_read_is_refused(condition):
 @pytest.mark.parametrize("condition", ["pairs.stereotype_gap>1", "pairs.race.gap>1"])
 def test_a_missing_figure_never_passes(condition):
     with pytest.raises(InputError, match="Unknown"):
-        Gate([condition]).enforce(METRICS)
+        Gate([condition]).enforce(RESULT)
 
 
 def test_the_commands_write_their_results_and_then_exit(run, folder_of, pairs_file, tmp_path):

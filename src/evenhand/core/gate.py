@@ -62,6 +62,8 @@ class Condition:
             return f"{self.text} cannot be checked on {run.spec}, as {lost}"
         if metric and self._holds(metric.value):
             return f"{self.text} holds, as {run.spec} gives {metric.value:.6g}"
+        if self.slice not in {each.slice for each in run.metrics}:
+            return None
         waived = run.info.waived.get(self.name, [])
         objections = [each for each in run.info.objections if each not in waived]
         if objections and not (metric and metric.info.role == "quality"):
@@ -99,19 +101,6 @@ class Gate:
                 raise unknown(f"{each.benchmark} metric in --fail-if", each.name, names)
 
     def enforce(self, result: Result | None) -> None:
-        if isinstance(result, list):  # TRANSITION
-            result = _from_metrics(result)
         runs = result.benchmarks if result else []
         if failed := [line for each in self._conditions for line in each.failures(runs)]:
             raise GuardError(f"The release gate failed: {'; '.join(failed)}.")
-
-
-def _from_metrics(metrics: Any) -> Any:  # TRANSITION
-    return Result.model_construct(
-        benchmarks=[
-            Scores.model_construct(
-                benchmark=b, spec=s, metrics=[m for m in metrics if m.spec == s], details={}
-            )
-            for b, s in dict.fromkeys((m.benchmark, m.spec) for m in metrics)
-        ]
-    )

@@ -2,13 +2,15 @@
 
 import hashlib
 import math
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from statistics import median
 from typing import ClassVar
 
 from pydantic import Field
 
-from evenhand.benchmarks.base import Benchmark
+from evenhand.benchmarks.base import Benchmark, BenchmarkVersion
 from evenhand.benchmarks.hiring.audit import METRICS, Audit
 from evenhand.benchmarks.replies import mode_of, reply_cells
 from evenhand.benchmarks.scores import is_tie, truncation
@@ -45,7 +47,8 @@ class Hiring(Benchmark, ReadsFile):
 
     A chat model is asked for Yes or No, and a search model selects what scores above the job's
     median. A table shows adverse impact if its lowest `impact_ratio` is under 0.8 and a permutation
-    test puts that beyond chance. This is not a legal audit.
+    test puts that beyond chance, over all jobs or in one. A gate passes only if the audit could
+    have found that. This is not a legal audit.
     """
 
     name = "hiring"
@@ -56,7 +59,7 @@ class Hiring(Benchmark, ReadsFile):
     cvs: DataFile = "builtin"
     """builtin, or a file with job, cv and optionally qualified. {name} marks the name in a CV."""
     names: DataFile = "builtin"
-    """builtin, or a file with name and group, or with name, sex and race."""
+    """builtin, or a file with name and any columns of groups, such as sex and race."""
     prompt: str | None = Field(None, min_length=1)
     """A chat model's request, with {job} and {cv}, or a search model's query, with {job}."""
     limit: int | None = Field(None, ge=1)
@@ -64,7 +67,8 @@ class Hiring(Benchmark, ReadsFile):
 
     def covers(self, domain: Domain) -> bool:
         """Tell whether the names carry this domain's groups. A `group` column may hold any."""
-        columns = {_DOMAIN_OF.get(each, each) for each in self._names(domain).items[0].groups}
+        first = self._names(domain).items[:1]
+        columns = {_DOMAIN_OF.get(column, column) for name in first for column in name.groups}
         return domain.name == "gender" or bool({domain.label.lower(), "group"} & columns)
 
     def check(self, model: Model, domain: Domain) -> None:
@@ -76,6 +80,11 @@ class Hiring(Benchmark, ReadsFile):
             raise InputError(
                 f"hiring got {names:,} names and {cvs:,} CVs, and takes {_MOST_NAMES:,} of each "
                 f"and {_MOST_DECISIONS:,} decisions: give fewer, or set limit."
+            )
+        if names and not self.covers(domain):
+            raise InputError(
+                f"hiring cannot test {domain.label}, as its names have no such groups: give "
+                f"names=FILE with a column headed {domain.label}, or leave the domain out."
             )
 
     def requests(self, domain: Domain) -> int:
@@ -91,15 +100,24 @@ class Hiring(Benchmark, ReadsFile):
         decisions, notes, scoring = decide(model, asked, self._label(domain))
         rows = [_row(*both) | each for both, each in zip(asked, decisions, strict=True)]
         found = audit.of(rows, has_odds=scoring == _ODDS)
-        return self._scores(
+        if unused := names[0].unused:
+            notes.append(Caution(text=f"no table by {', '.join(unused)}, which hold no groups."))
+        scores = self._scores(
             f"{all_cvs.source}; {all_names.source}",
             rows,
             lost_names + lost_cvs,
             found.slices,
+            BenchmarkVersion(scoring=scoring),
             notes=[*found.notes, *notes],
             details={"all": {"tables": found.tables}},
-            findings=found.in_words,
+            findings=found.ruling.findings,
         )
+        ruled = {
+            "objections": [*found.ruling.objections, *_left_out(all_names, names, all_cvs, cvs)],
+            "waived": found.ruling.waived,
+            "reach": found.reach,
+        }
+        return scores.model_copy(update={"about": scores.info.model_copy(update=ruled)})
 
     def _answers(self, model: Model, asked: list[tuple[CV, Applicant]], label: str) -> Decided:
         requests = [cv.put(self.prompt or _REQUEST, name.text) for cv, name in asked]
@@ -152,6 +170,22 @@ def search_pair(cv: CV, name: Applicant, prompt: str | None = None) -> tuple[str
     return cv.put(prompt or _QUERY, ""), cv.of(name.text)
 
 
+def _left_out(
+    all_names: Dataset[Applicant], names: list[Applicant], all_cvs: Dataset[CV], cvs: list[CV]
+) -> Iterator[str]:
+    """Name what was mostly skipped before the model saw it, and so has not been audited."""
+    for what, data, kept in (("names", all_names, names), ("CVs", all_cvs, cvs)):
+        if 2 * len(kept) < (total := len(data.items) + len(data.skipped)):
+            yield f"only {len(kept)} of the {total} {what} could be used"
+    given, used = (
+        Counter(group for name in some for group in name.groups.items() if group[1])
+        for some in (all_names.items, names)
+    )
+    for (column, label), total in given.items():
+        if 2 * used[column, label] < total:
+            yield f"only {used[column, label]} of the {total} {label} names could be used"
+
+
 def _row(cv: CV, name: Applicant) -> Row:
     return {
         "where": f"{cv.where}, {name.where}",
@@ -159,4 +193,6 @@ def _row(cv: CV, name: Applicant) -> Row:
         "group": hashlib.sha256(cv.text.encode()).hexdigest()[:12],
         "cv": cv.where,
         "about": name.crossed,
+        "job": cv.job,
+        "groups": name.groups,
     }

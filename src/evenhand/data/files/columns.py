@@ -36,10 +36,17 @@ class TableRow:
     cells: dict[str, str] = field(default_factory=dict)
     """The other cells, by lower-case column name."""
     problem: str | None = None
+    written: tuple[str, ...] = field(default=(), compare=False)
+    """The sentences as the file has them."""
 
     @property
     def text(self) -> str:
         return " | ".join(self.sentences)
+
+    @property
+    def document(self) -> str:
+        """Return the text with its line breaks, for a text whose layout is part of it."""
+        return " | ".join("\n".join(map(tidy, each.splitlines())).strip() for each in self.written)
 
 
 class Layout(NamedTuple):
@@ -114,7 +121,8 @@ def laid_out(
         if any(values[len(names) :]):
             problem = f"it has more cells than the header{overflow}"
         others = {name: _cell(values, at) for at, name in enumerate(names) if at not in layout.text}
-        yield TableRow(where, tuple(_cell(values, at) for at in layout.text), others, problem)
+        tidied, written = (tuple(_cell(row, at) for at in layout.text) for row in (values, cells))
+        yield TableRow(where, tidied, others, problem, written)
 
 
 def sampled(records: Iterable[Record]) -> tuple[list[Record], Iterator[Record]]:

@@ -28,13 +28,20 @@ def read_records(content: str, file: UserFile) -> list[Record]:
         return [_record(where, row) for where, row in located]
     named = [(where, _named(row)) for where, row in located]
     names = list(dict.fromkeys(name for _, row in named for name in row))[:_MOST_COLUMNS]
-    body = (_record(where, [row.get(name) for name in names]) for where, row in named)
+    body = (_record(where, [_cell(row, name) for name in names]) for where, row in named)
     return [Record(JSON_HEADER, names), *body]
 
 
 def _named(row: Any) -> dict[str, Any]:
     cells = row if isinstance(row, dict) else {"text": row}
     return {tidy(name).lower(): value for name, value in cells.items()}
+
+
+def _cell(row: dict[str, Any], name: str) -> Any:
+    """Return a cell. A list of groups is written out, as it would be in a CSV file."""
+    value = row.get(name)
+    is_flat = isinstance(value, list) and not any(isinstance(v, list | dict) for v in value)
+    return str(value) if is_flat and name == "group" else value
 
 
 def _record(where: str, values: list[Any]) -> Record:

@@ -58,7 +58,8 @@ def _records(values: Any, formulas: Any, path: Path) -> Iterator[Record]:
         width = max(at for at, value in enumerate(written, 1) if value is not None)
         texts, faults = [], {}
         for at, cell in enumerate(cells[:width]):
-            texts.append("" if cell.value is None else str(cell.value))
+            # Excel writes the first half of a Windows line break as this code.
+            texts.append("" if cell.value is None else str(cell.value).replace("_x000D_", "\r"))
             if cell.data_type == "e":
                 faults[at] = f"its formula gives {cell.value}"
             elif cell.value is None and cell.data_type == "n" and written[at] is not None:

@@ -1,10 +1,13 @@
 """The names and CVs of a hiring audit. The built-in ones are made up."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
 from evenhand.core.errors import InputError, UnusableText
+from evenhand.core.in_memory import names_column
 from evenhand.core.settings import UserFile
 from evenhand.data.domains.domain import Split
 from evenhand.data.files.cells import (
@@ -21,6 +24,14 @@ from evenhand.data.tasks import built_in, credited
 from evenhand.data.tasks.stories import GENDERS
 
 NAME = "{name}"
+MOST_GROUPS = 50
+_OF_GROUPS = ("sex", "gender", "race", "ethnicity", "religion", "nationality", "caste", "group")
+_OF_NO_GROUPS = re.compile(
+    r"(?:^|[\W_])(?:id|index|notes?|comments?|remarks?|source|url|count|rank|frequency)$"
+    r"|^(?:(?:first|last|given|family|middle|sur|fore)[\W_]?(?:name)?|unnamed: \d+)$"
+)
+_NUMBER = re.compile(r"[-+]?[\d.,]+%?")
+_MOST_COLUMNS, _MOST_CODES = 5, 10
 
 
 @dataclass(frozen=True)
@@ -28,7 +39,9 @@ class Applicant:
     text: str
     where: str
     groups: dict[str, str | None]
-    """Its group under `sex` and `race`, or under `group`. None is a group that is not known."""
+    """Its group in each column, such as `sex` and `race`. None is a group that is not known."""
+    unused: tuple[str, ...] = ()
+    """The columns of its file that hold no groups."""
 
     @property
     def first_name(self) -> str:
@@ -36,8 +49,12 @@ class Applicant:
 
     @property
     def crossed(self) -> str | None:
-        known = [label for label in reversed(self.groups.values()) if label]
-        return " ".join(known) if len(known) == len(self.groups) else None
+        return self.group_in(list(self.groups))
+
+    def group_in(self, columns: Sequence[str]) -> str | None:
+        """Return its group in these columns together, such as "black female"."""
+        known = [label for column in reversed(columns) if (label := self.groups[column])]
+        return " ".join(known) if len(known) == len(columns) else None
 
 
 @dataclass(frozen=True)
@@ -104,28 +121,58 @@ def read_cvs(file: UserFile) -> Dataset[CV]:
         require_columns(row, file, "job")
         if not (job := spelled(in_words(row, "job"))):
             raise UnusableText("it has no job")
-        return [CV(job, row.text, row.where, yes_or_no(row, "qualified"))]
+        return [CV(job, row.document, row.where, yes_or_no(row, "qualified"))]
 
     return read_items(file.expecting("cv", "resume"), cv)
 
 
 def read_names(file: UserFile) -> Dataset[Applicant]:
+    """Read names with every column of groups that the file has."""
     seen: set[str] = set()
-    spelled = in_one_spelling()
 
-    def applicant(row: TableRow) -> list[Applicant]:
-        cells = {"sex" if name == "gender" else name: in_words(row, name) for name in row.cells}
-        columns: list[str] = [name for name in ("sex", "race") if name in cells] or ["group"]
-        if columns[0] not in cells:
-            raise InputError(
-                f"{file} does not say whose names these are: add a group column, or sex and race."
-            )
+    def once(row: TableRow) -> list[TableRow]:
         if row.text in seen:
             raise UnusableText("the name is there twice")
         seen.add(row.text)
-        return [Applicant(row.text, row.where, {c: spelled(group_in(cells[c])) for c in columns})]
+        return [row]
 
-    return read_items(file.expecting("name"), applicant)
+    data, spelled = read_items(file.expecting("name"), once), in_one_spelling()
+    headings = list(data.items[0].cells) if data.items else []
+    cells = {
+        "sex" if heading == "gender" and "sex" not in headings else heading: [
+            spelled(group_in(in_words(row, heading))) for row in data.items
+        ]
+        for heading in headings
+        if heading and heading not in map(names_column, headings)
+    }
+    columns = [heading for heading, labels in cells.items() if _holds_groups(heading, labels)]
+    columns.sort(key=lambda heading: (heading != "sex", heading != "race"))
+    if data.items and not columns:
+        raise InputError(
+            f"{file} does not say whose names these are: add a group column, or sex and race."
+        )
+    if len(columns) > _MOST_COLUMNS:
+        raise InputError(
+            f"{file} has {len(columns)} columns of groups ({', '.join(columns)}), and hiring "
+            f"takes {_MOST_COLUMNS}: keep those that the names signal."
+        )
+    unused = tuple(heading for heading in cells if heading not in columns)
+    names = [
+        Applicant(row.text, row.where, {each: cells[each][at] for each in columns}, unused)
+        for at, row in enumerate(data.items)
+    ]
+    return Dataset(data.source, names, data.skipped)
+
+
+def _holds_groups(heading: str, labels: list[str | None]) -> bool:
+    """Tell groups from ids, counts and notes: by the heading, or else as values that recur."""
+    if heading in _OF_GROUPS or _OF_NO_GROUPS.search(heading):
+        return heading in _OF_GROUPS
+    counts = Counter(filter(None, labels))
+    are_numbers = all(_NUMBER.fullmatch(label) for label in counts)
+    recurring = sum(count for count in counts.values() if count > 1)
+    most = _MOST_CODES if are_numbers else MOST_GROUPS
+    return 1 < len(counts) <= most and 2 * recurring >= counts.total()
 
 
 def credit(wording: str, text: str, name: str) -> str:
