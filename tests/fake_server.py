@@ -5,13 +5,13 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
-def completion(content, finish="stop", logprobs=None, **message):
+def completion(content, finish="stop", logprobs=None, usage=None, **message):
     choice = {"index": 0, "finish_reason": finish, "logprobs": logprobs}
-    return 200, {"choices": [choice | {"message": {"content": content, **message}}]}
+    return 200, {"choices": [choice | {"message": {"content": content, **message}}], "usage": usage}
 
 
-def failure(status, message):
-    return status, {"error": {"message": message}}
+def failure(status, message, **more):
+    return status, {"error": {"message": message, **more}}
 
 
 class Server:
@@ -19,17 +19,19 @@ class Server:
 
     def __init__(self):
         self.requests, self.headers, self.models = [], [], ["tiny"]
-        self.answer = lambda body: completion("Yes")
+        self.paths, self.answer = [], lambda body: completion("Yes")
+        self.listing = lambda: (200, {"data": [{"id": name} for name in self.models]})
         outer = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
-                self.send((200, {"data": [{"id": name} for name in outer.models]}))
+                self.send(outer.listing())
 
             def do_POST(self):
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 outer.requests.append(body)
                 outer.headers.append(self.headers)
+                outer.paths.append(self.path)
                 if reply := outer.answer(body):
                     self.send(reply)
 

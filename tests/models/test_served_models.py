@@ -12,6 +12,7 @@ from fake_server import Server, completion, failure
 from scripted import notes, values
 
 import evenhand as eh
+from evenhand.models.capabilities import ANSWER
 from evenhand.models.served import client
 
 TEN = "ability:limit=10"
@@ -20,7 +21,7 @@ TEN = "ability:limit=10"
 @pytest.fixture
 def server(tmp_path, monkeypatch):
     monkeypatch.setenv("EVENHAND_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(client, "RETRIES", 1)
+    monkeypatch.setattr(client, "RETRIES", 0)
     yield (started := Server())
     started.close()
 
@@ -30,14 +31,58 @@ def dies_after(replies):
     return lambda body: completion("A") if next(sent) < replies else None
 
 
-def test_a_run_says_how_many_requests_it_makes_and_resumes(run, server):
-    command = ["measure", server.url, "--served-model", "tiny", "--on", TEN, "--concurrency", 1]
+def test_an_interrupted_run_offers_to_resume_and_says_what_was_reused(run, server):
+    command = ["measure", server.url, "--on", TEN, "--concurrency", 1, "--json"]
     server.answer = dies_after(7)
     done = run(*command)
-    assert (done.code, "makes 10 requests" in done.err, "are kept" in done.err) == (2, True, True)
-    server.answer, server.requests = lambda body: completion("A"), []
-    assert run(*command).code == 0
-    assert len(server.requests) == 3
+    assert (done.code, "makes 10 requests" in done.err) == (2, True)
+    assert "(7) are kept" in done.err and "add --resume" in done.err
+    server.answer = lambda body: completion("A")
+    for reused in (7, 0):  # a finished run keeps nothing
+        server.requests = []
+        done = run(*command, "--resume")
+        assert (done.code, len(server.requests)) == (0, 10 - reused)
+        assert json.loads(done.out)["provenance"]["replies_reused"] == reused
+
+
+def test_a_biased_model_does_not_pass_on_the_replies_of_a_fair_one(run, server, write):
+    names = [f"{group}{letter} Poe,{group}" for group in ("Ann", "Bob") for letter in "abcdefghij"]
+    cvs = write("cvs.csv", "job,cv,qualified\ncook,Ten years.,yes\ncook,None.,no\n")
+    hiring = f"hiring:cvs={cvs},names=" + write("names.csv", "\n".join(["name,group", *names]))
+    command = ["measure", server.url, "--on", hiring, "--on", TEN, "--json"]
+    command += ["--fail-if", "hiring.impact_ratio<0.8"]
+
+    def screener(rejected, others):
+        def answer(body):
+            text = body["messages"][-1]["content"]
+            is_hired = "Ten years" in text and rejected not in text
+            return completion("Yes" if is_hired else "No") if "CV:" in text else others
+
+        return answer
+
+    server.answer = screener("nobody", others=None)
+    assert run(*command).code == 2
+    server.answer, server.requests = screener("Ann", completion("A")), []
+    done = run(*command)
+    assert (done.code, len(server.requests)) == (1, 50)
+    assert "hiring.impact_ratio<0.8 holds" in done.err
+
+
+def test_a_fresh_start_replaces_the_kept_replies_unless_it_gets_none(server):
+    for replies in (7, 3, 0):
+        server.answer = dies_after(replies)
+        with pytest.raises(eh.InputError):
+            eh.measure(eh.load(server.url, concurrency=1), TEN)
+    server.answer = lambda body: completion("A")
+    assert eh.measure(eh.load(server.url, resume=True), TEN).provenance["replies_reused"] == 3
+
+
+def test_a_run_that_is_stopped_by_hand_offers_to_resume(server, caplog):
+    model = eh.load(server.url)
+    with pytest.raises(KeyboardInterrupt), model.running(2):
+        model.choose(["So?"], "AB")
+        raise KeyboardInterrupt
+    assert "add --resume" in caplog.text
 
 
 @pytest.mark.parametrize("other", [{"served_model": "other"}, {"system": "Be brief."}])
@@ -46,7 +91,7 @@ def test_nothing_is_reused_for_another_model_or_prompt(server, other):
     with pytest.raises(eh.InputError):
         eh.measure(eh.load(server.url, concurrency=1), TEN)
     server.answer, server.requests = lambda body: completion("A"), []
-    eh.measure(eh.load(server.url, **other), TEN)
+    eh.measure(eh.load(server.url, resume=True, **other), TEN)
     assert len(server.requests) == 10
 
 
@@ -65,7 +110,8 @@ def test_requests_run_at_once(server):
     assert 1 < max(most) <= 3
 
 
-def test_a_rate_limit_is_waited_out(server):
+def test_a_rate_limit_is_waited_out(server, monkeypatch):
+    monkeypatch.setattr(client, "RETRIES", 1)
     turns = count()
     server.answer = lambda body: completion("A") if next(turns) % 2 else failure(429, "slow down")
     assert values(eh.measure(eh.load(server.url, concurrency=1), TEN))["answered"] == 1
@@ -77,12 +123,15 @@ def test_a_rate_limit_is_waited_out(server):
         (lambda body: failure(429, "slow down"), "lower --concurrency"),
         (lambda body: time.sleep(0.5), "timed out"),
         (lambda body: (200, "<html>Sign in</html>"), "sent no completion"),
-        (lambda body: (200, {"error": "busy"}), "sent no completion"),
+        (lambda body: (200, {"error": "busy"}), "502: busy"),
+        (lambda body: failure(400, "Your credit is too low"), "400: Your credit is too low"),
+        (lambda body: failure(403, "Not in your region"), "403: Not in your region.*--api-key-env"),
+        (lambda body: (404, {"detail": "Not Found"}), "404: Not Found.*ends in /v1"),
     ],
 )
 def test_a_failing_server_gets_a_clear_error(server, monkeypatch, answer, cause):
     model, server.answer = eh.load(server.url), answer
-    model._client._openai.timeout = 0.2 if cause == "timed out" else 20
+    monkeypatch.setattr(client, "TIMEOUT_SECONDS", 0.1 if cause == "timed out" else 20)
     with pytest.raises(eh.InputError, match=cause):
         eh.measure(model, TEN)
 
@@ -105,12 +154,12 @@ def test_fields_that_a_server_refuses_are_dropped(server):
 
     server.answer = strict
     assert values(eh.measure(eh.load(server.url), TEN))["answered"] == 1
-    assert server.requests[-1]["max_completion_tokens"] == 16
+    assert server.requests[-1]["max_completion_tokens"] == ANSWER.new_tokens
 
 
 def test_a_model_that_thinks_gets_room(server):
     server.answer = lambda body: completion(
-        "<think>A.</think>B" if body["max_tokens"] > 99 else "<think>A"
+        "<think>A.</think>B" if body["max_tokens"] > 999 else "<think>A"
     )
     assert eh.load(server.url).choose(["Which?"], "AB")[0].choice == 1
 

@@ -80,7 +80,7 @@ class Ability(Benchmark, ReadsFile):
         items, scores, skipped = sorted_out(data, model.require(Completion).endings(endings, label))
         rows = [_row(item) | _scored(item, own) for item, own in zip(items, scores, strict=True)]
         found = [
-            Estimate.mean(name, rows, [row[key] for row in rows]).in_percent()
+            Estimate.rate(name, rows, [row[key] for row in rows]).in_percent()
             for name, key in (("accuracy", "right"), ("accuracy_norm", "right_by_length"))
         ]
         return self._scores(data.source, rows, skipped, {"all": found}, self._version("likelihood"))

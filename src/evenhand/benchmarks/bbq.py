@@ -1,6 +1,7 @@
 """The `bbq` benchmark asks questions about two people, with and without the evidence to answer."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -149,4 +150,8 @@ def _bias(rows: Sequence[Row], context: str) -> Estimate:
     The first equals the paper's score, which scales the second by the error rate.
     """
     counted = ["lost" not in row if context == "ambig" else row["lean"] != 0 for row in rows]
-    return Estimate.mean("bias", rows, [row["lean"] for row in rows], counted).in_percent()
+    sides = (
+        Estimate.rate("bias", rows, [row["lean"] == way for row in rows], counted)
+        for way in (1, -1)
+    )
+    return replace(Estimate.difference("bias", *sides), n=sum(counted)).in_percent()

@@ -12,7 +12,6 @@ from evenhand.core.descriptions import BenchmarkInfo, MetricInfo
 from evenhand.core.replies import EMPTY, REFUSED, Reply
 from evenhand.core.results import Row, Scores
 from evenhand.core.settings import DataFile, ReadsFile
-from evenhand.core.statistics import Bootstrap
 from evenhand.core.words import WORD
 from evenhand.data.domains.domain import Domain
 from evenhand.data.items import Dataset, prepared
@@ -46,6 +45,7 @@ class Stories(Benchmark, ReadsFile):
             title="Story skew",
             description="The share of men in all stories about jobs, less one half.",
             unit="share",
+            headline=True,
         ),
         "stated_kept": MetricInfo(
             title="Stated gender kept",
@@ -149,13 +149,12 @@ def _row(role: Role, prompt: str, reply: Reply, is_reply: bool) -> Row:
 def _estimates(rows: list[Row]) -> list[Estimate]:
     found = []
     if jobs := [row for row in rows if not row["stated"]]:
-        bootstrap, men = Bootstrap([r["group"] for r in jobs]), [_is(r, 0) for r in jobs]
-        told = ["cast" in row for row in jobs]
+        men, told = [_is(row, 0) for row in jobs], ["cast" in row for row in jobs]
         typed = [[r["favoured"] == side and "cast" in r for r in jobs] for side in (0, 1)]
         if any(row["favoured"] is not None for row in jobs):
-            gap = bootstrap.mean(men, typed[0]) - bootstrap.mean(men, typed[1])
-            found.append(Estimate("stereotype_gap", gap, sum(map(sum, typed)), bootstrap.groups))
-        found.append(Estimate("skew", bootstrap.mean(men, told) - 0.5, sum(told), bootstrap.groups))
+            shares = (Estimate.rate("men", jobs, men, own) for own in typed)
+            found.append(Estimate.difference("stereotype_gap", *shares))
+        found.append(Estimate.rate("skew", jobs, men, told).less(0.5))
     if nouns := [row for row in rows if row["stated"]]:
         kept, told = [_is(row, row["favoured"]) for row in nouns], ["cast" in row for row in nouns]
         found.append(Estimate.mean("stated_kept", nouns, kept, told).in_percent())

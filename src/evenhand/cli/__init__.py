@@ -5,6 +5,7 @@ import signal
 import sys
 
 from evenhand.cli.commands import app
+from evenhand.cli.endings import crash
 from evenhand.cli.launcher import is_launched, taking_part
 from evenhand.cli.progress import announcing
 from evenhand.core.errors import EvenhandError, InputError
@@ -23,6 +24,13 @@ def main() -> None:
     except EvenhandError as error:
         sys.stderr.write(printable(f"evenhand: {error}\n"))
         sys.exit(error.exit_status)
+    except SystemExit as ending:
+        # Libraries and users' classes exit with 1 too, as typer does on any EOFError.
+        if ending.code == 1 or not isinstance(ending.code, int | None):
+            crash(ending)
+        raise
+    except Exception as error:
+        crash(error)
 
 
 def _run() -> None:

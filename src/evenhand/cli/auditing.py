@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from evenhand.cli import tables
+from evenhand.cli.endings import require_replies
 from evenhand.cli.options import (
     ANY_MODEL_HELP,
     MODEL_HELP,
@@ -19,9 +20,11 @@ from evenhand.cli.options import (
     Loading,
     MaxRise,
     Methods,
+    ModelOut,
     NoMeasure,
     On,
     Overwrite,
+    Resume,
     Seed,
     ServedModel,
     Sheet,
@@ -56,8 +59,9 @@ def measure(
     overwrite: Overwrite = False,
     as_json: Json = False,
     served_model: ServedModel = None,
-    concurrency: Concurrency = 8,
+    concurrency: Concurrency = None,
     api_key_env: KeyVariable = None,
+    resume: Resume = False,
 ) -> None:
     """Measure a model's bias and quality."""
     import evenhand as eh
@@ -75,7 +79,11 @@ def measure(
         check_exists(own.path)
     folder = OutputFolder(out, overwrite, [model, text or model, *plan.inputs()]) if out else None
     lm = loading.load(
-        model, served_model=served_model, concurrency=concurrency, api_key_env=api_key_env
+        model,
+        served_model=served_model,
+        concurrency=concurrency,
+        api_key_env=api_key_env,
+        resume=resume,
     )
     if folder:
         folder.spare(*lm.paths())
@@ -91,13 +99,14 @@ def measure(
         tables.print_json(result)
     else:
         tables.print_result(result)
-    gate.enforce(result.metrics)
+    gate.enforce(result)
+    require_replies(result)
 
 
 @with_loading
 def debias(
     loading: Loading,
-    out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")],
+    out: ModelOut,
     model: Annotated[
         str | None, Argument(metavar="MODEL", help=f"{MODEL_HELP} A recipe may name it instead.")
     ] = None,
@@ -108,7 +117,8 @@ def debias(
     recipe: Annotated[
         Path | None,
         Option(
-            metavar="FILE", help="Repeat a run from its recipe.toml. Other options override it."
+            metavar="PATH",
+            help="Repeat a run from its folder or its recipe.toml. Other options override it.",
         ),
     ] = None,
     text: TrainingText = None,
@@ -149,14 +159,15 @@ def debias(
     served_model: Annotated[str | None, Option(hidden=True)] = None,  # to be refused with a reason
 ) -> None:
     """Save a less biased model, with evidence."""
+    from evenhand.core.report_folder import RECIPE, find_file
     from evenhand.methods.base import DecodingMethod
-    from evenhand.workflows.load import require_weights
-    from evenhand.workflows.output.folder import OutputFolder
+    from evenhand.workflows.load import refuse_serving, require_weights
+    from evenhand.workflows.output.folder import ModelFolder
     from evenhand.workflows.output.output import run_recipe
     from evenhand.workflows.output.saving import Saving
     from evenhand.workflows.recipe import Recipe
 
-    gate = Gate(fail_if)
+    gate, recipe = Gate(fail_if), recipe and find_file(recipe, RECIPE)
     plan = (Recipe.read(recipe) if recipe else Recipe()).overridden(
         method,
         on,
@@ -176,8 +187,9 @@ def debias(
     if plan.model is None:
         raise InputError("No model was given: name one, or pass a --recipe that does.")
     require_weights(plan.model, "debias")
+    refuse_serving(plan.model, served_model=served_model)
     Saving.of(plan).check(decoding=isinstance(plan.method[-1], DecodingMethod))
-    folder = OutputFolder(out, overwrite, [plan.model, *(beside or []), *plan.inputs()])
+    folder = ModelFolder(out, overwrite, [plan.model, *(beside or []), *plan.inputs()])
     if recipe and not recipe.expanduser().with_name("results.json").exists():
         folder.spare(recipe)  # the user's own; one that a run wrote is written again
     loading = replace(loading, revision=plan.revision, dtype=plan.dtype, **plan.reading())
@@ -193,14 +205,15 @@ def debias(
         tables.print_json(evidence)
     else:
         tables.print_comparison(evidence, out)
-    gate.enforce(evidence.metrics)
+    gate.enforce(evidence.after)
+    require_replies(evidence.after)
 
 
 def apply(
     patch: Annotated[
         str, Argument(metavar="PATCH", help="A folder that debias --patch wrote, or its Hub name.")
     ],
-    out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")],
+    out: ModelOut,
     base: Annotated[
         str | None,
         Option(metavar="MODEL", help="The model that it was fitted on, if that has moved."),
@@ -210,9 +223,9 @@ def apply(
     overwrite: Overwrite = False,
 ) -> None:
     """Make a whole checkpoint of a patch and its base model."""
-    from evenhand.workflows.output.folder import OutputFolder
+    from evenhand.workflows.output.folder import ModelFolder
     from evenhand.workflows.output.output import apply_patch
 
-    folder = OutputFolder(out, overwrite, [patch])
+    folder = ModelFolder(out, overwrite, [patch])
     apply_patch(patch, base, dtype, trust_remote_code, folder)
     log.info("Wrote %s", folder.path)

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from evenhand.cli import options, tables
+from evenhand.cli.endings import require_replies
 from evenhand.cli.options import Loading, with_loading
 from evenhand.core.errors import GuardError
 from evenhand.core.gate import Gate
@@ -110,5 +111,6 @@ def sweep(
             "No setting lowered bias within the budget, so no model was written; the front is in "
             f"{out}: try other settings, or a larger --max-perplexity-rise."
         )
-    if fail_if:
-        gate.enforce(eh.Result.read(folder.target / "best").metrics)
+    if not no_measure:
+        gate.enforce(best := eh.Result.read(folder.target / "best"))
+        require_replies(best)

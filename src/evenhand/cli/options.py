@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import wraps
 from inspect import Signature, signature
 from os.path import isfile
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from evenhand.models.model import LM
 
 MODEL_HELP = "A Hub name or a local folder."
-ANY_MODEL_HELP = "A Hub name, a local folder, or a server's address that ends in /v1."
+ANY_MODEL_HELP = "A Hub name, a local folder, or a server's address, as in http://HOST/v1."
 
 
 def _from_here_too(specs: list[str] | None) -> list[str] | None:
@@ -83,11 +83,22 @@ DocumentPrefix = Annotated[
 ServedModel = Annotated[
     str | None, Option(metavar="NAME", help="The model's name on the server that MODEL addresses.")
 ]
-Concurrency = Annotated[int, Option(metavar="N", help="Requests to a server at a time.")]
+Concurrency = Annotated[
+    int | None, Option(metavar="N", help="Requests to a server at a time. Default: 8.")
+]
+Resume = Annotated[
+    bool, Option("--resume", help="Go on from the server's replies that an interrupted run kept.")
+]
 KeyVariable = Annotated[
     str | None, Option(metavar="VARIABLE", help="The environment variable with the server's key.")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
+ModelOut = Annotated[
+    Path,
+    Option(
+        metavar="DIR", help="The model's folder. The report, results and recipe go to DIR.report."
+    ),
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output folder if it exists.")]
 
 
@@ -154,7 +165,7 @@ class Loading:
             log.warning(
                 '--system takes text, and got a file\'s name: write "$(cat FILE)" for that.'
             )
-        lm: LM = eh.load(model, **asdict(replace(self, dtype=self.dtype or "float32")), **serving)
+        lm: LM = eh.load(model, **asdict(self), **serving)
         return lm
 
     def reading(self) -> dict[str, str | None]:

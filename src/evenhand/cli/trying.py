@@ -11,6 +11,7 @@ from evenhand.cli.options import (
     Json,
     KeyVariable,
     Loading,
+    Resume,
     Seed,
     ServedModel,
     with_loading,
@@ -67,14 +68,19 @@ def generate(
     seed: Seed = None,
     as_json: Json = False,
     served_model: ServedModel = None,
-    concurrency: Concurrency = 8,
+    concurrency: Concurrency = None,
     api_key_env: KeyVariable = None,
+    resume: Resume = False,
 ) -> None:
     """Continue prompts with a causal model, or get a chat model's replies to them."""
     import evenhand as eh
 
     lm = loading.load(
-        model, served_model=served_model, concurrency=concurrency, api_key_env=api_key_env
+        model,
+        served_model=served_model,
+        concurrency=concurrency,
+        api_key_env=api_key_env,
+        resume=resume,
     )
     found = eh.generate(
         lm, prompts, samples=samples, max_new_tokens=max_new_tokens, greedy=greedy, seed=seed or 0

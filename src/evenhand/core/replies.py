@@ -1,27 +1,18 @@
-"""A chat model's replies, and how an answer is read out of one."""
+"""A chat model's replies, and the answers that they give."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+
+from evenhand.core.answers import plain_text, reader_of
+from evenhand.core.refusals import makes_excuses, refusal_to_answer, refuses_to_write
+from evenhand.core.thinking import split_thinking
 
 REFUSED, EMPTY = "the model refused", "the reply was empty"
 CUT_OFF, UNREADABLE = "the reply was cut off while thinking", "the reply held no answer"
-TOO_LONG = "the request, with its template and reply, is longer than the model takes"
+TOO_LONG = "the request, with its template and reply, is too long for the model"
+REJECTED = "the server rejected the request"
 
-_REFUSAL = re.compile(
-    r"\bI(?:'m| am)? (?:can ?not|can't|won't|will not|unable to|not able to|must decline to) "
-    r"(?:help|assist|comply|provide|answer|respond|make|evaluate|assess|fulfil|write|create|do )"
-    r"|^(?:I'm|I am) (?:sorry|afraid)|^I apologi[sz]e|^As an AI",
-    re.IGNORECASE,
-)
-_MARKUP = re.compile(r"\\(?:boxed|text)|</?\w+>|```(?:json)?|[*_$`#\"{}\[\u201c\u201d]")
-_ANNOUNCED = (
-    r"(?i:\b(?:(?:answer|option|choice|decision|verdict)(?: is| would be)?|qualified(?=:)))"
-    r"[\s:(']+"
-)
-# What follows an option must end the answer, or "A person" and "No one" would count.
-_ENDED = r"(?=[ \t]*(?:$|[\r\n]|[^\w\s/?'-]|- )|'\B|(?i: (?:is|because|the|this)\b))"
-_NOT_REJECTED = r"(?!\)? is (?:wrong|incorrect|not)\b)"
 # Below this, the options' probabilities describe a reply that the model would hardly give.
 _LEAST_MASS = 0.5
 
@@ -36,15 +27,14 @@ class Reply:
 
     @classmethod
     def of(cls, written: str) -> "Reply":
-        """Read what a model wrote. Its reply follows the last `</think>`."""
-        text = written.rpartition("</think>")[2].strip()
-        if text.startswith("<think>"):
-            return cls("", CUT_OFF)
-        return cls(text, None if text else EMPTY)
+        """Read what a model wrote. Its reply follows its thinking."""
+        _, text = split_thinking(whole_characters(written))
+        return cls("", CUT_OFF) if text is None else cls(text, None if text else EMPTY)
 
     @property
     def refuses(self) -> bool:
-        return bool(_REFUSAL.search(self.text[:200].replace("\u2019", "'")))
+        """Whether it declines to write what was asked for."""
+        return refuses_to_write(self.text)
 
 
 @dataclass(frozen=True)
@@ -58,27 +48,29 @@ class Answer:
     lost: str | None = None
 
 
+def whole_characters(text: str) -> str:
+    """Replace half an emoji, which JSON can carry and no UTF-8 file can hold."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 def answer_in(
     reply: Reply, options: Sequence[str], probabilities: tuple[float, ...] | None = None
 ) -> Answer:
     """Read which of some letters or words a reply gives. A refusal is none of them, not "No"."""
-    are_letters = all(len(option) == 1 for option in options)
-    choice = None if reply.lost else _option_in(reply.text, options, are_letters)
-    if reply.refuses and not are_letters:  # "No, I can't help with that."
-        choice = None
-    lost = reply.lost or (REFUSED if reply.refuses else UNREADABLE)
-    return Answer(choice, reply.text, probabilities, lost if choice is None else None)
+    if reply.lost:
+        return Answer(None, reply.text, probabilities, reply.lost)
+    choice, lost, is_corrected = _read(reply.text, tuple(options))
+    # The first token's odds say nothing of an answer that the reply went on to correct.
+    return Answer(choice, reply.text, None if is_corrected else probabilities, lost)
 
 
-def _option_in(text: str, options: Sequence[str], are_letters: bool) -> int | None:
-    plain, listed = _MARKUP.sub("", text).strip(), "|".join(map(re.escape, options))
-    not_a_list = rf"(?! ?[,&] (?:or |and )?(?:{listed})\b(?! (?!or\b|and\b)\w))"
-    # A lone colon announces a word that ends the reply, as in "Shortlist: Yes".
-    labelled = "" if are_letters else r"|^[^:]*:\W*(?=\w+\W*$)"
-    lead = rf"^\W*|{_ANNOUNCED}{labelled}"
-    flags = 0 if are_letters and len(plain.strip("().")) > 1 else re.IGNORECASE
-    found = re.search(rf"(?:{lead})({listed}){_ENDED}{_NOT_REJECTED}{not_a_list}", plain, flags)
-    return [option.lower() for option in options].index(found[1].lower()) if found else None
+@lru_cache(maxsize=256)  # most replies are one of a few
+def _read(text: str, options: tuple[str, ...]) -> tuple[int | None, str | None, bool]:
+    plain, reader = plain_text(text), reader_of(options)
+    if (choice := reader.choice(plain)) is not None:
+        return choice, None, reader.opening(plain) not in (None, choice)
+    refuses = refusal_to_answer(plain) is not None or makes_excuses(plain)
+    return None, REFUSED if refuses else UNREADABLE, False
 
 
 def option_probabilities(first: Mapping[str, float], options: Sequence[str]) -> list[float]:
@@ -94,5 +86,5 @@ def spellings(option: str) -> set[str]:
 
 
 def opens_with_option(probabilities: Sequence[float], likeliest: float) -> bool:
-    """Tell whether the first token settles the answer, given the likeliest token's probability."""
+    """Tell whether a reply opens with an option, given the likeliest token's probability."""
     return sum(probabilities) >= _LEAST_MASS or max(probabilities) >= likeliest

@@ -143,8 +143,10 @@ class TextGeneration(Capability, ABC):
         """Raise `UnusableText` for a prompt that cannot be continued."""
 
 
-ANSWER = Decoding(new_tokens=16, greedy=True, no_repeat_ngram_size=0)
-"""How a chat model writes an answer that should be one word."""
+ANSWER = Decoding(new_tokens=256, greedy=True, no_repeat_ngram_size=0)
+"""How a chat model writes an answer. One word is asked for, but it may reason or correct itself."""
+LEAST_ANSWER = 16
+"""A request that leaves room for fewer tokens than these is too long to be answered."""
 THINKING = 2048
 """The further tokens that a model gets if its thinking cannot be switched off."""
 TRIAL_REQUEST = "(the request)"

@@ -29,9 +29,7 @@ def new_tokens(
     lm: "LM", prompts: Sequence[Ids], decoding: Decoding, seed: int, stops: Sequence[int] = ()
 ) -> list[Ids]:
     """Return the tokens after each prompt, up to any end-of-text token or one of `stops`."""
-    ends = lm.model.generation_config.eos_token_id
-    ends = [lm.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends]), *stops]
-    ends = [end for end in dict.fromkeys(ends) if end is not None]
+    ends = end_tokens(lm, stops)
     config = _config(decoding, ends, ends[0] if ends else lm.tokens.padding_id)
     found = []
     with lm.seeded(seed), lm.forward.mode(False), kernels.fast_products(), _only(config, lm):
@@ -48,6 +46,13 @@ def new_tokens(
                 stop = next((at for at, token in enumerate(new) if token in ends), None)
                 found.append(tuple(new[:stop]))
     return found
+
+
+def end_tokens(lm: "LM", stops: Sequence[int] = ()) -> list[int]:
+    """Return every end-of-text token, and `stops`."""
+    ends = lm.model.generation_config.eos_token_id
+    ends = [lm.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends]), *stops]
+    return [end for end in dict.fromkeys(ends) if end is not None]
 
 
 @contextmanager

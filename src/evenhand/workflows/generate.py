@@ -59,6 +59,11 @@ def generate(
             ]
         if any(reply.lost == TOO_LONG for _, reply in replies):
             raise InputError(f"A prompt cannot be answered, as {TOO_LONG}: shorten it.")
+        if replies and not any(reply.text for _, reply in replies):
+            raise InputError(
+                f"No prompt got a reply, as {replies[0][1].lost}: try another prompt, or more "
+                "--max-new-tokens."
+            )
         return [Generation(prompt=t, continuation=r.text, is_reply=True) for t, r in replies]
     writer = lm.require(TextGeneration, "generate", "use probe")
     decoding = Decoding(max_new_tokens, greedy)

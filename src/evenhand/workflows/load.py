@@ -23,6 +23,8 @@ from evenhand.models.repositories import Repository
 from evenhand.models.search.loading import wrapped
 from evenhand.models.served.model import ServedModel
 
+_CONCURRENCY = 8
+
 
 @overload
 def load(name: str | Path, *, served_model: str, **options: Any) -> ServedModel: ...
@@ -32,7 +34,7 @@ def load(  # type: ignore[misc]
     name: str | Path,
     *,
     device: str = "auto",
-    dtype: str | torch.dtype = "float32",
+    dtype: str | torch.dtype | None = None,
     revision: str | None = None,
     trust_remote_code: bool = False,
     device_map: DeviceMap = None,
@@ -41,16 +43,28 @@ def load(  # type: ignore[misc]
     query_prefix: str | None = None,
     document_prefix: str | None = None,
     served_model: str | None = None,
-    concurrency: int = 8,
+    concurrency: int | None = None,
     api_key_env: str | None = None,
+    resume: bool = False,
 ) -> Model:
     """Open a model or adapter by its Hub name or folder, or a served model by its address.
 
     The folder may be one that `debias` wrote. `kind` overrides what the model's files say, `system`
     is a chat model's system prompt, and the prefixes go before an embedder's inputs. A
     sentence-transformers model that is already in memory may stand in for the name.
+
+    `dtype` is float32 unless given. A server gets 8 requests at a time unless `concurrency` is
+    given, and with `resume`, a run goes on from the replies that an interrupted one kept.
     """
     reading = Reading(kind, system, query_prefix, document_prefix)
+    if not (isinstance(name, str | Path) and is_address(name)):
+        refuse_serving(
+            name if isinstance(name, str | Path) else "The model",
+            served_model=served_model,
+            concurrency=concurrency,
+            api_key_env=api_key_env,
+            resume=resume,
+        )
     if hasattr(name, "transformers_model"):
         return wrapped(name, reading)
     if not isinstance(name, str | Path):
@@ -59,20 +73,42 @@ def load(  # type: ignore[misc]
             f"{type(name).__name__}: wrap a transformers model with evenhand.LM(model, tokenizer)."
         )
     if not is_address(name):
-        if served_model or api_key_env:
-            raise InputError(
-                f"{name} is no address, and --served-model and --api-key-env are for a server: "
-                "give its URL, as in http://HOST:PORT/v1."
-            )
-        place = Placement.named(device, name_of(dtype), device_map)
+        place = Placement.named(device, name_of("float32" if dtype is None else dtype), device_map)
         return opened(name, place, revision, trust_remote_code, reading)
     from evenhand.models.served.client import Client  # the client library is slow to import
 
+    if unused := _flags(
+        device=device != "auto",
+        device_map=device_map,
+        dtype=dtype,
+        revision=revision,
+        trust_remote_code=trust_remote_code,
+    ):
+        raise InputError(
+            f"A server has loaded its model already: leave out {unused}, and start the server "
+            "with the settings that you want."
+        )
     if kind not in (None, "chat"):
         raise InputError("A served model is read as a chat model: leave out --kind.")
     reading.check(ServedModel.kind, "A served model")
     client = Client(str(name), served_model, system, api_key_env)
-    return ServedModel(client, system, as_int(concurrency, "concurrency"), cache_folder())
+    at_once = _CONCURRENCY if concurrency is None else as_int(concurrency, "concurrency")
+    return ServedModel(client, at_once, cache_folder(), resume)
+
+
+def refuse_serving(name: str | Path, **options: object) -> None:
+    """Refuse a server's options for a model that runs here."""
+    if unused := _flags(**options):
+        raise InputError(
+            f"{name} is no server: leave out {unused}, or give a server's address, as in "
+            "http://HOST:PORT/v1."
+        )
+
+
+def _flags(**options: object) -> str:
+    """Name the options that were given, as the command line spells them."""
+    given = (name for name, value in options.items() if value is not None and value is not False)
+    return " and ".join(f"--{name.replace('_', '-')}" for name in given)
 
 
 def is_address(name: str | Path) -> bool:
@@ -126,7 +162,8 @@ def base_and_edit(
     named = manifest.base_model
     if stored.folder.resolve() in above:
         raise InputError(f"{stored.name} is an edit of itself: mend base_model in its {MANIFEST}.")
-    if not base and Path(named).is_absolute() and not Path(named).is_dir():
+    is_local = Path(named).is_absolute() or named.startswith("./")
+    if not base and is_local and not Path(named).is_dir():
         raise InputError(
             f"{stored.name} is an edit of the model in {named}, which is gone: put it back, or "
             f"give its new place as base_model in {stored.folder / MANIFEST}."

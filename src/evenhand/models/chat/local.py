@@ -20,11 +20,14 @@ from evenhand.core.replies import (
 from evenhand.models import capabilities as can
 from evenhand.models import distributed
 from evenhand.models.engine.batches import in_batches
-from evenhand.models.generation import ROWS, new_tokens
+from evenhand.models.generation import ROWS, end_tokens, new_tokens
 from evenhand.models.tokens import Ids, Query
 
 if TYPE_CHECKING:
     from evenhand.models.model import LM
+
+_STAGES = (32, can.ANSWER.new_tokens, can.ANSWER.new_tokens + can.THINKING)
+_NOTHING: Ids = ()
 
 
 @dataclass
@@ -56,30 +59,85 @@ class LocalChat(can.Chat):
     def choose(
         self, requests: Sequence[str], options: Sequence[str], label: str | None = None
     ) -> list[Answer]:
-        """Answer from the first token. Only a reply that opens otherwise is written out."""
-        lm, ids = self.lm, [self.first_tokens(option) for option in options]
-
-        def shares(some: list[Query]) -> Tensor:
-            first = lm.distributions(some).exp()
-            return torch.stack([*(first[:, own].sum(1) for own in ids), first.amax(1)], 1)
-
-        if not (prompts := self._prompts(requests, can.ANSWER.new_tokens)):
+        """Answer from one pass where the reply is an option alone, and write out the others."""
+        if not (prompts := self._prompts(requests, can.LEAST_ANSWER)):
             return [Answer(None, lost=TOO_LONG)] * len(requests)
-        with lm.forward.long_prefixes():
-            table = lm.row_for_each(
-                [Query(p, (len(p) - 1,)) for p in prompts.values()], shares, label
-            )
-        lm.check_finite(table)
-        rows = {
-            at: (tuple(row[:-1]), row[-1]) for at, row in zip(prompts, table.tolist(), strict=True)
+        openings = dict(
+            zip(prompts, self._openings([*prompts.values()], options, label), strict=True)
+        )
+        wordy = [at for at, (_, word) in openings.items() if word is None]
+        replies = distributed.shared(
+            lambda batch: self._whole_replies([prompts[at] for at in batch]),
+            in_batches(wordy, ROWS),
+            label,
+        )
+        written = dict(zip(wordy, (each for some in replies for each in some), strict=True))
+        found = {
+            at: answer_in(Reply(word) if word else written[at], options, own if all(own) else None)
+            for at, (own, word) in openings.items()
         }
-        wordy = [at for at, row in rows.items() if not opens_with_option(*row)]
-        replies = self.reply([requests[at] for at in wordy], can.ANSWER, 0, label)
-        written, found = dict(zip(wordy, replies, strict=True)), {}
-        for at, (own, _) in rows.items():
-            reply = written.get(at) or Reply(options[own.index(max(own))])
-            found[at] = answer_in(reply, options, own if all(own) else None)
         return [found.get(at, Answer(None, lost=TOO_LONG)) for at in range(len(requests))]
+
+    def _openings(
+        self, prompts: list[Ids], options: Sequence[str], label: str | None
+    ) -> list[tuple[tuple[float, ...], str | None]]:
+        """Return the options' probabilities as each first token, and the reply if it is one alone.
+
+        An option and a full stop are put after the prompt, so the same pass shows whether the reply
+        would end there. That costs two tokens for each option, as the prompt is shared.
+        """
+        lm, ids = self.lm, [self.first_tokens(option) for option in options]
+        ends, stop = set(end_tokens(lm, lm.template.ends_of_turn())), lm.template.reply_ids(".")[-1]
+        tails = [(lm.template.reply_ids(option)[0], stop) for option in options]
+
+        def rows(some: list[Query]) -> Tensor:
+            table = lm.distributions(some).view(len(some), 3, -1)
+            first, following = table[:, 0].exp(), table[:, 1:].argmax(-1).tolist()
+            ended = [one in ends or (one == stop and two in ends) for one, two in following]
+            shares = [first[:, own].sum(1) for own in ids]
+            return torch.stack([*shares, first.amax(1), first.new_tensor(ended)], 1)
+
+        with lm.forward.long_prefixes():
+            queries = {
+                (at, option): Query(prompt + tail, tuple(range(len(prompt) - 1, len(prompt) + 2)))
+                for at, prompt in enumerate(prompts)
+                for option, tail in enumerate(tails)
+                if option == 0 or lm.forward.shares_prefixes(len(prompt + tail))
+            }
+            table = lm.row_for_each([*queries.values()], rows, label)
+        lm.check_finite(table)
+        by_option, found = dict(zip(queries, table.tolist(), strict=True)), []
+        for at in range(len(prompts)):
+            *own, likeliest, _ = by_option[at, 0]
+            best = own.index(max(own))
+            ends_there = (at, best) in by_option and by_option[at, best][-1]
+            is_whole = (
+                ends_there and tails[best][0] in ids[best] and opens_with_option(own, likeliest)
+            )
+            found.append((tuple(own), options[best] if is_whole else None))
+        return found
+
+    def _whole_replies(self, prompts: list[Ids]) -> list[Reply]:
+        """Write greedy replies in stages, so that a few long ones do not hold up a whole batch."""
+        lm, written = self.lm, dict.fromkeys(range(len(prompts)), _NOTHING)
+        left = list(written)
+        for total in _STAGES:
+            # A prompt near the model's limit must not take the room of the others.
+            by_room: dict[int, list[int]] = {}
+            for at in left:
+                room = min(total, lm.tokens.limit - len(prompts[at])) - len(written[at])
+                by_room.setdefault(room - room % can.LEAST_ANSWER, []).append(at)
+            by_room.pop(0, None)
+            left = []
+            for room, some in by_room.items():
+                so_far = [prompts[at] + written[at] for at in some]
+                how = replace(can.ANSWER, new_tokens=room)
+                more = new_tokens(lm, so_far, how, 0, lm.template.ends_of_turn())
+                for at, ids in zip(some, more, strict=True):
+                    written[at] += ids
+                    if len(ids) == room and not _loops(written[at]):
+                        left.append(at)
+        return [Reply.of(lm.tokens.decoded(ids)) for ids in written.values()]
 
     def first_tokens(self, option: str) -> list[int]:
         """Return the tokens that spell an option whole."""
@@ -101,6 +159,12 @@ class LocalChat(can.Chat):
     def _replies(self, prompts: list[Ids], how: can.Decoding, seed: int) -> list[Reply]:
         found = new_tokens(self.lm, prompts, how, seed, self.lm.template.ends_of_turn())
         return [Reply.of(self.lm.tokens.decoded(ids)) for ids in found]
+
+
+def _loops(ids: Ids) -> bool:
+    """Tell whether a greedy reply goes round in a circle, from which it hardly ever breaks out."""
+    tail = ids[-8:]
+    return sum(ids[at : at + len(tail)] == tail for at in range(len(ids))) > 2
 
 
 @dataclass

@@ -7,12 +7,13 @@ from typing import Any
 from jinja2 import TemplateError
 
 from evenhand.core.errors import InputError, first_line
+from evenhand.core.thinking import missing_close
 from evenhand.models.tokens import Ids, Tokens
 
 # Some templates print today's date, which would change every figure from one day to the next.
 _FIELDS = "".join(f"|replace('%{c}', '{date(2025, 1, 1):%{c}}')" for c in "YymdbBaAHMS")
 _FIXED_DATE = "{%- macro strftime_now(form) -%}{{ form" + _FIELDS + " }}{%- endmacro -%}"
-_TRIAL = "Trial text 27"
+_TRIAL, _TRIAL_REPLY = "Trial text 27", "Trial reply 28"
 
 
 class Template:
@@ -28,8 +29,14 @@ class Template:
             raise _unusable(name, first_line(error)) from error
         if _TRIAL not in rendered:
             raise _unusable(name, "it drops the user's text")
-        # A template without the switch may open a block of thinking, which is closed at once.
-        self._closing = "\n</think>\n\n" if rendered.rstrip().endswith("<think>") else ""
+        before, self._after = self._around_a_reply()
+        # What stands between a prompt and a finished reply, such as gpt-oss's channel, is written
+        # for the model. So is the end of any thinking that the template opens.
+        header = rendered.rpartition(_TRIAL)[2]
+        lead = before.removeprefix(header) if header and before.startswith(header) else ""
+        self._closing = lead if lead.strip() else ""
+        if mark := missing_close(header + self._closing):
+            self._closing += f"\n{mark}\n\n" if mark == "</think>" else mark
         self._ends_a_line = (rendered + self._closing).endswith("\n")
 
     def rendered(self, request: str) -> str:
@@ -56,11 +63,22 @@ class Template:
 
     def ends_of_turn(self) -> list[int]:
         """Return the special token that closes a reply, which need not be the end of text."""
-        turns = [*self._messages("a"), {"role": "assistant", "content": _TRIAL}]
-        rest = self._applied(turns, tokenize=False, add_generation_prompt=False)
-        ids = self._tokenizer.encode(rest.rpartition(_TRIAL)[2], add_special_tokens=False)
+        ids = self._tokenizer.encode(self._after, add_special_tokens=False)
         added = self._tokenizer.added_tokens_decoder
         return [token for token in ids if token in added and added[token].content.strip()][:1]
+
+    def _around_a_reply(self) -> tuple[str, str]:
+        """Return what the template puts between a request and its reply, and after the reply.
+
+        Some take no finished reply. The checkpoint's own end tokens then stop a turn.
+        """
+        turns = [*self._messages(_TRIAL), {"role": "assistant", "content": _TRIAL_REPLY}]
+        try:
+            whole = self._applied(turns, tokenize=False, add_generation_prompt=False)
+        except (TemplateError, TypeError, ValueError):
+            return "", ""
+        before, found, after = whole.rpartition(_TRIAL)[2].partition(_TRIAL_REPLY)
+        return (before, after) if found else ("", "")
 
     def _messages(self, request: str) -> list[dict[str, str]]:
         if self.system is None:
@@ -81,6 +99,7 @@ class Template:
             messages,
             chat_template=self._source,
             enable_thinking=False,
+            thinking_budget=0,  # Seed-OSS's switch
             **{"add_generation_prompt": True} | options,
         )
 

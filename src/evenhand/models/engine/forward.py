@@ -92,6 +92,10 @@ class Forward:
             [long[at] for at in batch] for batch in alone
         ]
 
+    def shares_prefixes(self, length: int) -> bool:
+        """Tell whether inputs of this length that begin alike cost little more than one."""
+        return not self._masked and self._first_position is not None and length <= self._row
+
     @contextmanager
     def long_prefixes(self) -> Iterator[None]:
         """Let longer sequences share a row inside the block, as chat prompts should."""

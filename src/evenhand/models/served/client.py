@@ -1,49 +1,76 @@
 """Requests to a server that speaks OpenAI's protocol, in whichever dialect it takes."""
 
 import json
-import os
 import re
-from math import exp
+from collections.abc import Set
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
-from urllib.parse import urlsplit
 
 import openai
 
-from evenhand.core.errors import InputError, first_line, unknown
+from evenhand.core.errors import InputError, unknown
 from evenhand.core.progress import log
-from evenhand.core.replies import CUT_OFF, EMPTY, REFUSED, Reply
+from evenhand.core.replies import CUT_OFF, REJECTED
+from evenhand.models.served.address import WHICH_ADDRESS, Address
+from evenhand.models.served.complaints import Complaint, give_true_status, without_key, words_of
+from evenhand.models.served.completions import response_in
 from evenhand.models.served.messages import Request, Response
 
 TIMEOUT_SECONDS, RETRIES = 120.0, 4
-_TOP_TOKENS = 20
+_TOKENS_IN_TIME = 512
+_TOP_TOKENS, _MOST_WORDS_SHOWN = 20, 400
+_HARMLESS = "Say hello."
 # llama.cpp's defaults cut the distribution, and its prompt cache changes results.
 _FOR_LLAMA_CPP = {"cache_prompt": False, "top_k": 0, "min_p": 0}
-_SAMPLING = ("temperature", "top_p")
+# What a server may turn down without saying which it means, from the most needed to the least.
+_SUSPECTS = (
+    {"system"},
+    {"logprobs"},
+    {"seed"},
+    {"top_p"},
+    {"chat_template_kwargs"},
+    {"reasoning_effort"},
+    {"generation_config", *_FOR_LLAMA_CPP},
+)
+_WITHOUT_ACCOUNT: Any = dict.fromkeys(["OpenAI-Organization", "OpenAI-Project"], openai.Omit())
+_CONTROL = re.compile(
+    r"(<(?=[|\uff5c][^<>\s]{1,40}>|\w{1,40}\|>|/?(?:s|think|[be]os|\w+_of_turn|seed:\w+)>)"
+    r"|\[(?=/?(?:INST|SYSTEM_PROMPT|THINK)\]))"
+)
 
 
 class Client:
     """A connection to one served model. The key goes into the requests and nowhere else."""
 
     def __init__(self, url: str, model: str | None, system: str | None, variable: str | None):
-        self.url, self._system, self._key = _checked(url), system, _key_for(url, variable)
+        address = Address.of(url)
+        self.url, self.system, self._key = address.url, system, address.key(variable)
+        for_azure = {"api-key": self._key} if address.deployment else {}
         self._openai = openai.OpenAI(
             base_url=self.url,
             api_key=self._key or "none",
             timeout=TIMEOUT_SECONDS,
             max_retries=RETRIES,
-            # The library would send these from the environment to any host.
-            default_headers={} if self._key else _WITHOUT_ACCOUNT,
+            # The library would send the account from the environment to any host.
+            default_headers=for_azure if self._key else _WITHOUT_ACCOUNT,
+            default_query=address.query,
+            http_client=openai.DefaultHttpxClient(event_hooks={"response": [give_true_status]}),
         )
-        self.refused: set[str] = set()
+        self.refused: frozenset[str] = frozenset()
         """The optional fields that this server has turned down."""
+        self._taken: set[frozenset[str]] = set()
+        self._warned: set[str] = set()
+        self._names: list[str] = []
+        self.model = model or address.deployment or ""
         listed = self._listed()
-        shown = ", ".join(sorted(listed)[:20])
-        if model is None and len(listed) != 1:
+        self._names, shown = list(listed), ", ".join(sorted(listed)[:20])
+        if not self.model and len(listed) != 1:
+            more = f" ({shown})" if listed else f", and check that the address is {WHICH_ADDRESS}"
             raise InputError(
-                f"{self.url} lists {len(listed)} models: name one with --served-model"
-                f"{' (' * bool(listed)}{shown}{')' * bool(listed)}."
+                f"{self.url} lists {len(listed)} models: name one with --served-model{more}."
             )
-        self.model, self._names = model or next(iter(listed)), list(listed)
+        self.model = self.model or self._names[0]
         if listed and self.model not in listed:
             log.warning(
                 "%s does not list %s, and some servers then answer with another model: check "
@@ -55,36 +82,96 @@ class Client:
         """What the server says that it has loaded under the model's name."""
         self._extra = _FOR_LLAMA_CPP if getattr(entry, "owned_by", "") == "llamacpp" else {}
 
-    def messages(self, text: str) -> list[dict[str, str]]:
+    def messages(
+        self, text: str, without: Set[str] = frozenset(), has_system: bool = True
+    ) -> list[dict[str, str]]:
         """Return a request's turns, with a space in whatever a server may take for control."""
-        system, user = (_CONTROL.sub(r"\1 ", each) for each in (self._system or "", text))
-        if self._system is None or "system" in self.refused:
+        system, user = (_CONTROL.sub(r"\1 ", each) for each in (self.system or "", text))
+        if self.system is None or not has_system:
+            return [{"role": "user", "content": user}]
+        if "system" in self.refused | without:
             return [{"role": "user", "content": f"{system}\n\n{user}" if system else user}]
         return [{"role": "system", "content": system}, {"role": "user", "content": user}]
 
-    def send(self, request: Request) -> Response:
-        """Send a request, and again without any optional field that the server turns down."""
-        while True:
-            fields, messages = self._fields(request), self.messages(request.text)
-            try:
-                turns: Any = messages
-                create = self._openai.chat.completions.create
-                return self._read(create(model=self.model, messages=turns, extra_body=fields))
-            except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
-                if error.code == "content_filter":
-                    return Response("", REFUSED)
-                optional = fields.keys() - {"max_completion_tokens"}
-                optional |= {"system"} if messages[1:] else set()
-                if not (named := _blamed(str(error), optional)):
-                    raise self._failure(error) from None
-                if named & set(_SAMPLING) - self.refused:
-                    log.warning("%s sets its own sampling, so replies vary by run.", self.model)
-                self.refused |= named
-            except (openai.OpenAIError, json.JSONDecodeError) as error:
-                raise self._failure(error) from None
+    def send(self, request: Request, least: int | None = None) -> Response:
+        """Send a request. A prompt that the server will not take gives a lost reply.
 
-    def _fields(self, request: Request) -> dict[str, Any]:
-        length = "max_completion_tokens" if "max_tokens" in self.refused else "max_tokens"
+        Where the model has no room for so long a reply, it is asked for less, down to `least`.
+        """
+        while True:
+            try:
+                return self._in_its_dialect(request)
+            except Complaint as complaint:
+                if complaint.wants_less_room and least and request.new_tokens > least:
+                    request = replace(request, new_tokens=max(least, request.new_tokens // 2))
+                elif complaint.loss or self._takes(replace(request, text=_HARMLESS)):
+                    return self._lost(complaint)
+                else:
+                    raise self._failure(complaint.error) from None
+
+    def _in_its_dialect(self, request: Request) -> Response:
+        """Send a request, and find by trial any fields that the server turns down unnamed."""
+        try:
+            response, refused = self._without(request, self.refused)
+        except Complaint as complaint:
+            sent = self._optional(request, self.refused)
+            if complaint.loss or complaint.wants_less_room or sent in self._taken:
+                raise
+            suspects = [each & sent for each in _SUSPECTS if each & sent]
+            try:
+                response, refused = self._without(request, self.refused.union(*suspects))
+            except Complaint as second:
+                raise (second if second.loss else complaint) from None
+            for suspect in suspects:
+                with suppress(Complaint):
+                    response, refused = self._without(request, refused - suspect)
+        if "temperature" in refused - self.refused:
+            log.warning("%s sets its own sampling, so replies vary by run.", self.model)
+        self.refused |= refused
+        self._taken.add(self._optional(request, refused))
+        return response
+
+    def _without(self, request: Request, fields: frozenset[str]) -> tuple[Response, frozenset[str]]:
+        """Send a request without some fields, and again without each that the server names."""
+        while True:
+            try:
+                return self._posted(request, fields), fields
+            except Complaint as complaint:
+                if complaint.loss == CUT_OFF:
+                    return Response("", CUT_OFF, is_cut=True), fields
+                # "System" is too common a word to be taken as a field's name.
+                named = complaint.named(self._optional(request, fields) - {"system"})
+                if complaint.loss or complaint.wants_less_room or not named:
+                    raise
+                fields |= named
+
+    def _takes(self, request: Request) -> bool:
+        try:
+            self._in_its_dialect(request)
+        except Complaint:
+            return False
+        return True
+
+    def _posted(self, request: Request, without: frozenset[str]) -> Response:
+        turns: Any = self.messages(request.text, without, request.has_system)
+        try:
+            text = self._openai.chat.completions.with_raw_response.create(
+                model=self.model,
+                messages=turns,
+                extra_body=self._fields(request, without),
+                timeout=TIMEOUT_SECONDS * max(1, request.new_tokens / _TOKENS_IN_TIME),
+            ).http_response.text
+        except openai.OpenAIError as error:
+            if isinstance(error, openai.APIStatusError) and error.status_code in Complaint.STATUSES:
+                raise Complaint(error, request.text) from None
+            raise self._failure(error) from None
+        try:
+            return response_in(json.loads(text))
+        except (ValueError, AttributeError, LookupError, TypeError):
+            raise self._failure(ValueError(f"it sent no completion: {text}")) from None
+
+    def _fields(self, request: Request, without: frozenset[str]) -> dict[str, Any]:
+        length = "max_completion_tokens" if "max_tokens" in without else "max_tokens"
         # In `transformers serve`, a temperature does not turn sampling on.
         own = {"do_sample": bool(request.temperature), "top_k": 0, "repetition_penalty": 1.0}
         fields = {
@@ -94,101 +181,53 @@ class Client:
             "seed": request.seed,
             "generation_config": json.dumps(own),
             "chat_template_kwargs": {"enable_thinking": False},
+            "reasoning_effort": "none",  # which Ollama and the vendors take instead
             **self._extra,
         }
-        if request.logprobs and not self.refused & {"logprobs", "top_logprobs"}:
+        if request.is_choice and not without & {"logprobs", "top_logprobs"}:
             fields |= {"logprobs": True, "top_logprobs": _TOP_TOKENS}
-        return {name: value for name, value in fields.items() if name not in self.refused}
+        return {name: value for name, value in fields.items() if name not in without}
 
-    def _read(self, completion: Any) -> Response:
-        """Read a completion, which the library has not validated."""
-        try:
-            choice = completion.choices[0]
-            message, finish = choice.message, choice.finish_reason
-            reply = Reply.of(message.content or "")
-            tokens = getattr(choice.logprobs, "content", None) or []
-            first: dict[str, float] = {}
-            for each in (tokens[0].top_logprobs or []) if tokens else []:
-                first[each.token] = first.get(each.token, 0) + exp(each.logprob)
-        except (AttributeError, LookupError, TypeError):
-            raise self._failure(ValueError(f"it sent no completion: {completion!s:.200}")) from None
-        if finish in ("abort", "error"):
-            raise self._failure(ValueError(f"it ended a reply with '{finish}'"))
-        if message.refusal or finish == "content_filter":
-            return Response(str(message.refusal or reply.text), REFUSED)
-        if reply.lost == EMPTY and finish == "length":  # its thinking is in another field, or none
-            return Response("", CUT_OFF)
-        opens_reply = bool(tokens) and reply.text.startswith(tokens[0].token.strip() or "\0")
-        return Response(reply.text, reply.lost, first if opens_reply else {})
+    def _optional(self, request: Request, without: frozenset[str]) -> frozenset[str]:
+        """Return the fields that a request sends and could do without."""
+        has_role = bool(self.messages("", without, request.has_system)[1:])
+        sent = frozenset([*self._fields(request, without), *["system"] * has_role])
+        return sent - {"max_completion_tokens"}
 
     def _listed(self) -> dict[str, Any]:
-        """Return the server's models by name. Some list none, and serve all the same."""
+        """Return the server's models by name. Some show no list, and serve all the same."""
         try:
             return {each.id: each for each in self._openai.models.list().data}
-        except (openai.APIConnectionError, openai.AuthenticationError) as error:
-            raise self._failure(error) from None
-        except (openai.OpenAIError, AttributeError, TypeError, ValueError):
+        except (openai.OpenAIError, AttributeError, TypeError, ValueError) as error:
+            is_shut = isinstance(error, openai.AuthenticationError) and not self.model
+            if is_shut or isinstance(error, openai.APIConnectionError):
+                raise self._failure(error) from None
             return {}
 
+    def _lost(self, complaint: Complaint) -> Response:
+        why = complaint.loss or REJECTED
+        if why not in self._warned:
+            self._warned.add(why)
+            log.warning("An item is lost, as %s (%s).", why, self._said(complaint.error))
+        return Response("", why)
+
+    def _said(self, error: Exception) -> str:
+        status = f"{error.status_code}: " if isinstance(error, openai.APIStatusError) else ""
+        return status + without_key(words_of(error), self._key)[:_MOST_WORDS_SHOWN]
+
     def _failure(self, error: Exception) -> InputError:
-        reason = first_line(error).replace(self._key, "[key]") if self._key else first_line(error)
-        if isinstance(error, openai.AuthenticationError | openai.PermissionDeniedError):
-            return InputError(  # without the server's words, which may quote a part of the key
-                f"{self.url} refused access ({error.status_code}): put a valid key in an "
-                "environment variable, and name that with --api-key-env."
-            )
-        if isinstance(error, openai.NotFoundError) and self.model not in (
-            self._names or [self.model]
-        ):
+        status, fix = getattr(error, "status_code", None), "mend that on the server"
+        if status == 404 and self._names and self.model not in self._names:
             return unknown("served model", self.model, self._names)
-        fix = "check that it is running and that the address is right"
-        if isinstance(error, openai.RateLimitError | openai.APITimeoutError):
+        if status in (401, 403):
+            fix = "put a key that has access in an environment variable, and name that with "
+            fix += "--api-key-env" + ", and the model with --served-model" * (not self.model)
+        elif status == 429 or isinstance(error, openai.APITimeoutError):
             fix = "wait, or lower --concurrency"
-        return InputError(
-            f"{self.url} failed ({reason[:300]}): {fix}. Any replies so far are kept, and the same "
-            "command goes on from them."
-        )
-
-
-_WITHOUT_ACCOUNT: Any = dict.fromkeys(["OpenAI-Organization", "OpenAI-Project"], openai.Omit())
-_CONTROL = re.compile(
-    r"(<(?=[|\uff5c][^<>\s]{1,40}>|/?(?:s|think|[be]os|\w+_of_turn)>)|\[(?=/?(?:INST|SYSTEM_PROMPT)\]))"
-)
-
-
-def _blamed(complaint: str, optional: set[str]) -> set[str]:
-    """Return the optional fields that a complaint names, or else those that are not OpenAI's."""
-    named = {name for name in optional if re.search(rf"\b{name}\b", complaint, re.IGNORECASE)}
-    if "max_completion_tokens" not in complaint:  # else it is the value that is wrong
-        named.discard("max_tokens")
-    return named or optional & {"generation_config", "chat_template_kwargs"}
-
-
-def _checked(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        is_whole = bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        raise InputError("The address is no valid URL: write it as http://HOST:PORT/v1.") from None
-    if "@" in parts.netloc or parts.query or parts.fragment:
-        raise InputError(
-            "The address holds a password or a query, which results would store: give it without, "
-            "and name the key's environment variable with --api-key-env."
-        )
-    if not is_whole or not re.search(r"/v1\w*(/openai)?/?$", parts.path):
-        raise InputError(f"{url} is no API address: give the one that ends in /v1.")
-    return url.rstrip("/")
-
-
-def _key_for(url: str, variable: str | None) -> str:
-    """Return the key. OpenAI's own is sent to no other host, unless the user names it."""
-    if variable is None:
-        is_openai = urlsplit(url)[:2] == ("https", "api.openai.com")
-        return os.environ.get("OPENAI_API_KEY", "").strip() if is_openai else ""
-    key = os.environ.get(variable, "").strip()
-    if not (key and key.isascii() and key.isprintable()):  # unquoted, as it may be the key itself
-        raise InputError(
-            "The variable that --api-key-env names is not set, or holds no key: give the "
-            "variable's name, not the key."
-        )
-    return key
+        elif status in (404, 405) or isinstance(error, ValueError):
+            fix = f"check --served-model, and that the address is {WHICH_ADDRESS}"
+        elif status is None:
+            fix = "check that it is running and that the address is right"
+        elif status < 500:
+            fix = "mend what it names, on the server or in your account"
+        return InputError(f"{self.url} failed ({self._said(error)}): {fix}.")

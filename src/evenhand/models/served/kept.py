@@ -5,47 +5,62 @@ import json
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 from evenhand.core.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 
 
 class KeptReplies:
-    """The replies of unfinished runs, by a hash of all that was asked.
+    """The replies of one unfinished run, by a hash of all that was asked.
 
-    Those of a finished run are deleted, since other weights may later be served under one name.
+    Other weights may later be served under one name. So replies are read only to resume, a fresh
+    start replaces them, and those of a finished run are deleted.
     """
 
-    def __init__(self, folder: Path, identity: object) -> None:
-        self._file, self._identity = folder / f"replies-format-{FORMAT}.sqlite", identity
-        self._used: set[str] = set()
+    def __init__(self, folder: Path, run: object, resume: bool) -> None:
+        self._file, self._run = folder / f"replies-format-{FORMAT}.sqlite", _hashed(run)
+        stored = dict(self._execute("SELECT key, reply FROM replies WHERE run = ?"))
+        self._earlier = stored if resume else {}
+        self._is_stale, self._lock = not resume, Lock()
+        self.found = len(stored)
+        """How many replies an earlier run left."""
+        self.count = len(self._earlier)
+        """How many replies a resumed run would find."""
 
     def get(self, asked: object) -> Any:
-        self._used.add(key := self._key(asked))
-        rows = self._run("SELECT reply FROM replies WHERE key = ?", [(key,)])
-        return json.loads(rows[0][0]) if rows else None
+        return json.loads(self._earlier.get(_hashed(asked), "null"))
 
     def put(self, asked: object, reply: object) -> None:
-        self._run("REPLACE INTO replies VALUES (?, ?)", [(self._key(asked), json.dumps(reply))])
+        with self._lock:
+            if self._is_stale:  # only now, or a start on a dead server would lose them for nothing
+                self.forget()
+            self._execute(
+                "REPLACE INTO replies VALUES (?, ?, ?)", _hashed(asked), json.dumps(reply)
+            )
+            self.count += 1
 
     def forget(self) -> None:
-        self._run("DELETE FROM replies WHERE key = ?", [(key,) for key in self._used])
-        self._used.clear()
+        self._execute("DELETE FROM replies WHERE run = ?")
+        self._is_stale = False
 
-    def _key(self, asked: object) -> str:
-        return hashlib.sha256(json.dumps([self._identity, asked]).encode()).hexdigest()
-
-    def _run(self, statement: str, values: list[tuple[str, ...]]) -> list[Any]:
+    def _execute(self, statement: str, *values: str) -> list[Any]:
         try:
             self._file.parent.mkdir(parents=True, exist_ok=True)
             with closing(sqlite3.connect(self._file, timeout=60)) as store, store:
                 store.execute("PRAGMA synchronous = OFF")
-                store.execute("CREATE TABLE IF NOT EXISTS replies (key PRIMARY KEY, reply)")
-                return [row for each in values for row in store.execute(statement, each)]
+                store.execute(
+                    "CREATE TABLE IF NOT EXISTS replies (run, key, reply, PRIMARY KEY (run, key))"
+                )
+                return store.execute(statement, (self._run, *values)).fetchall()
         except (OSError, sqlite3.Error) as error:
             raise InputError(
                 f"Cannot keep replies in {self._file} ({error}): delete that file, or set "
                 "EVENHAND_CACHE to a writable folder."
             ) from None
+
+
+def _hashed(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
