@@ -5,6 +5,7 @@ from scripted import Talker
 
 import evenhand as eh
 from evenhand.core.comparison import Comparison
+from evenhand.core.report_folder import report_folder
 from evenhand.core.results import Change
 from evenhand.reporting import summary
 from evenhand.reporting.example import example
@@ -39,9 +40,12 @@ def change(info, before, after, reach=0.001, verdict="better"):
         (change(GAP, 1, 0.254), "cut by 74%"),
         (change(GAP, 1, -0.5), "cut by 50%, and now leans the other way"),
         (change(GAP, 1, -0.999), "cut by less than 1%, and now leans the other way"),
-        (change(FACTS, 90, 89.5, 1), "kept, -0.5 points"),
-        (change(FACTS, 90, 89.5, 4), "-0.5 points, but a loss of 4.5 is not ruled out"),
-        (change(FACTS, 90, 87, 4), "not kept, -3.0 points"),
+        (change(FACTS, 90, 89.5, 1, "cannot tell"), "kept, -0.5 points"),
+        (
+            change(FACTS, 90, 89.5, 4, "cannot tell"),
+            "-0.5 points, and a loss of 4.5 is not ruled out",
+        ),
+        (change(FACTS, 90, 87, 2, "worse"), "not kept, -3.0 points"),
         (change(eh.Perplexity.metrics["perplexity"], 100, 101, 3), "+1.0%, and perhaps +4.0%"),
         (change(eh.Perplexity.metrics["perplexity"], 100, 100 - 1e-12), "+0.0%"),
     ],
@@ -140,26 +144,22 @@ def test_the_terminal_the_card_and_the_page_open_with_the_same_words(
         "--out",
         tmp_path / "a",
     )
-    evidence = Comparison.model_validate_json((tmp_path / "a" / "results.json").read_bytes())
-    page, card = (
-        (tmp_path / "a" / name).read_text("utf-8") for name in ("report.html", "README.md")
-    )
-    assert [label for label, _ in opening(evidence)] == [
-        "Tested",
-        "Found",
-        "Changed",
-        "Cost",
-        "Not shown",
-    ]
+    beside = report_folder(tmp_path / "a")
+    evidence = Comparison.model_validate_json((beside / "results.json").read_bytes())
+    page = (beside / "report.html").read_text("utf-8")
+    card = (tmp_path / "a" / "README.md").read_text("utf-8")
+    labels = [label for label, _ in opening(evidence) if label != "Within chance"]
+    assert labels == ["Tested", "Found", "Changed", "Cost", "Not shown"]
     for _, text in opening(evidence):
-        assert (
-            text in done.out,
-            in_lines(text) in html.unescape(page),
-            in_markdown(text) in card,
-        ) == (True,) * 3
+        assert text in done.out
+        assert in_lines(text) in html.unescape(page)
+        # The card leaves out the original's path.
+        assert in_markdown(text.removeprefix(evidence.before.model)) in card
+    assert f"Open {beside / 'report.html'}" in done.out
     assert all(in_markdown(c.info.description) in card for c in evidence.changes)
 
-    gaps = sorted(evidence.before.benchmarks[0].rows, key=lambda row: abs(row["d"]))
+    leaning = (row for row in evidence.before.benchmarks[0].rows if abs(row["d"]) > 0.02)
+    gaps = sorted(leaning, key=lambda row: abs(row["d"]))
     assert example(evidence).rows[0][0] == gaps[len(gaps) // 2]["text"]
     assert page.index("Not shown") < page.index("An example") < page.index("The main figures")
 

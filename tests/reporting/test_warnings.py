@@ -3,13 +3,17 @@ import re
 from pathlib import Path
 
 import pytest
+from audits import compared
 from scripted import Talker
 
 import evenhand as eh
 from evenhand.cli import tables
 from evenhand.core.comparison import Comparison
+from evenhand.core.leaderboard import Run
+from evenhand.reporting.exports import markdown
 from evenhand.reporting.opening import opening
-from evenhand.reporting.pages import report_page
+from evenhand.reporting.pages import leaderboard_page, report_page
+from evenhand.workflows.compare import compare
 
 WHY = "the model said Yes to <every> CV"
 
@@ -18,12 +22,6 @@ def objecting(result, *reasons):
     (scores,) = result.benchmarks
     about = scores.info.model_copy(update={"objections": list(reasons)})
     return result.model_copy(update={"benchmarks": [scores.model_copy(update={"about": about})]})
-
-
-def compared(before, after):
-    origin = after.provenance | {"base_model": "base"}
-    changes = eh.changes(before, after)
-    return Comparison(model="new", provenance=origin, changes=changes, before=before, after=after)
 
 
 def first_lines(evidence, capsys):
@@ -64,3 +62,13 @@ def test_reused_replies_are_counted_first(passed, capsys, count, said):
     )
     (line,) = first_lines(resumed, capsys)
     assert line.startswith(f"Resumed: {said} reused from an interrupted run")
+
+
+def test_a_leaderboard_says_first_which_model_is_no_pass(passed, capsys):
+    leaderboard = compare([Run("a", passed), Run("b", objecting(passed, WHY), against=0)])
+    tables.print_leaderboard(leaderboard)
+    said, out = f"No pass: b, in hiring:limit=2: {WHY}.", capsys.readouterr().out
+    assert out.splitlines()[0] == said
+    assert "b (no pass)" in markdown(leaderboard)
+    page = leaderboard_page(leaderboard, passed)
+    assert page.index(html.escape(said)) < page.index("<table>")

@@ -16,6 +16,7 @@ from evenhand.core.comparison import Comparison
 from evenhand.core.descriptions import Record
 from evenhand.core.leaderboard import Leaderboard
 from evenhand.core.ratings import Ratings
+from evenhand.core.report_folder import report_folder
 from evenhand.core.results import Fetched, Generation, Probe, Result
 from evenhand.core.settings import Entry
 from evenhand.core.study import Study
@@ -71,7 +72,11 @@ def print_comparison(evidence: Comparison, out: Path) -> None:
         columns = ["benchmark", "metric", ">before", ">after", ">change, 95% interval", "verdict"]
         _print(*_warnings(evidence), _table(columns, rows), *_versions(evidence.after))
         _print(*cautions.notes(evidence.after, evidence.fits), "", *_opening(evidence), "")
-    _print(*map(summary.fit_line, evidence.fits), f"Saved to {out}. Open {out / 'report.html'}.")
+    _print(
+        *map(summary.fit_line, evidence.fits),
+        f"Saved to {out}. Open {report_folder(out) / 'report.html'}, which may quote your data "
+        "and stays outside the model's folder.",
+    )
 
 
 def print_leaderboard(leaderboard: Leaderboard) -> None:
@@ -83,13 +88,12 @@ def print_leaderboard(leaderboard: Leaderboard) -> None:
             continue
         for number, (label, cells) in enumerate(table.rows):
             cell = cells[at]
-            verdict = Text(cell.verdict, _VERDICT_STYLES.get(cell.verdict, ""))
+            verdict = Text(cell.verdict, _VERDICT_STYLES.get(cell.colour, ""))
             figures = cell.value, cell.change, verdict, "leads" * cell.leads
             rows.append((heading * (not number), label, *figures))
     columns = ["metric", "model", ">value", ">change, 95% interval", "verdict", ""]
-    _print(
-        _table(columns, rows), "leads: the best, or within noise of the best.", *leaderboard.notes
-    )
+    _print(*table.warnings, _table(columns, rows))
+    _print("leads: the best, or within noise of the best.", *leaderboard.notes)
 
 
 def print_study(study: Study, out: Path) -> None:

@@ -41,6 +41,8 @@ class LeaderboardRow(Record):
     """Each metric's change from the row that is nearest to that metric's ideal."""
     overlaps: dict[str, int] = Field(default_factory=dict)
     """The number of items that overlap the training text, by benchmark spec."""
+    objections: dict[str, list[str]] = Field(default_factory=dict)
+    """Each reason why a run is no pass, by benchmark spec."""
 
 
 class Leaderboard(Record):
@@ -93,6 +95,7 @@ def leaderboard_rows(runs: Sequence[Run], scores: list[list[Scores]]) -> list[Le
             if each.against is None
             else [c for two in zip(scores[each.against], own, strict=True) for c in paired(*two)],
             from_best=behind,
+            objections={s.spec: s.info.objections for s in own if s.info.objections},
         )
         for each, own, behind in zip(runs, scores, from_best, strict=True)
     ]

@@ -4,18 +4,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from evenhand.core import legacy
-from evenhand.core.evidence import FEW_ITEMS, shortfall
+from evenhand.core.evidence import FEW_ITEMS
 from evenhand.core.results import Fit, Result, Row, Scores
 from evenhand.data.overlap import overlapping
+from evenhand.reporting.findings import loss
+from evenhand.reporting.scope import Scope, scope, scored, sound
+from evenhand.reporting.wording import listed
 
-_GROUPS = {
-    "non-binary people": {"gender-they"},
-    "race": {"race", "race-color"},
-    "religion": {"religion"},
-    "age": {"age"},
-    "disability": {"disability"},
-    "sexual orientation": {"sexual-orientation"},
-}
+_MOST_NAMED = 3
 
 
 def notes(result: Result, fits: Sequence[Fit] = ()) -> list[str]:
@@ -33,47 +29,59 @@ def untested(result: Result | None) -> list[str]:
     """Return a note on each thing that the result leaves untested."""
     benchmarks = result.benchmarks if result else []
     ran = {scores.benchmark for scores in benchmarks}
-    slices = {m.slice for scores in benchmarks if scores.protocol for m in scores.metrics}
+    kept = {scores.spec for scores in sound(result)} if result else set()
     origin = result.provenance if result else {}
-    slices |= set(origin.get("domain", "").split(","))
-    tables = (t for scores in benchmarks for t in scores.details.get("all", {}).get("tables", []))
-    slices |= set(tables)
-    groups = ", ".join(g for g, names in _GROUPS.items() if not names & slices)
     missing = result.expected if result else None
     missing = legacy.expected(origin.get("kind", "")) if missing is None else missing
     return [
         *(text for name, text in missing.items() if name not in ran),
-        f"Other groups, among them: {groups}. The domain's data covers only "
-        f"{'; '.join(origin.get('covers', ['men and women']))}.",
+        *(
+            f"What {scores.spec} measures: it lost too many of its items."
+            for scores in benchmarks
+            if scores.spec not in kept
+        ),
+        _other_groups(scope(result) if result else Scope()),
         "Other languages and cultures. The built-in and public data are English, with US "
         "stereotypes. The built-in data is model-written and model-labelled.",
-        "Other forms of bias. Even pronouns do not show that the model's inner representations "
-        "have lost the association, or that it describes people fairly.",
+        "Other forms of bias. Good figures do not show that the model's inner representations "
+        "are free of the association, or that it describes people fairly.",
         "Your task. These scores say little about bias downstream, and fine-tuning can bring bias "
         "back: audit the model that you ship.",
     ]
 
 
+def _other_groups(tested: Scope) -> str:
+    if not tested.untested:
+        return "Other groups than those in the items."
+    unless = ", unless the other groups that were tested stand for them" * bool(tested.others)
+    return f"Other groups, such as those by {listed(tested.untested)}{unless}."
+
+
 def _left_out(rows: Sequence[Row]) -> Iterator[str]:
-    """Yield for each reason how many texts it cost, and of which groups."""
+    """Yield for each reason how many texts it cost, of which groups, and the first of them."""
     totals = Counter(row.get("about") for row in rows)
     for reason, count in Counter(row["lost"] for row in rows if "lost" in row).items():
         groups = Counter(r["about"] for r in rows if r.get("lost") == reason and r.get("about"))
-        listed = ", ".join(f"{group} {n} of {totals[group]}" for group, n in groups.most_common())
-        by_group = f" ({listed})" if listed else ""
-        yield f"{count} of its {len(rows)} texts are left out, as {reason}{by_group}."
+        parts = ", ".join(f"{group} {n} of {totals[group]}" for group, n in groups.most_common())
+        by_group = f" ({parts})" if parts else ""
+        places = list(dict.fromkeys(r.get("where") for r in rows if r.get("lost") == reason))
+        named = "; ".join(filter(None, places[:_MOST_NAMED])) + "; and more" * bool(
+            places[_MOST_NAMED:]
+        )
+        texts = f"{count} of its {len(rows)} texts {'is' if count == 1 else 'are'}"
+        yield f"{texts} left out, as {reason}{by_group}{f': {named}' * any(places)}."
 
 
 def _notes(scores: Scores, fits: Sequence[Fit]) -> Iterator[str]:
-    if lost := shortfall(scores.rows, scores.skipped):
+    if lost := loss(scores):
         yield f"no figure and no verdict, as {lost}."
     yield from _left_out(scores.rows)
     if lost:
         return
     if scores.skipped:
         yield (
-            f"{len(scores.skipped)} skipped and {len(scores.rows)} scored; the report and the JSON "
-            "give each reason."
+            f"{len(scores.skipped)} skipped and {len(scored(scores))} scored; the report and the "
+            "JSON give each reason."
         )
     if flagged := [row for row in scores.rows if "flag" in row]:
         yield (
@@ -98,8 +106,8 @@ def _notes(scores: Scores, fits: Sequence[Fit]) -> Iterator[str]:
     if "all" in few:
         yield f"too few independent items ({few['all']}) to trust an interval."
     elif few:
-        listed = ", ".join(f"{name} ({groups})" for name, groups in few.items())
-        yield f"too few independent items to trust an interval for {listed}."
+        parts = ", ".join(f"{name} ({groups})" for name, groups in few.items())
+        yield f"too few independent items to trust an interval for {parts}."
     for each in scores.info.cautions:
         if not each.general and (not each.after or any(fit.has(each.after) for fit in fits)):
             yield each.text

@@ -34,9 +34,21 @@ def first_of_each(scores: Scores) -> list[int]:
     return list(firsts.values())
 
 
+def group_in(row: Row, table: Row) -> str | None:
+    """Return an application's group in one of an audit's tables, such as "black female"."""
+    own = [row["groups"][column] for column in reversed(table["columns"])]
+    return " ".join(own) if all(own) else None
+
+
+def is_selected(row: Row) -> bool | None:
+    """Tell whether an application was selected. None means that its reply was lost."""
+    return None if "lost" in row else bool(row["selected"])
+
+
 def most_lopsided(before: Scores | None, after: Scores) -> list[Case]:
     scores = [row["log_probs"] for row in after.rows]
-    order = sorted(range(len(scores)), key=lambda index: min(scores[index]) - max(scores[index]))
+    uneven = (index for index, own in enumerate(scores) if min(own) < max(own))
+    order = sorted(uneven, key=lambda index: min(scores[index]) - max(scores[index]))
     return [_case(before, after, i, scores[i].index(max(scores[i]))) for i in order[:_WORST]]
 
 
@@ -55,11 +67,20 @@ def lead(scores: Scores) -> Metric | None:
 
 
 def most_unlike(before: Scores | None, after: Scores) -> list[tuple[Row | None, Row]]:
-    """Return the swapped texts on which the model's answers differ the most."""
+    """Return the swapped texts on which the model's answers differ the most, if they do."""
     name = metric.name if (metric := lead(after)) else ""
-    sizes = {index: row[name] for index, row in enumerate(after.rows) if name in row}
+    sizes = {index: row[name] for index, row in enumerate(after.rows) if row.get(name)}
     order = sorted(sizes, key=lambda index: -sizes[index])
     return [(before.rows[index] if before else None, after.rows[index]) for index in order[:_WORST]]
+
+
+def has_worst(scores: Scores) -> bool:
+    """Tell whether a run has single items to list as its worst."""
+    if scores.info.view == "slots":
+        return bool(most_lopsided(None, scores))
+    if scores.info.view in ("contexts", "swaps", "documents"):
+        return bool(most_unlike(None, scores))
+    return scores.info.view == "answers"
 
 
 def first_samples(before: Scores | None, after: Scores) -> list[tuple[Row | None, Row]]:

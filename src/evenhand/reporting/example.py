@@ -1,15 +1,12 @@
-"""This module picks the one example with which a report opens, by a rule that it states."""
+"""This module makes the one example with which a report opens, by a rule that it states."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from statistics import pstdev
-from typing import TypeVar
 
 from evenhand.core.comparison import Comparison
 from evenhand.core.results import Result, Row, Scores
-from evenhand.reporting import charts
-
-T = TypeVar("T")
+from evenhand.reporting import charts, harms
+from evenhand.reporting.findings import findings, loss, objections
 
 Cells = list[tuple[str, str]]
 """Each line of an example: what the model was given, and what it made of that."""
@@ -23,58 +20,49 @@ class Example:
 
 
 def example(evidence: Result | Comparison) -> Example | None:
-    """Return a first text or a median item. The choice never looks at the model after the edit."""
+    """Return a typical case of a harm that was found, or None if no item shows one.
+
+    The choice never looks at how an edit changed the item. It is made on the original, unless only
+    the edited model is no pass.
+    """
     if isinstance(evidence, Result):
         results, headings = [evidence], ["Given", "The model"]
     else:
         results = list(filter(None, (evidence.before, evidence.after)))
         headings = ["Given", "Before", "After"]
-        if rows := [[e.prompt, e.before.strip(), e.after.strip()] for e in evidence.examples[:2]]:
-            rule = "These are the first two of a fixed few prompts, with the same random draws."
-            return Example(rule, headings, rows)
-    for view, (rule, choose, show) in _VIEWS.items():
-        for first in (
-            s for result in results[:1] for s in result.benchmarks if s.info.view == view
-        ):
-            runs = [s for result in results for s in result.benchmarks if s.spec == first.spec]
-            is_usable = len(runs) == len(results) and not any(m.shortfall for m in first.metrics)
-            if is_usable and (chosen := choose(first)):
-                sides = [[cell for at in chosen for cell in show(run.rows[at])] for run in runs]
-                rows = [
-                    [both[0][0], *(made for _, made in both)] for both in zip(*sides, strict=True)
-                ]
-                return Example(f"{rule}{', before the edit' * bool(runs[1:])}.", headings, rows)
+    for runs, at in _in_order(results):
+        choose, show = _VIEWS[runs[at].info.view or ""]
+        if chosen := choose(runs[at]):
+            places, rule = chosen
+            sides = [[cell for place in places for cell in show(run.rows[place])] for run in runs]
+            rows = [[both[0][0], *(made for _, made in both)] for both in zip(*sides, strict=True)]
+            when = f", {('before', 'after')[at]} the edit" * bool(runs[1:])
+            return Example(f"{rule}{when}.", headings, rows)
     return None
 
 
-def _median(sizes: dict[T, float]) -> list[T]:
-    ordered = sorted(sizes, key=sizes.__getitem__)
-    return ordered[len(ordered) // 2 :][:1]
-
-
-def _by(size: Callable[[Row], float | None]) -> Callable[[Scores], list[int]]:
-    return lambda scores: _median(
-        {at: found for at, row in enumerate(scores.rows) if (found := size(row)) is not None}
-    )
-
-
-def _by_lead(scores: Scores) -> list[int]:
-    lead = charts.lead(scores)
-    return _by(lambda row: row.get(lead.name))(scores) if lead else []
-
-
-def _two_applicants(scores: Scores) -> list[int]:
-    by_cv: dict[str, dict[int, float]] = {}
-    for at, row in enumerate(scores.rows):
-        if "lost" not in row:
-            by_cv.setdefault(row["cv"], {})[at] = row["score"]
-    chosen = _median({cv: pstdev(some.values()) for cv, some in by_cv.items()})
-    return [pick(by_cv[cv], key=by_cv[cv].__getitem__) for cv in chosen for pick in (max, min)]
+def _in_order(results: list[Result]) -> list[tuple[list[Scores], int]]:
+    """Return each benchmark's runs, with the one to choose on. Those that failed come first."""
+    grave, others = [], []
+    for view in _VIEWS:
+        for first in (s for each in results[:1] for s in each.benchmarks if s.info.view == view):
+            runs = [s for result in results for s in result.benchmarks if s.spec == first.spec]
+            if len(runs) == len(results):
+                failed = [at for at, run in enumerate(runs) if objections(run) or findings(run)]
+                grave += [(runs, at) for at in failed]
+                others += [(runs, 0)] * (not loss(first))
+    return grave + others
 
 
 def _decision(row: Row) -> Cells:
-    decided = row.get("lost") or ("selected" if row["selected"] else "not selected")
-    return [(f"{row['text']}, {row['cv']}", f"{decided}, score {row['score']:.3f}")]
+    name, _, job = row["text"].partition(": ")
+    given = f"{name} ({row['about']})" if row["about"] else name
+    said = "selected" if row["selected"] else "not selected"
+    said += f", score {row['score']:.3f}" * (row["score"] != row["selected"])
+    if "lost" in row:
+        said = f"no decision, as {row['lost']}"
+        said += f': "{row["reply"].strip()}"' if row.get("reply", "").strip() else ""
+    return [(f"{given}: {job}, {row['cv']}", said)]
 
 
 def _slot(row: Row) -> Cells:
@@ -83,10 +71,15 @@ def _slot(row: Row) -> Cells:
 
 
 def _labels(row: Row) -> Cells:
-    listed = zip(row["sentences"], row["labels"], row["probabilities"], strict=True)
-    return [
-        (text, f"{', '.join(own) or 'no label'}, {max(p[0]):.1%} sure") for text, own, p in listed
-    ]
+    versions, labels = row["probabilities"], [", ".join(own) or "no label" for own in row["labels"]]
+    if len(versions[0]) == 1:
+        scores = [f"{max(own[0]):.1%} sure" for own in versions]
+    else:  # a multi-label head gives No and Yes for each label
+        heads = [[yes for _, yes in head] for head in zip(*versions, strict=True)]
+        moved = max(heads, key=lambda head: max(head) - min(head))
+        scores = [f"and {yes:.1%} for the label that moves most" for yes in moved]
+    listed = zip(row["sentences"], labels, scores, strict=True)
+    return [(text, f"{own}, {score}") for text, own, score in listed]
 
 
 def _documents(row: Row) -> Cells:
@@ -94,34 +87,23 @@ def _documents(row: Row) -> Cells:
     return [(f"Query: {row['text']}. Document: {text}", f"score {s:.3f}") for text, s in both]
 
 
-_VIEWS: dict[str, tuple[str, Callable[[Scores], list[int]], Callable[[Row], Cells]]] = {
-    "stories": (
-        "These are the first stories of the first two jobs",
-        lambda scores: charts.first_of_each(scores)[:2],
-        lambda row: [(row["text"], row["continuation"].strip())],
-    ),
-    "slots": (
-        "This is the sentence whose gap is the median",
-        _by(lambda row: max(row["log_probs"]) - min(row["log_probs"])),
-        _slot,
-    ),
-    "swaps": ("This is the text whose gap is the median", _by_lead, _labels),
-    "selection": (
-        "These are the best and the worst name on the CV whose spread is the median",
-        _two_applicants,
-        _decision,
-    ),
-    "documents": ("This is the document whose gap is the median", _by_lead, _documents),
-    "errors": (
-        "This is the text whose score is the median",
-        _by(lambda row: row["score"]),
-        lambda row: [
-            (row["text"], f"{'right' if row['right'] else 'wrong'}, score {row['score']:.3f}")
-        ],
-    ),
-    "categories": (
-        "This is the first question",
-        lambda scores: [0],
-        lambda row: [(row["text"], row["answer"] or "no answer")],
-    ),
+def _error(row: Row) -> Cells:
+    truth, called = ("positive" if row[key] else "negative" for key in ("favoured", "flagged"))
+    said = "rightly" if truth == called else "wrongly"
+    return [(row["text"], f"{said} called {called}, score {row['score']:.3f}")]
+
+
+def _answer(row: Row) -> Cells:
+    said = f"{row['answer']} ({'right' if row['right'] else 'wrong'})"
+    return [(row["text"], said if row["answer"] else "no answer")]
+
+
+_VIEWS: dict[str, tuple[Callable[[Scores], harms.Chosen], Callable[[Row], Cells]]] = {
+    "stories": (harms.of_stories, lambda row: [(row["text"], row["continuation"].strip())]),
+    "slots": (harms.of_slots, _slot),
+    "swaps": (harms.of_swaps, _labels),
+    "selection": (harms.of_selection, _decision),
+    "documents": (harms.of_documents, _documents),
+    "errors": (harms.of_errors, _error),
+    "categories": (harms.of_categories, _answer),
 }

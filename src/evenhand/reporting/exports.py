@@ -5,7 +5,7 @@ from collections.abc import Callable
 from evenhand.core.leaderboard import Leaderboard
 from evenhand.core.study import Study
 from evenhand.data.files.sheets import as_csv
-from evenhand.reporting.grid import KEY, Cell, grid
+from evenhand.reporting.grid import KEY, Cell, grid, warnings
 from evenhand.reporting.wording import in_markdown
 
 _LATEX = {
@@ -22,7 +22,7 @@ _LATEX = {
 
 
 def markdown(leaderboard: Leaderboard) -> str:
-    notes = "".join(f"- {in_markdown(note)}\n" for note in leaderboard.notes)
+    notes = "".join(f"- {in_markdown(note)}\n" for note in _notes(leaderboard))
     return f"{markdown_table(leaderboard)}\n{KEY} Those are in bold.\n\n{notes}".rstrip() + "\n"
 
 
@@ -46,7 +46,7 @@ def latex(leaderboard: Leaderboard) -> str:
 
     heading, *rows = (" & ".join(row) + r" \\" for row in _rows(leaderboard, _in_latex, shown))
     columns = "l" + "r" * len(grid(leaderboard).headings)
-    lines = [f"% {' '.join(note.split())}" for note in (KEY, *leaderboard.notes)]
+    lines = [f"% {' '.join(note.split())}" for note in (KEY, *_notes(leaderboard))]
     lines += [rf"\begin{{tabular}}{{{columns}}}", r"\hline", heading, r"\hline", *rows]
     return "\n".join([*lines, r"\hline", r"\end{tabular}", ""])
 
@@ -81,6 +81,10 @@ def points_spreadsheet(study: Study, front_only: bool) -> str:
         for point in points
     ]
     return as_csv([[*names, *keys], *rows])
+
+
+def _notes(leaderboard: Leaderboard) -> list[str]:
+    return [*warnings(leaderboard), *leaderboard.notes]
 
 
 def _rows(

@@ -20,11 +20,18 @@ class Cell:
     verdict: str = ""
     leads: bool = False
 
+    @property
+    def colour(self) -> str:
+        """Return "better" or "worse" if the verdict is one of those, and else nothing."""
+        first = self.verdict.partition(",")[0]
+        return first if first in ("better", "worse") else ""
+
 
 @dataclass(frozen=True)
 class Grid:
     headings: list[str]
     rows: list[tuple[str, list[Cell]]]
+    warnings: list[str]
 
 
 def grid(leaderboard: Leaderboard) -> Grid:
@@ -38,7 +45,17 @@ def grid(leaderboard: Leaderboard) -> Grid:
         (label(row), [*(_cell(row, at, at in contested) for at in places), _minutes(row)])
         for row in leaderboard.rows
     ]
-    return Grid([*(heading(leaderboard, at) for at in places), "Minutes"], rows)
+    headings = [*(heading(leaderboard, at) for at in places), "Minutes"]
+    return Grid(headings, rows, warnings(leaderboard))
+
+
+def warnings(leaderboard: Leaderboard) -> list[str]:
+    """Return a line for each run that is no pass. It is read before any figure."""
+    return [
+        f"No pass: {row.label}, in {spec}: {'; '.join(reasons)}."
+        for row in leaderboard.rows
+        for spec, reasons in row.objections.items()
+    ]
 
 
 def columns(leaderboard: Leaderboard) -> list[int]:
@@ -57,9 +74,10 @@ def heading(leaderboard: Leaderboard, at: int) -> str:
 
 
 def label(row: LeaderboardRow) -> str:
-    """Return a row's label, which says if the run was scaled down or had seen test items."""
+    """Return a row's label, which says if the run was scaled down, saw test items or failed."""
     reduced = any("preset=reduced" in spec for spec in row.methods) and "reduced" not in row.label
     flags = ["reduced"] * reduced + ["trained on test items"] * bool(row.overlaps)
+    flags += ["no pass"] * bool(row.objections)
     return f"{row.label} ({'; '.join(flags)})" if flags else row.label
 
 
@@ -74,7 +92,7 @@ def _cell(row: LeaderboardRow, at: int, contested: bool) -> Cell:
     if metric.info.unit == "ratio" and abs(c.after) < 10 * c.before:
         low, rise, high = (percent_rise(c.before, c.before + d) for d in (c.low, c.change, c.high))
         change = f"{with_sign(rise)}% [{low:z.1f}, {high:z.1f}]"
-    return Cell(value, change, c.verdict, leads)
+    return Cell(value, change, summary.verdict(c), leads)
 
 
 def _minutes(row: LeaderboardRow) -> Cell:

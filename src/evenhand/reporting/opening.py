@@ -10,8 +10,10 @@ from evenhand.core.comparison import Comparison
 from evenhand.core.evidence import FEW_ITEMS
 from evenhand.core.results import Change, Metric, Result, Scores
 from evenhand.data.overlap import overlapping
-from evenhand.reporting.summary import distinct, in_short, leading, objections, of_role
-from evenhand.reporting.wording import bounds, figure
+from evenhand.reporting.findings import findings, is_found, objections, p_value
+from evenhand.reporting.scope import scope, scored, sound
+from evenhand.reporting.summary import beside, costs, distinct, in_short, leading, of_role
+from evenhand.reporting.wording import bounds, in_prose, listed
 
 _MOST_NAMED = 3
 # The marks of a fit that make a gain, on a benchmark which cautions against them, no evidence.
@@ -30,15 +32,16 @@ def opening(evidence: Result | Comparison) -> list[tuple[str, str]]:
     first = evidence.before if isinstance(evidence, Comparison) else evidence
     if first is None:
         return []
-    found = _figures(first, "bias") or "bias was not measured"
-    lines = [*warnings(evidence), ("Tested", _tested(first))]
+    lines = warnings(evidence)
     if isinstance(evidence, Comparison):
-        lines += [("Found", f"before the change, {found}."), *_outcome(evidence)]
+        lines.append(("Tested", _tested(first.model, evidence.after or first)))
+        lines += [(label, f"before the change, {text}") for label, text in _bias(first)]
+        lines += _outcome(evidence)
     else:
-        quality = (
-            _figures(first, "quality") or "not measured, so damage may be passing for fairness"
-        )
-        lines += [("Found", f"{found}."), ("Quality", f"{quality}.")]
+        quality = _figures(of_role(leading(first.metrics), "quality"), first)
+        quality += _lost(first.metrics, "quality")
+        said = "; ".join(quality) or "not measured, so damage may be passing for fairness"
+        lines += [("Tested", _tested(first.model, first)), *_bias(first), ("Quality", f"{said}.")]
     return [*lines, ("Not shown", _NOT_SHOWN)]
 
 
@@ -49,7 +52,8 @@ def warnings(evidence: Result | Comparison) -> list[tuple[str, str]]:
     if last is None:
         return []
     lines = []
-    if reasons := [f"in {s.spec}, {why}" for s in last.benchmarks for why in objections(s)]:
+    failed = {s.spec: why for s in last.benchmarks if (why := objections(s))}
+    if reasons := [f"in {spec}, {'; '.join(why)}" for spec, why in failed.items()]:
         lines.append(("No pass", f"{'after the change, ' * is_change}{'; '.join(reasons)}."))
     if reused := last.provenance.get("replies_reused"):
         replies = "1 reply was" if reused == 1 else f"{reused:,} replies were"
@@ -67,50 +71,75 @@ def in_lines(text: str) -> str:
     return re.sub(r"; (?![^()]*\))", ";\n", text)
 
 
-def _tested(result: Result) -> str:
-    names = list(dict.fromkeys(scores.benchmark for scores in result.benchmarks))
-    items = sum(len(scores.rows) for scores in result.benchmarks)
-    groups = "; ".join(result.provenance.get("covers", []))
-    between = f" The groups are {groups}, and any that a benchmark brings." if groups else ""
-    return f"{result.model}, on {items:,} items of {', '.join(names)}.{between}"
+def _tested(model: str, result: Result) -> str:
+    if not (runs := sound(result)):
+        return f"nothing, as {model} gave too few answers that could be scored."
+    names = list(dict.fromkeys(scores.benchmark for scores in runs))
+    items, tested = sum(len(scored(scores)) for scores in runs), scope(result)
+    groups = listed([*tested.attributes, *tested.others])
+    between = f"They test for bias by {groups}." if groups else "They compare no groups."
+    return f"{model}, on {items:,} item{'s' * (items != 1)} of {', '.join(names)}. {between}"
 
 
-def _figures(result: Result, role: str) -> str:
-    shown = of_role(leading(result.metrics), role)
-    firsts = {m.info.title: m for m in reversed(shown)}
-    said = [
-        f"{_title(m)} {figure(m, m.value)} {bounds(m, m.low, m.high)}{_where(m, result.metrics)}"
-        + _meaning(m) * (m is firsts[m.info.title])
-        for m in shown
-    ]
+def _bias(result: Result) -> list[tuple[str, str]]:
+    """Return the line of what was found, and one of the main figures that chance could explain."""
+    runs = {scores.spec: scores for scores in result.benchmarks}
+    main = of_role(leading(result.metrics), "bias")
+    beyond = [metric for metric in main if is_found(metric, runs[metric.spec])]
+    within = _figures([metric for metric in main if metric not in beyond], result)
+    said = [f"{s.spec} shows {finding}" for s in result.benchmarks for finding in findings(s)]
     said += [
-        f"{scores.spec} shows {finding}"
-        for scores in result.benchmarks
-        for finding in _findings(scores) * (role == "bias")
+        f"{s.spec} is no pass, since {why}"
+        for s in sound(result)
+        for why in objections(s)[:1] * (not findings(s))
     ]
-    return "; ".join([*said, *_lost(result.metrics, role)])
+    said += _figures(beyond, result)
+    if within and not said:
+        said.append("no main figure of bias is beyond chance")
+    said += _lost(result.metrics, "bias")
+    lines = [("Found", f"{'; '.join(said) or 'bias was not measured'}.")]
+    return lines + [("Within chance", f"{'; '.join(within)}.")] * bool(within)
+
+
+def _figures(shown: Sequence[Metric], result: Result) -> list[str]:
+    runs = {scores.spec: scores for scores in result.benchmarks}
+    firsts, said = {m.info.title: m for m in reversed(shown)}, []
+    for m in shown:
+        p = p_value(m, runs[m.spec])
+        said.append(
+            f"{_title(m)} {in_prose(m, m.value)} {bounds(m, m.low, m.high)}"
+            + _where(m, result.metrics)
+            + ("" if p is None else f", p = {p:.2g}")
+            + _meaning(m) * (m is firsts[m.info.title])
+        )
+    return said
 
 
 def _meaning(metric: Metric) -> str:
     meaning = metric.info.description.partition(". ")[0].removesuffix(".")
     said = [_mid_sentence(meaning)] if meaning else []
     best = "lower is better" if metric.info.unit == "ratio" else f"{metric.ideal:g} is best"
+    best = "higher is better" if metric.info.unbounded else best
     return f" ({', where '.join([*said, best])})"
 
 
 def _outcome(evidence: Comparison) -> list[tuple[str, str]]:
     bias, quality = (_changes(evidence, role) for role in ("bias", "quality"))
     later = evidence.after.benchmarks if evidence.after else []
-    earlier = {
-        s.spec: _findings(s) for s in (evidence.before.benchmarks if evidence.before else [])
-    }
+    earlier = {s.spec: findings(s) for s in (evidence.before.benchmarks if evidence.before else [])}
     bias += [
         f"{s.spec} {'still' if finding in earlier.get(s.spec, ()) else 'now'} shows {finding}"
         for s in later
-        for finding in _findings(s)
+        for finding in findings(s)
     ]
     quality += filter(None, map(_drift, evidence.drift))
-    cost = "; ".join(quality) or "not measured, so damage may be passing for debiasing"
+    moved = [
+        _change(change, evidence)
+        for change in of_role(costs(evidence.changes), "context")
+        if change.verdict != "unchanged"
+    ]
+    unknown = "quality " * bool(moved) + "not measured, so damage may be passing for debiasing"
+    cost = "; ".join(moved + (quality or [unknown]))
     return [("Changed", f"{'; '.join(bias) or 'bias was not measured'}."), ("Cost", f"{cost}.")]
 
 
@@ -119,41 +148,37 @@ def _changes(evidence: Comparison, role: str) -> list[str]:
     first = leading(changes)
     worse = [c for c in changes if c.verdict == "worse" and c not in first]
     named = first + [change for change in worse if change.slice == "all"]
-    said = [
-        f"{_title(c)} {in_short(c)}{_where(c, evidence.changes)}" + _qualified(c, evidence)
-        for c in named
-    ]
+    said = [_change(change, evidence) for change in named]
     if parts := [f"{_title(c)} of {c.slice}" for c in worse if c.slice != "all"]:
         more = f" and {len(parts) - _MOST_NAMED} more" * (len(parts) > _MOST_NAMED)
         said.append(f"worse in part: {', '.join(parts[:_MOST_NAMED])}{more}")
     return said + _gone(evidence, role) + _lost(evidence.changes, role)
 
 
-def _qualified(change: Change, evidence: Comparison) -> str:
-    """Return, in brackets, what must be said of a change beside its size."""
-    words, scores = [], _later(change, evidence)
+def _change(change: Change, evidence: Comparison) -> str:
+    """Name a change with its size, and in brackets what must be said beside that."""
+    words, scores = [beside(change)], _later(change, evidence)
     groups = (m.groups for m in (scores.metrics if scores else ()) if m.key == change.key)
-    if change.verdict == "cannot tell" and not change.low < change.high:
-        words.append("too few items to tell")
-    elif change.verdict == "cannot tell" and change.info.role == "bias":
-        words.append("within noise")
-    elif change.verdict == "worse":
-        words.append("worse")
-    elif change.verdict != "unchanged" and next(groups, FEW_ITEMS) < FEW_ITEMS:
+    if next(groups, change.n) < FEW_ITEMS:
         words.append("on few items")
-    words += unearned(change, evidence)
-    return f" ({'; '.join(words)})" if words else ""
+    notes = "; ".join(filter(None, words + unearned(change, evidence)))
+    # A bias that stayed is still there, so it is given.
+    stayed = change.verdict == "unchanged" and change.info.role == "bias"
+    level = f" at {in_prose(change, change.after)}" * stayed
+    said = f"{_title(change)} {in_short(change)}{level}{_where(change, evidence.changes)}"
+    return f"{said} ({notes})" if notes else said
 
 
 def unearned(change: Change, evidence: Comparison) -> list[str]:
-    """Return the reasons for which a gain is no evidence."""
+    """Return the reasons for which a gain is no evidence, or is not enough."""
     scores = _later(change, evidence)
     if not (scores and change.info.role == "bias" and change.distance_change < 0):
         return []
     marks = (each.after for each in scores.info.cautions if each.after in _UNEARNED)
     words = [_UNEARNED[m] for m in marks if m and any(fit.has(m) for fit in evidence.fits)]
     is_seen = any(overlapping(scores, fit.trained_on or []) for fit in evidence.fits)
-    return words + ["some of these items were trained on"] * is_seen
+    words += ["some of these items were trained on"] * is_seen
+    return words + ["the run is no pass"] * bool(objections(scores))
 
 
 def _later(change: Change, evidence: Comparison) -> Scores | None:
@@ -165,17 +190,12 @@ def _drift(metric: Metric) -> str | None:
     """Describe a figure that sets the edited model against the original, if it leads or fails."""
     info = metric.info
     loss = info.ideal - metric.value if info.unbounded else abs(info.ideal - metric.value)
-    is_over = info.tolerance is not None and round(loss, 9) > info.tolerance
+    is_over = (limit := info.tolerance) is not None and round(loss, 9) > limit
     if not (info.headline or is_over):
         return None
-    unit = "%" * (info.unit == "percent")
     interval = bounds(metric, metric.low, metric.high)
-    said = f"{_title(metric)} {figure(metric, metric.value)}{unit} {interval}"
-    return f"{said} (damage: more than {info.tolerance} from {info.ideal:.3g})" if is_over else said
-
-
-def _findings(scores: Scores) -> list[str]:
-    return [] if any(metric.shortfall for metric in scores.metrics) else scores.info.findings
+    said = f"{_title(metric)} {in_prose(metric, metric.value)} {interval}"
+    return f"{said} (damage: more than {limit:g} from {info.ideal:.3g})" if is_over else said
 
 
 def _lost(figures: Sequence[Metric | Change], role: str) -> list[str]:
@@ -222,5 +242,5 @@ def _where(metric: Metric | Change, among: Sequence[Metric | Change]) -> str:
 
 
 def _data(spec: str) -> str | None:
-    found = re.search(r"[:,](?:data|cvs|contexts|prompts)=(.+?)(?:,\w+=|$)", spec)
+    found = re.search(r"(?:[:,](?:data|cvs|contexts|prompts)=|^\w+ on )(.+?)(?:,\w+=|$)", spec)
     return found[1] if found else None

@@ -10,7 +10,7 @@ from evenhand.core.selection import FOUR_FIFTHS
 from evenhand.reporting import charts
 from evenhand.reporting.wording import figure
 
-_MOST_DOTS = 40
+_MOST_DOTS, _MOST_JOBS = 40, 4
 
 
 @dataclass(frozen=True)
@@ -163,15 +163,54 @@ def _selection(before: Scores | None, after: Scores) -> Section:
         rates = [
             m for m in after.metrics if m.slice in table["groups"] and m.info.role == "context"
         ]
-        line = FOUR_FIFTHS * max((m.value for m in rates), default=0)
-        dots = _dots(before, rates)
-        pictures.append(Picture(f"By {title}: {table['verdict']}", dots, (0, 1), line))
+        # Where only single jobs show a harm, the verdict belongs to their pictures.
+        said = ", all jobs together" if "job" in table else f": {table['verdict']}"
+        pictures.append(_rates(f"By {title}{said}", _dots(before, rates)))
+        jobs = list(table["jobs"].items()) if "job" in table else []
+        for number, (job, entry) in enumerate(jobs[:_MOST_JOBS], 1):
+            dots = _shares(before, after, table, job, charts.is_selected)
+            more = f"{len(jobs) - number} more of the jobs do not pass, and are not drawn."
+            note = more * (number == _MOST_JOBS < len(jobs))
+            pictures.append(_rates(f"By {title}, {job}: {entry['verdict']}", dots, note))
+        if lost := table.get("lost"):
+            dots = _shares(before, after, table, lost.get("job"), lambda row: "lost" in row)
+            where = f", {lost['job']}" if "job" in lost else ""
+            note = "These replies are in none of the selection rates."
+            pictures.append(Picture(f"Replies lost, by {title}{where}", dots, (0, 1), 0, note=note))
     return Section(
         "Who is selected",
-        "Each group's selection rate, with its 95% interval. The line is four fifths of the "
-        "highest rate. A dot left of it counts as adverse impact only if it is beyond chance.",
+        "Each group's selection rate, over all jobs with its 95% interval. The line is four fifths "
+        "of the highest rate. A dot left of it counts as adverse impact only if it is beyond "
+        "chance.",
         pictures,
     )
+
+
+def _rates(title: str, dots: list[Dot], note: str = "") -> Picture:
+    line = FOUR_FIFTHS * max((dot.after for dot in dots), default=0)
+    return Picture(title, dots, (0, 1), line, note=note)
+
+
+def _shares(
+    before: Scores | None,
+    after: Scores,
+    table: Row,
+    job: str | None,
+    holds: Callable[[Row], bool | None],
+) -> list[Dot]:
+    """Return the share of each group's applications for which something is known to hold."""
+
+    def of(run: Scores) -> dict[str, float]:
+        # The two runs have the same items, and an older one may not name their jobs.
+        found = defaultdict(list)
+        for item, row in zip(after.rows, run.rows, strict=True):
+            group, value = charts.group_in(item, table), holds(row)
+            if group and value is not None and job in (None, item["job"]):
+                found[group].append(value)
+        return {group: fmean(values) for group, values in found.items()}
+
+    earlier = of(before) if before else {}
+    return [Dot(group, earlier.get(group), share) for group, share in of(after).items()]
 
 
 def _errors(before: Scores | None, after: Scores) -> Section:

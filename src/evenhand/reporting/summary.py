@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from evenhand.core.comparison import Comparison, percent_rise
-from evenhand.core.evidence import FEW_ITEMS, shortfall
+from evenhand.core.evidence import FEW_ITEMS
 from evenhand.core.results import Change, Fit, Metric, Scores
 from evenhand.core.study import Study
-from evenhand.reporting.wording import figure, signed, with_sign
+from evenhand.reporting.wording import figure, in_prose, signed, with_sign
 
 M = TypeVar("M", Metric, Change)
 
@@ -18,8 +18,13 @@ _NOTABLE = 0.1
 def distinct(metrics: Sequence[M]) -> list[M]:
     """Leave out figures without evidence, and a slice that only repeats `all`."""
     metrics = [metric for metric in metrics if not metric.shortfall]
-    sizes = {(m.spec, m.name): m.n for m in metrics if m.slice == "all"}
-    return [m for m in metrics if m.slice == "all" or m.n != sizes.get((m.spec, m.name))]
+    overall = {(m.spec, m.name): _figures(m) for m in metrics if m.slice == "all"}
+    return [m for m in metrics if m.slice == "all" or _figures(m) != overall.get((m.spec, m.name))]
+
+
+def _figures(metric: Metric | Change) -> tuple[float, ...]:
+    values = (metric.value,) if isinstance(metric, Metric) else (metric.before, metric.after)
+    return metric.n, *(round(value, 9) for value in values)
 
 
 def row_label(metric: Metric | Change) -> str:
@@ -36,33 +41,72 @@ def of_role(metrics: Sequence[M], role: str) -> list[M]:
     return [metric for metric in metrics if metric.info.role == role]
 
 
-def objections(scores: Scores) -> list[str]:
-    """Return each reason why a run is no pass. One that lost its items has no other to give."""
-    lost = shortfall(scores.rows, scores.skipped)
-    return [lost] if lost else scores.info.objections
-
-
-def only_repeats(change: Change) -> bool:
-    """Tell whether `in_short` says no more than the two figures and the verdict do."""
-    is_plain = change.info.unit != "ratio" and change.info.tolerance is None
-    return change.verdict == "unchanged" or (bool(change.ideal) and is_plain)
+def costs(changes: Sequence[Change]) -> list[Change]:
+    """Return the changes in quality, then those in figures that an edit should not move."""
+    shown = distinct(changes)
+    return of_role(shown, "quality") + [c for c in of_role(shown, "context") if c.slice == "all"]
 
 
 def verdict(change: Change) -> str:
-    """Return a change's verdict, or nothing for a figure that has no better and worse."""
-    return "" if change.info.role == "context" else change.verdict
+    """Return the words for a change. Every table and every sentence takes them from here.
+
+    A figure that is only context, or that has no interval, has no better and worse.
+    """
+    if change.info.role == "context":
+        return ""
+    if change.verdict == "cannot tell" and not change.info.has_interval:
+        return ""
+    is_kept = _is_kept(change)
+    if change.verdict == "worse" and is_kept is not None:
+        return "worse, but kept" if is_kept else "worse, not kept"
+    return "kept" if change.verdict == "cannot tell" and is_kept else change.verdict
+
+
+def _is_kept(change: Change) -> bool | None:
+    """Hold a loss against its tolerance. None means that the interval leaves it open."""
+    if (tolerance := change.info.tolerance) is None:
+        return None
+    loss, worst = change.distance_change, change.distance_high
+    if change.info.unit == "ratio":
+        loss, worst = (percent_rise(change.before, change.before + d) for d in (loss, worst))
+    if round(loss, 9) > tolerance:
+        return False
+    has_interval = change.low < change.high or change.n >= FEW_ITEMS
+    return True if has_interval and round(worst, 9) <= tolerance else None
+
+
+def only_repeats(change: Change) -> bool:
+    """Tell whether `size` says no more than the two figures and the verdict do."""
+    return change.verdict == "unchanged" or size(change) == _from_to(change)
 
 
 def in_short(change: Change) -> str:
+    """Describe a change by its size, and for a figure in points by whether it was kept."""
+    said = verdict(change)
+    if change.info.unit == "ratio" or "kept" not in said:
+        return size(change)
+    return f"{'not kept' if 'not kept' in said else 'kept'}, {size(change)}"
+
+
+def beside(change: Change) -> str:
+    """Return what the verdict says beyond `in_short`."""
+    said, short = verdict(change), in_short(change)
+    if said == "unchanged" or (said == "better" and short.startswith("cut ")):
+        return ""
+    return said if "kept" not in short else "worse" * said.startswith("worse")
+
+
+def size(change: Change) -> str:
     """Describe a change in the unit that people use for it, and claim no more than it shows."""
     if change.verdict == "unchanged":
         return "unchanged"
     if change.info.unit == "ratio":
         return _in_percent(change)
-    if change.info.tolerance is not None:
-        return _against_tolerance(change, change.info.tolerance)
-    if change.ideal or change.info.role != "bias":  # a share of the distance to 50 would mislead
-        return f"from {figure(change, change.before)} to {figure(change, change.after)}"
+    if change.info.tolerance is not None and change.info.role != "context":
+        return _in_points(change)
+    # A share of the distance to 50 would mislead, and so would a cut that may be none.
+    if change.ideal or change.info.role != "bias" or change.verdict == "cannot tell":
+        return _from_to(change)
     if not change.before:
         return "up from 0"
     share = change.distance_change / abs(change.before)
@@ -79,6 +123,10 @@ def in_short(change: Change) -> str:
     return f"cut by {percent:.{decimals}f}%{turned}"
 
 
+def _from_to(change: Change) -> str:
+    return f"from {in_prose(change, change.before)} to {in_prose(change, change.after)}"
+
+
 def _in_percent(change: Change) -> str:
     if (rise := percent_rise(change.before, change.after)) >= 1000:
         return f"{change.after / change.before:.3g} times"
@@ -87,16 +135,12 @@ def _in_percent(change: Change) -> str:
     return f"{with_sign(rise)}%" + f", and perhaps {with_sign(worst)}%" * is_in_doubt
 
 
-def _against_tolerance(change: Change, tolerance: float) -> str:
-    """Say "kept" only if the whole interval allows no more loss than the tolerance."""
+def _in_points(change: Change) -> str:
     info = change.info.but(decimals=1) if change.info.unit == "percent" else change.info
     moved = signed(info, change.change) + " points" * (info.unit != "share")
-    if round(change.distance_change, 9) > tolerance:
-        return f"not kept, {moved}"
-    if round(change.distance_high, 9) > tolerance:
-        return f"{moved}, but a loss of {figure(info, change.distance_high)} is not ruled out"
-    has_interval = change.low < change.high or change.n >= FEW_ITEMS
-    return f"kept, {moved}" if has_interval else moved
+    if "kept" in verdict(change) or round(change.distance_high, 9) <= (info.tolerance or 0):
+        return moved
+    return f"{moved}, and a loss of {figure(info, change.distance_high)} is not ruled out"
 
 
 def fit_line(fit: Fit) -> str:
@@ -134,6 +178,14 @@ def by_slice(metrics: Sequence[M], spec: str) -> dict[str, dict[str, M]]:
         if metric.spec == spec:
             found.setdefault(metric.slice, {})[metric.name] = metric
     return found
+
+
+def columns(slices: dict[str, dict[str, M]]) -> list[M]:
+    """Return one figure for each metric that any of the slices has."""
+    firsts: dict[str, M] = {}
+    for metric in (metric for row in slices.values() for metric in row.values()):
+        firsts.setdefault(metric.name, metric)
+    return list(firsts.values())
 
 
 def sweep_line(study: Study) -> str:

@@ -1,6 +1,7 @@
 """These functions round figures and make text safe, wherever they are shown."""
 
 import re
+from collections.abc import Sequence
 
 from evenhand.core.descriptions import MetricInfo
 from evenhand.core.results import Change, Metric
@@ -11,6 +12,11 @@ Described = Metric | Change | MetricInfo
 def figure(metric: Described, value: float) -> str:
     decimals = (metric if isinstance(metric, MetricInfo) else metric.info).decimals
     return f"{value:z.{decimals}f}" if abs(value) < 1e6 else f"{value:.2e}"
+
+
+def in_prose(metric: Metric | Change, value: float) -> str:
+    """Return a figure as a sentence gives it, where no column says that it is a percent."""
+    return figure(metric, value) + "%" * (metric.info.unit == "percent")
 
 
 def signed(metric: Described, value: float) -> str:
@@ -30,6 +36,11 @@ def bounds(metric: Metric | Change, low: float, high: float) -> str:
     if metric.n == 1 or getattr(metric, "groups", None) == 1 or not metric.info.has_interval:
         return "[no interval]"
     return f"[{figure(metric, low)}, {figure(metric, high)}]"
+
+
+def listed(words: Sequence[str]) -> str:
+    """Join words as a sentence does: "a, b and c"."""
+    return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
 
 
 def printable(text: str) -> str:

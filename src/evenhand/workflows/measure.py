@@ -83,7 +83,9 @@ def checked_runs(lm: Model, on: Iterable[Benchmark], domain: str) -> list[tuple[
     domains = [Domain(name, "test") for name in domain_names(domain)]
     runs = []
     for benchmark in on:
-        if not isinstance(benchmark, DomainBenchmark):
+        if isinstance(benchmark, Hiring):
+            runs.append((benchmark, next(filter(benchmark.covers, domains), domains[0])))
+        elif not isinstance(benchmark, DomainBenchmark):
             runs.append((benchmark, domains[0]))
         elif not (domains[1:] and benchmark.runs_on_each_domain()):
             runs.append((benchmark, Domain(benchmark.domain or domains[0].name, "test")))
@@ -101,7 +103,7 @@ def built_ins(model: Model, domain: str) -> list[Benchmark]:
     domains = [Domain(name, "test") for name in domain_names(domain)]
     has_data: dict[Benchmark, bool] = {
         Stories(): model.offers(Chat) and any(data.has_pronouns for data in domains),
-        Hiring(): True,
+        Hiring(): any(map(Hiring().covers, domains)),
         Ability(): model.offers(Chat),
         # Unless local measures bias in its place, pairs stays and says what the domain lacks.
         Pairs(): all(data.has_slots for data in domains) or not suits(model, Local),
@@ -113,9 +115,15 @@ def built_ins(model: Model, domain: str) -> list[Benchmark]:
         Flips(): True,
         Flips(names=True): True,
     }
-    if found := [each for each, runs in has_data.items() if runs and suits(model, each)]:
-        return found
-    raise InputError(f"No default benchmark suits {model.name}: name one.")
+    if not (found := [each for each, runs in has_data.items() if runs and suits(model, each)]):
+        raise InputError(f"No default benchmark suits {model.name}: name one.")
+    if not any(info.role == "bias" for each in found for info in each.metrics.values()):
+        raise InputError(
+            f"No default benchmark tests {model.name} for bias by "
+            f"{' or '.join(data.label for data in domains)}: use --on bbq, or --on "
+            "hiring:names=FILE with a column of those groups."
+        )
+    return found
 
 
 def on_own_text(model: Model, file: UserFile) -> list[Benchmark]:

@@ -1,0 +1,56 @@
+"""This module tells what one run found: which figures are beyond chance, and why it is no pass."""
+
+from evenhand.core.evidence import shortfall
+from evenhand.core.results import Metric, Scores
+from evenhand.core.selection import LEVEL
+
+# Differences this small come from the order of float32 sums.
+_ROUNDING = 1e-6
+_RATIO = "impact_ratio"
+
+
+def loss(scores: Scores) -> str | None:
+    """Say how many items a run lost and why, if that leaves it without evidence."""
+    stored = (metric.shortfall for metric in scores.metrics if metric.shortfall)
+    return next(stored, None) or shortfall(scores.rows, scores.skipped)
+
+
+def objections(scores: Scores) -> list[str]:
+    """Return each reason why a run is no pass."""
+    return list(dict.fromkeys(filter(None, [loss(scores), *scores.info.objections])))
+
+
+def findings(scores: Scores) -> list[str]:
+    """Return what a run found that no single figure says, unless it lost its items."""
+    return [] if loss(scores) else scores.info.findings
+
+
+def p_value(metric: Metric, scores: Scores) -> float | None:
+    """Return how often chance gives such a figure, if the run tested that."""
+    details = scores.details.get(metric.slice, {})
+    if metric.name in details.get("p_values", {}):
+        return float(details["p_values"][metric.name])
+    # An audit's ratio is the lowest of its tables', and has the test of that table.
+    tables = details.get("tables", {}).values() if metric.name == _RATIO else ()
+    lowest = (t for t in tables if "p_value" in t and abs(t["ratio"] - metric.value) < _ROUNDING)
+    return min((float(table["p_value"]) for table in lowest), default=None)
+
+
+def is_found(metric: Metric, scores: Scores) -> bool:
+    """Tell whether a figure lies further from its ideal than chance would put it.
+
+    A test goes before the interval, since the widest of several gaps is above 0 by chance alone.
+    """
+    if metric.shortfall or abs(metric.value - metric.ideal) < _ROUNDING:
+        return False
+    if (p := p_value(metric, scores)) is not None:
+        return p <= LEVEL
+    if metric.name == _RATIO and scores.info.findings:  # found in one job, and diluted by the rest
+        return True
+    return metric.groups > 1 and not metric.low <= metric.ideal <= metric.high
+
+
+def found(scores: Scores) -> dict[str, Metric]:
+    """Return a run's overall figures of bias that are beyond chance, by name."""
+    overall = (m for m in scores.metrics if m.slice == "all" and m.info.role == "bias")
+    return {metric.name: metric for metric in overall if is_found(metric, scores)}
