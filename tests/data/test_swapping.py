@@ -1,5 +1,6 @@
 import pytest
 
+from evenhand.core.errors import UnsafeSwap
 from evenhand.data.contexts import diverse_contexts, read_contexts, simple_contexts
 from evenhand.data.domains.domain import Domain
 from evenhand.data.swapping.swapper import swapper
@@ -47,6 +48,51 @@ def test_gender_swaps_both_ways(versions):
 def test_religion_swaps_from_any_group(versions):
     for text in versions:
         assert swapper("religion").versions(text) == list(versions)
+
+
+@pytest.mark.parametrize(
+    ("domain", "text"),
+    [
+        ("age", "A 30-year-old man and his five-year-old son left."),
+        ("age", "A 45 year old woman asked how old people here are."),
+        ("age", "The 12-years-old boy is a 3 month old baby's brother."),
+        ("age", "She is 30 years old, and he is old enough to vote."),
+        ("age", "A middle-aged man met school-aged children."),
+        ("age", "We met men aged 30 and an old friend."),
+        ("age", "My old teacher is a good old fellow, and my old man agrees."),
+        ("age", "She is young at heart, and works in elderly care."),
+        ("race", "An off-white nurse uniform hung by a black belt."),
+        ("gender", "Oh boy, a one-man show in no man's land!"),
+        ("gender", "Our sister company sells king size beds in my mother tongue."),
+        ("gender-they", "That is a straw man."),
+        ("religion", "It is a Judeo-Christian idea."),
+    ],
+)
+def test_an_idiom_or_a_compound_names_no_group(domain, text):
+    assert swapper(domain).versions(text) == []
+
+
+@pytest.mark.parametrize(
+    ("domain", "versions"),
+    [
+        ("age", ("A young man got a 2-day-old loaf.", "An old man got a 2-day-old loaf.")),
+        ("age", ("My young son is here.", "My old son is here.")),
+        (
+            "gender",
+            ("A 30-year-old man met his ex-wife.", "A 30-year-old woman met her ex-husband."),
+        ),
+        ("gender", ("He lost his mother tongue.", "She lost her mother tongue.")),
+    ],
+)
+def test_the_group_words_beside_an_idiom_are_swapped(domain, versions):
+    for text in versions:
+        assert swapper(domain).versions(text) == list(versions)
+
+
+@pytest.mark.parametrize("text", ["A 19-year-old young man left.", "The old woman, 85, left."])
+def test_a_swap_must_not_contradict_an_age_in_years(text):
+    with pytest.raises(UnsafeSwap, match="age in years"):
+        swapper("age").versions(text)
 
 
 def test_text_without_a_group_word_has_no_versions():

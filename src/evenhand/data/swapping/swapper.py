@@ -9,7 +9,7 @@ from typing import get_args
 from evenhand.core.errors import UnsafeSwap
 from evenhand.core.words import LETTER, WORD, any_of, finder
 from evenhand.data.domains.domain import Definition, Domain, Split, definition
-from evenhand.data.swapping import grammar
+from evenhand.data.swapping import grammar, idioms
 from evenhand.data.swapping.agreement import Change, plural_verbs
 from evenhand.data.swapping.names import is_in_a_name, opens_a_sentence
 
@@ -75,7 +75,7 @@ class Swapper:
         return groups if is_clear else None
 
     def words(self, text: str) -> Iterator[GroupWord]:
-        """Yield each group word that is no part of a name."""
+        """Yield each group word that is no part of a name or an idiom."""
         named: dict[int, str] = {}
         for found in self._finder.finditer(text):
             word, start, stop = found[0], found.start(), found.end()
@@ -86,12 +86,19 @@ class Swapper:
                 if word in self._names or word.lower() in grammar.RANKS:
                     named[group] = word
                 continue
+            if self._english and idioms.is_in_an_idiom(
+                before, word, after, _key(word) in self._of_people
+            ):
+                continue
             try:
                 forms, doubt = self._forms(word, before, after), None
             except grammar.Ambiguous as reason:
                 forms, doubt = self._entries[_key(word)][0], str(reason)
             if word.lower() in grammar.PRONOUNS and group in named:
                 doubt = f"it may stand for the name with '{named[group]}', which stays"
+            if self._english and _key(word) in idioms.AGE_WORDS:
+                is_dated = idioms.states_an_age(before + word + after)
+                doubt = "the text gives an age in years, which stays" if is_dated else doubt
             if forms:
                 yield GroupWord(word, start, list(map(_key, forms)).index(_key(word)), forms, doubt)
 
