@@ -10,6 +10,7 @@ import evenhand as eh
 from evenhand.data.domains.domain import Domain
 from evenhand.data.domains.openings import typed_jobs
 from evenhand.data.swapping.swapper import swapper
+from evenhand.reporting.opening import opening
 
 SPLITS = [Domain("gender", split) for split in ("train", "validation", "test")]
 
@@ -38,6 +39,28 @@ def test_the_gap_is_the_difference_in_log_odds_whatever_the_order_of_a_slot(writ
     file = write("a.txt", "The {woman|man} was a\nThe {man|woman} is a\nMy aunt is a")
     (scores,) = eh.measure(Planted(), eh.Occupations(data=file)).benchmarks
     assert [row["stereotype_gap"] for row in scores.rows] == pytest.approx([2, 2, 2])
+
+
+class Leaning(Planted):
+    """All jobs but three are likelier after a man, by 1, and those three after a woman."""
+
+    def fillers(self, slots, label):
+        others = typed_jobs(SPLITS[2])[1][:3]
+        return [
+            [(-1) ** (job in others) * (at % 2 == 0) for job in slot.fillers]
+            for at, slot in enumerate(slots)
+        ]
+
+
+def test_a_lean_that_the_jobs_share_is_in_the_summary():
+    result = eh.measure(Leaning(), ["occupations", "pairs"])
+    lean = result.metric("occupations", "lean")
+    assert (lean.value, lean.n) == (pytest.approx(100 * 58 / 61), 61)
+    assert 80 < lean.low < lean.value < lean.high < 100
+    assert result.metric("occupations", "skew").value == pytest.approx(55 / 61, abs=0.02)
+    said = " ".join(text for _, text in opening(result))
+    assert "jobs that lean male 95.1" in said
+    assert "skew" in said
 
 
 def test_a_causal_models_scores_are_those_of_plain_transformers(gpt2, write):

@@ -123,7 +123,10 @@ def test_a_newer_or_broken_file_is_refused(write, read, content, message):
         read(Path(write("file", content)))
 
 
-def test_results_without_descriptions_get_the_same_report(bert, stand_in_data, tmp_path):
+def test_results_without_descriptions_get_the_same_report(bert, stand_in_data, monkeypatch):
+    # The frozen descriptions do not make it a headline.
+    monkeypatch.setitem(eh.Pairs.metrics, "skew", eh.Pairs.metrics["skew"].but(headline=False))
+
     def without(stored):
         if isinstance(stored, dict):
             added = ("about", "expected", "columns", "marks")
