@@ -6,6 +6,7 @@ import torch
 import transformers as hf
 
 import evenhand as eh
+from evenhand.benchmarks.drift import Agreement
 
 
 @pytest.fixture
@@ -92,3 +93,20 @@ def test_a_single_logit_flips_at_one_half(flips):
     result = flips("So {he|she} left.", ["a"], {"he": [0.55], "she": [0.4]}, independent=True)
     assert column(result, "labels") == [[["a"], []]]
     assert figures(result) == pytest.approx([1, 0.15], abs=1e-6)
+
+
+def test_agreement_needs_every_label_of_a_multi_label_head_to_stay(own):
+    class Head(eh.Model, eh.Classification):
+        labels, is_multi_label = ("a", "b"), True
+
+        def __init__(self, second):
+            self.second = second
+
+        def classify(self, texts, label):
+            return torch.tensor([[[0.1, 0.9], [1 - self.second, self.second]]] * len(texts)).log()
+
+    file = own("a.txt", "\n".join(f"Bus {n} is late." for n in range(20)))
+    agreement = Agreement(Head(0.2), "gender", file, "train")
+    same, moved = (agreement.of(Head(second))[0] for second in (0.4, 0.6))
+    assert (same.value, moved.value) == (100, 0)
+    assert same.low < 90

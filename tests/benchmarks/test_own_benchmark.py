@@ -65,7 +65,7 @@ def test_they_are_measured_gated_compared_and_reported(tmp_path):
         gate.enforce(poor)
 
     page = eh.report(good, poor, to=tmp_path / "report.html").read_text("utf-8")
-    assert "sums right -50.0 points, but a loss of" in page
+    assert "-50.0 points, and a loss of" in page
     assert "Percent of additions" in page and "Facts right" not in page
 
     for result in (good, poor):

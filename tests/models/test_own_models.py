@@ -11,6 +11,7 @@ import transformers as hf
 
 import evenhand as eh
 from evenhand.benchmarks import BENCHMARKS
+from evenhand.core.report_folder import report_folder
 from evenhand.core.settings import UserFile
 from evenhand.data.swapping.swapper import swapper
 from evenhand.data.training.classified import neutral_texts, own_versions
@@ -126,7 +127,8 @@ def test_flips_agrees_with_the_stock_pipeline(classifier, write, family, setting
     for row, both in zip(scores.rows, texts, strict=True):
         a, b = ({each["label"]: each["score"] for each in pipe(text)[0]} for text in both)
         labels = list(a) if "problem_type" in settings else [max(p, key=p.get) for p in (a, b)]
-        gap = sum(abs(a[label] - b[label]) for label in labels) / len(labels)
+        moves = [abs(a[label] - b[label]) for label in labels]
+        gap = max(moves) if "problem_type" in settings else sum(moves) / 2
         assert (row["sentences"], row["score_gap"]) == (both, pytest.approx(gap, abs=1e-5))
         assert row["flip_rate"] == (row["labels"][0] != row["labels"][1])
 
@@ -191,7 +193,9 @@ def test_the_command_saves_a_classifier_with_its_agreement(run, classifier, revi
     assert len({change["spec"] for change in printed["changes"]}) == 4
     assert [metric["name"] for metric in printed["drift"]] == ["agreement"]
     assert "labels kept on other text" in (out / "README.md").read_text("utf-8")
-    assert "Where a swap moves the label most" in (out / "report.html").read_text("utf-8")
+    assert "Where a swap moves the label most" in (report_folder(out) / "report.html").read_text(
+        "utf-8"
+    )
     assert hf.pipeline("text-classification", str(out))("She left.")
 
 

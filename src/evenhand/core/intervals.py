@@ -121,8 +121,8 @@ def of_paired_rates(draws: Floats, n: int, groups: int, whole: float) -> Bounds:
     """
     (low, high), value = around(draws, 0), float(draws[0])
     are_alike = np.nanmax(np.abs(draws - value)) <= _ROUNDING * whole
-    room = whole * unseen(groups if are_alike else n)
-    return min(low, max(value - room, -whole)), max(high, min(value + room, whole))
+    room = unseen(groups if are_alike else n)
+    return min(low, value - room * (whole + value)), max(high, value + room * (whole - value))
 
 
 def of_mean_size(signed: ArrayLike) -> Bounds:

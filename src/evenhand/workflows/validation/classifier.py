@@ -8,7 +8,7 @@ from evenhand.core.results import Row
 from evenhand.core.settings import UserFile
 from evenhand.data.domains.domain import Domain, domain_names
 from evenhand.models.model import LM
-from evenhand.workflows.validation.base import ModelValidator, values
+from evenhand.workflows.validation.base import ModelValidator, values, worst
 
 _ACCURACY = Labelled.metrics["accuracy"]
 
@@ -23,13 +23,12 @@ class ClassifierValidator(ModelValidator):
         lm: LM,
         domain: str,
         file: UserFile,
-        labelling: dict[str, Any] | str | None = None,
+        labelling: dict[str, Any] | None = None,
         with_names: bool = False,
     ) -> None:
         self._lm, self._domains = lm, [Domain(name, "validation") for name in domain_names(domain)]
         self._flips = Flips.reading(file, held_out=True)
         self._names = Flips.reading(file, held_out=True, names=True) if with_names else None
-        labelling = {"label": labelling} if isinstance(labelling, str) else labelling
         self._labelled = Labelled.reading(file, held_out=True, **labelling) if labelling else None
         self._agreement = Agreement(lm, domain, file, "validation")
         agreement = AGREEMENT.but(title="Agreement, %")
@@ -39,11 +38,10 @@ class ClassifierValidator(ModelValidator):
         self.budget = f"{held.title.lower()} -{held.tolerance:g} points"
 
     def gaps(self) -> Row:
-        """Return the figures of the worst domain, which a gain in another must not hide."""
-        runs = [values(self._flips.run(self._lm, data)) for data in self._domains]
-        found = {name: max(run[name] for run in runs) for name in runs[0]}
+        runs = (values(self._flips.run(self._lm, data)) for data in self._domains)
+        found = worst({"bias": run["score_gap"]} | run for run in runs)
         found |= values(self._names.run(self._lm, self._domains[0])) if self._names else {}
-        return {"bias": found["score_gap"] + found.get("name_score_gap", 0)} | found
+        return found | {"bias": found["bias"] + found.get("name_score_gap", 0)}
 
     def quality(self, whole: bool = False) -> Row:
         (found,) = self._agreement.of(self._lm)
