@@ -7,7 +7,7 @@ from typing import Any
 import tomli_w
 from pydantic import BaseModel, ConfigDict, InstanceOf, ValidationError
 
-from evenhand.benchmarks import BENCHMARKS, Benchmark, Flips, Global, Labelled, StereoSet, Stories
+from evenhand.benchmarks import BENCHMARKS, Benchmark, Flips, Labelled, StereoSet
 from evenhand.core.errors import InputError, unknown
 from evenhand.core.report_folder import RECIPE, find_file
 from evenhand.core.results import check_format
@@ -87,11 +87,10 @@ class Recipe(BaseModel):
         chain = chosen_methods(methods or self.method)
         chain = _trained_on(text, chain) if text else chain
         on = chosen_benchmarks(benchmarks or self.benchmark, list)
-        if "seed" in given:
-            on = [_seeded(each, given["seed"]) for each in on]
         are_named = bool(benchmarks or self.benchmark)
         if any(method.selects_on_stereoset for method in chain):
             on = held_out(on if are_named else [*on, StereoSet(protocol="pcgu")])
+        on = _seeded(on, given.get("seed", self.seed), None if benchmarks else self.seed)
         recipe = self.model_copy(update=given | {"method": chain, "benchmark": on})
         recipe._awaits_built_ins = "public" in (benchmarks or []) or not are_named
         recipe._awaits_methods = not (methods or self.method)
@@ -109,12 +108,12 @@ class Recipe(BaseModel):
             chain = default_methods(model, next(iter(user_files(chain)), None))
         if not self._awaits_built_ins:
             return self.model_copy(update={"method": chain})
-        on = [*built_ins(model, self.domain), *self.benchmark]
+        on = [*_seeded(built_ins(model, self.domain), self.seed), *self.benchmark]
         texts = user_files(self.method)[:1] if model.offers(Classification) else []
-        labels = [each.label for each in chain if isinstance(each, Mirror) and each.label][:1]
+        labels = [each.labelling for each in chain if isinstance(each, Mirror) and each.label][:1]
         for file in texts:
             on += [Flips.reading(file, held_out=True, names=names) for names in (False, True)]
-            on += [Labelled.reading(file, held_out=True, label=label) for label in labels]
+            on += [Labelled.reading(file, held_out=True, **how) for how in labels]
         return self.model_copy(update={"method": chain, "benchmark": list(dict.fromkeys(on))})
 
     def of(self, lm: LM) -> "Recipe":
@@ -174,7 +173,18 @@ def _trained_on(text: UserFile, chain: list[Method]) -> list[Method]:
     return [m.model_copy(update=given) if m in learners else m for m in chain]
 
 
-def _seeded(benchmark: Benchmark, seed: int) -> Benchmark:
-    if isinstance(benchmark, Global | Stories) and "seed" not in benchmark.model_fields_set:
-        return benchmark.model_copy(update={"seed": seed})
-    return benchmark
+def _seeded(benchmarks: list[Benchmark], seed: int, earlier: int | None = None) -> list[Benchmark]:
+    """Give the run's seed to each benchmark that takes one, unless it was given its own.
+
+    A written recipe spells out every seed, so one that equals the `earlier` run's is not its own.
+    """
+
+    def seeded(each: Benchmark) -> Benchmark:
+        own = dict(each).get("seed", seed)
+        is_given = "seed" in each.model_fields_set and own != earlier
+        if own == seed or is_given:
+            return each
+        type(each)(**dict(each) | {"seed": seed})  # refuses one that is out of its range
+        return each.model_copy(update={"seed": seed})
+
+    return list(dict.fromkeys(map(seeded, benchmarks)))
