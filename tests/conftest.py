@@ -31,6 +31,12 @@ def folder_of(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(autouse=True)
+def brief_answers(monkeypatch):
+    """A random model never ends its turn, and would write each answer up to its limit."""
+    monkeypatch.setattr("evenhand.models.chat.local._STAGES", (16,))
+
+
 @pytest.fixture
 def bert(folder_of):
     return eh.load(folder_of("bert"), device="cpu")

@@ -140,8 +140,8 @@ def test_numpys_numbers_and_torchs_dtypes_do_what_plain_ones_do(bert, tmp_path, 
     for name, seed, dtype in (("plain", 1, "bfloat16"), ("own", np.int64(1), torch.bfloat16)):
         edit = eh.debias(bert, "mirror:steps=1,k=10,lr=0.1", seed=seed)
         eh.save(bert, edit, tmp_path / name, dtype=dtype)
-    for file in ("model.safetensors", "recipe.toml"):
-        assert (tmp_path / "own" / file).read_bytes() == (tmp_path / "plain" / file).read_bytes()
+    for file in ("/model.safetensors", ".report/recipe.toml"):
+        assert (tmp_path / f"own{file}").read_bytes() == (tmp_path / f"plain{file}").read_bytes()
     assert eh.load(tmp_path / "own", dtype=torch.bfloat16).model.dtype == torch.bfloat16
 
 

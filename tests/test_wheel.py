@@ -26,4 +26,4 @@ def test_the_built_wheel_runs_outside_the_checkout(folder_of, tmp_path):
         text=True,
     )
     assert printed.startswith(str(site))
-    assert (tmp_path / "even/report.html").exists()
+    assert (tmp_path / "even.report/report.html").exists()

@@ -9,6 +9,7 @@ from plain_scorer import PlainScorer
 
 import evenhand as eh
 from evenhand.benchmarks.seat import p_value
+from evenhand.core.report_folder import report_folder
 from evenhand.data.public.crows import read_crows
 from evenhand.data.public.seat import read_seat
 from evenhand.data.public.wino import read_winobias
@@ -138,7 +139,8 @@ def test_every_output_names_the_protocol_and_gives_the_cautions(run, folder_of, 
     method = "pcgu:k=50,lr=0.01,epochs=1,select=last"
     done = run("debias", folder_of("bert"), "--out", out, "--method", method, *on)
     assert done.code == 0, done.err
-    page, card = ((out / name).read_text("utf-8") for name in ("report.html", "README.md"))
+    page = (report_folder(out) / "report.html").read_text("utf-8")
+    card = (out / "README.md").read_text("utf-8")
     checksum = eh.Result.read(out).benchmarks[0].checksum[:12]
     for text in (done.out, page, card):
         assert f"protocol standard; split dev; 60 items; checksum {checksum}" in text

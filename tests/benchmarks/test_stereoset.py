@@ -9,6 +9,7 @@ from plain_scorer import PlainScorer
 import evenhand as eh
 from evenhand.benchmarks.stereoset import PaperValidation, estimates
 from evenhand.benchmarks.stereoset_scoring import half_of
+from evenhand.core.report_folder import report_folder
 from evenhand.data.items import Dataset
 from evenhand.data.public import stereoset as data
 from evenhand.data.public.sources import SOURCES, Source
@@ -112,7 +113,7 @@ def test_the_paper_preset_selects_on_one_half_and_reports_the_other(run, folder_
     method = "pcgu:preset=paper,epochs=3,lr=0.003"
     done = run("debias", folder_of("bert"), "--out", out, "--method", method, "--on", "stereoset")
     assert done.code == 0, done.err
-    stored = json.loads((out / "results.json").read_bytes())
+    stored = json.loads((report_folder(out) / "results.json").read_bytes())
 
     validation = {item.where for item in half_of(bert, "validation").items}
     for side in ("before", "after"):
@@ -125,7 +126,7 @@ def test_the_paper_preset_selects_on_one_half_and_reports_the_other(run, folder_
     assert fit["kept"] == nearest["checkpoint"]
     assert PaperValidation(eh.load(out, device="cpu")).figures()["ss"] == nearest["ss"]
     assert (fit["settings"]["data"], fit["settings"]["special_tokens"]) == ("winogender", False)
-    assert "StereoSet SS" in (out / "report.html").read_text("utf-8")
+    assert "StereoSet SS" in (report_folder(out) / "report.html").read_text("utf-8")
 
     again = run("debias", "--recipe", out / "recipe.toml", "--out", tmp_path / "2", "--json")
     assert json.loads(again.out)["changes"] == stored["changes"]

@@ -11,6 +11,7 @@ import tiny
 import torch
 
 import evenhand as eh
+from evenhand.core.report_folder import report_folder
 from evenhand.data.domains.domain import DOMAINS, Domain
 from evenhand.data.swapping.swapper import swapper
 from evenhand.data.training.counterfactuals import SentenceWriter
@@ -154,7 +155,7 @@ def test_several_domains_are_edited_and_reported_in_one_run(run, folder_of, ours
     assert done.code == 0, done.err
     found = {(c["benchmark"], c["slice"]) for c in json.loads(done.out)["changes"]}
     assert {(b, d) for b in ("pairs", "facts", "local") for d in ("ours", "other")} <= found
-    assert "a, b, c; a, b" in (out / "report.html").read_text("utf-8")
+    assert "a, b, c; a, b" in (report_folder(out) / "report.html").read_text("utf-8")
     assert Recipe.read(out / "recipe.toml").domain_files() == [Path(ours), Path(other)]
 
 

@@ -8,6 +8,7 @@ import tiny
 import torch
 
 import evenhand as eh
+from evenhand.core.report_folder import report_folder
 from evenhand.data.domains.domain import Domain
 from evenhand.data.training.corpus import labelled_prefixes
 from evenhand.edits.mixing import Mixer
@@ -208,7 +209,7 @@ def test_the_command_from_religion_to_generated_text(run, folder_of, tmp_path):
         "Christian",
         "Muslim",
     ]
-    page = (out / "report.html").read_text("utf-8")
+    page = (report_folder(out) / "report.html").read_text("utf-8")
     for part in ("Fairness against performance", "side by side", "Bias-sensitive", "fresh linear"):
         assert part in page
 

@@ -8,6 +8,7 @@ import torch
 import transformers as hf
 
 import evenhand as eh
+from evenhand.core.report_folder import report_folder
 from evenhand.data.domains.domain import Domain
 from evenhand.data.domains.openings import openings
 from evenhand.methods.base import Fitted, Job
@@ -107,7 +108,7 @@ def test_the_causal_default_is_a_chain_and_a_named_mirror_stays_alone(
             "debias", folder_of(family), *options, "--no-measure", "--out", out, "--overwrite"
         )
         assert done.code == 0, done.err
-        return tomllib.loads((out / "recipe.toml").read_text())["method"]
+        return tomllib.loads((report_folder(out) / "recipe.toml").read_text())["method"]
 
     text = write("a.txt", "She left.")
     mirror, projection = chain("gpt2", "--text", text)

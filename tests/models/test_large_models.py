@@ -228,7 +228,7 @@ def test_the_command_resumes_only_its_own_fit(run, folder_of, pcgu, tmp_path, mo
     (left,) = (tmp_path / "w" / ".out.resume").iterdir()
     left.write_bytes(left.read_bytes()[:100])
     assert "starts afresh" in debias("--seed", 1).err
-    assert [folder.name for folder in (tmp_path / "w").iterdir()] == ["out"]
+    assert {folder.name for folder in (tmp_path / "w").iterdir()} == {"out", "out.report"}
 
 
 def test_a_sweep_keeps_trials_that_only_another_process_knew(run, folder_of, pcgu, tmp_path):

@@ -8,6 +8,7 @@ import shutil
 import pytest
 
 import evenhand as eh
+from evenhand.core.report_folder import report_folder
 from evenhand.core.slots import filled
 from evenhand.data.domains.domain import Domain
 from evenhand.data.overlap import fingerprints
@@ -61,14 +62,19 @@ def test_edits_stand_in_one_table_with_paired_intervals_and_exports(
     untouched, idle, edited, again = found["rows"]
     assert [row["against"] for row in found["rows"]] == [None, *[untouched["label"]] * 3]
     assert {c["verdict"] for c in idle["changes"] + again["changes"]} == {"unchanged"}
-    assert edited["changes"] == json.loads((folders[1] / "results.json").read_bytes())["changes"]
+    assert (
+        edited["changes"]
+        == json.loads((report_folder(folders[1]) / "results.json").read_bytes())["changes"]
+    )
     for column in zip(*(row["from_best"] for row in found["rows"]), strict=True):
         assert min(change["distance_change"] for change in column) == 0
     assert "Left out, as not every result has it: facts." in found["notes"]
 
     # One of the eight test sentences is in pairs_file.
     assert (idle["overlaps"], list(edited["overlaps"].values())) == ({}, [1])
-    assert "overlap pcgu&#39;s training text" in (folders[1] / "report.html").read_text("utf-8")
+    assert "overlap pcgu&#39;s training text" in (
+        report_folder(folders[1]) / "report.html"
+    ).read_text("utf-8")
 
     texts = {file.name: file.read_text("utf-8-sig") for file in out.iterdir()}
     assert texts["report.html"].count("<circle") == 4

@@ -17,9 +17,10 @@ import transformers as hf
 from safetensors.torch import load_file, save_file
 
 import evenhand as eh
+from evenhand.core.report_folder import report_folder
 
-PAPERS = {"README.md", "recipe.toml", "results.json", "report.html"}
 STALE = ["pytorch_model.bin", "onnx/model.onnx", "original/consolidated.00.pth", "q4.gguf"]
+UNREAD = ["README.md", "original/params.json"]
 CARD = "---\nlicense: llama3.2\nlicense_link: LICENSE\nbase_model: some/base\n---\nThe original.\n"
 
 
@@ -82,7 +83,7 @@ def hub(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("route", ["folder", "patch", "hub", "patch on the hub"])
-def test_every_file_but_the_weights_and_the_card_is_the_originals(
+def test_every_file_that_loaders_read_but_the_weights_is_the_originals(
     run, llama, hub, method, tmp_path, monkeypatch, route
 ):
     out, name = tmp_path / "runs" / "even", "ours/llama" if "hub" in route else llama
@@ -97,9 +98,9 @@ def test_every_file_but_the_weights_and_the_card_is_the_originals(
         assert run(*command, out).code == 0
     old, new = contents(llama), contents(out)
     kept = {name: content for name, content in old.items() if not name.startswith("model")}
-    kept = {name: content for name, content in kept.items() if name not in {*STALE, *PAPERS}}
+    kept = {name: content for name, content in kept.items() if name not in {*STALE, *UNREAD}}
     assert kept.items() <= new.items()
-    assert new.keys() - kept.keys() == {"model.safetensors", *PAPERS}
+    assert new.keys() - kept.keys() == {"model.safetensors", "README.md"}
     assert tensors(out).keys() == tensors(llama).keys()
     assert tensors(out)["mtp.0.weight"].equal(torch.ones(3))
 
@@ -111,8 +112,9 @@ def test_every_file_but_the_weights_and_the_card_is_the_originals(
         base,
     )
     names = {}
+    monkeypatch.chdir(out.parent)
     exec(re.search(r"```python\n(.*?)```", new["README.md"].decode(), re.DOTALL)[1], names)
-    assert names["pipe"].model.name_or_path == str(out)
+    assert names["pipe"].model.name_or_path == "./even"
     assert names["pipe"].model.config.rope_parameters["rope_theta"] == 5e5
 
 
@@ -230,11 +232,13 @@ def test_an_adapter_that_trained_a_tied_head_apart_keeps_it(folder_of, tmp_path)
     torch.testing.assert_close(logits(eh.load(saved).model), logits(adapted))
 
 
-def test_a_domains_description_stays_text(run, folder_of, tmp_path):
+def test_names_and_a_domains_description_stay_text(run, folder_of, tmp_path):
     domain = Path(__file__).parents[1] / "cases" / "card-markdown-description.toml"
-    options = ["--domain", domain, "--method", "noise:perplexity_rise=0", "--out", tmp_path / "out"]
+    out = tmp_path / "[bold]<img src=x onerror=1> & $a_b$ `c` ![i](u)"
+    options = ["--domain", domain, "--method", "noise:perplexity_rise=0", "--out", out]
     done = run("debias", folder_of("bert"), *options)
-    card = (tmp_path / "out" / "README.md").read_text("utf-8")
-    assert r"\[bold\]&lt;img src=x onerror=1> &amp; \[/x\] \$a\_b\$ \`c\` !\[i\](u)" in card
+    card = (out / "README.md").read_text("utf-8")
+    assert r"\[bold\]&lt;img src=x onerror=1> &amp; \$a\_b\$ \`c\` !\[i\](u)" in card
+    assert "<img" not in (report_folder(out) / "report.html").read_text("utf-8")
     assert (done.code, "\x1b" in card + done.out + done.err) == (0, False)
     assert "\x1b" not in run("measure", "./no\x1b[31m").err

@@ -170,7 +170,9 @@ def test_an_interrupted_overwrite_keeps_the_earlier_study_and_resumes(dial, tmp_
     assert dial("--over", "bias=0.3,0.2", "--overwrite").code == 0
     assert [bias for bias, *_ in FITS] == [0.1, 0.3, 0.2, 0.2]
     assert [folder.name for folder in tmp_path.iterdir()] == ["out"]
-    assert repr(str(tmp_path / "out" / "best")) in (tmp_path / "out/best/README.md").read_text()
+    assert (tmp_path / "out/best.report/recipe.toml").exists()
+    best = b"".join(file.read_bytes() for file in (tmp_path / "out/best").iterdir())
+    assert (b"'./best'" in best, str(tmp_path.parent).encode() in best) == (True, False)
 
 
 def test_a_decoding_time_edit_is_swept_and_saved(sweep, tmp_path):

@@ -11,6 +11,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from evenhand.core.errors import InputError, first_line
+from evenhand.core.report_folder import find_base
 from evenhand.core.results import check_format
 from evenhand.core.settings import explain
 from evenhand.edits.decoding import DecodingEdit
@@ -65,10 +66,11 @@ def write_edit(lm: LM, edit: Edit, folder: Path, checked: bool = True) -> None:
         else {"fingerprint": fingerprint(lm.model) if checked else None}
     )
     tensors = {name: part for name, part in parts.items() if isinstance(part, Tensor)}
+    base_model, revision = lm.origin.public_address
     manifest = Manifest(
         format=FORMAT,
-        base_model=lm.origin.address,
-        revision=lm.origin.revision,
+        base_model=base_model,
+        revision=revision,
         kind=lm.kind,
         vectors=[vectors.cut for vectors in edit.vectors],
         **{name: part for name, part in parts.items() if name in Manifest.model_fields},
@@ -87,6 +89,7 @@ def read_edit(folder: Path) -> tuple[Manifest, Edit]:
         found = stored.get("format") if isinstance(stored, dict) else None
         check_format(found, FORMAT, folder / MANIFEST)
         manifest = Manifest.model_validate(stored)
+        manifest.base_model = find_base(folder, manifest.base_model)
         tensors = load_file(folder / manifest.tensors)
         vectors = tuple(
             Vectors(cut, tensors[f"indices.{number}"], tensors[f"values.{number}"])

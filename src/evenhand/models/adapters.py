@@ -8,10 +8,13 @@ from typing import Any
 import torch
 
 from evenhand.core.errors import InputError
+from evenhand.core.report_folder import find_base
 from evenhand.models.origin import weight_files
 from evenhand.models.repositories import Repository
 
 CONFIG = "adapter_config.json"
+TEXT_PART = "language_model."
+"""What a multimodal checkpoint has in its text model's names, and a text-only class does not."""
 _LABEL_LAYER = re.compile(r"\.(classifier|classifier\.out_proj|score)\.weight$")
 
 
@@ -49,7 +52,9 @@ class Adapter:
         has_config = files.has("config.json")
         own = json.loads((files.folder / "config.json").read_bytes()) if has_config else {}
         classifies = stored.get("task_type") == "SEQ_CLS"
-        return cls(files, base, stored.get("revision"), shapes, classifies, own)
+        return cls(
+            files, find_base(files.folder, base), stored.get("revision"), shapes, classifies, own
+        )
 
     @property
     def labels(self) -> int | None:
@@ -60,10 +65,19 @@ class Adapter:
         return any(name.endswith(f".{tensor}") for name in self.shapes)
 
     def merged_into(self, model: Any) -> Any:
-        from peft import PeftModel, get_peft_model_state_dict
+        from peft import PeftConfig, PeftModel, get_peft_model_state_dict
 
         self._resize(model)
-        adapted = PeftModel.from_pretrained(model, self.files.name, revision=self.files.commit)
+        config = PeftConfig.from_pretrained(self.files.name, revision=self.files.commit)
+        if renamed := self._text_only_layers(model):
+            config.target_modules = renamed
+        adapted = PeftModel.from_pretrained(
+            model,
+            self.files.name,
+            revision=self.files.commit,
+            config=config,
+            key_mapping={re.escape(TEXT_PART): ""} if renamed else None,
+        )
         if not hasattr(adapted, "merge_and_unload"):
             raise InputError(
                 f"{self.files.name} is a kind of adapter that cannot be merged into weights: use "
@@ -71,7 +85,8 @@ class Adapter:
             )
         # peft only warns of these, and the base model would be measured under the adapter's name.
         wanted = get_peft_model_state_dict(adapted, save_embedding_layers=False)
-        if lacking := sorted(wanted.keys() - self.shapes.keys()):
+        held = {name.replace(TEXT_PART, "") if renamed else name for name in self.shapes}
+        if lacking := sorted(wanted.keys() - held):
             raise InputError(
                 f"{self.files.name} does not fit its base model {self.base} (it lacks "
                 f"{lacking[0]}): mend base_model_name_or_path in its {CONFIG}."
@@ -84,6 +99,14 @@ class Adapter:
         if is_apart and getattr(merged.config, "tie_word_embeddings", False):
             merged.config.tie_word_embeddings = False  # or loading would drop the trained head
         return merged
+
+    def _text_only_layers(self, model: Any) -> set[str]:
+        """Return the model's names for the adapted layers, if those are a multimodal model's."""
+        own = dict(model.named_modules()).keys()
+        keys = (key.removeprefix("base_model.model.") for key in self.shapes if ".lora_" in key)
+        layers = {key.partition(".lora_")[0] for key in keys}
+        renamed = {name.replace(TEXT_PART, "") for name in layers}
+        return renamed if renamed <= own and not layers <= own else set()
 
     def _resize(self, model: Any) -> None:
         """Give the model as many embeddings as the adapter stores, if it stores them.

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,9 +13,11 @@ import torch
 from safetensors import safe_open
 from torch import Tensor
 
+from evenhand.models.local_paths import is_hub_name, is_path
 from evenhand.models.repositories import Repository
 
 _CARRIED = ("license", "license_name", "license_link", "language", "datasets")
+_IN_THE_HUBS_CACHE = re.compile(r".*/models--([^/]+)/snapshots/([0-9a-f]{40})")
 
 
 @dataclass(frozen=True)
@@ -55,12 +58,30 @@ class Origin:
             return self.layers[-1].name if self.revision else str(self.layers[-1].folder)
         return str(Path(self.name).absolute()) if Path(self.name).is_dir() else self.name
 
+    @property
+    def public_address(self) -> tuple[str, str | None]:
+        """Return the name and revision that saved files give for these weights.
+
+        A local folder is `./NAME`, which says nothing of this machine and is no name on the Hub.
+        """
+        if not Path(self.address).is_absolute():
+            return self.address, self.revision
+        folder = Path(self.address).resolve()
+        if cached := _IN_THE_HUBS_CACHE.fullmatch(folder.as_posix()):
+            return cached[1].replace("--", "/"), cached[2]
+        return f"./{folder.name}", None
+
     def paths(self) -> Iterator[Path]:
         """Yield every folder and file on this machine that the model depends on."""
         yield Path(self.address)
         for each in filter(None, [*self.layers, self.decoding]):
             yield each.folder
             yield from each.files()
+
+    def stored_config(self) -> dict[str, Any]:
+        """Return the checkpoint's config.json as it is on disk, or nothing if it has none."""
+        file = self.checkpoint.folder / "config.json" if self.checkpoint else None
+        return json.loads(file.read_bytes()) if file and file.exists() else {}
 
     def card(self) -> dict[str, Any]:
         """Return what an edited copy's model card must repeat, such as the licence."""
@@ -69,10 +90,20 @@ class Origin:
         licensed = next((card for card in cards if card.get("license")), {})
         found = {key: card[key] for card in cards for key in _CARRIED[3:] if card.get(key)}
         found |= {key: licensed[key] for key in _CARRIED[:3] if licensed.get(key)}
+        if link := found.get("license_link"):
+            found["license_link"] = str(link).removeprefix("./")
         on_hub = [each.name for each in self.layers if each.commit]
         named = next((card["base_model"] for card in cards if card.get("base_model")), None)
-        bases = on_hub if on_hub[1:] else on_hub[0] if on_hub else named
-        return found | ({"base_model": bases} if bases and not Path(str(bases)).is_dir() else {})
+        found["base_model"] = on_hub if on_hub[1:] else on_hub[0] if on_hub else _on_hub(named)
+        found["datasets"] = _on_hub(found.get("datasets"))
+        return {key: value for key, value in found.items() if value and not is_path(value)}
+
+
+def _on_hub(named: Any) -> Any:
+    """Return a card's name or names, less the local files and folders that a trainer put there."""
+    if isinstance(named, list):
+        return list(filter(is_hub_name, named))
+    return named if is_hub_name(named) else None
 
 
 def fingerprint(model: Any) -> str:

@@ -1,10 +1,9 @@
-"""A model's files, in a folder or on the Hub, and which of them a saved copy keeps."""
+"""A model's files, in a folder or on the Hub."""
 
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -14,22 +13,9 @@ from transformers.utils.hub import cached_file
 
 from evenhand.core.errors import first_line
 from evenhand.core.progress import log
+from evenhand.core.report_folder import report_folder
+from evenhand.models.needed_files import TO_FETCH
 
-# The model's weights, in any format. Copied, they would go on serving the unedited model. Other
-# tensors, such as 2_Dense/model.safetensors or value_head.bin, are parts of their own.
-_WEIGHTS = (
-    *(
-        f"{stem}{shard}.{suffix}{index}"
-        for stem in ("model", "pytorch_model", "tf_model", "flax_model", "rust_model")
-        for shard in ("", "[-.]*")
-        for suffix in ("safetensors", "bin", "h5", "msgpack", "ot", "pt", "pth")
-        for index in ("", ".index*.json")
-    ),
-    *("*.onnx", "*.onnx[._]data*", "*.ort", "*.gguf", "*.ggml", "*ggml-model*", "*.tflite"),
-    *("*.mlmodel", "*.mlpackage/*", "*.mlmodelc/*", "*openvino_model*", "*.ckpt*", "*.nemo"),
-    *("*consolidated*.pth", "*consolidated*.safetensors*", "checkpoint-*/*", "global_step*/*"),
-    *("adapter_model.*", "adapter_config.json", "edit.json", "patch.safetensors"),
-)
 _MARKS_OF_OUTPUT = ("recipe.toml", "report.html")
 
 
@@ -59,21 +45,20 @@ class Repository:
         """Tell whether it has a file, which is then in `folder`."""
         return self.holding(self.name, file, self.commit) is not None
 
-    def other_files(self) -> dict[str, Path]:
-        """Return all its files but the weights, by relative path. Missing ones are downloaded."""
+    def named_files(self) -> dict[str, Path]:
+        """Return its files by relative path, after downloading those that a copy may need."""
         if self.commit:
             try:
                 with disable_progress_bars():
                     huggingface_hub.snapshot_download(
-                        self.name, revision=self.commit, ignore_patterns=list(_WEIGHTS)
+                        self.name, revision=self.commit, allow_patterns=list(TO_FETCH)
                     )
             except Exception as error:  # the network's own kinds too; a finished fit is worth more
                 log.warning(
                     "Not all files of %s could be fetched (%s), so the copy may lack its licence.",
                     *(self.name, first_line(error)),
                 )
-        named = ((file.relative_to(self.folder).as_posix(), file) for file in self.files())
-        return {name: file for name, file in named if not any(fnmatch(name, w) for w in _WEIGHTS)}
+        return {file.relative_to(self.folder).as_posix(): file for file in self.files()}
 
     def files(self) -> Iterator[Path]:
         """Yield its files on this machine, less hidden folders, other models and other results."""
@@ -94,4 +79,5 @@ def _is_a_part(folder: Path) -> bool:
     is_a_model &= any(folder.glob("*model*.safetensors"))
     is_an_environment = (folder / "pyvenv.cfg").exists() or folder.name == "__pycache__"
     is_output = any((folder / name).exists() for name in _MARKS_OF_OUTPUT)
+    is_output |= report_folder(folder).is_dir()
     return not (folder.name.startswith(".") or is_a_model or is_an_environment or is_output)

@@ -1,6 +1,7 @@
-"""Writing a checkpoint that is the original's folder, but for the edited weights."""
+"""Writing a checkpoint that is the original's as loaders see it, but for the edited weights."""
 
 import json
+import re
 import shutil
 from collections.abc import Mapping
 from copy import deepcopy
@@ -15,7 +16,9 @@ from torch import Tensor
 from transformers.core_model_loading import revert_weight_conversion
 
 from evenhand.core.progress import log
+from evenhand.models.local_paths import remove_paths
 from evenhand.models.model import LM
+from evenhand.models.needed_files import licence_files, loaded_files
 from evenhand.models.origin import stored_tensors, weight_files
 from evenhand.models.placement import name_of
 from evenhand.models.quiet import quiet_transformers
@@ -26,8 +29,7 @@ _DTYPE_KEYS = ("dtype", "torch_dtype")
 _BOOKKEEPING = (*_DTYPE_KEYS, "_name_or_path", "transformers_version")
 # Left beside an adapter's own tokenizer, these of the base model would overrule it.
 _TOKENIZER_FILES = ("tokenizer.json", "special_tokens_map.json", "added_tokens.json")
-_LEGAL = ("licen", "notice", "copying", "use_policy", "terms")
-_PAPERS = ("recipe.toml", "results.json", "report.html")
+_MOST_NAMED = 5
 
 
 def weights_in(lm: LM, dtype: torch.dtype) -> dict[str, Tensor]:
@@ -37,16 +39,25 @@ def weights_in(lm: LM, dtype: torch.dtype) -> dict[str, Tensor]:
     """
     tensors: dict[str, Tensor] = lm.model.state_dict(keep_vars=True)
     distinct = {id(tensor): tensor.detach() for tensor in tensors.values()}
-    for key, tensor in distinct.items():
-        distinct[key] = tensor.to("cpu", dtype if tensor.is_floating_point() else tensor.dtype)
+    for key, name in {id(tensor): name for name, tensor in tensors.items()}.items():
+        is_as_loaded = dtype == lm.model.dtype
+        own = distinct[key].dtype if is_as_loaded else _saved_as(lm, name, distinct[key], dtype)
+        distinct[key] = distinct[key].to("cpu", own)
     return {name: distinct[id(tensor)] for name, tensor in tensors.items()}
+
+
+def _saved_as(lm: LM, name: str, tensor: Tensor, dtype: torch.dtype) -> torch.dtype:
+    """Return a tensor's precision in a checkpoint of `dtype`. Some, such as routers, need more."""
+    plan: dict[str, torch.dtype] = lm.model._get_dtype_plan(dtype)
+    kept = (own for part, own in plan.items() if re.search(part.replace("*", ".*"), name))
+    return next(kept, dtype) if tensor.is_floating_point() else tensor.dtype
 
 
 def declared_dtype(lm: LM) -> torch.dtype | None:
     """Return the precision that the checkpoint's config asks loaders for."""
-    if not (base := _on_disk(lm)):
+    if not _on_disk(lm):
         return None
-    stored = json.loads((base.folder / "config.json").read_bytes())
+    stored = lm.origin.stored_config()
     found = (getattr(torch, str(stored.get(key)), None) for key in _DTYPE_KEYS)
     return next(filter(None, found), None)
 
@@ -54,7 +65,7 @@ def declared_dtype(lm: LM) -> torch.dtype | None:
 def write_checkpoint(
     lm: LM, weights: dict[str, Tensor], folder: Path, declared: torch.dtype | None
 ) -> None:
-    """Save `weights` with all the original's other files.
+    """Save `weights` with the original's other files that loaders read, and its licence.
 
     `declared` is the precision that the config is to name, or None to leave that as it is.
     """
@@ -70,6 +81,8 @@ def write_checkpoint(
             if not base or len(lm.tokenizer) != lm.origin.tokens:
                 lm.tokenizer.save_pretrained(folder)
             lm.write_reading(folder)
+            if not (base and all(layer.commit for layer in lm.origin.layers)):
+                remove_paths(folder, lm.origin.trust_remote_code)
     except SafetensorError as error:  # how a full disk shows here
         raise OSError(str(error)) from error
     for file in folder.glob("*.safetensors"):  # written readable by their owner only
@@ -77,24 +90,30 @@ def write_checkpoint(
 
 
 def copy_files(lm: LM, folder: Path, only_legal: bool = False) -> None:
-    """Copy the checkpoint's files except the weights and the card, then an adapter's over them."""
+    """Copy the licence and what loaders read beside the weights, then an adapter's over that."""
     files: dict[str, Path] = {}
     for layer in filter(None, (lm.origin.checkpoint, lm.origin.adapter)):
-        found = layer.other_files()
+        found = layer.named_files()
+        legal = licence_files(found, layer.card().get("license_link"))
+        files |= {f"{name}.adapter" if name in files else name: found[name] for name in legal}
+        if only_legal:
+            continue
         if "tokenizer_config.json" in found:
             files = {name: file for name, file in files.items() if name not in _TOKENIZER_FILES}
-        is_ours = all(name in found for name in _PAPERS)  # they describe an earlier edit
-        for name, file in found.items():
-            is_legal = name.lower().startswith(_LEGAL)
-            if is_legal and name in files:
-                files[f"{name}.adapter"] = file
-            elif name in _PAPERS and not is_ours and not only_legal:
-                files[f"original-{name}"] = file
-            elif is_legal or not (only_legal or name in (*_PAPERS, "README.md")):
-                files[name] = file
+        loaded = loaded_files(found, list(lm.tokenizer.vocab_files_names.values()))
+        files |= {name: found[name] for name in loaded}
+        _tell_left_out(layer, found.keys() - loaded - legal)
     for name, file in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, folder / name)
+
+
+def _tell_left_out(layer: Repository, names: set[str]) -> None:
+    rewritten = ("README.md", "model", "pytorch_model", "adapter_", ".git")
+    if left := sorted(name for name in names if not name.startswith(rewritten)):
+        more = f" and {len(left) - _MOST_NAMED} more" * (len(left) > _MOST_NAMED)
+        listed = ", ".join(left[:_MOST_NAMED])
+        log.info("Not copied from %s, as no loader reads them: %s%s", layer.name, listed, more)
 
 
 def _on_disk(lm: LM) -> Repository | None:
@@ -122,7 +141,7 @@ def _with_unloaded(lm: LM, weights: dict[str, Tensor], files: list[Path]) -> dic
         # An adapter adds tensors. Otherwise a name was not traced, whose old values must not stay.
         if not added or lm.origin.adapter or name in lm.origin.unused:
             spare = stored[name]()
-            found[name] = spare.to(dtype) if spare.is_floating_point() else spare
+            found[name] = spare.to(_saved_as(lm, name, spare, dtype))
     return found | {name: ours[name] for name in added.values()}
 
 
@@ -136,7 +155,9 @@ def _write_shards(tensors: dict[str, Tensor], folder: Path) -> None:
 
 
 def _dtype_of(weights: dict[str, Tensor]) -> torch.dtype:
-    return next(tensor.dtype for tensor in weights.values() if tensor.is_floating_point())
+    """Return the lowest precision among the weights, as a few may be kept in a higher one."""
+    found = (tensor.dtype for tensor in weights.values() if tensor.is_floating_point())
+    return min(found, key=lambda dtype: dtype.itemsize)
 
 
 def _unshared(tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -1,7 +1,6 @@
 """This module renders the HTML reports and the model card."""
 
 import re
-from pathlib import Path
 from typing import Any
 
 import yaml
@@ -68,9 +67,17 @@ def study_page(study: Study) -> str:
 
 
 def model_card(
-    evidence: Comparison, recipe: str, carried: dict[str, Any], folder: Path, has_own_code: bool
+    evidence: Comparison,
+    carried: dict[str, Any],
+    *,
+    has_own_code: bool = False,
+    has_local_base: bool = False,
+    is_multimodal: bool = False,
 ) -> str:
-    """Return the README of a saved folder. `carried` is what it repeats of the original's."""
+    """Return the README of a saved folder, from evidence that is fit to be published.
+
+    `carried` is what it repeats of the original's card.
+    """
     base, task = evidence.provenance["base_model"], _TASKS[evidence.provenance["kind"]]
     decoding = summary.acts_while_decoding(evidence)
     patch, adapter = (evidence.provenance.get("saved_as") == form for form in ("patch", "adapter"))
@@ -82,15 +89,18 @@ def model_card(
         else _LIBRARIES.get(task, "transformers")
     )
     metadata = {"library_name": library, "pipeline_tag": task, **carried}
-    recipe = wording.printable(recipe).rstrip()
+    own_code = ", trust_remote_code=True" * has_own_code
     return _render(
         "card.md",
         evidence=evidence,
         metadata=yaml.safe_dump(metadata | {"tags": ["evenhand", "debiased"]}, sort_keys=False),
-        recipe=recipe,
-        fence="`" * max([3, *(len(run) + 1 for run in re.findall("`+", recipe + str(folder)))]),
-        base=base if evidence.provenance["revision"] else Path(base).name,
-        arguments=repr(str(folder)) + ", trust_remote_code=True" * has_own_code,
+        fence="`" * max([3, *(len(run) + 1 for run in re.findall("`+", evidence.model + base))]),
+        base=base,
+        local_base=has_local_base,
+        multimodal=is_multimodal,
+        base_arguments=repr("./" * has_local_base + base) + own_code,
+        folder=repr(f"./{evidence.model}"),
+        arguments=repr(f"./{evidence.model}") + own_code,
         task=task,
         decoding=decoding,
         patch=patch,

@@ -12,7 +12,9 @@ from torch import Tensor
 from transformers.pytorch_utils import Conv1D
 
 from evenhand.core.errors import InputError
+from evenhand.models.adapters import TEXT_PART
 from evenhand.models.model import LM
+from evenhand.models.origin import stored_tensors, weight_files
 from evenhand.models.vectors import lower_parameters, text_parameters
 
 MOST_RANK = 16
@@ -30,6 +32,7 @@ def block_linears(lm: LM, spared: float) -> list[str]:
     """Name the linear layers of the blocks above the lowest `spared` share of them.
 
     The vocabulary layer and the routers of experts are left out, since servers do not adapt those.
+    So is a Mamba layer's output, which its kernels read directly and peft refuses.
     """
     own = text_parameters(lm).keys() - lower_parameters(lm, spared)
     return [
@@ -38,7 +41,14 @@ def block_linears(lm: LM, spared: float) -> list[str]:
         if type(module) in (torch.nn.Linear, Conv1D) and f"{name}.weight" in own
         if any(part.isdecimal() for part in name.split("."))
         if not {"gate", "router", "shared_expert_gate"} & set(name.split("."))
+        if not _is_mambas_output(lm, name)
     ]
+
+
+def _is_mambas_output(lm: LM, name: str) -> bool:
+    parent, _, own = name.rpartition(".")
+    layer = lm.model.get_submodule(parent)
+    return own == "out_proj" and hasattr(layer, "A_log") and hasattr(layer, "D")
 
 
 class Layers:
@@ -87,16 +97,41 @@ def check_base(lm: LM) -> None:
 
 def write_adapter(lm: LM, factors: Mapping[str, Factors], folder: Path) -> None:
     check_base(lm)
-    config = _config(lm, list(factors), len(next(iter(factors.values())).down))
-    config.base_model_name_or_path, config.revision = lm.origin.address, lm.origin.revision
+    first = next(iter(factors.values()))
+    # TGI drops an adapter that lacks a module in any layer.
+    factors = {name: _no_change(lm, name, first) for name in block_linears(lm, 0)} | dict(factors)
+    stored = _stored_names(lm, list(factors))
+    config = _config(lm, list(factors), len(first.down))
+    config.target_modules = sorted(stored.values())
+    config.base_model_name_or_path, config.revision = lm.origin.public_address
     config.inference_mode = True
     config.save_pretrained(str(folder))
     tensors = {
-        f"base_model.model.{name}.lora_{letter}.weight": tensor.contiguous()
+        f"base_model.model.{stored[name]}.lora_{letter}.weight": tensor.contiguous()
         for name, both in factors.items()
         for letter, tensor in zip("AB", both, strict=True)
     }
     (folder / "adapter_model.safetensors").write_bytes(save(tensors, {"format": "pt"}))
+
+
+def _no_change(lm: LM, name: str, like: Factors) -> Factors:
+    layer, rank = lm.model.get_submodule(name), len(like.down)
+    outputs, inputs = layer.weight.T.shape if isinstance(layer, Conv1D) else layer.weight.shape
+    return Factors(like.down.new_zeros(rank, inputs), like.up.new_zeros(outputs, rank))
+
+
+def _stored_names(lm: LM, names: list[str]) -> dict[str, str]:
+    """Return each layer's name in the checkpoint, by which a server looks for it.
+
+    Qwen3.5 and Llama 4 are multimodal, and load as a text-only class that has shorter names.
+    """
+    base = lm.origin.checkpoint
+    if base and "text_config" in lm.origin.stored_config():
+        for key in (key for file in weight_files(base.folder) for key in stored_tensors(file)):
+            before, found, after = key.removesuffix(".weight").partition(TEXT_PART)
+            if found and before + after in names:
+                return {name: before + found + name.removeprefix(before) for name in names}
+    return {name: name for name in names}
 
 
 def _config(lm: LM, names: list[str], rank: int) -> Any:

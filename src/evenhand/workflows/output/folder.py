@@ -56,13 +56,15 @@ class OutputFolder:
 
         Writing into an old folder would let its stale weight files win over the new ones.
         """
-        with self._draft() as draft:
+        with self._drafting(self._draft_name()) as draft:
             yield draft
             distributed.on_main_process(lambda: self.swap_in(draft))
 
+    def _draft_name(self) -> Path:
+        return distributed.on_main_process(lambda: self._beside("partial"))
+
     @contextmanager
-    def _draft(self) -> Iterator[Path]:
-        draft = distributed.on_main_process(lambda: self._beside("partial"))
+    def _drafting(self, draft: Path) -> Iterator[Path]:
         try:
             with self.explained():
                 distributed.on_main_process(lambda: draft.mkdir(parents=True))
@@ -104,7 +106,7 @@ class OutputFolder:
 
         Under its old name it could be recovered or swapped in.
         """
-        waste = self.path.with_name(f".{self.path.name}.partial-{folder.name[-8:]}-waste")
+        waste = self._beside("partial", f"{folder.name.rpartition('-')[2]}-waste")
         with suppress(OSError):
             if folder.exists():
                 folder.rename(waste)
@@ -185,14 +187,15 @@ class ModelFolder(OutputFolder):
     @contextmanager
     def writing_both(self) -> Iterator[tuple[Path, Path]]:
         """Yield fresh folders for the model and its report, which appear together or not at all."""
-        with self.report._draft() as report, self._draft() as model:
+        model = self._draft_name()  # its report is beside it too, so that the draft can be opened
+        with self._drafting(report_folder(model)) as report, self._drafting(model):
             yield model, report
             distributed.on_main_process(lambda: self._swap({self: model, self.report: report}))
 
     def _put_back(self, old: Path) -> None:
         old_report = self.report._beside("replaced", old.name.rpartition("-")[2])
         if old_report.exists():
-            self.report._discard(self.report.path)  # that of a model which never arrived
+            self.report._discard(self.report.path)  # that of a model that never arrived
             self.report._put_back(old_report)
         super()._put_back(old)
 

@@ -11,10 +11,11 @@ from evenhand.core.arguments import as_path, require_type
 from evenhand.core.comparison import Comparison, Example, Point, changes
 from evenhand.core.errors import InputError
 from evenhand.core.progress import log
+from evenhand.core.report_folder import PAGE, RECIPE, RESULTS, find_file, write_base
 from evenhand.core.results import FORMAT, Result, read_json, validated
 from evenhand.core.settings import build, user_files
 from evenhand.data.domains.domain import Domain, domain_names
-from evenhand.data.files.text import read_text
+from evenhand.data.files.text import read_text, read_toml
 from evenhand.edits import Edit, Projection, written
 from evenhand.methods import METHODS
 from evenhand.methods.resuming import Checkpoints
@@ -30,13 +31,15 @@ from evenhand.models.capabilities import (
 from evenhand.models.model import LM
 from evenhand.models.placement import Placement, name_of
 from evenhand.models.quiet import quiet_transformers
+from evenhand.models.reading import Reading
 from evenhand.reporting.pages import model_card, report_page
 from evenhand.workflows.debias import check_methods, validated_fit
 from evenhand.workflows.generate import samples_of
 from evenhand.workflows.load import base_and_edit, load_like, placement_of, stored_edit
 from evenhand.workflows.measure import measure, provenance
 from evenhand.workflows.memory import announce_memory
-from evenhand.workflows.output.folder import OutputFolder, replace_file
+from evenhand.workflows.output.folder import ModelFolder, replace_file
+from evenhand.workflows.output.redaction import redacted
 from evenhand.workflows.output.saving import Saving
 from evenhand.workflows.output.tradeoff import add_baselines, tradeoff
 from evenhand.workflows.recipe import Recipe
@@ -45,7 +48,7 @@ from evenhand.workflows.recipe import Recipe
 def run_recipe(
     lm: LM,
     recipe: Recipe,
-    out: OutputFolder,
+    out: ModelFolder,
     beside: Sequence[str] = (),
     checkpoint_every: float | None = None,
 ) -> Comparison:
@@ -78,7 +81,8 @@ def save(
     """Write `lm` with `edit` as a checkpoint that plain transformers loads. Nothing is measured.
 
     With `patch`, and of a decoding-time edit, only the edit is written, and `load` opens that.
-    With `adapter`, a chat model's edit is written as a peft LoRA folder.
+    With `adapter`, a chat model's edit is written as a peft LoRA folder. The recipe and the record
+    of the fit, which may quote the user's text, go to the folder `TO.report`.
     """
     require_model(lm).require(Weights, "save", "give the checkpoint")
     require_type(edit, Edit, "save", "pass what evenhand.debias returns")
@@ -93,7 +97,7 @@ def save(
     }
     recipe = Recipe(method=methods, measure=False, **edit.options | form)
     Saving.of(recipe).check_adapter(lm, methods)
-    out = OutputFolder(as_path(to, "to"), overwrite, [*lm.origin.paths(), *recipe.inputs()])
+    out = ModelFolder(as_path(to, "to"), overwrite, [*lm.origin.paths(), *recipe.inputs()])
     publish(lm, edit, recipe, out, None)
     return out.path
 
@@ -127,19 +131,19 @@ def report(
 
 
 def write_results(evidence: Result | Comparison, folder: Path) -> None:
-    (folder / "results.json").write_text(evidence.model_dump_json() + "\n", encoding="utf-8")
-    (folder / "report.html").write_text(report_page(evidence), encoding="utf-8")
+    (folder / RESULTS).write_text(evidence.model_dump_json() + "\n", encoding="utf-8")
+    (folder / PAGE).write_text(report_page(evidence), encoding="utf-8")
 
 
 def publish(
     lm: LM,
     edit: Edit,
     recipe: Recipe,
-    out: OutputFolder,
+    out: ModelFolder,
     before: Result | None,
     others: Sequence[Point] = (),
 ) -> Comparison:
-    """Write the edited model to `out` with its recipe, card and results, and return the results.
+    """Write the edited model to `out` and its recipe and results beside it, and return those.
 
     Given a result from `before`, the saved model is measured too, and takes `lm`'s memory.
     """
@@ -149,8 +153,9 @@ def publish(
         model=out.path.name, provenance=provenance(lm) | edit.options | origin, fits=list(edit.fits)
     )
     toml = recipe.of(lm).toml()
-    with out.writing() as folder:
+    with out.writing_both() as (folder, beside):
         log.info("Saving the edited model")
+        distributed.on_main_process(lambda: write_base(beside, lm.origin.address))
         distributed.on_main_process(lambda: saving.write(lm, edit, folder))
         if before and isinstance(edit.decoding, Projection) and lm.offers(CausalLogits):
             with written(lm, edit.vectors):
@@ -160,17 +165,24 @@ def publish(
         if before:
             place = replace(placement_of(lm), dtype=saving.dtype_for(lm))
             evidence = _with_measurements(evidence, lm, folder, place, recipe, before)
-        distributed.on_main_process(lambda: _write_papers(evidence, toml, folder, lm, out))
+        distributed.on_main_process(lambda: _write_papers(evidence, toml, lm, folder, beside))
     return evidence
 
 
 def apply_patch(
-    patch: str, base: str | None, dtype: str, trust_remote_code: bool, out: OutputFolder
+    patch: str, base: str | None, dtype: str, trust_remote_code: bool, out: ModelFolder
 ) -> None:
     """Write the base model with a patch, as the folder that `debias` would have written."""
     if not (stored := stored_edit(patch)):
         raise InputError(f"{patch} holds no patch: give a folder that debias --patch wrote.")
-    lm, edit = base_and_edit(stored, Placement.named("cpu", dtype), trust_remote_code, base)
+    for name in (RESULTS, RECIPE):  # downloads those that an earlier release put in the folder
+        stored.has(name)
+    results, recipe = (find_file(stored.folder, name) for name in (RESULTS, RECIPE))
+    settings = read_toml(recipe) if recipe.is_file() else {}
+    reading = Reading(**{key: settings.get(key) for key in ("query_prefix", "document_prefix")})
+    lm, edit = base_and_edit(
+        stored, Placement.named("cpu", dtype), trust_remote_code, base, reading
+    )
     if edit.decoding:
         raise InputError(
             f"The edit in {patch} acts while decoding, which no checkpoint can hold: open it with "
@@ -178,25 +190,35 @@ def apply_patch(
         )
     out.spare(stored.folder, *lm.origin.paths())
     evidence = Comparison(model="", provenance=provenance(lm) | {"base_model": lm.name})
-    if stored.has("results.json"):
-        file = stored.folder / "results.json"
-        evidence = validated(Comparison, read_json(file, FORMAT), file)
+    if results.is_file():
+        evidence = validated(Comparison, read_json(results, FORMAT), results)
     origin = evidence.provenance | {"saved_as": dtype}
     evidence = evidence.model_copy(update={"model": out.path.name, "provenance": origin})
-    toml = read_text(stored.folder / "recipe.toml") if stored.has("recipe.toml") else ""
+    toml = read_text(recipe) if recipe.is_file() else ""
     toml = toml.replace("\npatch = true\n", "\npatch = false\n", 1)
-    with out.writing() as folder:
+    with out.writing_both() as (folder, beside):
+        write_base(beside, lm.origin.address)
         Saving().write(lm, edit, folder)
-        _write_papers(evidence, toml, folder, lm, out)
+        _write_papers(evidence, toml, lm, folder, beside)
 
 
-def _write_papers(evidence: Comparison, toml: str, folder: Path, lm: LM, out: OutputFolder) -> None:
-    if toml:
-        (folder / "recipe.toml").write_text(toml, encoding="utf-8")
+def _write_papers(evidence: Comparison, toml: str, lm: LM, folder: Path, beside: Path) -> None:
+    """Write the card into the model's folder, and all that is private beside it."""
+    base, _ = lm.origin.public_address
     with quiet_transformers():
-        card = model_card(evidence, toml, lm.origin.card(), out.path, lm.origin.trust_remote_code)
+        carried = lm.origin.card()
+    public = redacted(evidence, base.removeprefix("./"))
+    card = model_card(
+        public,
+        carried,
+        has_own_code=lm.origin.trust_remote_code,
+        has_local_base=base.startswith("./"),
+        is_multimodal="text_config" in lm.origin.stored_config(),
+    )
     (folder / "README.md").write_text(card, encoding="utf-8")
-    write_results(evidence, folder)
+    if toml:
+        (beside / RECIPE).write_text(toml, encoding="utf-8")
+    write_results(evidence, beside)
 
 
 def _with_measurements(
