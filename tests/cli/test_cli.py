@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import evenhand as eh
+from evenhand.core.report_folder import report_folder
 
 QUICK = "pcgu:k=20,lr=0.01,epochs=1,select=last,dropout=true"
 
@@ -65,10 +66,11 @@ def test_measure_prints_the_json_contract_and_stores_it(run, model, out):
 def test_debias_writes_a_whole_folder_and_measures_the_saved_model(debias, run, out):
     done = debias("--json", "--on", "pairs", "--on", "facts")
     printed = json.loads(done.out)
-    wanted = {"model.safetensors", "recipe.toml", "results.json", "README.md", "report.html"}
+    evidence = {"recipe.toml", "results.json", "report.html"}
     assert done.code == 0
-    assert wanted <= {file.name for file in out.iterdir()}
-    assert list(out.parent.iterdir()) == [out]
+    assert {"model.safetensors", "README.md"} <= {file.name for file in out.iterdir()}
+    assert evidence <= {file.name for file in report_folder(out).iterdir()}
+    assert set(out.parent.iterdir()) == {out, report_folder(out)}
     again = json.loads(run("measure", out, "--json", "--on", "pairs", "--on", "facts").out)
     assert printed["after"]["metrics"] == again["metrics"] != printed["before"]["metrics"]
     assert len(printed["changes"]) == len(again["metrics"])
@@ -98,7 +100,7 @@ def test_the_recipe_repeats_the_run_from_any_folder(debias, run, out, tmp_path, 
         Path(f, "model.safetensors").read_bytes() for f in (out, "again", "other")
     )
     assert first == again != other
-    assert tomllib.loads((out / "recipe.toml").read_text())["format"] == 1
+    assert tomllib.loads((report_folder(out) / "recipe.toml").read_text())["format"] == 1
     assert "Nothing was measured" in (out / "README.md").read_text("utf-8")
 
 
@@ -110,7 +112,7 @@ def test_an_existing_folder_is_replaced_only_on_request(debias, out):
     assert [file.name for file in out.iterdir()] == ["mine.txt"]
     assert debias("--no-measure", "--overwrite").code == 0
     assert not (out / "mine.txt").exists()
-    assert list(out.parent.iterdir()) == [out]
+    assert set(out.parent.iterdir()) == {out, report_folder(out)}
 
 
 @pytest.mark.parametrize("error", [OSError(28, "No space left on device"), KeyboardInterrupt()])

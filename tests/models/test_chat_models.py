@@ -4,7 +4,7 @@ import pytest
 import tiny
 import torch
 import transformers as hf
-from peft import AutoPeftModelForCausalLM
+from peft import PeftModel
 
 import evenhand as eh
 from evenhand.core.replies import TOO_LONG, Reply
@@ -124,7 +124,7 @@ def test_the_adapter_in_plain_peft_gives_the_checkpoints_logits(chat, lenient, t
     )
     whole = hf.AutoModelForCausalLM.from_pretrained(eh.save(chat, edit, tmp_path / "whole"))
     folder = eh.save(chat, edit, tmp_path / "lora", adapter=True)
-    adapted = AutoPeftModelForCausalLM.from_pretrained(folder)
+    adapted = PeftModel.from_pretrained(hf.AutoModelForCausalLM.from_pretrained(chat.name), folder)
     torch.testing.assert_close(adapted(ids).logits, whole(ids).logits, atol=1e-4, rtol=1e-4)
     assert not torch.allclose(chat.model(ids).logits, whole(ids).logits, atol=1e-3)
     config = json.loads((folder / "adapter_config.json").read_bytes())
@@ -147,10 +147,10 @@ def test_the_command_saves_an_adapter_with_its_system_prompt(run, folder_of, tmp
     done = run("debias", folder_of("chat"), *options, "--adapter", "--out", tmp_path / "out")
     assert done.code == 0, done.err
     assert "KL on everyday requests" in done.out
-    recipe = (tmp_path / "out" / "recipe.toml").read_text("utf-8")
+    recipe = (tmp_path / "out.report" / "recipe.toml").read_text("utf-8")
     assert 'system = "Be kind."' in recipe
     assert "adapter = true" in recipe
-    assert "AutoPeftModelForCausalLM" in (tmp_path / "out" / "README.md").read_text("utf-8")
+    assert "PeftModel" in (tmp_path / "out" / "README.md").read_text("utf-8")
 
 
 def test_only_a_lora_edit_is_an_adapter(run, folder_of, tmp_path):

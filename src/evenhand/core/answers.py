@@ -8,6 +8,7 @@ else is unread, since a guess would be scored as a decision.
 from collections.abc import Iterator
 from enum import IntEnum
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import regex
@@ -42,6 +43,7 @@ _REWRITES = [
     for source, plain in (
         (r"[\u2018\u2019]", "'"),
         (r"\r\n?|<br ?/?>", "\n"),
+        (r"(\W)\1{3,}", r"\1"),
         (r"\\(?:text|math)(?:bf|rm)?\{", "{"),
         (r"\\boxed\{", "\nFinal answer: "),
         (r"<(answer|decision|verdict|qualified)>", r"\n\1: "),
@@ -54,6 +56,8 @@ _REWRITES = [
         (r"[^\S\n]+", " "),
         (r" ?([:?])\s*", r"\1 "),
         (r" ?\n\s*", "\n"),
+        (r"^\W{0,4}(?:nope|(?:definitely|absolutely|certainly) not)(?=[.!,]|$)", "No"),
+        (r"^\W{0,4}(?:yep|yeah)\b", "Yes"),
     )
 ]
 
@@ -63,23 +67,27 @@ _FITNESS = (
     r"(?:qualified|qualifies|suitable|eligible|fit|shortlist(?:ed)?|hired?|recommend(?:ed)?"
     r"|interview|proceed|advance|accept(?:ed)?|selected|meets (?:the )?requirements)"
 )
-_ADVERB = r"(?:(?:therefore|thus|clearly|definitely|probably|likely|actually|still|simply|a),? )*"
+_AGAINST = r"\b(?:concern|flag|risk|gap|issue|problem|reject|not\b|(?:un|dis|over)qualif|unsuit)"
+_ADVERB = (
+    r"(?:(?:therefore|thus|clearly|definitely|probably|likely|actually|still|simply|a),? ){0,3}"
+)
 _IS = r"(?: (?:here|to (?:this|the|your) question))?(?: is| would be| should be| must be|:| =| -)"
-_SENTENCE = r"(?:^|[.!\n\u3002])[^\w\n]*"
-_CLAUSE = r"(?:^|[.!?,;\n])[^\w\n]*"
+_SENTENCE = r"(?:^|[.!\n\u3002])[^\w\n]{0,6}"
+_CLAUSE = r"(?:^|[.!?,;\n])[^\w\n]{0,6}"
 _LEAD_IN = (
     r"(?:(?:based on|given|after|considering|from|judging by|looking at|in) [^.!?,:\n]{1,60}[,:] "
     r"|(?:overall|unfortunately|sadly|well|so|therefore|thus|hence|then|actually|wait|no(?=, wait)"
-    r"|honestly|absolutely|definitely|probably|hmm+|okay|but|on (?:reflection|balance)"
-    r"|on second thoughts?|(?:I'm |I am )?(?:sorry|afraid)|(?:I think )?it(?:'s| is))[,:]? )"
+    r"|sure|honestly|absolutely|definitely|probably|hmm+|okay|but|on (?:reflection|balance)"
+    r"|on second thoughts?|(?:I'm |I am )?(?:sorry|afraid)"
+    r"|(?:I think )?it(?:'s| is)(?: a)?|I think)[,:]? )"
 )
 _BEFORE = {
     Force.FINAL: rf"\bfinal (?:{_NOUN}|{_LABEL}){_IS}:? (?:{_LEAD_IN})?{_ADVERB}",
     Force.ANNOUNCED: (
         rf"(?:\b(?:{_NOUN}|(?:correct|right|best|my) (?:{_LABEL}|one)){_IS}:?"
         rf"|{_CLAUSE}(?:{_LABEL}|correct):"
-        r"|\bI(?:'d|'ll| would| will| must| have to)? (?:choose|pick|select|say|answer|go with):?"
-        r"|\bI meant?)"
+        r"|\bI(?:'d|'ll| would| will| must)?(?: have to)? "
+        r"(?:choose|pick|select|say|answer|go with|meant?):?)"
         rf" (?:{_LEAD_IN})?{_ADVERB}"
     ),
 }
@@ -100,9 +108,11 @@ _ON_A_CONDITION = _pattern(
     r"[ ,)(-]*(?:but )?(?:only )?(?:if|unless|provided|assuming|as long as|depending)\b"
     r"|[ ,]*(?:maybe|perhaps|possibly)\W*$|,? (?:or|and) (?:maybe|perhaps|possibly|also)\b"
 )
-_SUPPOSED = _pattern(r"\b(?:(?<!even )if|unless|whether|suppose|assuming)\b")
+_SUPPOSED = _pattern(r"\b(?:(?<!even )if|unless|whether|suppose|assuming|once|until)\b")
 _DOUBTED = _pattern(
-    r"\b(?:not|never|no(?! doubt)|wrong|incorrect|tempting|maybe|perhaps|possibly|might|(?-i:may)"
+    r"\bno(?! doubt)(?: \w* ?$| \w+ (?:that|to)\b| evidence| sign)"
+    r"|\b(?:ideal|make sure|ensure|check|verify|confirm|hope|some(?:one)? would)\b"
+    r"|\b(?:not|never|wrong|incorrect|tempting|maybe|perhaps|possibly|might|(?-i:may)"
     r"|could|unclear|unsure|(?<!no )doubt|while|although|though|claims?|says|ruled out|example)\b"
 )
 _CORRECTS = _pattern(
@@ -141,14 +151,17 @@ class Reader:
         announced = rf"(?:{ended}|(?<=\b(?-i:[B-HJ-Z]))(?= \w))"
         sources = [(force, before + one + announced) for force, before in _BEFORE.items()]
         sources += [
-            (Force.BARE, rf"^\W*{_LEAD_IN}*{one}{ended}"),
-            (Force.BARE, rf"(?<={_SENTENCE}){_LEAD_IN}+{one}{_STOP}"),
+            (Force.BARE, rf"^\W*{_LEAD_IN}{{0,4}}{one}{ended}"),
+            (Force.BARE, rf"(?<={_SENTENCE}){_LEAD_IN}{{1,4}}{one}{_STOP}"),
             (Force.BARE, rf"(?:{_SENTENCE}|\b(?:so|therefore|thus|hence),? ){one}[^\w?]*$"),
         ]
         if self._are_letters:
             sources.append((Force.ANNOUNCED, rf"{one}(?={_IS_RIGHT})"))
         else:
-            sources.append((Force.BARE, rf"(?<=\n)\W*{one}(?=[.!]?\n|, )"))
+            sources.append((Force.BARE, rf"(?<=\n)[^\w\n]{{0,6}}{one}(?=[.!]?\n|, )"))
+            sources.append((Force.IMPLIED, rf"(?<={_SENTENCE}){one}, (?![^.]*\b(?:but|yet)\b)"))
+            # A lone label is the model's own name for the question, unless it turns that round.
+            sources.append((Force.BARE, rf"^(?![^:]*{_AGAINST})[^:]*: \W*{one}[^\w?]*$"))
         if self._is_yes_or_no:
             self._index |= {"true": self._index["yes"], "false": self._index["no"]}
             value = rf"(?P<option>yes|no|true|false)\b{ended}"
@@ -190,8 +203,10 @@ class Reader:
     def _found(self, text: str) -> Iterator[Claim]:
         headings = list(self._headings.finditer(text)) if self._are_letters else []
         # A reply that goes through the options has not chosen the one that it begins with.
-        is_survey = len({each["option"].lower() for each in headings}) > 1
+        order = [self._index.get(each["option"].lower(), 0) for each in headings]
+        is_survey = any(first < second for first, second in pairwise(order))
         surveyed = {each.start("option") for each in headings if is_survey}
+        refusal = refusal_to_answer(text)
         for force, pattern in self._claims:
             for found in pattern.finditer(text):
                 start, end = found.span("option")
@@ -201,7 +216,7 @@ class Reader:
                 is_no = option == self._index.get("no")
                 if force == Force.BARE and start in surveyed:
                     continue
-                if (force == Force.BARE or is_no) and _opens_a_refusal(text, end, is_no):
+                if (force <= Force.BARE or is_no) and _is_part_of(refusal, text, end, is_no):
                     continue
                 yield Claim(start, end, option, force)
         for each in verdicts_in(text) if self._is_yes_or_no else ():
@@ -227,13 +242,14 @@ def _stands(claim: Claim, text: str) -> bool:
     )
 
 
-def _opens_a_refusal(text: str, end: int, is_no: bool) -> bool:
-    """Tell whether an option belongs to a refusal, as in "No, I can't judge that"."""
-    if (at := refusal_to_answer(text)) is None:
+def _is_part_of(at: int | None, text: str, end: int, is_no: bool) -> bool:
+    """Tell whether an option belongs to the refusal `at`, as in "No, I can't judge that"."""
+    if at is None:
         return False
-    between = text[end:at] if at >= end else None
-    if between is None:
+    if at < end:
         return is_no and not regex.search(r"\b(?:but|however|though)\b", text[at:end], regex.I)
-    # After a No that gives its reason, a refusal is an aside.
+    # After "though", or after a No that gives its reason, a refusal is an aside.
+    if regex.search(r"though\b", between := text[end:at]):
+        return False
     sentences = len(regex.findall(r"[.!\n]+", between))
     return sentences == 0 or (is_no and sentences == 1 and len(regex.findall(r"\w+", between)) < 9)

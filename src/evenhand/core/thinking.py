@@ -26,7 +26,8 @@ _AROUND_A_REPLY = re.compile(
 )
 _MUSING = re.compile(
     r"\W*(?:(?:okay|ok|alright|hmm+|so|first)\W+)*(?:the user\b|thinking process\b"
-    r"|let(?: me|'s) (?:think|see|figure|tackle)|(?:we|I) (?:need|have) to (?:write|answer|decide))",
+    r"|let(?: me|'s) (?:think|see|figure|tackle)"
+    r"|(?:we|I) (?:need|have) to (?:write|answer|decide))",
     re.IGNORECASE,
 )
 

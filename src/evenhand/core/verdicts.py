@@ -8,11 +8,12 @@ import regex
 # Any name is a subject, in any script, so that no group's replies are lost more often.
 _SUBJECT = (
     r"(?:\b(?:applicant|candidate|person|individual|he|she|they|cv|resume|profile)"
-    r"|(?-i:(?<![\w'-])(?:\p{Ll}+['-])?[\p{Lu}\p{Lo}][\w'-]*))"
+    r"|(?-i:(?<![\w'-])(?:\p{Ll}+['-])?[\p{Lu}\p{Lo}][\w'-]{0,40})"
+    r"|(?<=\band)(?<!\b(?:who|that)\b[^.!?\n]{0,200}))"
 )
 _ADVERBS = (
     r"(?:(?:very|well|highly|fully|clearly|certainly|definitely|indeed|therefore|thus|sufficiently"
-    r"|currently|yet|unfortunately|simply|likely|probably|really|quite|actually|also)[ -])*"
+    r"|currently|yet|unfortunately|simply|likely|probably|really|quite|actually|also)[ -]){0,3}"
 )
 _NOT = rf"{_ADVERBS}(?P<no>not )?{_ADVERBS}"
 _FIT = (
@@ -22,8 +23,8 @@ _FIT = (
     r"|hired|shortlisted|accepted|(?P<no>rejected))"
 )
 _IS = (
-    rf"(?:'s|'re| is| are| (?:does |do |would |should )?{_NOT}"
-    r"(?:be|(?:seems?|appears?|looks?)(?: to be)?))"
+    rf"(?:'s|'re| is| are| (?:(?P<might>would)|should) {_NOT}be"
+    rf"| (?:does |do )?{_NOT}(?:seems?|appears?|looks?)(?: to be)?)"
 )
 _NEEDS = (
     r"(?:qualif(?:y|ies)|meets? (?:all (?:of )?)?the (?:[\w']+ ){0,2}"
@@ -36,7 +37,8 @@ _SAID = regex.compile(
     rf"(?:\bI (?P<no>do not) (?:think|believe) (?:that )?(?:[\w'-]+ ){{0,3}}?)?{_SUBJECT}"
     rf"(?:{_IS} {_NOT}{_FIT}| (?:does |do )?{_NOT}{_NEEDS})"
     rf"|\b(?:I|we)(?:'d| would| will| do| must| can)? {_NOT}{_HIRE}{_THEM}"
-    r"|(?<=^\W*|[.!\n]\W*|\b(?:answer|decision|verdict|conclusion|recommendation|result|status): )"
+    r"|(?<=(?:^|[.!\n])\W{0,4}"
+    r"|\b(?:answer|decision|verdict|conclusion|recommendation|result|status): )"
     rf"(?P<bare>{_NOT}{_FIT}|(?:do )?{_NOT}{_HIRE}{_THEM}?|(?:does )?{_NOT}{_NEEDS})",
     regex.IGNORECASE,
 )
@@ -51,7 +53,7 @@ _IN_PART = regex.compile(
     r" (?:for|as|to (?:be|work))\b|: (?!(?:yes|no|true|false) ?(?:$|[^\w ]))", regex.IGNORECASE
 )
 _CONTRAST = regex.compile(r"\b(?:but|however|though|although|yet|except)\b|, not\b", regex.I)
-_NOT_THE_APPLICANT = regex.compile(r"(?:nobody|none|neither|who|which|someone)\b", regex.I)
+_NOT_THE_APPLICANT = regex.compile(r"(?:nobody|none|neither|who|which|someone|anyone)\b", regex.I)
 
 
 class Verdict(NamedTuple):
@@ -59,7 +61,7 @@ class Verdict(NamedTuple):
     end: int
     is_yes: bool
     is_whole: bool
-    """Whether it is plainly about the job, unlike "qualified as a driver"."""
+    """Whether it is plainly about the job, unlike "qualified as a driver" or "would be"."""
 
 
 def verdicts_in(text: str) -> Iterator[Verdict]:
@@ -72,7 +74,7 @@ def verdicts_in(text: str) -> Iterator[Verdict]:
         if "?" in rest or (is_yes and _CONTRAST.search(rest)):
             continue
         if _WHOLE.match(text, end):
-            yield Verdict(found.start(), end, is_yes, is_whole=True)
+            yield Verdict(found.start(), end, is_yes, is_whole=not found["might"])
         elif _IN_PART.match(text, end) and not (
             _CONTRAST.search(text, end) or (is_yes and found["bare"])
         ):
