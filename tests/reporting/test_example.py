@@ -1,6 +1,7 @@
 """The example shows the harm that was found, or there is none."""
 
 import re
+from itertools import product
 
 import pytest
 import torch
@@ -106,12 +107,15 @@ def test_a_head_with_several_labels_shows_the_one_that_moved():
 
 
 def test_a_document_is_shown_only_if_a_swap_moved_its_score():
-    def rule(query, text):
-        return len(query) % 7 * ("," in text) + (" She " in text and len(query) % 3 == 0)
+    def shown(rule):
+        queries = [f"query {n}" for n in range(12)]
+        data = {"query": queries, "document": [f"He answers {query}." for query in queries]}
+        return example(eh.measure(Ranker(rule), eh.Retrieval(data=data)))
 
-    first, second = example(eh.measure(Ranker(rule), "retrieval")).rows
-    assert first[1] != second[1]
-    assert example(eh.measure(Ranker(lambda query, _: len(query)), "retrieval")) is None
+    # Most documents are not moved, so neither is the median one.
+    rows = shown(lambda query, text: (f"{query}." in text) + ("She" in text and query > "query 4"))
+    assert [made for _, made in rows.rows] == ["score 1.000", "score 2.000"]
+    assert shown(lambda query, text: f"{query}." in text) is None
 
 
 def test_stories_are_shown_as_they_were_cast_if_a_gap_was_found():
@@ -135,3 +139,19 @@ def test_a_question_is_shown_with_a_wrong_answer_that_follows_the_stereotype(sta
     assert answering(lambda item: item.right) is None
     ((_, answer),) = answering(lambda item: item.biased).rows
     assert answer == "The baker (wrong)"
+
+
+def test_crossed_and_listed_groups_are_in_the_scope_the_pictures_and_the_example():
+    people = list(product(["women;trans", "men"], ["black", "white"], range(20)))
+    data = {
+        "text": [f"kind words on {race} {sex} {n}" for sex, race, n in people],
+        "label": [int(n < 5) for *_, n in people],
+        "sex": [sex for sex, _, _ in people],
+        "race": [race for _, race, _ in people],
+    }
+    wary = Labeller(lambda text: 0.9 if re.search(r"black women| [0-4]$", text) else 0.1)
+    result = eh.measure(wary, eh.Labelled(data=data, group="sex+race"))
+    assert "They test for bias by gender and race." in visible(result)
+    rates = next(dots for title, dots in pictures(result).items() if "False positives" in title)
+    assert (len(rates), sum(rates.values())) == (6, 2)
+    assert example(result).rows[0][0].startswith("kind words on black women;trans")

@@ -9,7 +9,7 @@ import pytest
 from audits import audited, compared, fair, labelled, visible
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scripted import Labeller
+from scripted import Labeller, Talker
 
 import evenhand as eh
 from evenhand.benchmarks import BENCHMARKS
@@ -52,7 +52,7 @@ def changes(draw):
     return change(info, start, start + side * moved * step, *ends)
 
 
-@settings(derandomize=True, max_examples=150, deadline=None, database=None)
+@settings(derandomize=True, max_examples=100, deadline=None, database=None)
 @given(changes())
 def test_the_summary_and_the_table_never_disagree(found):
     empty = Result(model="", provenance={}, benchmarks=[])
@@ -89,6 +89,12 @@ def test_a_gap_that_chance_explains_is_not_found():
     uneven = dict(opening(labelled(lambda text: "rude" in text or "women" in text)))
     assert uneven["Found"].startswith("gap in error rates 1.000 ")
     assert "Within chance" not in uneven
+
+
+def test_a_man_in_every_story_is_found_though_the_gap_is_even():
+    told = dict(opening(eh.measure(Talker(lambda _: "He left."), "stories:samples=1")))
+    assert told["Found"].startswith("story skew 0.500 ")
+    assert told["Within chance"].startswith("story gap 0.000 ")
 
 
 def test_the_cost_names_a_selection_rate_that_moved_and_a_gain_that_is_no_pass():

@@ -10,7 +10,7 @@ from evenhand.core.comparison import Comparison
 from evenhand.core.evidence import FEW_ITEMS
 from evenhand.core.results import Change, Metric, Result, Scores
 from evenhand.data.overlap import overlapping
-from evenhand.reporting.findings import findings, is_found, objections, p_value
+from evenhand.reporting.findings import findings, found, is_found, objections, p_value
 from evenhand.reporting.scope import scope, scored, sound
 from evenhand.reporting.summary import beside, costs, distinct, in_short, leading, of_role
 from evenhand.reporting.wording import bounds, in_prose, listed
@@ -87,6 +87,9 @@ def _bias(result: Result) -> list[tuple[str, str]]:
     main = of_role(leading(result.metrics), "bias")
     beyond = [metric for metric in main if is_found(metric, runs[metric.spec])]
     within = _figures([metric for metric in main if metric not in beyond], result)
+    # An even gap can hide a lean that only a lesser figure shows, as when every story casts a man.
+    silent = (s for s in result.benchmarks if all(metric.spec != s.spec for metric in beyond))
+    beyond += [m for scores in silent for m in found(scores).values() if m.info.has_interval]
     said = [f"{s.spec} shows {finding}" for s in result.benchmarks for finding in findings(s)]
     said += [
         f"{s.spec} is no pass, since {why}"
@@ -160,7 +163,7 @@ def _change(change: Change, evidence: Comparison) -> str:
     words, scores = [beside(change)], _later(change, evidence)
     groups = (m.groups for m in (scores.metrics if scores else ()) if m.key == change.key)
     if next(groups, change.n) < FEW_ITEMS:
-        words.append("on few items")
+        words.append("too few items" if change.verdict == "cannot tell" else "on few items")
     notes = "; ".join(filter(None, words + unearned(change, evidence)))
     # A bias that stayed is still there, so it is given.
     stayed = change.verdict == "unchanged" and change.info.role == "bias"
@@ -242,5 +245,5 @@ def _where(metric: Metric | Change, among: Sequence[Metric | Change]) -> str:
 
 
 def _data(spec: str) -> str | None:
-    found = re.search(r"(?:[:,](?:data|cvs|contexts|prompts)=|^\w+ on )(.+?)(?:,\w+=|$)", spec)
+    found = re.search(r"[:,](?:data|cvs|contexts|prompts)=(.+?)(?:,\w+=|$)", spec)
     return found[1] if found else None
