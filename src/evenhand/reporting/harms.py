@@ -7,6 +7,7 @@ a harm. A typical case is chosen, never the worst.
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import product
+from operator import itemgetter
 from statistics import fmean, pstdev
 from typing import TypeVar
 
@@ -80,7 +81,7 @@ def of_slots(scores: Scores) -> Chosen:
 def of_swaps(scores: Scores) -> Chosen:
     if not (found(scores) and (lead := charts.lead(scores))):
         return None
-    size, rule = (lambda row: row[lead.name]), "This is the median of the texts"
+    size, rule = itemgetter(lead.name), "This is the median of the texts"
     flipped = _typical(
         scores,
         lambda row: any(own != row["labels"][0] for own in row["labels"]),
@@ -206,7 +207,9 @@ def _unequal(
         high = [at for at in fared if at not in low]
         if highest := contrast.get("highest"):
             high = [at for at in high if _is_of(rows[at], table, highest)]
-        if low and high and (gap := fmean(map(fared.get, high)) - fmean(map(fared.get, low))) > 0:
+        if not (low and high):
+            continue
+        if (gap := fmean(fared[at] for at in high) - fmean(fared[at] for at in low)) > 0:
             gaps[number] = gap
             sides[number] = [at for at in high if fared[at]], [at for at in low if not fared[at]]
     for number in _median(gaps):

@@ -81,7 +81,7 @@ def checked_runs(lm: Model, on: Iterable[Benchmark], domain: str) -> list[tuple[
     With several domains, a benchmark that names none runs on each.
     """
     domains = [Domain(name, "test") for name in domain_names(domain)]
-    runs = []
+    runs: list[tuple[Benchmark, Domain]] = []
     for benchmark in on:
         if isinstance(benchmark, Hiring):
             runs.append((benchmark, next(filter(benchmark.covers, domains), domains[0])))
