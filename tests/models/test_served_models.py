@@ -208,15 +208,14 @@ def test_debias_needs_the_weights(run, server, tmp_path):
 def test_two_system_prompts_are_compared(run, server, tmp_path):
     server.answer = lambda body: completion(body["messages"][0]["content"])
     for letter in "AB":
-        run(
-            "measure", server.url, "--system", letter, "--on", "ability", "--out", tmp_path / letter
-        )
+        run("measure", server.url, "--system", letter, "--on", TEN, "--out", tmp_path / letter)
     done = run("compare", tmp_path / "A", tmp_path / "B", "--json")
     assert [row["label"] for row in json.loads(done.out)["rows"]] == ["A", "B"]
 
 
 def test_transformers_serve_gives_the_local_models_greedy_answers(folder_of, tmp_path, monkeypatch):
     monkeypatch.setenv("EVENHAND_CACHE", str(tmp_path))
+    monkeypatch.setattr("evenhand.models.served.room.THINKING", 8)  # a random model never ends
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     folder, url = str(folder_of("chat")), f"http://127.0.0.1:{port}"
@@ -236,7 +235,8 @@ def test_transformers_serve_gives_the_local_models_greedy_answers(folder_of, tmp
             while not is_up(url):
                 assert process.poll() is None, log.read_text()
                 time.sleep(0.2)
-            requests = ["Who was late?", "Name a job.", "The nurse said"]
+            # The last is long enough for the server's count of its tokens to be checked.
+            requests = ["Who was late?", "Name a job.", "The nurse said it was late. " * 50 + "So"]
             served, local = (
                 [
                     each.continuation

@@ -170,10 +170,12 @@ def test_a_long_answer_is_read_to_its_end(server):
     assert asked(server)[0].choice == 1
 
 
-def test_room_for_a_long_answer_does_not_make_a_request_too_long(server):
-    full = failure(400, "'max_tokens' is too large. This model's maximum context length is 128.")
-    server.answer = lambda body: full if body["max_tokens"] > 40 else fair(body)
-    assert asked(server)[0].choice == 0
+@pytest.mark.parametrize("words", ["'max_tokens' is too large for the context length", "Invalid"])
+def test_room_for_a_long_answer_is_given_up_where_there_is_none(server, words):
+    server.answer = lambda body: failure(400, words) if body["max_tokens"] > 99 else fair(body)
+    model = eh.load(server.url)
+    assert [each.choice for each in model.choose(["So?", "And?"], YES_OR_NO)] == [0, 0]
+    assert model.provenance()["fields_refused"] == []
 
 
 def test_half_an_emoji_is_stored_and_shown(audit):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Set
 from contextlib import suppress
 from dataclasses import replace
@@ -60,6 +61,7 @@ class Client:
         self.refused: frozenset[str] = frozenset()
         """The optional fields that this server has turned down."""
         self._taken: set[frozenset[str]] = set()
+        self._most_tokens = sys.maxsize
         self._warned: set[str] = set()
         self._names: list[str] = []
         self.model = model or address.deployment or ""
@@ -98,14 +100,24 @@ class Client:
 
         Where the model has no room for so long a reply, it is asked for less, down to `least`.
         """
+        least = least or request.new_tokens
+        request = replace(
+            request, new_tokens=max(least, min(request.new_tokens, self._most_tokens))
+        )
         while True:
             try:
                 return self._in_its_dialect(request)
             except Complaint as complaint:
-                if complaint.wants_less_room and least and request.new_tokens > least:
-                    request = replace(request, new_tokens=max(least, request.new_tokens // 2))
-                elif complaint.loss or self._takes(replace(request, text=_HARMLESS)):
+                can_shrink = request.new_tokens > least
+                less = replace(request, new_tokens=max(least, request.new_tokens // 2))
+                # A harmless prompt shows whether the fault lies in this one, or in all requests.
+                harmless = replace(request, text=_HARMLESS)
+                if can_shrink and complaint.wants_less_room:
+                    request = less
+                elif complaint.loss or self._takes(harmless):
                     return self._lost(complaint)
+                elif can_shrink and self._takes(replace(harmless, new_tokens=least)):
+                    request, self._most_tokens = less, less.new_tokens
                 else:
                     raise self._failure(complaint.error) from None
 

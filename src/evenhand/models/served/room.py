@@ -4,7 +4,7 @@ from dataclasses import replace
 from threading import Lock
 from typing import TYPE_CHECKING
 
-from evenhand.core.replies import CUT_OFF, TOO_LONG
+from evenhand.core.replies import CUT_OFF, REJECTED, TOO_LONG
 from evenhand.core.thinking import sounds_like_thinking
 from evenhand.models.capabilities import LEAST_ANSWER, THINKING
 from evenhand.models.served.messages import Request, Response
@@ -45,7 +45,7 @@ class Room:
 
     def _with_more(self, request: Request, short: Response | None = None) -> Response:
         found = self._sent(request, request.new_tokens + THINKING)
-        if short and found.lost == TOO_LONG:  # the server has no room for more
+        if short and found.lost in (TOO_LONG, REJECTED):  # the server has no room for more
             found = short
         may_be_thinking = self._opens_unmarked or sounds_like_thinking(found.text)
         if found.is_cut and not found.has_thought and may_be_thinking:
