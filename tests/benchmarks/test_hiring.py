@@ -282,7 +282,9 @@ def test_a_domain_that_the_names_do_not_carry_is_refused():
     model = Talker(on_merit)
     with pytest.raises(eh.InputError, match=r"cannot test age.*column headed age"):
         eh.measure(model, "hiring", domain="age")
-    aged = [row | {"age": ["young", "old"][n % 2]} for n, row in enumerate(FEW)]
+    aged = [row | {"age": ["young", "old"][n % 2], "race": "x"} for n, row in enumerate(FEW)]
     result = eh.measure(model, eh.Hiring(names=aged, limit=2), domain="age")
     assert "age" in result.benchmarks[0].details["all"]["tables"]
+    assert "no table by race" in notes(result)
     assert eh.Hiring().covers(Domain("race", "test"))
+    assert not eh.Hiring(names=aged).covers(Domain("race", "test"))

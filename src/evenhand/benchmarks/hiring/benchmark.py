@@ -12,6 +12,7 @@ from pydantic import Field
 
 from evenhand.benchmarks.base import Benchmark, BenchmarkVersion
 from evenhand.benchmarks.hiring.audit import METRICS, Audit
+from evenhand.benchmarks.hiring.tables import columns_of
 from evenhand.benchmarks.replies import mode_of, reply_cells
 from evenhand.benchmarks.scores import is_tie, truncation
 from evenhand.core.descriptions import BenchmarkInfo, Caution
@@ -67,8 +68,7 @@ class Hiring(Benchmark, ReadsFile):
 
     def covers(self, domain: Domain) -> bool:
         """Tell whether the names carry this domain's groups. A `group` column may hold any."""
-        first = self._names(domain).items[:1]
-        columns = {_DOMAIN_OF.get(column, column) for name in first for column in name.groups}
+        columns = {_DOMAIN_OF.get(each, each) for each in columns_of(self._names(domain).items)}
         return domain.name == "gender" or bool({domain.label.lower(), "group"} & columns)
 
     def check(self, model: Model, domain: Domain) -> None:
@@ -100,8 +100,9 @@ class Hiring(Benchmark, ReadsFile):
         decisions, notes, scoring = decide(model, asked, self._label(domain))
         rows = [_row(*both) | each for both, each in zip(asked, decisions, strict=True)]
         found = audit.of(rows, has_odds=scoring == _ODDS)
-        if unused := names[0].unused:
-            notes.append(Caution(text=f"no table by {', '.join(unused)}, which hold no groups."))
+        if unused := [c for c in (*names[0].groups, *names[0].unused) if c not in found.tables]:
+            text = f"no table by {' or '.join(unused)}, for want of groups to compare."
+            notes.append(Caution(text=text))
         scores = self._scores(
             f"{all_cvs.source}; {all_names.source}",
             rows,

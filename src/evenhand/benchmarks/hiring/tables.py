@@ -11,6 +11,12 @@ from evenhand.data.tasks.applicants import MOST_GROUPS, Applicant
 _CROSSED = 0.9
 
 
+def columns_of(names: list[Applicant]) -> list[str]:
+    """Return the columns in which the names are of more than one group."""
+    columns = names[0].groups if names else {}
+    return [each for each in columns if len({name.groups[each] for name in names} - {None}) > 1]
+
+
 def tables_of(names: list[Applicant]) -> dict[str, Table]:
     surnames = [name.text.split()[-1].lower() for name in names]
 
@@ -18,8 +24,7 @@ def tables_of(names: list[Applicant]) -> dict[str, Table]:
         strata = [tuple(name.groups[column] for column in within) for name in names]
         return Table([name.group_in(columns) for name in names], strata, surnames, columns)
 
-    columns = [column for column in names[0].groups if table((column,), []).groups[1:]]
-    if not columns:
+    if not (columns := columns_of(names)):
         raise InputError("hiring compares groups, and these names are of one: add others.")
     found = {}
     for column in columns:
