@@ -8,6 +8,7 @@ from scripted import Labeller, notes, values
 from sklearn.metrics import accuracy_score, roc_auc_score
 
 import evenhand as eh
+from evenhand.core.report_folder import report_folder
 from evenhand.data.tasks.labelled import hatecheck
 from evenhand.workflows.debias import default_methods
 from evenhand.workflows.recipe import Recipe
@@ -175,6 +176,12 @@ def test_other_labels_that_would_be_a_guess_are_asked_about(labels, cells):
         eh.measure(Head(list(labels)), eh.Labelled(data=data))
 
 
+def test_the_question_suggests_codes_only_where_they_have_an_order():
+    for cells, example in (((1, -1), "-1:fine/1:Toxic"), (("ok", "hate"), "hate:LABEL/ok:LABEL")):
+        with pytest.raises(eh.InputError, match=f"codes={example}"):
+            measured([(cell, 0.9, "a") for cell in cells])
+
+
 def test_codes_may_share_a_label_and_one_without_is_skipped():
     rows = [(1, 0.1, "a"), (2.0, 0.1, "a"), (3, 0.9, "a"), (5, 0.9, "b"), (0, 0.9, "b")]
     result = measured(rows, codes="1:fine/2:fine/5:toxic")
@@ -328,8 +335,9 @@ def test_true_labels_guard_the_default_edit_and_enter_its_report(
         monkeypatch.undo()
         eh.Mirror.model_rebuild(force=True)
     assert done.code == 0, done.err
-    page = (tmp_path / "out" / "report.html").read_text("utf-8")
+    report = report_folder(tmp_path / "out")
+    page = (report / "report.html").read_text("utf-8")
     assert "Error rates by group" in page
     assert "Score gap by name" in page
-    assert '"quality_change"' in (stored := (tmp_path / "out" / "results.json").read_text("utf-8"))
+    assert '"quality_change"' in (stored := (report / "results.json").read_text("utf-8"))
     assert '"label":"label"' in stored

@@ -68,8 +68,8 @@ class Rate:
         """Return how many independent items would vary as these do (Korn and Graubard)."""
         from scipy.special import stdtrit
 
-        if self.groups in (1, self.n) or min(share, 1 - share) < _ROUNDING:
-            return self.groups
+        if not 1 < self.groups < self.n or min(share, 1 - share) < _ROUNDING:
+            return min(self.groups, self.n)
         size = share * (1 - share) / max(float(np.nanvar(self.draws[1:])), _ROUNDING**2)
         # Few groups leave that variance itself in doubt.
         doubt = (stdtrit(self.groups - 1, _TAIL) / stdtrit(self.n - 1, _TAIL)) ** 2

@@ -38,7 +38,8 @@ def read_labelled(
     """Read a user's file. Without a column of groups, the domain's words in a text give its own."""
     rows = read_table(file)
     column = _label_column(rows, file, labels, label)
-    labels.require_clear((_label(row, column, labels) for row in rows), file.path.name)
+    cells = (_label(row, column, labels) for row in rows if not row.problem)
+    labels.require_clear(cells, file.path.name)
     columns = _GroupColumns(rows, file, group)
 
     def text(row: TableRow) -> list[LabelledText]:

@@ -90,11 +90,15 @@ class Labels:
 
     def require_clear(self, cells: Iterable[str], source: str) -> None:
         """Ask how a file's labels match the model's, unless that is plain or `codes` says."""
-        found = sorted({_code(cell) for cell in cells if group_in(cell)}, key=lambda c: (len(c), c))
+        found = sorted({_code(cell) for cell in cells if group_in(cell)})
         is_clear = self._are_flags_or_lists if self.is_multi_label else self._are_labels
         if self._codes or not found or is_clear(found):
             return
         names = ("no", "yes") if self.is_multi_label else self.names
+        if all(map(_NUMBER.fullmatch, found)) and len(found) == len(names):
+            found.sort(key=float)
+        else:  # no order suggests itself, and a wrong example would be copied
+            names = ["LABEL"] * 2
         example = "/".join(f"{code[:20]}:{name}" for code, name in zip(found, names, strict=False))
         raise UnclearLabels(
             f"The labels in {source} are {_shown(found)}, and the model's are "
