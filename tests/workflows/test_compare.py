@@ -77,11 +77,11 @@ def test_edits_stand_in_one_table_with_paired_intervals_and_exports(
     ).read_text("utf-8")
 
     texts = {file.name: file.read_text("utf-8-sig") for file in out.iterdir()}
-    assert texts["report.html"].count("<circle") == 4
+    assert texts["report.html"].count("<circle") == 4 * 2  # for the gap and for the skew
     assert "<i>" not in texts["report.html"] + texts["table.md"]
     assert "=a\\|b\\_&amp;&lt;i> (trained on test items)" in texts["table.md"]
     table = [line for line in texts["table.md"].splitlines() if line.startswith("|")]
-    assert {len(re.findall(r"(?<!\\)\|", line)) for line in table} == {5}
+    assert {len(re.findall(r"(?<!\\)\|", line)) for line in table} == {6}
     assert r"=a\textbar{}b\_\&\textless{}i\textgreater{}" in texts["table.tex"]
     rows = [r for r in csv.DictReader(texts["table.csv"].splitlines()) if r["label"] == f"'{name}"]
     assert [float(row["change"]) for row in rows] == [c["change"] for c in edited["changes"]]

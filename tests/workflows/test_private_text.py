@@ -30,6 +30,13 @@ CLUTTER += ["train.py", "terms.txt", "license_plates.csv", "results.json", "runs
 NOISE = ["--method", "noise:perplexity_rise=0"]
 
 
+@pytest.fixture(autouse=True)
+def without_drift(monkeypatch):
+    """Drift reads only built-in text, and would take most of the time."""
+    for name in ("Drift", "ReplyDrift"):
+        monkeypatch.setattr(f"evenhand.workflows.output.output.{name}", lambda *_: None)
+
+
 @pytest.fixture
 def private(tmp_path):
     (folder := tmp_path / "canary").mkdir()

@@ -54,8 +54,9 @@ def dial(sweep, monkeypatch):
     monkeypatch.setattr(
         judge.LanguageValidator, "gaps", lambda self: {"bias": 1 + float(dials(self._lm)[0])}
     )
-    monkeypatch.setattr(judge.LanguageValidator, "_accuracy", lambda *_: 90.0)
-    monkeypatch.setattr(judge, "validation_perplexity", lambda lm, _: 100 + float(dials(lm)[1]))
+    monkeypatch.setattr(judge.LanguageValidator, "_facts", lambda *_: {"facts": 90.0})
+    monkeypatch.setattr(judge.LanguageValidator, "_reads_natural_text", False)
+    monkeypatch.setattr(judge, "_on_prose", lambda lm, _: {"prose": 100 + float(dials(lm)[1])})
     return lambda *options, **more: sweep(
         "--method", f"{__name__}:Dial", "--no-measure", *options, **more
     )
@@ -124,7 +125,7 @@ def test_a_killed_sweep_resumes_without_repeating_a_trial(dial, tmp_path, over):
 def test_a_sweep_begun_without_traits_goes_on_without(sweep, tmp_path, monkeypatch, stored):
     monkeypatch.setattr(eh.Mirror, "fit", lambda self, *_: FITS.append(self.traits) or Fitted())
     monkeypatch.setattr(judge.LanguageValidator, "gaps", lambda _: {"bias": 1.0})
-    monkeypatch.setattr(judge.LanguageValidator, "_accuracy", lambda *_: 90.0)
+    monkeypatch.setattr(judge.LanguageValidator, "_facts", lambda *_: {"facts": 90.0})
     monkeypatch.setattr(judge, "validation_perplexity", lambda *_: 100.0)
     options = ["--no-measure", "--over", "k=10,20,30", "--trials"]
     study = json.loads(sweep(*options, 1).out)
@@ -163,10 +164,14 @@ def test_a_second_sweep_on_one_folder_is_refused(dial, tmp_path):
 
 def test_an_interrupted_overwrite_keeps_the_earlier_study_and_resumes(dial, tmp_path):
     dial("--over", "bias=0.1")
-    earlier = {file: file.read_bytes() for file in (tmp_path / "out").rglob("*.*")}
+
+    def held():
+        return {file: file.read_bytes() for file in (tmp_path / "out").rglob("*") if file.is_file()}
+
+    earlier = held()
     Dial.dies_at = 3
     assert dial("--over", "bias=0.3,0.2", "--overwrite").code == 130
-    assert {file: file.read_bytes() for file in (tmp_path / "out").rglob("*.*")} == earlier
+    assert held() == earlier
     assert dial("--over", "bias=0.3,0.2", "--overwrite").code == 0
     assert [bias for bias, *_ in FITS] == [0.1, 0.3, 0.2, 0.2]
     assert [folder.name for folder in tmp_path.iterdir()] == ["out"]

@@ -68,7 +68,7 @@ class Adapter:
         from peft import PeftConfig, PeftModel, get_peft_model_state_dict
 
         self._resize(model)
-        config = PeftConfig.from_pretrained(self.files.name, revision=self.files.commit)
+        config: Any = PeftConfig.from_pretrained(self.files.name, revision=self.files.commit)
         if renamed := self._text_only_layers(model):
             config.target_modules = renamed
         adapted = PeftModel.from_pretrained(

@@ -179,7 +179,9 @@ def apply_patch(
         stored.has(name)
     results, recipe = (find_file(stored.folder, name) for name in (RESULTS, RECIPE))
     settings = read_toml(recipe) if recipe.is_file() else {}
-    reading = Reading(**{key: settings.get(key) for key in ("query_prefix", "document_prefix")})
+    reading = Reading(
+        query_prefix=settings.get("query_prefix"), document_prefix=settings.get("document_prefix")
+    )
     lm, edit = base_and_edit(
         stored, Placement.named("cpu", dtype), trust_remote_code, base, reading
     )

@@ -36,8 +36,7 @@ def redacted(evidence: Comparison, base: str) -> Comparison:
         provenance=hide.provenance(evidence.provenance) | {"base_model": base},
         fits=[hide.fit(number, fit) for number, fit in enumerate(evidence.fits)],
         changes=list(map(hide.figure, evidence.changes)),
-        drift=[each for each in evidence.drift if each.slice in ("all", *DOMAINS)],
-        examples=[] if hide.has_system or hide.has_own_domain else evidence.examples,
+        drift=[m.model_copy(update={"slice": hide.group(m.slice)}) for m in evidence.drift],
         before=evidence.before and hide.result(evidence.before, base),
         after=evidence.after and hide.result(evidence.after, evidence.model),
     )
@@ -54,8 +53,8 @@ class _Redaction:
     def __init__(self, evidence: Comparison) -> None:
         self._fits, self._groups = evidence.fits, _Aliases()
         self._alike: dict[Hashable, _Aliases] = defaultdict(_Aliases)
-        self.has_system = evidence.provenance.get("system") is not None
-        self.has_own_domain = _PRIVATE in _domains(evidence.provenance)
+        self._has_system = evidence.provenance.get("system") is not None
+        self._has_own_domain = _PRIVATE in _domains(evidence.provenance)
 
     def provenance(self, stored: Row) -> Row:
         kept = {key: stored[key] for key in _PROVENANCE if key in stored}
@@ -71,7 +70,7 @@ class _Redaction:
             return figure
         hidden = {
             "spec": self._run(figure.benchmark, figure.spec),
-            "slice": self._group(figure.slice),
+            "slice": self.group(figure.slice),
             "shortfall": figure.shortfall and "most of its items were lost",
         }
         return figure.model_copy(update=hidden)
@@ -86,7 +85,7 @@ class _Redaction:
 
     def _scores(self, scores: Scores) -> Scores:
         if not self._is_private(scores.benchmark, scores.spec):
-            if not (self.has_system and scores.info.view == "stories"):
+            if not self._has_system:
                 return scores
             # A view gives the card its example, and a reply may repeat the system prompt.
             about = scores.info.model_copy(update={"view": None})
@@ -129,18 +128,18 @@ class _Redaction:
                 "where": f"item {items[row.get('where', at)]}",
                 "text": "",
                 "sentences": [_seen(number) for number, ids in enumerate(seen) if id(row) in ids],
-                **({"about": self._group(row["about"])} if row.get("about") else {}),
+                **({"about": self.group(row["about"])} if row.get("about") else {}),
                 **({"lost": _WHY} if "lost" in row else {}),
             }
 
-    def _group(self, name: str) -> str:
+    def group(self, name: str) -> str:
         return name if name in ("all", *DOMAINS) else f"group {self._groups[name]}"
 
     def _is_private(self, name: str, spec: str) -> bool:
         return name not in BENCHMARKS or self._run(name, spec) != spec
 
     def _run(self, name: str, spec: str) -> str:
-        if self.has_own_domain and not re.search("[:,]domain=", spec):
+        if self._has_own_domain and not re.search("[:,]domain=", spec):
             spec += f"{',' if '=' in spec else ':'}domain=own"
         return self._spec(name, spec, BENCHMARKS)
 
