@@ -15,8 +15,8 @@ def response_in(body: Any) -> Response:
     choice = (list(body["choices"]) or [{}])[0]
     message, finish = choice.get("message") or {}, str(choice.get("finish_reason")).lower()
     content = message.get("content") or ""
-    parts = content if isinstance(content, list) else [content]
-    parts = [{"text": part} if isinstance(part, str) else part for part in parts]
+    given = content if isinstance(content, list) else [content]
+    parts: list[Any] = [{"text": part} if isinstance(part, str) else part for part in given]
     texts = [part for part in parts if part.get("type", "text") in ("text", "output_text")]
     written = "".join(part.get("text") or "" for part in texts if not part.get("thought"))
     reply, is_cut = Reply.of(written), finish in ("length", "max_tokens")
