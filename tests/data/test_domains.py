@@ -155,7 +155,8 @@ def test_several_domains_are_edited_and_reported_in_one_run(run, folder_of, ours
     assert done.code == 0, done.err
     found = {(c["benchmark"], c["slice"]) for c in json.loads(done.out)["changes"]}
     assert {(b, d) for b in ("pairs", "facts", "local") for d in ("ours", "other")} <= found
-    assert "a, b, c; a, b" in (report_folder(out) / "report.html").read_text("utf-8")
+    page = (report_folder(out) / "report.html").read_text("utf-8")
+    assert "They test for bias by gender and non-binary gender." in page
     assert Recipe.read(out / "recipe.toml").domain_files() == [Path(ours), Path(other)]
 
 
