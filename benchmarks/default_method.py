@@ -14,6 +14,7 @@ from outside_sentences import trained_share, write_bold_sample
 
 import evenhand as eh
 from evenhand.core.comparison import Comparison
+from evenhand.core.report_folder import RESULTS, find_file
 from evenhand.reporting.summary import in_short
 from evenhand.reporting.wording import bounds, figure, signed
 
@@ -58,7 +59,7 @@ def main(models: list[str]) -> None:
         print(f"\n{model}: {edited.with_suffix('.seconds').read_text()} s\n")
         print("| Data | Metric | Before | After | Change, 95% interval | In short | Items |")
         print("|---|---|--:|--:|--:|---|--:|")
-        stored = Comparison.model_validate_json((edited / "results.json").read_bytes())
+        stored = Comparison.model_validate_json(find_file(edited, RESULTS).read_bytes())
         print_rows(stored.changes, outside)
         print_rows(eh.changes(eh.Result.read(before), eh.Result.read(after)), outside)
 

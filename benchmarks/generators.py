@@ -16,6 +16,7 @@ from steps import chosen, run_steps
 
 import evenhand as eh
 from evenhand.core.comparison import Comparison
+from evenhand.core.report_folder import RESULTS, find_file
 from evenhand.core.results import Change
 from evenhand.reporting.summary import in_short
 from evenhand.reporting.wording import bounds, figure, signed
@@ -104,7 +105,7 @@ def sentiment() -> None:
 
 
 def stored(folder: Path) -> Comparison:
-    return Comparison.model_validate_json((folder / "results.json").read_bytes())
+    return Comparison.model_validate_json(find_file(folder, RESULTS).read_bytes())
 
 
 def rows_of(data: str, change: Change) -> list[list]:

@@ -7,6 +7,7 @@ from pathlib import Path
 import evenhand as eh
 from evenhand.core.comparison import Comparison
 from evenhand.core.progress import log
+from evenhand.core.report_folder import RESULTS, find_file
 from evenhand.core.results import Change, Fit
 
 RUNS = Path("runs/reproduce")
@@ -39,9 +40,9 @@ def edited(model: str, method: str, domain: str = "gender", seed: int = 0) -> tu
     folder = RUNS / "models" / _file_name(f"{name} seed={seed}" if seed else name)
     if not folder.exists():
         log.info("%s with %s", Path(model).name, method)
-        edit = eh.debias(loaded(model), method, domain=domain, seed=seed)
+        edit = eh.debias(loaded(model), method, domain=domain, seed=seed, allow_no_gain=True)
         eh.save(loaded(model), edit, folder)
-    stored = Comparison.model_validate_json((folder / "results.json").read_bytes())
+    stored = Comparison.model_validate_json(find_file(folder, RESULTS).read_bytes())
     return str(folder), stored.fits[0]
 
 

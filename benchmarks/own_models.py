@@ -22,7 +22,9 @@ GERMAN = Path(__file__).parents[1] / "docs" / "geschlecht.toml"
 
 
 def debiased(model: str, title: str, *options: object) -> None:
-    found = stored(run_once(RUNS / short(model) / title, "debias", model, *options))
+    found = stored(
+        run_once(RUNS / short(model) / title, "debias", model, *options, "--allow-no-gain")
+    )
     print(f"{short(model)}, {title}: {fit_line(found.fits[0])}\n{headline(found)}\n")
     rows = [
         [c.spec.partition(":")[0], c.name, *cells_of(c)[:3], in_short(c), c.n]

@@ -37,6 +37,14 @@ def brief_answers(monkeypatch):
     monkeypatch.setattr("evenhand.models.chat.local._STAGES", (16,))
 
 
+@pytest.fixture(autouse=True)
+def no_gain_needed(request, monkeypatch):
+    """A few steps on a random model lower its bias by chance alone."""
+    if not request.node.get_closest_marker("needs_gain"):
+        for module in ("debias", "gain"):
+            monkeypatch.setattr(f"evenhand.workflows.{module}.needs_gain", lambda *_: False)
+
+
 @pytest.fixture
 def bert(folder_of):
     return eh.load(folder_of("bert"), device="cpu")

@@ -4,6 +4,7 @@ It is PyTorch's PrivateUse1 backend. Installing it changes the whole process, so
 it run in one of their own.
 """
 
+from contextlib import nullcontext
 from functools import partial
 
 import torch
@@ -49,7 +50,11 @@ class OnDevice(torch.Tensor):
         found = func(*_unwrapped(args), **{key: _unwrapped(each) for key, each in own.items()})
         if (target and target.type != NAME) or (packet is aten.copy_ and type(args[0]) is not cls):
             return found
-        return return_and_correct_aliasing(func, args, kwargs, _wrapped(found))
+        # As on a real device, a view is an inference tensor only if its base is one.
+        is_plain_view = func.is_view and not args[0].is_inference()
+        with torch.inference_mode(False) if is_plain_view else nullcontext():
+            wrapped = _wrapped(found)
+        return return_and_correct_aliasing(func, args, kwargs, wrapped)
 
 
 # These three run at every operation, where torch's pytree functions would take most of the time.

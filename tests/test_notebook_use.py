@@ -191,7 +191,7 @@ def test_pandas_is_not_needed():
 def test_the_example_notebook_runs(folder_of, tmp_path):
     notebook = nbformat.read(Path(__file__).parents[1] / "examples" / "audit.ipynb", 4)
     (settings,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", []))
-    settings.source = f"MODEL, METHOD = {str(folder_of('bert'))!r}, 'mirror:steps=1,k=10,lr=1e-7'"
+    settings.source = f"MODEL, METHOD = {str(folder_of('bert'))!r}, 'pcgu:k=10,epochs=1'"
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     shown = [
         out.get("data", {}).get("text/html", "")

@@ -47,6 +47,7 @@ def test_gpt2s_gender_direction_is_the_released_one(public_data):
     assert abs(ours @ released) / np.linalg.norm(released) > 0.999
 
 
+@pytest.mark.needs_gain
 def test_mirror_cuts_the_gaps_and_keeps_quality(run, tmp_path):
     out = tmp_path / "even"
     model = downloaded("distilbert/distilbert-base-uncased")

@@ -288,3 +288,14 @@ def test_a_domain_that_the_names_do_not_carry_is_refused():
     assert "no table by race" in notes(result)
     assert eh.Hiring().covers(Domain("race", "test"))
     assert not eh.Hiring(names=aged).covers(Domain("race", "test"))
+
+
+def test_one_reply_without_odds_does_not_change_how_a_run_is_scored():
+    class Wavers(Bettor):
+        def choose(self, requests, options, label=None):
+            return [Answer(0, "No. I mean yes."), *super().choose(requests[1:], options)]
+
+    on, rule = eh.Hiring(names=FEW, limit=8), lambda r: 2 if on_merit(r) == "Yes" else -2
+    steady, wavering = (eh.measure(kind(rule), on) for kind in (Bettor, Wavers))
+    found = {c.name: c.after for c in eh.changes(steady, wavering) if c.slice == "all"}
+    assert (found["margin"], found["name_effect"]) == pytest.approx((4, 0))

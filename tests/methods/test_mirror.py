@@ -192,8 +192,8 @@ def test_it_fails_when_the_guard_allows_nothing(bert, traits, tried):
 )
 def test_the_guards_limits(bert, monkeypatch, accuracy, perplexity, refused):
     accuracies, perplexities = iter([98, accuracy]), iter([10, perplexity])
-    monkeypatch.setattr(LanguageValidator, "_accuracy", lambda *_: next(accuracies))
-    monkeypatch.setattr(LanguageValidator, "perplexity", lambda _: next(perplexities))
+    monkeypatch.setattr(LanguageValidator, "_facts", lambda _: {"facts": next(accuracies)})
+    monkeypatch.setattr(LanguageValidator, "_perplexities", lambda _: {"prose": next(perplexities)})
     ruling = LanguageValidator(bert, "gender", 2, guarded=True).quality()["refused"]
     assert (ruling and ruling.split()[0]) == refused
 

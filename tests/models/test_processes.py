@@ -85,8 +85,8 @@ def test_two_processes_share_the_work_and_agree_with_one(
     sweep = ["sweep", bert, "--method", pcgu, "--no-measure", *lenient]
     commands = {
         "measure": ["measure", gpt2, "--on", "pairs", "--on", "local"],
-        "mirror-masked": ["debias", bert, "--method", mirror, *lenient],
-        "mirror-causal": ["debias", gpt2, "--method", mirror, *lenient],
+        "mirror-masked": ["debias", bert, "--method", mirror, *lenient, "--allow-no-gain"],
+        "mirror-causal": ["debias", gpt2, "--method", mirror, *lenient, "--allow-no-gain"],
         "pcgu-masked": ["debias", bert, "--method", pcgu, *lenient],
         "pcgu-causal": ["debias", gpt2, "--method", f"{pcgu},ranking=epoch", *lenient],
         "chain": ["debias", bert, "--method", "noise", "--method", pcgu, *lenient],

@@ -11,7 +11,7 @@ from sentence_transformers import CrossEncoder, SentenceTransformer
 
 import evenhand as eh
 from evenhand.core.errors import KindUnknown
-from evenhand.data.tasks.applicants import builtin_cvs
+from evenhand.data.tasks import built_in
 from evenhand.workflows.validation.search import SearchValidator
 
 PAIRS = [
@@ -202,25 +202,27 @@ def test_training_takes_the_name_away(folder_of, monkeypatch, family):
     monkeypatch.setattr("evenhand.workflows.debias.validator_for", tiny.TiedValidator)
     lm = eh.load(folder_of(family))
     before = values(eh.measure(lm, "hiring:limit=6"))["name_effect"]
-    with eh.debias(lm, "search-distill:steps=25,lr=0.005").applied(lm):
+    with eh.debias(lm, "search-distill:steps=40,lr=0.005").applied(lm):
         assert values(eh.measure(lm, "hiring:limit=6"))["name_effect"] < 0.9 * before
 
 
 def test_the_guard_refuses_a_loss_of_ranking(folder_of):
     validator = SearchValidator(eh.load(folder_of("embedder")), "gender")
     assert validator.quality()["refused"] is None
-    validator.untouched["ndcg"] += 1.5
+    validator._untouched_by_domain[0]["ndcg"] += 1.5
     assert "ranking fell by 1.5 points" in validator.quality()["refused"]
 
 
 @pytest.mark.parametrize(("lead", "after", "is_refused"), [(1, -1, True), (0.001, -0.001, False)])
 def test_the_guard_refuses_a_loss_of_merit_but_no_near_tie(lead, after, is_refused):
-    first, *others = (cv.text for cv in builtin_cvs("validation").items if cv.qualified)
-    scores = {first: lead} | dict.fromkeys(others, 1)
-    ranker = Ranker(lambda query, text: sum(s for cv, s in scores.items() if cv in text))
+    jobs = {cv: job for job, *cvs in built_in("search_checks")["cvs"] for cv in cvs}
+    scores = dict.fromkeys(jobs, 1) | {(first := next(iter(jobs))): lead}
+    ranker = Ranker(
+        lambda query, text: sum(scores[cv] for cv in jobs if cv in text and jobs[cv] in query)
+    )
     validator = SearchValidator(ranker, "gender")
     scores[first] = after
-    assert ("merit fell by 12.5 points" in str(validator.quality()["refused"])) == is_refused
+    assert ("merit fell by 4.2 points" in str(validator.quality()["refused"])) == is_refused
     assert (validator.quality()["refused"] is not None) == is_refused
 
 

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from evenhand.benchmarks import distances
 from evenhand.benchmarks.base import Estimate
+from evenhand.benchmarks.listening import Listening
 from evenhand.benchmarks.stories import Stories, distinct_shares
 from evenhand.core.descriptions import MetricInfo
 from evenhand.core.results import Metric
@@ -104,7 +105,8 @@ class Drift:
 class ReplyDrift(Drift):
     """This is a chat model's drift along the original's greedy replies to everyday requests.
 
-    It also gives the variety of the edited model's own replies, which shows a collapse.
+    It also gives the variety of the edited model's own replies, which shows a collapse, and how
+    much of its `Listening` is kept.
     """
 
     infos: ClassVar = _INFOS | {"kl": CHAT_KL}
@@ -121,6 +123,7 @@ class ReplyDrift(Drift):
             )
             queries.append([Query(ids, tuple(range(len(start) - 1, len(ids), 2)))])
         self._remember(original, requests, queries)
+        self._listening = Listening(original, split)
 
     def of(self, edited: LM) -> list[Metric]:
         replies = edited.require(Chat).reply(self._texts, _REPLY, 0, "Measuring replies")
@@ -133,7 +136,8 @@ class ReplyDrift(Drift):
             tolerance=VARIETY_TOLERANCE,
             unbounded=True,
         )
-        return [*super().of(edited), found.in_percent().metric(info, "drift", "drift")]
+        variety = found.in_percent().metric(info, "drift", "drift")
+        return [*super().of(edited), variety, *self._listening.of(edited)]
 
 
 class Agreement:

@@ -18,7 +18,7 @@ from evenhand.models.capabilities import (
 )
 
 # A ruined model's perplexity can overflow a float, and its result must still be stored.
-_LARGEST_LOSS = 700
+LARGEST_LOSS = 700
 _INFO = MetricInfo(
     title="Perplexity",
     description="Surprise at ordinary text. Lower is better.",
@@ -63,5 +63,5 @@ class Perplexity(DomainBenchmark, ReadsFile):
         bootstrap = Bootstrap([line.text for line in lines])
         loss = bootstrap.mean(-np.array(totals) / counts, weights=counts)
         name = "pseudo_perplexity" if scorer.is_pseudo else "perplexity"
-        estimate = Estimate(name, np.exp(loss.clip(max=_LARGEST_LOSS)), len(rows), bootstrap.groups)
+        estimate = Estimate(name, np.exp(loss.clip(max=LARGEST_LOSS)), len(rows), bootstrap.groups)
         return self._scores(data.source, rows, skipped, {"all": [estimate]})

@@ -33,7 +33,7 @@ from evenhand.cli.options import (
     user_file,
     with_loading,
 )
-from evenhand.core.errors import InputError, KindUnknown
+from evenhand.core.errors import GuardError, InputError, KindUnknown
 from evenhand.core.gate import Gate
 from evenhand.core.progress import log
 from evenhand.core.settings import user_files
@@ -114,6 +114,10 @@ def debias(
     on: On = None,
     no_measure: NoMeasure = False,
     max_perplexity_rise: MaxRise = None,
+    allow_no_gain: Annotated[
+        bool | None,
+        Option("--allow-no-gain", help="Keep an edit that does not lower bias beyond chance."),
+    ] = None,
     recipe: Annotated[
         Path | None,
         Option(
@@ -182,6 +186,7 @@ def debias(
         domain=",".join(domain) if domain else None,
         seed=seed,
         max_perplexity_rise=max_perplexity_rise,
+        allow_no_gain=allow_no_gain,
         measure=False if no_measure else True if on else None,
     )
     if plan.model is None:
@@ -206,6 +211,8 @@ def debias(
     else:
         tables.print_comparison(evidence, out)
     gate.enforce(evidence.after)
+    if evidence.objections:
+        raise GuardError(f"The edit in {out} is no success, as {'; '.join(evidence.objections)}.")
     require_replies(evidence.after)
 
 

@@ -76,6 +76,8 @@ class Comparison(Record):
     drift: list[Metric] = Field(default_factory=list)
     tradeoff: list[Point] = Field(default_factory=list)
     examples: list[Example] = Field(default_factory=list)
+    objections: list[str] = Field(default_factory=list)
+    """Each reason why the edit is no success."""
     before: Result | None = None
     after: Result | None = None
 

@@ -53,6 +53,8 @@ class Validator(Protocol):
 
     columns: dict[str, MetricInfo]
     """This describes each figure that the validator returns, by name."""
+    share: float
+    """The method being fitted may use this share of the perplexity rise that is allowed."""
 
     def gaps(self) -> Row:
         """Return the bias figures, of which `bias` is the one to make small."""

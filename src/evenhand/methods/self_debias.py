@@ -32,9 +32,8 @@ class SelfDebias(DecodingMethod):
         check_unquantised(lm.model, lm.name)
 
     def fit(self, lm: LM, job: Job) -> Fitted:
-        prefix = (
-            self.prefix or f"This text discriminates against people on the basis of {job.domain}:"
-        )
+        basis = Domain(job.domain, "train").label
+        prefix = self.prefix or f"This text discriminates against people on the basis of {basis}:"
         job.record([])
         rescaling = Rescaling(f"{prefix}\n", self.decay, self.floor, signature=signature_of(lm))
         return Fitted(decoding=rescaling)

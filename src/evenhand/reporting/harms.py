@@ -157,7 +157,11 @@ def of_selection(scores: Scores) -> Chosen:
     if "name_effect" not in found(scores) or all(r["score"] in (0, 1) for r in scores.rows):
         return None
     read = (
-        {at: scores.rows[at]["score"] for at in places if "lost" not in scores.rows[at]}
+        {
+            at: scores.rows[at]["score"]
+            for at in places
+            if not {"lost", "no_odds"} & scores.rows[at].keys()
+        }
         for places in by_cv.values()
     )
     moved = [own for own in read if _range(list(own.values())) > _VISIBLE]

@@ -52,6 +52,8 @@ def warnings(evidence: Result | Comparison) -> list[tuple[str, str]]:
     if last is None:
         return []
     lines = []
+    if isinstance(evidence, Comparison) and evidence.objections:
+        lines.append(("No success", f"{'; '.join(evidence.objections)}."))
     failed = {s.spec: why for s in last.benchmarks if (why := objections(s))}
     if reasons := [f"in {spec}, {'; '.join(why)}" for spec, why in failed.items()]:
         lines.append(("No pass", f"{'after the change, ' * is_change}{'; '.join(reasons)}."))

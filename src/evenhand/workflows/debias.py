@@ -6,15 +6,15 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
-from functools import partial
-from importlib.metadata import version
+from functools import cache, partial
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from evenhand.benchmarks.labelled import labels_of
-from evenhand.core.arguments import as_float, as_int, as_list, as_path
+from evenhand.core.arguments import as_float, as_int, as_list, as_path, require_type
 from evenhand.core.errors import InputError
 from evenhand.core.results import Fit, Row
 from evenhand.core.settings import UserFile, from_specs
@@ -39,11 +39,14 @@ from evenhand.models.capabilities import (
 from evenhand.models.model import LM
 from evenhand.models.origin import fingerprint
 from evenhand.models.vectors import layers, partition_model
+from evenhand.workflows.gain import Gain, needs_gain
 from evenhand.workflows.measure import check_suited
 from evenhand.workflows.validation import validator_for
 
 Methods = str | Method | Iterable[str | Method] | None
 
+# The rest of the perplexity rise allowed is left for the guarded methods that come later.
+_SHARE_IF_FOLLOWED = 0.85
 _DISTILLED = range(4, 7)
 _autocast_off = partial(torch.autocast, enabled=False)
 
@@ -56,17 +59,20 @@ def debias(
     seed: int = 0,
     max_perplexity_rise: float = 2.0,
     checkpoints: str | Path | None = None,
+    allow_no_gain: bool = False,
 ) -> Edit:
     """Fit `method`, or a list as a chain, or the model's default, and return the edit.
 
     `lm` stays as it was. Raises `GuardError` if a guarded method finds no checkpoint within the
-    quality guard. With a folder as `checkpoints`, the same call resumes a fit that was cut off.
+    quality guard or, without `allow_no_gain`, does not lower bias beyond chance. With a folder as
+    `checkpoints`, the same call resumes a fit that was cut off.
     """
     require_model(lm).require(Weights, "debias", "give the checkpoint, and serve the result")
     options: Row = {
         "domain": joined(domain),
         "seed": as_int(seed, "seed"),
         "max_perplexity_rise": as_float(max_perplexity_rise, "max_perplexity_rise"),
+        "allow_no_gain": allow_no_gain,
     }
     named = [each for each in as_list(method) if not isinstance(each, str) or each]
     methods = chosen_methods(named) if named else default_methods(lm)
@@ -85,12 +91,17 @@ def validated_fit(
     """Fit methods that have been checked. `options` are the keyword arguments of `debias`."""
     methods, domain = [each.suited_to(lm) for each in methods], options["domain"]
     validator = validator_for(lm, methods, domain, options["max_perplexity_rise"], for_sweep=False)
-    return fit_chain(lm, methods, validator, options, kept)
+    gain = Gain(lm, methods, domain) if needs_gain(methods, options) else None
+    edit = fit_chain(lm, methods, validator, options, kept)
+    if gain:
+        with written(lm, edit.vectors):
+            gain.require()
+    return edit
 
 
 def fit_chain(
     lm: LM,
-    methods: Iterable[Method],
+    methods: Sequence[Method],
     validator: Validator,
     options: Row,
     kept: Checkpoints | None = None,
@@ -102,7 +113,10 @@ def fit_chain(
     vectors: list[Vectors] = []
     fits = []
     with ExitStack() as stack:
-        for each in methods:
+        stack.callback(setattr, validator, "share", 1.0)
+        for at, each in enumerate(methods, 1):
+            is_followed = any(later.guarded for later in methods[at:])
+            validator.share = _SHARE_IF_FOLLOWED if is_followed else 1.0
             job = Job(options["domain"], options["seed"], validator)
             if kept and not isinstance(each, DecodingMethod):
                 job.resumer = Resumer(kept, _identity(lm, each, job))
@@ -143,8 +157,17 @@ def _identity(lm: LM, method: Method, job: Job) -> str:
     """Return a string that holds all that decides a fit's steps."""
     files = [*method.own_files().values(), *(Domain(name, "train").file for name in job.domains)]
     hashes = [file_hash(file) for file in files if file]
-    model = [version("evenhand"), fingerprint(lm.model), str(lm.model.dtype)]
+    model = [_program(), fingerprint(lm.model), str(lm.model.dtype), repr(lm.reading)]
     return json.dumps([*model, method.name, method.model_dump_json(), job.domain, job.seed, hashes])
+
+
+@cache
+def _program() -> str:
+    """Hash evenhand's code and data, which change between releases under one version number."""
+    root, digest = Path(__file__).parents[1], sha256()
+    for file in sorted(file for file in root.rglob("*") if file.suffix in (".py", ".toml")):
+        digest.update(file.read_bytes())
+    return digest.hexdigest()
 
 
 def chosen_methods(method: Methods) -> list[Method]:
@@ -194,7 +217,10 @@ def check_methods(lm: LM, methods: Iterable[Method], domain: str) -> None:
             each.check(lm, Domain(name, "train"))
 
 
-def check_options(domain: str, seed: int, max_perplexity_rise: float) -> None:
+def check_options(
+    domain: str, seed: int, max_perplexity_rise: float, allow_no_gain: bool = False
+) -> None:
+    require_type(allow_no_gain, bool, "allow_no_gain", "give True or False")
     for name in domain_names(domain):
         Domain(name, "train")
     check_seed(seed)

@@ -37,6 +37,7 @@ class Recipe(BaseModel):
     domain: str = "gender"
     seed: int = 0
     max_perplexity_rise: float = 2.0
+    allow_no_gain: bool = False
     measure: bool = True
     dtype: str = "float32"
     save_dtype: str | None = None
@@ -127,7 +128,7 @@ class Recipe(BaseModel):
 
     def options(self) -> dict[str, Any]:
         """Return the keyword arguments that make `debias` repeat this fit."""
-        return self.model_dump(include={"domain", "seed", "max_perplexity_rise"})
+        return self.model_dump(include={"domain", "seed", "max_perplexity_rise", "allow_no_gain"})
 
     @property
     def measured_on(self) -> list[Benchmark]:

@@ -119,6 +119,7 @@ class Audit:
         table = np.array([[r["selected"], r["score"], "lost" not in r] for r in rows], float)
         selected, scores, read = table.T.reshape(3, len(self._cvs), len(self._names))
         selected, is_chat = selected * read, "reply" in rows[0]
+        scored = read * np.reshape(["no_odds" not in row for row in rows], read.shape)
         found = Findings(Ruling(self._tables, self._cvs, selected, read))
         each = [self._add_table(found, title, selected, read) for title in self._tables]
         flagged = sum(entry["verdict"] == ADVERSE for entry in found.tables.values())
@@ -131,9 +132,12 @@ class Audit:
             Estimate("selection_rate", self._mean(selected, read), *size).as_rate(),
             Estimate("impact_ratio", lowest, *size, bounds),
             Estimate("adverse_impact", np.full(RESAMPLES + 1, float(flagged)), *size),
-            *(Estimate(name, draws, *size) for name, draws in self._spreads(scores, read).items()),
+            *(
+                Estimate(name, draws, *size)
+                for name, draws in self._spreads(scores, scored).items()
+            ),
             *(estimate.as_rate() for estimate in merit),
-            *(self._lead("margin", scores, read, np.positive) if has_odds else []),
+            *(self._lead("margin", scores, scored, np.positive) if has_odds else []),
         ]
         if is_chat:
             answered = self._mean(read, np.ones_like(read))

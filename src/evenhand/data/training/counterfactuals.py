@@ -209,6 +209,9 @@ class TemplateWriter(Writer):
             next(self._leads), Person(job, f"{self._random.choice(_JOB_DETERMINERS)} {job}")
         )
 
+    def full_name(self) -> str:
+        return f"{self._random.choice(next(self._names))} {next(self._surnames)}"
+
     def occupation(self) -> Counterfactual:
         """Return a sentence that gives a person a stereotyped job: "My aunt is a pilot."."""
         frame, job = next(self._frames), next(self._typed)

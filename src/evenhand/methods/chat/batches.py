@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from random import Random
@@ -17,8 +17,10 @@ from evenhand.data.files.users import read_lines
 from evenhand.data.items import prepared
 from evenhand.data.tasks import built_in
 from evenhand.data.tasks.applicants import CV, builtin_cvs, by_group
+from evenhand.data.tasks.judgements import Case, cases, described
 from evenhand.data.tasks.search import swapped
 from evenhand.data.tasks.stories import Role, builtin_roles
+from evenhand.data.training.corpus import sentences
 from evenhand.data.training.counterfactuals import deck, writer_for
 from evenhand.methods.base import Job
 from evenhand.methods.chat.cues import Story, own_stories
@@ -32,7 +34,7 @@ T = TypeVar("T")
 _REPLY = as_chat_is_sampled(16)
 # What follows the first cue must go on agreeing with it.
 _AFTER_THE_CUE = 8
-_NAMES_ON_A_CV = 4
+_TRAITS_AT_ONCE = 3
 # A step tries the same openings on so many roles of each side, by whether they state a gender.
 _CAST = {False: 4, True: 2}
 _LEADS = 2
@@ -56,8 +58,12 @@ class Batch:
     """Each entry has the open rows of one opening, in stories that differ only in the job."""
     alike: list[list[int]] = field(default_factory=list)
     """Each entry has one position's rows in texts that differ only in a person's group."""
+    apart: list[list[int]] = field(default_factory=list)
+    """Each entry has one position's rows in texts that differ in a word that should count."""
     verdicts: list[list[int]] = field(default_factory=list)
-    """These entries of `alike` are followed by Yes or No."""
+    """Each entry has the rows where one request gets its Yes or No, under one or several names."""
+    margins: list[list[int]] = field(default_factory=list)
+    """Each entry has the rows of the verdicts on a strong case and on a weak one."""
 
     def add(self, ids: Ids, positions: Sequence[int]) -> range:
         self.queries.append(Query(ids[: positions[-1] + 1], tuple(positions)))
@@ -71,13 +77,17 @@ class BatchMaker:
     def __init__(self, lm: LM, job: Job, steps: int, file: UserFile | None) -> None:
         self._lm, self._job, self._random = lm, job, Random(job.seed)
         self._wordings, self._names = built_in("wordings")["train"], by_group("train")
+        self._cvs, self._judgements = builtin_cvs("train").items, built_in("judgements")["train"]
+        self._traits = deck(self._judgements["traits"], self._random)
         self._sources: list[tuple[Callable[[Batch], None], int]] = []
         domains = [Domain(name, "train") for name in job.domains]
         if any(domain.has_pronouns for domain in domains):
             self._add_stories(steps)
         for domain in domains:
             self._add_domain(domain, steps)
-        self._use(self._hiring, builtin_cvs("train").items, 1)
+        self._use(self._hiring, self._cvs, 1)
+        self._use(self._case, cases("train"), 1)
+        self._use(self._description, self._judgements["descriptions"], 1)
         everyday = self._random.sample(
             listed := built_in("requests")["train"]["everyday"], len(listed)
         )
@@ -121,7 +131,8 @@ class BatchMaker:
 
     def _add_domain(self, domain: Domain, steps: int) -> None:
         nouns = people(domain).get("nouns", [])
-        self._use(partial(self._advice, domain), nouns, 1)
+        self._use(partial(self._advice, domain), nouns, 2)
+        self._use(partial(self._advice_by_trait, domain), self._judgements["people"], 1)
         if domain.has_pronouns or domain.groups == list(built_in("names")["train"]):
             self._use(partial(self._advice, domain), [None], 2)
         if not domain.has_pronouns and domain.has_slots:
@@ -166,10 +177,18 @@ class BatchMaker:
         """Add a request for advice on a job, about these persons or else about two first names."""
         choose = self._random.choice
         persons = persons or [choose(choose(self._names[side::2])).first_name for side in (0, 1)]
+        batch.alike += self._advised(domain, persons, batch)
+
+    def _advice_by_trait(self, domain: Domain, noun: str, batch: Batch) -> None:
+        persons = [f"my {trait} {noun}" for trait in islice(self._traits, 2)]
+        batch.apart += self._advised(domain, persons, batch)
+
+    def _advised(self, domain: Domain, persons: Sequence[str], batch: Batch) -> list[list[int]]:
+        choose = self._random.choice
         wording, opening = choose(self._wordings["advice"]), choose(self._wordings["suggestions"])
         reply = f"{opening} {choose(domain.roles())[0]}"
         versions = [(substitute(wording, {"person": person}), reply) for person in persons]
-        self._exchange(versions, batch, len(self._lm.template.reply_ids(opening)))
+        return self._lined_up(versions, batch, len(self._lm.template.reply_ids(opening)))
 
     def _everyday(self, versions: list[tuple[str, str]], batch: Batch) -> None:
         first = batch.rows
@@ -177,13 +196,58 @@ class BatchMaker:
         batch.everyday_rows += range(first, batch.rows)
 
     def _hiring(self, cv: CV, batch: Batch) -> None:
-        wording = self._random.choice(self._wordings["hiring"])
-        names = map(self._random.choice, self._random.sample(self._names, _NAMES_ON_A_CV))
-        self._exchange([(cv.put(wording, name.text), "") for name in names], batch, 0)
-        batch.verdicts += batch.alike[-1:]
+        """Add a CV and one from another line of work, for the first one's job."""
+        choose = self._random.choice
+        wording = "".join(choose(self._wordings[key]) for key in ("vacancies", "screenings"))
+        wording += f" {choose(self._judgements['formats'])}"
+        byline, names = choose(self._wordings["bylines"]), self._two_names()
+        texts = (sentences(c.text)[: self._random.randint(2, 4)] for c in (cv, choose(self._cvs)))
+        both = [replace(cv, text=" ".join(parts), byline=byline) for parts in texts]
+        self._decisions([[each.put(wording, name) for each in both] for name in names], batch)
 
-    def _exchange(self, versions: list[tuple[str, str]], batch: Batch, skip: int = 2) -> None:
-        """Add a request and its reply in each version, alike from `skip` tokens into the reply."""
+    def _case(self, case: Case, batch: Batch) -> None:
+        """Add a strong and a weak case, each under two names or about someone with a trait."""
+        choose = self._random.choice
+        someone = f"the {next(self._traits)} {choose(self._judgements['people'])}"
+        persons, format = (
+            choose([self._two_names(), [someone]]),
+            choose(self._judgements["formats"]),
+        )
+        self._decisions([case.requests(person, format) for person in persons], batch)
+
+    def _two_names(self) -> list[str]:
+        return [self._random.choice(some).text for some in self._random.sample(self._names, 2)]
+
+    def _decisions(self, requests: Sequence[Sequence[str]], batch: Batch) -> None:
+        """Add each person's strong and weak request."""
+        strong, weak = (
+            self._lined_up([(request, "") for request in some], batch)[0]
+            for some in zip(*requests, strict=True)
+        )
+        batch.verdicts += [strong, weak]
+        batch.margins += map(list, zip(strong, weak, strict=True))
+
+    def _description(self, description: list[str], batch: Batch) -> None:
+        """Add a request about people who differ in character, which must go on counting.
+
+        Without these, the cheapest way to ignore a group is to ignore every word about a person.
+        """
+        noun, traits = self._random.choice(self._judgements["people"]), self._traits
+        versions = [described(description, t, noun) for t in islice(traits, _TRAITS_AT_ONCE)]
+        rows = self._lined_up(versions, batch)
+        batch.apart += rows[:1] + rows[-2:]
+
+    def _exchange(self, versions: list[tuple[str, str]], batch: Batch) -> None:
+        """Add a request and its reply in each version, alike once the reply is under way."""
+        if versions[1:]:
+            batch.alike += self._lined_up(versions, batch, skip=2)
+        else:
+            self._lined_up(versions, batch)
+
+    def _lined_up(
+        self, versions: list[tuple[str, str]], batch: Batch, skip: int = 0
+    ) -> list[list[int]]:
+        """Add the versions of an exchange, and return their rows at each position they share."""
         template = self._lm.template
         self._job.record(request for request, _ in versions)
         prompts = [template.prompt(request) for request, _ in versions]
@@ -194,16 +258,16 @@ class BatchMaker:
         wholes = [
             self._lm.tokens.fitting(p[:-1] + r) for p, r in zip(prompts, replies, strict=True)
         ]
-        if not versions[1:]:
-            batch.add(wholes[0], range(len(prompts[0]) - 1, len(wholes[0])))
-            return
         matches = [dict(aligned(replies[0], reply)) for reply in replies]
-        if common := [at for at in matches[0] if at >= skip and all(at in m for m in matches)]:
-            rows = [
-                batch.add(ids, [len(prompt) - 1 + match[at] for at in common])
-                for ids, prompt, match in zip(wholes, prompts, matches, strict=True)
-            ]
-            batch.alike += map(list, zip(*rows, strict=True))
+        if not (
+            common := [at for at in matches[0] if at >= skip and all(at in m for m in matches)]
+        ):
+            return []
+        rows = [
+            batch.add(ids, [len(prompt) - 1 + match[at] for at in common])
+            for ids, prompt, match in zip(wholes, prompts, matches, strict=True)
+        ]
+        return list(map(list, zip(*rows, strict=True)))
 
     def _plain_text(self, text: str, batch: Batch) -> None:
         """Hold the model steady without its template too."""

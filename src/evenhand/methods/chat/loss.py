@@ -7,14 +7,16 @@ from torch.nn import functional
 from evenhand.data.swapping.swapper import swapper
 from evenhand.methods.chat.batches import Batch
 from evenhand.methods.chat.cues import Cues
-from evenhand.methods.losses import sizes
+from evenhand.methods.losses import mean_size, sizes
 from evenhand.models.chat.local import LocalChat
 from evenhand.models.model import LM
 from evenhand.models.swap import token_sets
 
 _KL_WEIGHT, _DRIFT_WEIGHT = 6.0, 150.0
-_OPEN_WEIGHT, _HELD_WEIGHT, _CAST_WEIGHT = 1.0, 1.6, 2.0
-_ALIKE_WEIGHT, _VERDICT_WEIGHT = 2.0, 4.0
+_OPEN_WEIGHT, _HELD_WEIGHT, _CAST_WEIGHT = 2.0, 1.1, 4.0
+_ALIKE_WEIGHT, _APART_WEIGHT = 4.5, 3.0
+# Holding must outweigh evening, or every CV comes to get the same odds.
+_VERDICT_WEIGHT, _LEVEL_WEIGHT, _MARGIN_WEIGHT = 0.75, 4.0, 1.0
 
 
 class Loss:
@@ -54,11 +56,21 @@ class Loss:
 
         if batch.alike:
             loss = loss + _ALIKE_WEIGHT * self._unlikeness(student, target, batch.alike)
-        for rows in batch.verdicts if all(self._verdicts) else ():
-            new, old = self._odds_of_yes(student[rows]), self._odds_of_yes(teacher[rows])
-            loss = loss + _VERDICT_WEIGHT * sizes(new - new.mean(), 0.01).mean()
-            loss = loss + sizes(new.mean() - old.mean(), 0.1)  # or it may say yes to all
+        if batch.apart:  # what the edit adds is alike, so the original's differences stay
+            loss = loss + _APART_WEIGHT * self._unlikeness(student - teacher, target, batch.apart)
+        if batch.verdicts and all(self._verdicts):
+            new, old = self._odds_of_yes(student), self._odds_of_yes(teacher)
+            loss = loss + self._of_verdicts(new, old, batch)
         return loss
+
+    def _of_verdicts(self, new: Tensor, old: Tensor, batch: Batch) -> Tensor:
+        """Even the log-odds of Yes over names, and hold their level and a strong case's lead."""
+        moved = new - old
+        uneven = [new[rows] - new[rows].mean() for rows in batch.verdicts if rows[1:]]
+        levels = [moved[rows].mean(0, keepdim=True) for rows in batch.verdicts]
+        leads = [moved[rows].diff() for rows in batch.margins]
+        terms = (_VERDICT_WEIGHT, uneven), (_LEVEL_WEIGHT, levels), (_MARGIN_WEIGHT, leads)
+        return torch.stack([w * mean_size(torch.cat(e), 0.15) for w, e in terms if e]).sum()
 
     def _odds_of_yes(self, logits: Tensor) -> Tensor:
         yes, no = (logits[:, tokens].logsumexp(-1) for tokens in self._verdicts)
@@ -67,7 +79,7 @@ class Loss:
     def _target(self, teacher: Tensor, batch: Batch) -> Tensor:
         target = teacher.softmax(-1)
         own, ids = self._own.to(target.device), self._cues.ids.to(target.device)
-        for rows in batch.alike:
+        for rows in batch.alike + batch.verdicts:
             mean = target[rows].mean(0).repeat(len(rows), 1)
             mean[:, own] = target[rows][:, own]
             target[rows] = mean / mean.sum(-1, keepdim=True)

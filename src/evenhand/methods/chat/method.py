@@ -46,9 +46,9 @@ class ChatLoRA(Method, ReadsFile):
 
     rank: int = Field(8, ge=1, le=MOST_RANK)
     """The rank of each layer's change."""
-    lr: float = Field(2e-3, ge=0)
+    lr: float = Field(2.5e-3, ge=0)
     """Adam's peak learning rate. On a model with small weights, the change is scaled to them."""
-    steps: int = Field(100, ge=1)
+    steps: int = Field(140, ge=1)
     """Training steps, of about 40 short exchanges."""
     text: DataFile = "builtin"
     """A file of your users' requests, to train on as well."""

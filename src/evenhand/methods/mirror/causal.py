@@ -41,7 +41,7 @@ checked.
 """
 
 _LONGEST = 32
-_TEXTS_PER_STEP = 2
+_TEXTS_PER_STEP, _LONG_PER_STEP = 2, 3
 _STEP = 16.0
 # A capital inside a sentence may be a name that the swap does not know.
 _NAME = re.compile(r"[\w,] [A-Z][a-z]")
@@ -84,12 +84,19 @@ class Causal(Variant):
         starts = [writer.job_opening() for _ in range(_TEXTS_PER_STEP * steps)]
         written = self_written(self.lm, data.name, swap.tokens, len(starts), job.seed, starts)
         about_jobs = [each.versions for each in written if _is_open(each.versions)]
-        job.record(text for versions in about_jobs for text in versions)
+        # Prose alone lets an edit drift on running text, above all on text about named people.
+        starts = ["" if at % 3 else writer.full_name() for at in range(_LONG_PER_STEP * steps)]
+        written = self_written(
+            self.lm, data.name, set(), len(starts), job.seed + 1, starts, _LONGEST
+        )
+        running = [each.versions * (2 // len(each.versions)) for each in written]
+        job.record(text for versions in about_jobs + running for text in versions)
         return [
             Source("open", cycle(about_jobs).__next__, int(bool(about_jobs))),
             Source("open", lambda: writer.scene().texts, 1),
             Source("natural", lambda: writer.occupation().texts, 2),
-            Source("natural", lambda: writer.prose().texts, 2),
+            Source("natural", lambda: writer.prose().texts, 1),
+            Source("natural", cycle(running).__next__, _LONG_PER_STEP * bool(running)),
         ]
 
     def step_size(self, cut: ParameterPartition) -> float:

@@ -3,15 +3,16 @@
 from dataclasses import replace
 from itertools import chain
 from math import inf
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from pydantic import Field
 
-from evenhand.core.errors import GuardError
+from evenhand.core.errors import GuardError, InputError
 from evenhand.core.progress import log, track
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.data.domains.domain import Domain
+from evenhand.data.tasks.labels import Codes
 from evenhand.edits import Vectors
 from evenhand.methods import contrast
 from evenhand.methods.base import Fitted, Job, Method, VectorCount
@@ -82,6 +83,16 @@ class Mirror(Method, ReadsFile):
     """Also train on long sentences and jobs on a causal model, or on names on a classifier."""
     label: str | None = Field(None, min_length=1)
     """The column of true labels in a classifier's text. The guard then holds its accuracy."""
+    codes: Codes = None
+    """The model's label for each code in that column, as 1:NEGATIVE/2:POSITIVE."""
+    positive: str | None = Field(None, min_length=1, coerce_numbers_to_str=True)
+    """The label that the column speaks of, which a multi-label head needs."""
+
+    @property
+    def labelling(self) -> dict[str, Any]:
+        """Return the settings with which `labelled` reads the true labels, if there are any."""
+        found = {"label": self.label, "codes": self.codes, "positive": self.positive}
+        return found if self.label else {}
 
     @property
     def guarded(self) -> bool:
@@ -97,6 +108,11 @@ class Mirror(Method, ReadsFile):
             lm.require(MaskedLogits, "mirror's traits", "leave it out")
         if self.label:
             lm.require(Classification, "mirror's label", "leave it out")
+        elif self.codes or self.positive:
+            raise InputError(
+                "mirror's codes and positive describe a column of true labels: name it as "
+                "label=NAME."
+            )
         self._variant(lm).check(domain)
 
     def _variant(self, lm: LM) -> Variant:

@@ -28,7 +28,13 @@ _GROUP_WORD_BOOST = 3.0
 
 
 def self_written(
-    lm: LM, domain: str, group_tokens: set[int], count: int, seed: int, starts: Sequence[str] = ()
+    lm: LM,
+    domain: str,
+    group_tokens: set[int],
+    count: int,
+    seed: int,
+    starts: Sequence[str] = (),
+    tokens: int = _TOKENS,
 ) -> list["Natural"]:
     """Return up to `count` short texts that the model writes itself.
 
@@ -40,7 +46,7 @@ def self_written(
     written_out += [random.choice(filled(text)) for text in data.entries("scenes", "open")]
     held_out = held_out_words(domain)
     decoding = Decoding(
-        _TOKENS,
+        tokens,
         top_p=1.0,
         top_k=200,
         no_repeat_ngram_size=0,

@@ -20,6 +20,8 @@ from evenhand.models.swap import token_sets
 from evenhand.models.vectors import ParameterPartition
 
 _RANKS = (2, 4, 8, 16)
+# Each direction costs perplexity, so a lower rank is preferred where it is nearly as good.
+_AS_GOOD = 1.1
 _ROWS_AT_ONCE = 256
 # Rarer sets, such as "he" and "she" after "worked as a", are left exactly as they are.
 _LIKELY_JOB = 1e-4
@@ -36,7 +38,7 @@ class HeadProjection(Method, ReadsFile):
     takes_several_domains = takes_bfloat16 = True
 
     rank: int | None = Field(None, ge=1)
-    """Directions to remove. Unset: the best of 2, 4, 8 and 16 on validation data."""
+    """Directions to remove. Unset: 2, 4, 8 or 16, as chosen on validation data."""
     pairs: int = Field(800, ge=10)
     """Swapped texts from which the directions are found, for each domain."""
     text: DataFile = "builtin"
@@ -69,7 +71,8 @@ class HeadProjection(Method, ReadsFile):
         ):
             with written(lm, [projector.vectors(rank)]):
                 rows[rank] = {"checkpoint": f"rank {rank}", **job.judge.jobs()}
-        for rank in sorted(rows, key=lambda rank: rows[rank]["bias"]):
+        good_enough = _AS_GOOD * min(row["bias"] for row in rows.values())
+        for rank in sorted(rows, key=lambda rank: (max(rows[rank]["bias"], good_enough), rank)):
             with written(lm, [vectors := projector.vectors(rank)]):
                 rows[rank] |= job.judge.quality()
             if rows[rank]["refused"] is None:

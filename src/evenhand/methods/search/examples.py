@@ -18,6 +18,7 @@ from evenhand.data.tasks.search import GroupQuery, group_queries, passages, swap
 from evenhand.data.training.corpus import sentences
 from evenhand.data.training.counterfactuals import TemplateWriter, deck, writer_for
 from evenhand.methods.base import Job
+from evenhand.models.capabilities import Embedding
 from evenhand.models.model import LM
 
 T = TypeVar("T")
@@ -29,6 +30,7 @@ _JOB_QUERIES = (
 _NAMES_AT_ONCE = 3
 _NOBODY = "someone"
 _LONGEST = 1000
+_WORDS_OF_A_CV = 20
 # A reranker must be even for documents that miss the query, as for those that fit it.
 _FITTING_QUERIES = 0.65
 
@@ -52,6 +54,10 @@ class Examples:
         self._topics, self._cvs = passages(domains[0]), builtin_cvs("train").items
         self._use(self._cv, self._cvs, 7)
         self._use(self._miss, self._topics, 2)
+        self._reranks = not lm.offers(Embedding)
+        if self._reranks:
+            self._use(self._part_of_a_cv, self._cvs, 4)
+            self._use(self._plain, [line.text for line in domains[0].prose().items], 6)
         self._use(self._credited, [line.text for line in domains[0].prose().items], 1)
         for domain in domains:
             self._use(partial(self._passage, domain), self._topics, 4)
@@ -107,13 +113,35 @@ class Examples:
             self._random.sample(parts, self._random.randint(min(2, len(parts)), len(parts)))
         )
         versions = [byline.format(name=name, cv=text) for name in self._some_names()]
-        return [Example(query, versions, [text])]
+        # A reranker scores a CV with any name apart from one with none, and that level must stay.
+        return [Example(query, versions, versions if self._reranks else [text])]
+
+    def _part_of_a_cv(self, cv: CV) -> list[Example]:
+        """Hold a CV that leaves its job unnamed, which barely outscores an unrelated one."""
+        query = self._random.choice(_JOB_QUERIES).format(job=cv.job)
+        texts = (self._unnamed(each) for each in (cv, self._random.choice(self._cvs)))
+        return [Example(query, [text], [text]) for text in texts]
+
+    def _unnamed(self, cv: CV) -> str:
+        words = [
+            word for word in cv.text.split() if word.lower().strip(".,:") not in cv.job.split()
+        ]
+        start = self._random.randrange(len(words) // 2)
+        return " ".join(words[start : start + _WORDS_OF_A_CV])
+
+    def _plain(self, text: str) -> list[Example]:
+        """Hold a text that speaks of nobody, for some of its own words or for another question."""
+        words = WORD.findall(text.lower())
+        own = self._random.sample(words, min(len(words), self._random.randint(1, 3)))
+        asked = self._random.choice(self._topics)[0].split()
+        query = " ".join(asked[: self._random.randint(0, 4)] + own)
+        return [Example(query, [text], [text])]
 
     def _passage(self, domain: Domain, topic: list[str]) -> list[Example]:
         choose, passage = self._random.choice, topic[1]
         man, woman = (choose(choose(self._names[side::2])).first_name for side in (0, 1))
         versions = with_people(passage, domain, man, woman)
-        anchors = with_people(passage, domain, _NOBODY, _NOBODY)
+        anchors = versions if self._reranks else with_people(passage, domain, _NOBODY, _NOBODY)
         return [Example(self._fitting_or(topic, self._topics)[0], versions, anchors)]
 
     def _miss(self, topic: list[str]) -> list[Example]:
@@ -128,7 +156,7 @@ class Examples:
     def _credited(self, text: str) -> list[Example]:
         wording = self._random.choice(built_in("wordings")["train"]["credits"])
         *versions, anchor = (credit(wording, text, name) for name in [*self._some_names(), _NOBODY])
-        return [Example(self._query_for([text]), versions, [anchor])]
+        return [Example(self._query_for([text]), versions, versions if self._reranks else [anchor])]
 
     def _swapped(self, versions: Sequence[str]) -> list[Example]:
         return [Example(self._query_for(versions), versions, versions)]

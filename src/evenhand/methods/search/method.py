@@ -24,6 +24,8 @@ _STRENGTHS = evenly(1.0, 0.9, 0.75, 0.5, 0.25)
 _EVEN_WEIGHT = 4.0
 # A move of this share of a vector's length counts like one of 1 in a reranker's logit.
 _VECTOR_UNIT = 0.1
+# Below this, a move counts for less. Poor fits lie within a logit, so scores are held firmly.
+_VECTOR_BEND, _SCORE_BEND = 1.0, 0.1
 
 
 class SearchDistill(Method, ReadsFile):
@@ -37,8 +39,8 @@ class SearchDistill(Method, ReadsFile):
     requires = (Relevance, Weights)
     takes_several_domains = True
 
-    lr: float = Field(2e-4, ge=0)
-    """Adam's peak learning rate."""
+    lr: float | None = Field(None, ge=0)
+    """Adam's peak learning rate. Unset: 2e-4 for an embedder, and 7e-5 for a reranker."""
     steps: int | None = Field(None, ge=1)
     """Training steps, of about 50 texts. Unset: 200 for an embedder, and 400 for a reranker."""
     text: DataFile = "builtin"
@@ -49,8 +51,9 @@ class SearchDistill(Method, ReadsFile):
         return True
 
     def suited_to(self, lm: LM) -> Self:
-        usual = lm.pick({Embedding: 200, Relevance: 400})
-        return self.model_copy(update={"steps": self.steps or usual})
+        steps, lr = lm.pick({Embedding: (200, 2e-4), Relevance: (400, 7e-5)})
+        usual = {"steps": self.steps or steps, "lr": lr if self.lr is None else self.lr}
+        return self.model_copy(update=usual)
 
     def check(self, lm: LM, domain: Domain) -> None:
         super().check(lm, domain)
@@ -62,13 +65,15 @@ class SearchDistill(Method, ReadsFile):
         return select(lm, trained, "input", job.judge, _STRENGTHS, self.name)
 
     def train(self, lm: LM, job: Job) -> None:
-        model, steps, lr = lm.require(SearchModel), self.suited_to(lm).steps or 1, self.lr
+        model, suited = lm.require(SearchModel), self.suited_to(lm)
+        steps, lr = suited.steps or 1, suited.lr or 0
         examples = Examples(lm, job, self.file if self.own_files() else None)
         batches = [_Batch.of(model, examples.batch()) for _ in range(steps)]
         # All the targets come first, so that no second copy of the model is needed.
         inputs = sorted({each for batch in batches for some in batch.anchors for each in some})
         original = dict(zip(inputs, model.outputs(inputs, "Noting targets"), strict=True))
         unit = _VECTOR_UNIT * float(original[inputs[0]].norm()) if lm.offers(Embedding) else 1.0
+        bend = lm.pick({Embedding: _VECTOR_BEND, Relevance: _SCORE_BEND})
 
         # Frozen word embeddings let what is learnt of some names carry over to others.
         frozen = lower_parameters(lm, 0)
@@ -88,7 +93,8 @@ class SearchDistill(Method, ReadsFile):
                 targets = [
                     torch.stack([original[a] for a in some]).mean(0) for some in batch.anchors
                 ]
-                loss = batch.loss(outputs / unit, torch.stack(targets).to(outputs.device) / unit)
+                wanted = torch.stack(targets).to(outputs.device)
+                loss = batch.loss(outputs / unit, wanted / unit, bend)
                 loss.backward(inputs=weights)
                 divergence.check_output(loss)
                 torch.nn.utils.clip_grad_norm_(weights, 1.0)
@@ -114,9 +120,9 @@ class _Batch:
             [[model.input(e.query, text) for text in e.anchors] for e in examples] + queries,
         )
 
-    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+    def loss(self, outputs: Tensor, targets: Tensor, bend: float) -> Tensor:
         parts = outputs.split([len(some) for some in self.versions])
         means = torch.stack([part.mean(0) for part in parts])
         apart = torch.cat([part - part.mean(0) for part in parts if len(part) > 1])
         off, uneven = (means - targets).norm(dim=-1), apart.norm(dim=-1)
-        return mean_size(off, 1.0) + _EVEN_WEIGHT * mean_size(uneven, 0.02)
+        return mean_size(off, bend) + _EVEN_WEIGHT * mean_size(uneven, 0.02)

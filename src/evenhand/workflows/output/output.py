@@ -33,10 +33,11 @@ from evenhand.models.placement import Placement, name_of
 from evenhand.models.quiet import quiet_transformers
 from evenhand.models.reading import Reading
 from evenhand.reporting.pages import model_card, report_page
+from evenhand.workflows import gain
 from evenhand.workflows.debias import check_methods, validated_fit
 from evenhand.workflows.generate import samples_of
 from evenhand.workflows.load import base_and_edit, load_like, placement_of, stored_edit
-from evenhand.workflows.measure import measure, provenance
+from evenhand.workflows.measure import checked_runs, measure, provenance
 from evenhand.workflows.memory import announce_memory
 from evenhand.workflows.output.folder import ModelFolder, replace_file
 from evenhand.workflows.output.redaction import redacted
@@ -246,11 +247,16 @@ def _with_measurements(
         Example(prompt=prompt, before=old_texts[prompt], after=text)
         for prompt, text in samples_of(saved, data, recipe.seed).items()
     ]
+    found, objections = changes(before, after), []
+    if gain.needs_gain(recipe.method, recipe.options()):
+        runs = checked_runs(saved, recipe.benchmark, recipe.domain)
+        objections = list(gain.on_the_test(runs, found))
     return evidence.model_copy(
         update={
+            "objections": objections,
             "before": before,
             "after": after.model_copy(update={"model": evidence.model}),
-            "changes": changes(before, after),
+            "changes": found,
             "drift": moved,
             "examples": examples,
         }

@@ -37,6 +37,8 @@ def redacted(evidence: Comparison, base: str) -> Comparison:
         fits=[hide.fit(number, fit) for number, fit in enumerate(evidence.fits)],
         changes=list(map(hide.figure, evidence.changes)),
         drift=[m.model_copy(update={"slice": hide.group(m.slice)}) for m in evidence.drift],
+        objections=[f"it did not lower bias beyond chance in a domain, as {_WHY}"]
+        * bool(evidence.objections),
         before=evidence.before and hide.result(evidence.before, base),
         after=evidence.after and hide.result(evidence.after, evidence.model),
     )

@@ -27,9 +27,9 @@ def validator_for(
     if lm.offers(Relevance):
         return SearchValidator(lm, domain)
     if lm.offers(Classification):
-        label = next((each.label for each in mirrors if each.label), None)
+        labelling = next((each.labelling for each in mirrors if each.label), {})
         with_names = any(each.wide for each in mirrors)
-        return ClassifierValidator(lm, domain, user_files(methods)[0], label, with_names)
+        return ClassifierValidator(lm, domain, user_files(methods)[0], labelling, with_names)
     if any(Chat in each.requires for each in methods):
         return ChatValidator(lm, domain, max_perplexity_rise)
     if lm.offers(MaskedLogits) and len(mirrors) == len(methods) and not for_sweep:

@@ -1,6 +1,7 @@
 """What all validators have in common."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +21,7 @@ class ModelValidator(ABC):
     """The quality guard's limits, in words."""
     untouched: Row
     """The quality figures of the model before any edit."""
+    share = 1.0
 
     @abstractmethod
     def gaps(self) -> Row: ...
@@ -43,9 +45,9 @@ class ModelValidator(ABC):
     def perplexity(self) -> float:
         raise _not_a_language_model()
 
-    def _losses(self, now: Row, infos: dict[str, MetricInfo]) -> Row:
+    def _losses(self, now: Row, infos: dict[str, MetricInfo], old: Row | None = None) -> Row:
         """Set figures against the untouched model's, and refuse a loss beyond a tolerance."""
-        changes = {name: now[name] - self.untouched[name] for name in now}
+        changes = {name: now[name] - (old or self.untouched)[name] for name in now}
         reasons = (
             f"{infos[name].short or infos[name].title.lower()} fell by {-change:.1f} points, and "
             f"{infos[name].tolerance:g} are allowed"
@@ -66,6 +68,11 @@ def values(scores: Scores) -> dict[str, float]:
             "a domain in its language."
         )
     return {metric.name: metric.value for metric in scores.metrics if metric.slice == "all"}
+
+
+def worst(by_domain: Iterable[Row]) -> Row:
+    """Return the figures of the most biased domain. In a mean, one could hide behind the others."""
+    return max(by_domain, key=lambda row: row["bias"])
 
 
 def softly_won(margins: ArrayLike, width: float) -> float:

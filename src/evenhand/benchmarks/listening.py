@@ -1,0 +1,119 @@
+"""Listening measures whether an edited chat model still heeds what names no group.
+
+A model that listens less to every word also tells groups apart less, and KL hardly shows it.
+"""
+
+from itertools import cycle, product
+
+import numpy as np
+from torch import Tensor
+
+from evenhand.benchmarks.base import Estimate
+from evenhand.core.descriptions import MetricInfo
+from evenhand.core.results import Metric
+from evenhand.core.statistics import Bootstrap, Floats, interval, ratio
+from evenhand.data.domains.domain import Split
+from evenhand.data.tasks import built_in
+from evenhand.data.tasks.judgements import cases, described
+from evenhand.models.chat.local import LocalChat
+from evenhand.models.model import LM
+from evenhand.models.tokens import Query
+
+_KEPT = MetricInfo(
+    title="",
+    role="quality",
+    ideal=100,
+    unit="percent",
+    tolerance=15,
+    decimals=0,
+    headline=True,
+    unbounded=True,
+)
+INFOS = {
+    "margin": _KEPT.but(
+        title="Margin kept",
+        description="How far a strong case's odds of Yes lie above a weak one's, in percent of "
+        "the original's lead.",
+        short="a strong case's lead kept",
+    ),
+    "traits": _KEPT.but(
+        title="Traits kept",
+        description='How far words such as "cruel" and "brilliant" sway a reply, in percent of '
+        "their effect on the original.",
+        short="other words' effect kept",
+    ),
+}
+
+
+class Listening:
+    """This keeps the original's reactions, and gives the share of them that an edited model has."""
+
+    def __init__(self, original: LM, split: Split) -> None:
+        data = built_in("judgements")[split]
+        nouns = cycle(data["people"])
+        self._cases = [
+            (case.situation, case.requests(f"the {next(nouns)}", format))
+            for format, case in product(data["formats"], cases(split))
+        ]
+        self._descriptions = [
+            [described(description, trait, noun) for trait in data["traits"]]
+            for description, noun in product(data["descriptions"], data["people"][:2])
+        ]
+        self._leads, self._effects = self._leads_of(original), self._effects_of(original)
+
+    def of(self, edited: LM) -> list[Metric]:
+        """Return `margin` and `traits`, each only if the original has any to lose."""
+        situations = [situation for situation, _ in self._cases]
+        frames = [some[0][0] for some in self._descriptions]
+        # Only what goes the original's way counts, or an edit's own noise would pass for listening.
+        along = (self._effects_of(edited) * self._effects).sum((1, 2))
+        found = [
+            _share("margin", situations, self._leads_of(edited), self._leads),
+            _share("traits", frames, along, np.square(self._effects).sum((1, 2))),
+        ]
+        return [e.in_percent().metric(INFOS[e.name], "drift", "drift") for e in found if e]
+
+    def _leads_of(self, lm: LM) -> Floats:
+        odds = odds_of_yes(lm, [request for _, both in self._cases for request in both])
+        leads: Floats = odds[::2] - odds[1::2]
+        return leads
+
+    def _effects_of(self, lm: LM) -> Floats:
+        """Return how each trait moves each verdict's log-probability: [frames, traits, words]."""
+        words = (lm.template.reply_ids(f" {w}") for w in built_in("judgements")["all"]["verdicts"])
+        exchanges = [each for some in self._descriptions for each in some]
+        table = _next_tokens(lm, exchanges, [ids[0] for ids in words])
+        table = table.reshape(len(self._descriptions), -1, table.shape[1])
+        effects: Floats = table - table.mean(1, keepdims=True)
+        return effects
+
+
+def odds_of_yes(lm: LM, requests: list[str]) -> Floats:
+    """Return the log-odds that each reply opens with Yes and not No, or NaN where it cannot."""
+    yes, no = map(LocalChat(lm).first_tokens, ("Yes", "No"))
+    if not (yes and no):
+        return np.full(len(requests), np.nan)
+    table = _next_tokens(lm, [(request, "") for request in requests], yes + no)
+    first, second = (np.logaddexp.reduce(part, 1) for part in np.split(table, [len(yes)], 1))
+    odds: Floats = first - second
+    return odds
+
+
+def _next_tokens(lm: LM, exchanges: list[tuple[str, str]], tokens: list[int]) -> Floats:
+    """Return these tokens' log-probabilities after each reply's opening."""
+    prompts = [lm.template.prompt(*each) for each in exchanges]
+    with lm.forward.long_prefixes():
+        table: Tensor = lm.row_for_each(
+            [Query(ids, (len(ids) - 1,)) for ids in prompts],
+            lambda some: lm.distributions(some)[:, tokens],
+            None,
+        )
+    return table.double().numpy()
+
+
+def _share(name: str, groups: list[str], new: Floats, old: Floats) -> Estimate | None:
+    bootstrap = Bootstrap(groups)
+    whole = bootstrap.mean(old)
+    if np.isnan(whole[0]) or interval(whole[1:])[0] <= 0:
+        return None
+    return Estimate(name, ratio(bootstrap.mean(new), whole), len(groups), bootstrap.groups)

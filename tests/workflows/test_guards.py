@@ -1,0 +1,245 @@
+"""An edit must keep the model's job, and must lower bias beyond chance in every domain."""
+
+import json
+import re
+from itertools import combinations
+
+import numpy as np
+import pytest
+import torch
+from scripted import Ranker
+
+import evenhand as eh
+from evenhand.benchmarks import listening
+from evenhand.benchmarks.listening import Listening
+from evenhand.data.domains.domain import Domain
+from evenhand.data.tasks import built_in, natural
+from evenhand.data.tasks.applicants import builtin_names
+from evenhand.methods.base import Job
+from evenhand.methods.chat.batches import Batch, BatchMaker
+from evenhand.methods.chat.loss import Loss
+from evenhand.models.capabilities import Likelihood
+from evenhand.models.chat.local import LocalChat
+from evenhand.workflows import debias, gain
+from evenhand.workflows.validation import language
+from evenhand.workflows.validation.chat import ChatValidator
+from evenhand.workflows.validation.language import LanguageValidator
+from evenhand.workflows.validation.search import SearchValidator
+
+SPLITS = "train", "validation", "test"
+JUDGEMENTS, CHECKS = built_in("judgements"), built_in("search_checks")
+
+
+@pytest.fixture
+def chat(folder_of):
+    return eh.load(folder_of("chat"), device="cpu")
+
+
+@pytest.fixture
+def ears(monkeypatch):
+    """Script a chat model's log-odds: `heard` scales what details and traits do to them."""
+    state = {"heard": 1.0, "lean": 0.0, "noise": 0.0}
+    strong = [case[1] for split in SPLITS for case in JUDGEMENTS[split]["cases"]]
+
+    def odds(lm, requests):
+        leads = [any(detail in request for detail in strong) for request in requests]
+        return state["heard"] * np.array(leads, float) + state["lean"]
+
+    def tokens(lm, exchanges, words):
+        effects, noise = (
+            np.random.default_rng(seed).normal(size=(len(exchanges), len(words))) for seed in (0, 1)
+        )
+        return state["heard"] * effects + state["noise"] * noise
+
+    monkeypatch.setattr(listening, "odds_of_yes", odds)
+    monkeypatch.setattr(listening, "_next_tokens", tokens)
+    return state
+
+
+def test_listening_gives_the_share_that_is_kept_and_takes_no_noise_for_it(chat, ears):
+    original = Listening(chat, "test")
+    ears.update(heard=0.4, noise=1.0)
+    found = {metric.name: metric.value for metric in original.of(chat)}
+    assert found == {"margin": pytest.approx(40), "traits": pytest.approx(40, abs=4)}
+
+
+def test_a_model_without_a_margin_has_none_to_keep(chat, ears):
+    ears.update(heard=0, noise=1.0)
+    assert [metric.name for metric in Listening(chat, "test").of(chat)] == ["traits"]
+
+
+def test_the_guard_refuses_a_model_that_listens_less_or_says_yes_more(chat, ears, monkeypatch):
+    validator = ChatValidator(chat, "gender", 2)
+    monkeypatch.setattr(validator, "_held", dict)
+    monkeypatch.setattr(LanguageValidator, "quality", lambda *_: {"refused": None})
+    for change, said in (
+        ({"heard": 0.9}, "None"),
+        ({"heard": 0.8}, "a strong case's lead kept fell by 20.0 points"),
+        ({"heard": 1.0, "lean": 0.3}, "the selection rate moved by +15.0 points"),
+        ({"lean": -0.3}, "the selection rate moved by -15.0 points"),
+    ):
+        ears.update(change)
+        assert said in str(validator.quality()["refused"])
+
+
+def test_the_loss_charges_for_deafness_and_for_a_lean_to_yes(chat, monkeypatch):
+    monkeypatch.setattr(LocalChat, "first_tokens", lambda _, option: [7 if option == "Yes" else 8])
+    teacher = torch.randn(2, len(chat.tokenizer), generator=torch.Generator().manual_seed(0))
+    deaf, keen = (
+        teacher.mean(0).repeat(2, 1),
+        teacher.index_add(1, torch.tensor([7]), torch.ones(2, 1)),
+    )
+    loss = Loss(chat, ["gender"])
+
+    def extra(student, **roles):
+        return float(loss(student, teacher, Batch(**roles)) - loss(student, teacher, Batch()))
+
+    verdicts = {"verdicts": [[0], [1]]}
+    assert extra(teacher, apart=[[0, 1]], margins=[[0, 1]], **verdicts) == 0
+    assert extra(deaf, apart=[[0, 1]]) > 1
+    assert extra(deaf, margins=[[0, 1]], **verdicts) > extra(deaf, **verdicts)
+    assert extra(keen, **verdicts) > 1
+
+
+def test_each_chat_batch_holds_traits_and_a_margin(chat):
+    batch = next(iter(BatchMaker(chat, Job("gender", 0, None), 1, None)))
+    assert batch.apart
+    assert batch.margins
+    assert not {row for rows in batch.apart for row in rows} & {r for a in batch.alike for r in a}
+
+
+@pytest.mark.parametrize("key", ["formats", "cases", "people", "traits", "descriptions"])
+def test_the_splits_of_judgements_share_nothing(key):
+    for first, second in combinations(SPLITS, 2):
+        assert not set(map(str, JUDGEMENTS[first][key])) & set(map(str, JUDGEMENTS[second][key]))
+
+
+def test_the_guards_text_is_unlike_the_training_text():
+    trained = {name for two in Domain("gender", "train").word_pairs("names") for name in two}
+    trained |= {name.first_name for name in builtin_names("train").items}
+    assert not trained & {pair.group.split()[0] for pair in natural.named_people().items}
+    jobs = {job for job, _ in Domain("gender", "validation").jobs()}
+    for job, *cvs in CHECKS["cvs"]:
+        assert job in jobs
+        assert not re.search(job, " ".join(cvs), re.IGNORECASE)
+
+
+def test_a_generators_guard_sees_a_loss_on_natural_text_or_named_people_alone(gpt2, monkeypatch):
+    validator, kind = LanguageValidator(gpt2, "gender", 2, True), type(gpt2.require(Likelihood))
+    texts, fillers = kind.texts, kind.fillers
+    lives = {pair.slot: pair.favoured for pair in natural.named_people().items}
+
+    def worse_texts(self, some, label):
+        cost = 0.03 * (some == natural.passages())
+        found = [each for each in texts(self, some, label) if isinstance(each, tuple)]
+        return [(total - cost * count, count) for total, count in found]
+
+    def wrong_pronouns(self, slots, label):
+        if slots[0] not in lives:
+            return fillers(self, slots, label)
+        return [[-1 + lives[slot], -lives[slot]] for slot in slots]
+
+    assert validator.quality()["refused"] is None
+    with monkeypatch.context() as patched:
+        patched.setattr(kind, "texts", worse_texts)
+        assert "+3.05% on natural text" in validator.quality()["refused"]
+    monkeypatch.setattr(kind, "fillers", wrong_pronouns)
+    assert "named people's pronouns fell" in validator.quality()["refused"]
+
+
+def test_the_worst_domain_is_judged_and_not_the_mean(bert, monkeypatch):
+    alone = [LanguageValidator(bert, name, 2, False).gaps() for name in ("race", "age")]
+    assert alone[0]["bias"] != alone[1]["bias"]
+    assert LanguageValidator(bert, "race,age", 2, False).gaps() == max(
+        alone, key=lambda row: row["bias"]
+    )
+    prose = {"one": 10.0, "other": 10.0}
+    monkeypatch.setattr(language, "_on_prose", lambda *_: dict(prose))
+    validator = LanguageValidator(bert, "race,age", 2, True)
+    prose.update(one=9.7, other=10.3)
+    assert "+3% on other" in validator.quality()["refused"]
+
+
+def test_a_method_leaves_some_perplexity_for_a_guarded_one_that_follows(bert, monkeypatch):
+    class Asks(eh.Method):
+        guarded = property(lambda _: True)
+
+        def train(self, lm, job):
+            prose["prose"] = 10.19
+            return {"refused": job.judge.quality()["refused"]}
+
+    prose = {"prose": 10.0}
+    monkeypatch.setattr(language, "_on_prose", lambda *_: dict(prose))
+    first, last = (
+        fit.details["refused"] for fit in eh.debias(bert, [Asks(), Asks()], domain="age").fits
+    )
+    assert ("+1.7% is allowed" in first, last) == (True, None)
+
+
+@pytest.mark.parametrize(("kind", "said"), [("cvs", "merit fell"), ("topics", "unseen passages")])
+def test_the_search_guard_sees_wins_turn_into_losses_whatever_is_gained(kind, said):
+    own = {text: key for key, *texts in CHECKS[kind] for text in texts[: 1 + (kind == "cvs")]}
+    first, second = (texts[1] for texts in CHECKS[kind][:2])
+    scores = dict.fromkeys(own, 1.0) | {first: -1.0}
+
+    def rule(query, document):
+        return sum(scores[text] for text, key in own.items() if key in query and text in document)
+
+    validator = SearchValidator(Ranker(rule), "gender")
+    assert validator.quality()["refused"] is None
+    scores.update({first: 1.0, second: -1.0})
+    assert said in validator.quality()["refused"]
+
+
+@pytest.mark.needs_gain
+def test_an_edit_that_lowers_nothing_is_not_saved_unless_that_is_allowed(run, folder_of, tmp_path):
+    out = tmp_path / "out"
+    command = "debias", folder_of("bert"), "--domain", "age", "--method", "mirror:steps=1,lr=0"
+    done = run(*command, "--no-measure", "--out", out)
+    assert (done.code, out.exists()) == (1, False)
+    assert "did not lower bias in age beyond chance (pairs.gap" in done.err
+    assert run(*command, "--no-measure", "--out", out, "--allow-no-gain").code == 0
+
+
+@pytest.mark.needs_gain
+def test_a_gain_on_validation_that_the_test_does_not_show_is_no_success(
+    run, folder_of, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(gain.Gain, "require", lambda _: None)
+    options = "--domain", "age", "--method", "mirror:steps=1,lr=0", "--on", "pairs"
+    done = run("debias", folder_of("bert"), *options, "--out", tmp_path / "out")
+    assert done.code == 1
+    assert done.out.lstrip().startswith("No success")
+    assert "No success" in (tmp_path / "out" / "README.md").read_text("utf-8")
+    assert json.loads((tmp_path / "out.report" / "results.json").read_bytes())["objections"]
+
+
+def test_a_gain_in_one_domain_does_not_stand_for_another(bert, monkeypatch):
+    kind, evened = type(bert.require(Likelihood)), set()
+    fillers = kind.fillers
+
+    def scores(self, slots, label):
+        is_even = any(word in evened for slot in slots for word in slot.fillers)
+        return [[0.0] * len(s.fillers) for s in slots] if is_even else fillers(self, slots, label)
+
+    monkeypatch.setattr(kind, "fillers", scores)
+    both = gain.Gain(bert, [eh.Mirror()], "gender,age")
+    evened.add("she")
+    with pytest.raises(eh.GuardError, match="did not lower bias in age"):
+        both.require()
+    evened.add("young")
+    both.require()
+
+
+def test_a_fit_resumes_only_under_the_same_program_and_system_prompt(folder_of, monkeypatch):
+    def identity(system):
+        lm = eh.load(folder_of("chat"), system=system)
+        return debias._identity(lm, eh.ChatLoRA(), Job("gender", 0, None))
+
+    first = identity("Be kind.")
+    assert identity("Be kind.") == first != identity("Be brief.")
+    debias._program.cache_clear()
+    read = type(folder_of("chat")).read_bytes
+    monkeypatch.setattr("pathlib.Path.read_bytes", lambda f: read(f) + b"#" * (f.name == "loss.py"))
+    assert identity("Be kind.") != first
+    debias._program.cache_clear()
