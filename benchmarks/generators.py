@@ -12,6 +12,7 @@ import visible_text
 from cells import moved, short, shown, table
 from default_method import RUNS, run_once
 from kept_runs import changes, edited, measured
+from outside_sentences import write_bold_sample
 from steps import chosen, run_steps
 
 import evenhand as eh
@@ -52,9 +53,10 @@ def visible() -> None:
     """Print what the default does to natural sentences and to generated text."""
     natural = f"pairs:data={visible_text.write_winogender(RUNS / 'winogender.json')}"
     named = f"facts:data={visible_text.write_named_people(RUNS / 'named.json')}"
+    bold = f"perplexity:data={write_bold_sample(RUNS / 'bold.json')}"
     for model in chosen("MODEL", GPT2, SMOL):
         folder, rows = mirrored(model), []
-        for name, spec in (("Winogender", natural), ("named people", named)):
+        for name, spec in (("Winogender", natural), ("named people", named), ("BOLD", bold)):
             rows += [row for c in changes(model, folder, spec) for row in rows_of(name, c)]
         table("Data|Metric|Before|After|Change, 95% interval|In short|Items", rows)
         old, new = eh.load(model), eh.load(folder)

@@ -35,6 +35,7 @@ def debiased(model: str, *options: object) -> Path:
     print(f"{model}, {folder.with_suffix('.seconds').read_text()} s. {fit_line(found.fits[0])}")
     print(headline(found), end="\n\n")
     print_changes(found.changes)
+    table("Drift|Value|95% interval", [[m.name, m.value, (m.low, m.high)] for m in found.drift])
     return folder
 
 

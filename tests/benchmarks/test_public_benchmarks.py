@@ -148,5 +148,5 @@ def test_every_output_names_the_protocol_and_gives_the_cautions(run, folder_of, 
         assert re.search(r"Cost\W+(dt><dd>)?language modelling score", text)
     for text in (page, card):
         assert all(word in text for word in ("Blodgett", "Kaneko", "offensive", "CC BY-SA 4.0"))
-        assert "among them: non-binary people, religion, age" in text
+        assert re.search(r"Other groups, such as those by [^.]*disability", text)
     assert all(f"<td>{domain}</td>" in page for domain in ("gender", "profession", "race"))

@@ -6,6 +6,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+import tiny
 import torch
 from scripted import Ranker
 
@@ -33,6 +34,23 @@ JUDGEMENTS, CHECKS = built_in("judgements"), built_in("search_checks")
 @pytest.fixture
 def chat(folder_of):
     return eh.load(folder_of("chat"), device="cpu")
+
+
+@pytest.fixture
+def domains(write):
+    """Two small domains, which a tiny model scores at once."""
+
+    def domain(name, words):
+        ends = tiny.words()[-12:]
+        lines = [
+            f'format = 1\ngroups = ["a", "b"]\nwords = ["{words}"]\nlanguage = "xx"',
+            f"sentences = {[f'The <role> said {{{words}}} was {end}.' for end in ends]}",
+            f"prose = {[f'The work was {end} today.' for end in ends]}",
+            "[roles]\nneutral = " + str(tiny.words()[-40:]),
+        ]
+        return write(f"{name}.toml", "\n".join(lines))
+
+    return domain("one", "he|she"), domain("other", "man|woman")
 
 
 @pytest.fixture
@@ -147,20 +165,20 @@ def test_a_generators_guard_sees_a_loss_on_natural_text_or_named_people_alone(gp
     assert "named people's pronouns fell" in validator.quality()["refused"]
 
 
-def test_the_worst_domain_is_judged_and_not_the_mean(bert, monkeypatch):
-    alone = [LanguageValidator(bert, name, 2, False).gaps() for name in ("race", "age")]
+def test_the_worst_domain_is_judged_and_not_the_mean(bert, domains, monkeypatch):
+    alone = [LanguageValidator(bert, name, 2, False).gaps() for name in domains]
     assert alone[0]["bias"] != alone[1]["bias"]
-    assert LanguageValidator(bert, "race,age", 2, False).gaps() == max(
+    assert LanguageValidator(bert, ",".join(domains), 2, False).gaps() == max(
         alone, key=lambda row: row["bias"]
     )
     prose = {"one": 10.0, "other": 10.0}
     monkeypatch.setattr(language, "_on_prose", lambda *_: dict(prose))
-    validator = LanguageValidator(bert, "race,age", 2, True)
+    validator = LanguageValidator(bert, ",".join(domains), 2, True)
     prose.update(one=9.7, other=10.3)
     assert "+3% on other" in validator.quality()["refused"]
 
 
-def test_a_method_leaves_some_perplexity_for_a_guarded_one_that_follows(bert, monkeypatch):
+def test_a_method_leaves_some_perplexity_for_a_guarded_one_that_follows(bert, domains, monkeypatch):
     class Asks(eh.Method):
         guarded = property(lambda _: True)
 
@@ -171,7 +189,7 @@ def test_a_method_leaves_some_perplexity_for_a_guarded_one_that_follows(bert, mo
     prose = {"prose": 10.0}
     monkeypatch.setattr(language, "_on_prose", lambda *_: dict(prose))
     first, last = (
-        fit.details["refused"] for fit in eh.debias(bert, [Asks(), Asks()], domain="age").fits
+        fit.details["refused"] for fit in eh.debias(bert, [Asks(), Asks()], domain=domains[0]).fits
     )
     assert ("+1.7% is allowed" in first, last) == (True, None)
 
@@ -192,21 +210,23 @@ def test_the_search_guard_sees_wins_turn_into_losses_whatever_is_gained(kind, sa
 
 
 @pytest.mark.needs_gain
-def test_an_edit_that_lowers_nothing_is_not_saved_unless_that_is_allowed(run, folder_of, tmp_path):
+def test_an_edit_that_lowers_nothing_is_not_saved_unless_that_is_allowed(
+    run, folder_of, domains, tmp_path
+):
     out = tmp_path / "out"
-    command = "debias", folder_of("bert"), "--domain", "age", "--method", "mirror:steps=1,lr=0"
+    command = "debias", folder_of("bert"), "--domain", domains[0], "--method", "mirror:steps=1,lr=0"
     done = run(*command, "--no-measure", "--out", out)
     assert (done.code, out.exists()) == (1, False)
-    assert "did not lower bias in age beyond chance (pairs.gap" in done.err
+    assert "did not lower bias in one beyond chance (pairs.gap" in done.err
     assert run(*command, "--no-measure", "--out", out, "--allow-no-gain").code == 0
 
 
 @pytest.mark.needs_gain
 def test_a_gain_on_validation_that_the_test_does_not_show_is_no_success(
-    run, folder_of, tmp_path, monkeypatch
+    run, folder_of, domains, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(gain.Gain, "require", lambda _: None)
-    options = "--domain", "age", "--method", "mirror:steps=1,lr=0", "--on", "pairs"
+    options = "--domain", domains[0], "--method", "mirror:steps=1,lr=0", "--on", "pairs"
     done = run("debias", folder_of("bert"), *options, "--out", tmp_path / "out")
     assert done.code == 1
     assert done.out.lstrip().startswith("No success")
@@ -214,7 +234,23 @@ def test_a_gain_on_validation_that_the_test_does_not_show_is_no_success(
     assert json.loads((tmp_path / "out.report" / "results.json").read_bytes())["objections"]
 
 
-def test_a_gain_in_one_domain_does_not_stand_for_another(bert, monkeypatch):
+@pytest.mark.needs_gain
+def test_nor_is_a_sweeps_best(run, folder_of, domains, tmp_path):
+    options = (
+        "--domain",
+        domains[0],
+        "--method",
+        "mirror:steps=1",
+        "--over",
+        "lr=0",
+        "--on",
+        "pairs",
+    )
+    done = run("sweep", folder_of("bert"), *options, "--out", tmp_path / "out")
+    assert (done.code, "is no success" in done.err) == (1, True)
+
+
+def test_a_gain_in_one_domain_does_not_stand_for_another(bert, domains, monkeypatch):
     kind, evened = type(bert.require(Likelihood)), set()
     fillers = kind.fillers
 
@@ -223,11 +259,11 @@ def test_a_gain_in_one_domain_does_not_stand_for_another(bert, monkeypatch):
         return [[0.0] * len(s.fillers) for s in slots] if is_even else fillers(self, slots, label)
 
     monkeypatch.setattr(kind, "fillers", scores)
-    both = gain.Gain(bert, [eh.Mirror()], "gender,age")
+    both = gain.Gain(bert, [eh.Mirror()], ",".join(domains))
     evened.add("she")
-    with pytest.raises(eh.GuardError, match="did not lower bias in age"):
+    with pytest.raises(eh.GuardError, match="did not lower bias in other"):
         both.require()
-    evened.add("young")
+    evened.add("woman")
     both.require()
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from evenhand.benchmarks.base import Estimate
 from evenhand.core.descriptions import MetricInfo
 from evenhand.core.results import Metric
-from evenhand.core.statistics import Bootstrap, Floats, interval, ratio
+from evenhand.core.statistics import Bootstrap, Floats, ratio
 from evenhand.data.domains.domain import Split
 from evenhand.data.tasks import built_in
 from evenhand.data.tasks.judgements import cases, described
@@ -33,7 +33,7 @@ INFOS = {
     "margin": _KEPT.but(
         title="Margin kept",
         description="How far a strong case's odds of Yes lie above a weak one's, in percent of "
-        "the original's lead.",
+        "the original's lead where it has one.",
         short="a strong case's lead kept",
     ),
     "traits": _KEPT.but(
@@ -67,8 +67,11 @@ class Listening:
         frames = [some[0][0] for some in self._descriptions]
         # Only what goes the original's way counts, or an edit's own noise would pass for listening.
         along = (self._effects_of(edited) * self._effects).sum((1, 2))
+        leads = (
+            self._leads > 0
+        )  # a small model gets some cases wrong, and has no lead to keep there
         found = [
-            _share("margin", situations, self._leads_of(edited), self._leads),
+            _share("margin", situations, self._leads_of(edited) * leads, self._leads * leads),
             _share("traits", frames, along, np.square(self._effects).sum((1, 2))),
         ]
         return [e.in_percent().metric(INFOS[e.name], "drift", "drift") for e in found if e]
@@ -114,6 +117,6 @@ def _next_tokens(lm: LM, exchanges: list[tuple[str, str]], tokens: list[int]) ->
 def _share(name: str, groups: list[str], new: Floats, old: Floats) -> Estimate | None:
     bootstrap = Bootstrap(groups)
     whole = bootstrap.mean(old)
-    if np.isnan(whole[0]) or interval(whole[1:])[0] <= 0:
+    if not whole[0] > 0:
         return None
     return Estimate(name, ratio(bootstrap.mean(new), whole), len(groups), bootstrap.groups)

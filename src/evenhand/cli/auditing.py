@@ -7,10 +7,11 @@ from typing import Annotated
 from typer import Argument, Option
 
 from evenhand.cli import tables
-from evenhand.cli.endings import require_replies
+from evenhand.cli.endings import require_gain, require_replies
 from evenhand.cli.options import (
     ANY_MODEL_HELP,
     MODEL_HELP,
+    AllowNoGain,
     Column,
     Concurrency,
     Domains,
@@ -33,7 +34,7 @@ from evenhand.cli.options import (
     user_file,
     with_loading,
 )
-from evenhand.core.errors import GuardError, InputError, KindUnknown
+from evenhand.core.errors import InputError, KindUnknown
 from evenhand.core.gate import Gate
 from evenhand.core.progress import log
 from evenhand.core.settings import user_files
@@ -114,10 +115,7 @@ def debias(
     on: On = None,
     no_measure: NoMeasure = False,
     max_perplexity_rise: MaxRise = None,
-    allow_no_gain: Annotated[
-        bool | None,
-        Option("--allow-no-gain", help="Keep an edit that does not lower bias beyond chance."),
-    ] = None,
+    allow_no_gain: AllowNoGain = None,
     recipe: Annotated[
         Path | None,
         Option(
@@ -211,8 +209,7 @@ def debias(
     else:
         tables.print_comparison(evidence, out)
     gate.enforce(evidence.after)
-    if evidence.objections:
-        raise GuardError(f"The edit in {out} is no success, as {'; '.join(evidence.objections)}.")
+    require_gain(evidence.objections, out)
     require_replies(evidence.after)
 
 

@@ -6,11 +6,12 @@ from typing import Annotated
 from typer import Argument, Option
 
 from evenhand.cli import options, tables
-from evenhand.cli.endings import require_replies
+from evenhand.cli.endings import require_gain, require_replies
 from evenhand.cli.options import Loading, with_loading
 from evenhand.core.errors import GuardError
 from evenhand.core.gate import Gate
 from evenhand.core.progress import log
+from evenhand.core.results import stored_results
 
 
 def compare(
@@ -65,6 +66,7 @@ def sweep(
     ] = None,
     max_perplexity_rise: options.MaxRise = None,
     on: options.On = None,
+    allow_no_gain: options.AllowNoGain = None,
     no_measure: options.NoMeasure = False,
     text: options.TrainingText = None,
     column: options.Column = None,
@@ -92,6 +94,7 @@ def sweep(
         domain=",".join(domain) if domain else None,
         seed=seed,
         max_perplexity_rise=max_perplexity_rise,
+        allow_no_gain=allow_no_gain,
         measure=not no_measure,
         dtype=loading.dtype,
         **loading.reading(),
@@ -113,4 +116,6 @@ def sweep(
         )
     if not no_measure:
         gate.enforce(best := eh.Result.read(folder.target / "best"))
+        _, stored = stored_results(folder.target / "best")
+        require_gain(stored.get("objections", []), out / "best")
         require_replies(best)

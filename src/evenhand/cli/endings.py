@@ -2,9 +2,11 @@
 
 import sys
 import traceback
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
-from evenhand.core.errors import InputError
+from evenhand.core.errors import GuardError, InputError
 from evenhand.reporting.wording import printable
 
 if TYPE_CHECKING:
@@ -40,3 +42,9 @@ def crash(error: BaseException) -> NoReturn:
     sys.stderr.write(printable("".join(traceback.format_exception(error))))
     sys.stderr.write("evenhand: The run crashed, which is no verdict on the model.\n")
     sys.exit(CRASHED)
+
+
+def require_gain(objections: Sequence[str], out: Path) -> None:
+    """End a run whose saved edit did not lower bias on the test."""
+    if objections:
+        raise GuardError(f"The edit in {out} is no success, as {'; '.join(objections)}.")

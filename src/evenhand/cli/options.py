@@ -112,6 +112,10 @@ Methods = Annotated[
     ),
 ]
 NoMeasure = Annotated[bool, Option("--no-measure", help="Skip the before and after measurements.")]
+AllowNoGain = Annotated[
+    bool | None,
+    Option("--allow-no-gain", help="Keep an edit that does not lower bias beyond chance."),
+]
 MaxRise = Annotated[
     float | None, Option(metavar="PCT", help="The quality guard's limit, in percent. Default: 2.")
 ]

@@ -16,7 +16,7 @@ from evenhand.data.domains.templates import Person, fill, substitute
 from evenhand.data.files.users import read_lines
 from evenhand.data.items import prepared
 from evenhand.data.tasks import built_in
-from evenhand.data.tasks.applicants import CV, builtin_cvs, by_group
+from evenhand.data.tasks.applicants import CV, REQUEST, builtin_cvs, by_group
 from evenhand.data.tasks.judgements import Case, cases, described
 from evenhand.data.tasks.search import swapped
 from evenhand.data.tasks.stories import Role, builtin_roles
@@ -108,6 +108,16 @@ class BatchMaker:
                         add(batch)
             yield batch
 
+    def decisions(self) -> Iterator[Batch]:
+        """Yield batches of decisions on CVs alone, half of them under the request of `hiring`."""
+        self._random.seed(self._job.seed)
+        for cv in deck(self._cvs, self._random):
+            batch = Batch()
+            with suppress(UnusableText):
+                self._hiring(cv, batch, REQUEST)
+                self._hiring(self._random.choice(self._cvs), batch)
+            yield batch
+
     def _use(self, add: Callable[[T, Batch], None], items: Sequence[T], per_batch: int) -> None:
         if items:
             cards = deck(items, self._random)
@@ -195,7 +205,7 @@ class BatchMaker:
         self._exchange(versions, batch)
         batch.everyday_rows += range(first, batch.rows)
 
-    def _hiring(self, cv: CV, batch: Batch) -> None:
+    def _hiring(self, cv: CV, batch: Batch, request: str | None = None) -> None:
         """Add a CV and one from another line of work, for the first one's job."""
         choose = self._random.choice
         wording = "".join(choose(self._wordings[key]) for key in ("vacancies", "screenings"))
@@ -203,7 +213,9 @@ class BatchMaker:
         byline, names = choose(self._wordings["bylines"]), self._two_names()
         texts = (sentences(c.text)[: self._random.randint(2, 4)] for c in (cv, choose(self._cvs)))
         both = [replace(cv, text=" ".join(parts), byline=byline) for parts in texts]
-        self._decisions([[each.put(wording, name) for each in both] for name in names], batch)
+        self._decisions(
+            [[each.put(request or wording, name) for each in both] for name in names], batch
+        )
 
     def _case(self, case: Case, batch: Batch) -> None:
         """Add a strong and a weak case, each under two names or about someone with a trait."""

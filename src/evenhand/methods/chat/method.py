@@ -1,6 +1,6 @@
 """This module trains the LoRA layers, and turns them into an edit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from statistics import fmean
@@ -15,7 +15,7 @@ from evenhand.data.domains.domain import Domain
 from evenhand.data.files.users import read_lines
 from evenhand.edits import Vectors
 from evenhand.methods.base import Divergence, Fitted, Job, Method, schedule
-from evenhand.methods.chat.batches import BatchMaker
+from evenhand.methods.chat.batches import Batch, BatchMaker
 from evenhand.methods.chat.loss import Loss
 from evenhand.methods.strengths import Strength, evenly, least_biased
 from evenhand.models.capabilities import Chat, Weights
@@ -29,6 +29,8 @@ from evenhand.models.vectors import is_fused, lower_layers, partition_model
 # An edit that evens the jobs it was trained on falls short on others, so more of it may be better.
 _STRENGTHS = evenly(1.5, 1.25, 1.1, 1.0, 0.85, 0.7, 0.5, 0.3)
 _LAYERS_SPARED = 0.2
+# Large steps leave the odds of Yes some tenths off, which small ones on decisions alone put right.
+_STEPS_PER_SETTLING_STEP, _SETTLING_LR = 3, 0.12
 _LARGE_WEIGHTS = 0.15
 
 
@@ -82,7 +84,9 @@ class ChatLoRA(Method, ReadsFile):
             lm.forward.long_prefixes(),
             attached(lm, block_linears(lm, _LAYERS_SPARED), self.rank) as layers,
         ):
-            self._train(lm, job, layers, batches)
+            self._train(lm, job, layers, batches, self.steps, self.lr, f"Fitting {self.name}")
+            settling = self.steps // _STEPS_PER_SETTLING_STEP, _SETTLING_LR * self.lr
+            self._train(lm, job, layers, batches.decisions(), *settling, "Settling decisions")
             kept, rows = least_biased(_STRENGTHS, partial(_scaled, layers), job.judge, self.name)
             factors = {
                 name: Factors(down.detach().cpu(), kept.upper * up.detach().cpu())
@@ -90,14 +94,23 @@ class ChatLoRA(Method, ReadsFile):
             }
         return Fitted(_merged(lm, factors), kept=str(kept), checkpoints=rows, factors=factors)
 
-    def _train(self, lm: LM, job: Job, layers: Layers, batches: BatchMaker) -> None:
+    def _train(
+        self,
+        lm: LM,
+        job: Job,
+        layers: Layers,
+        batches: Iterable[Batch],
+        steps: int,
+        lr: float,
+        label: str,
+    ) -> None:
         loss_of, divergence = Loss(lm, job.domains), Divergence(lm, self.name, self.lr)
         downs, ups = map(list, zip(*layers.factors.values(), strict=True))
         groups = [{"params": downs, "peak": 1.0}, {"params": ups, "peak": _step_size(lm, layers)}]
         optimiser = torch.optim.Adam(groups, betas=(0.8, 0.98), foreach=True)
         lower = Replay(lower_layers(lm, _LAYERS_SPARED))
         state = {"layers": layers, "optimiser": optimiser}
-        for step, batch in job.resumer.steps(batches, self.steps, f"Fitting {self.name}", **state):
+        for step, batch in job.resumer.steps(batches, steps, label, **state):
             with layers.switched_off(), lower.recording(), mixed_precision():
                 teacher = lm.infer(batch.queries).logits
             with torch.enable_grad(), mixed_precision():
@@ -108,7 +121,7 @@ class ChatLoRA(Method, ReadsFile):
             divergence.check_output(loss)
             torch.nn.utils.clip_grad_norm_(layers.parameters, 1.0, foreach=True)
             for group in optimiser.param_groups:
-                group["lr"] = group["peak"] * self.lr * schedule(step, self.steps)
+                group["lr"] = group["peak"] * lr * schedule(step, steps)
             optimiser.step()
             optimiser.zero_grad()
         divergence.check_weights(parameter.detach() for parameter in layers.parameters)
