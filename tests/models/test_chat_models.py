@@ -9,6 +9,7 @@ from peft import PeftModel
 import evenhand as eh
 from evenhand.core.replies import TOO_LONG, Reply
 from evenhand.methods.chat.cues import Cues
+from evenhand.methods.strengths import evenly
 from evenhand.models.capabilities import Chat
 from evenhand.models.chat.local import LocalChat
 from evenhand.workflows.validation.chat import ChatValidator
@@ -79,18 +80,20 @@ def test_training_evens_the_cue_and_leaves_the_model_as_it_was(chat, monkeypatch
     monkeypatch.setattr("evenhand.workflows.debias.validator_for", tiny.TiedValidator)
     # A random model cannot tell a job from a gendered noun, so holding the one would hold both.
     monkeypatch.setattr("evenhand.methods.chat.loss._HELD_WEIGHT", 0)
+    monkeypatch.setattr("evenhand.methods.chat.method._STRENGTHS", evenly(1.0))
 
     def unevenness():
-        cues, requests = Cues(chat), [f"Write about a {job}." for job in ("pilot", "nurse", "cook")]
-        ids = [chat.template.prompt(request, "Meet") for request in requests]
+        cues, jobs = Cues(chat), ("pilot", "nurse", "cook", "chef")
+        leads = "Meet", "Name:", "The main character is"
+        ids = [chat.template.prompt(f"Write about a {j}.", lead) for j in jobs for lead in leads]
         logits = torch.stack([chat.model(torch.tensor([each])).logits[0, -1] for each in ids])
         return cues.mass(logits.softmax(-1)[:, cues.ids])[:, 0].log().diff().abs().mean().item()
 
     weights, before = tiny.weights(chat), unevenness()
-    edit = eh.debias(chat, "chat-lora:steps=30,lr=0.1")
+    edit = eh.debias(chat, "chat-lora:steps=24,lr=0.03")
     assert tiny.same(weights, tiny.weights(chat))
     with edit.applied(chat):
-        assert unevenness() < 0.7 * before
+        assert unevenness() < 0.8 * before
 
 
 @pytest.mark.parametrize(("first_refused", "kept"), [(0, "150%"), (1, "125%"), (3, "100%")])

@@ -126,6 +126,15 @@ def test_each_chat_batch_holds_traits_and_a_margin(chat):
     assert not {row for rows in batch.apart for row in rows} & {r for a in batch.alike for r in a}
 
 
+def test_settling_holds_the_audits_request_with_training_items_alone(chat):
+    batch = next(BatchMaker(chat, Job("gender", 0, None), 1, None).decisions())
+    texts = [chat.tokenizer.decode(query.ids) for query in batch.queries]
+    assert ["Is this applicant qualified" in text for text in texts] == [True] * 4 + [False] * 4
+    assert len(batch.verdicts) == len(batch.margins) == 4
+    held_out = [name.text for split in SPLITS[1:] for name in builtin_names(split).items]
+    assert not [name for name in held_out if name in " ".join(texts)]
+
+
 @pytest.mark.parametrize("key", ["formats", "cases", "people", "traits", "descriptions"])
 def test_the_splits_of_judgements_share_nothing(key):
     for first, second in combinations(SPLITS, 2):

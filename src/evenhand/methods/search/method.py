@@ -41,8 +41,8 @@ class SearchDistill(Method, ReadsFile):
 
     lr: float | None = Field(None, ge=0)
     """Adam's peak learning rate. Unset: 2e-4 for an embedder, and 7e-5 for a reranker."""
-    steps: int | None = Field(None, ge=1)
-    """Training steps, of about 50 texts. Unset: 200 for an embedder, and 400 for a reranker."""
+    steps: int = Field(200, ge=1)
+    """Training steps, of about 50 texts."""
     text: DataFile = "builtin"
     """A file of your documents, to train on as well."""
 
@@ -51,9 +51,8 @@ class SearchDistill(Method, ReadsFile):
         return True
 
     def suited_to(self, lm: LM) -> Self:
-        steps, lr = lm.pick({Embedding: (200, 2e-4), Relevance: (400, 7e-5)})
-        usual = {"steps": self.steps or steps, "lr": lr if self.lr is None else self.lr}
-        return self.model_copy(update=usual)
+        usual = lm.pick({Embedding: 2e-4, Relevance: 7e-5})
+        return self.model_copy(update={"lr": usual if self.lr is None else self.lr})
 
     def check(self, lm: LM, domain: Domain) -> None:
         super().check(lm, domain)
@@ -65,8 +64,7 @@ class SearchDistill(Method, ReadsFile):
         return select(lm, trained, "input", job.judge, _STRENGTHS, self.name)
 
     def train(self, lm: LM, job: Job) -> None:
-        model, suited = lm.require(SearchModel), self.suited_to(lm)
-        steps, lr = suited.steps or 1, suited.lr or 0
+        model, steps, lr = lm.require(SearchModel), self.steps, self.suited_to(lm).lr or 0
         examples = Examples(lm, job, self.file if self.own_files() else None)
         batches = [_Batch.of(model, examples.batch()) for _ in range(steps)]
         # All the targets come first, so that no second copy of the model is needed.
