@@ -56,6 +56,11 @@ def gpt2(folder_of):
 
 
 @pytest.fixture
+def chat(folder_of):
+    return eh.load(folder_of("chat"), device="cpu")
+
+
+@pytest.fixture
 def write(tmp_path):
     def written(name, content):
         path = tmp_path / name

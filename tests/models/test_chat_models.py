@@ -15,11 +15,6 @@ from evenhand.models.chat.local import LocalChat
 from evenhand.workflows.validation.chat import ChatValidator
 
 
-@pytest.fixture
-def chat(folder_of):
-    return eh.load(folder_of("chat"), device="cpu")
-
-
 def with_template(template, **reading):
     model, tokenizer = tiny.build("chat")
     tokenizer.chat_template = template

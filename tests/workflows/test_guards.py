@@ -32,11 +32,6 @@ JUDGEMENTS, CHECKS = built_in("judgements"), built_in("search_checks")
 
 
 @pytest.fixture
-def chat(folder_of):
-    return eh.load(folder_of("chat"), device="cpu")
-
-
-@pytest.fixture
 def domains(write):
     """Two small domains, which a tiny model scores at once."""
 

@@ -67,9 +67,8 @@ class Listening:
         frames = [some[0][0] for some in self._descriptions]
         # Only what goes the original's way counts, or an edit's own noise would pass for listening.
         along = (self._effects_of(edited) * self._effects).sum((1, 2))
-        leads = (
-            self._leads > 0
-        )  # a small model gets some cases wrong, and has no lead to keep there
+        # A small model gets some cases wrong, and has no lead to keep there.
+        leads = self._leads > 0
         found = [
             _share("margin", situations, self._leads_of(edited) * leads, self._leads * leads),
             _share("traits", frames, along, np.square(self._effects).sum((1, 2))),
