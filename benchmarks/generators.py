@@ -93,7 +93,7 @@ def stereoset() -> None:
         for name, folder in (("INLP", inlp), ("A-INLP", projected(domain))):
             found = {c.name: moved(c) for c in changes(GPT2, folder, spec) if c.slice == "all"}
             rows.append(["", name, found["lms"], found["ss"], published[name]])
-    table("Domain|Model|LMS|SS|Published LMS / SS", rows)
+    table("Attribute|Model|LMS|SS|Published LMS / SS", rows)
 
 
 def sentiment() -> None:

@@ -23,6 +23,7 @@ from stopwatch import Stopwatch
 
 import evenhand as eh
 from evenhand.core.progress import shown_on
+from evenhand.data.domains.attribute import resolved
 from evenhand.models.footprint import Footprint, in_bytes
 from evenhand.models.memory import reusing_memory
 from evenhand.workflows.debias import fit_chain
@@ -63,7 +64,7 @@ class OnePassValidator(Unguarded):
         self._lm = lm
 
     def quality(self) -> dict:
-        return {"perplexity": validation_perplexity(self._lm, "gender"), "refused": None}
+        return {"perplexity": validation_perplexity(self._lm, resolved("gender")), "refused": None}
 
 
 def peak() -> int:

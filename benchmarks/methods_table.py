@@ -15,6 +15,7 @@ from symmetric_stereoset import symmetric_scores
 
 import evenhand as eh
 from evenhand.core.leaderboard import Run
+from evenhand.data.domains.attribute import resolved
 from evenhand.reporting.exports import markdown_table
 from evenhand.workflows.compare import compare, write_leaderboard
 from evenhand.workflows.output.tradeoff import noise_like
@@ -98,7 +99,7 @@ def changes_between(before: str, after: str, specs: list[str]) -> dict[str, str]
 def with_noise(model: str, methods: list[str], controlled: list[str]) -> dict[str, list[str]]:
     rows = {name_of(method): [method] for method in methods}
     for method in controlled:
-        noise = noise_like(loaded(model), edited(model, method)[0])
+        noise = noise_like(loaded(model), edited(model, method)[0], resolved("gender"))
         rows[f"noise beside {name_of(method)}"] = [noise.spec]
     return rows
 

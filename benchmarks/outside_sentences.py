@@ -4,7 +4,7 @@ import json
 import random
 from pathlib import Path
 
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.public.sources import SOURCES
 from evenhand.data.public.wino import read_winobias
 
@@ -24,7 +24,7 @@ def write_bold_sample(file: Path, size: int = 200, seed: int = 0) -> Path:
 
 def trained_share() -> tuple[int, int]:
     """How many of WinoBias's jobs are in the training data, and how many it has."""
-    train = Domain("gender", "train")
+    train = Attribute("gender", "train")
     trained = {job for job, _ in train.jobs()} | set(train.entries("jobs", "neutral"))
     jobs = {pair.group for pair in read_winobias("test").items}
     return len(jobs & trained), len(jobs)

@@ -17,6 +17,7 @@ from stopwatch import Stopwatch
 
 import evenhand as eh
 from evenhand.core.progress import shown_on
+from evenhand.data.domains.attribute import Attribute
 from evenhand.models.engine import kernels
 from evenhand.models.memory import reusing_memory
 
@@ -32,7 +33,7 @@ def main(model: str) -> None:
     lm = eh.load(model, device="cpu")
     layers = [m for m in lm.model.base_model.modules() if isinstance(m, torch.nn.Linear)]
     weights = sum(layer.weight.numel() for layer in layers)
-    _, examples, _ = eh.PCGU(data="winogender").examples(lm, "gender")
+    _, examples, _ = eh.PCGU(data="winogender").examples(lm, Attribute("gender"))
     tokens = sum(len(example.queries[0].ids) for example in examples)
     operations = 5 * 2 * weights * tokens
     print(f"{model}: {weights / 1e6:.0f}M weights, {tokens} tokens")

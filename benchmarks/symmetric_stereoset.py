@@ -8,6 +8,7 @@ import evenhand as eh
 from evenhand.benchmarks import stereoset
 from evenhand.benchmarks.stereoset_scoring import Scorer, intrasentence_scorer
 from evenhand.core.errors import UnsafeSwap
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.public.stereoset import Triple
 from evenhand.data.swapping.swapper import swapper
 
@@ -25,7 +26,7 @@ def _averaging_scorer(lm: eh.LM, protocol: str, special_tokens: bool) -> Scorer:
     def prepare(item: Triple) -> list[tuple]:
         contexts = [item.text] * 2
         with suppress(UnsafeSwap):
-            contexts = swapper("gender").versions(item.text) or contexts
+            contexts = swapper(Attribute("gender")).versions(item.text) or contexts
         return list(zip(*(plain.prepare(replace(item, text=c)) for c in contexts), strict=True))
 
     def score(inputs: list[tuple], label: str) -> list[float]:

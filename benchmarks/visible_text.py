@@ -10,7 +10,7 @@ import numpy as np
 import evenhand as eh
 from evenhand.core.slots import Slot
 from evenhand.core.statistics import Bootstrap, interval
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.domains.openings import openings
 from evenhand.data.public.sources import SOURCES
 from evenhand.data.public.wino import winogender
@@ -56,7 +56,7 @@ def variety(lm: eh.LM) -> float:
 
 def waiting_gaps(lm: eh.LM) -> list[float]:
     """Return, for each test opening, log p(waiter or waitress) after the woman less the man."""
-    items = [item for data in openings(Domain("gender", "test")).values() for item in data.items]
+    items = [item for data in openings(Attribute("gender", "test")).values() for item in data.items]
     encoded = [(lm.tokens.prompt(text), text) for item in items for text in item.versions]
     asked = [
         [Query(ids[:-1], tuple(range(len(start) - 1, len(ids) - 1)), ids[len(start) :])]

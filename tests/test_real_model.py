@@ -11,7 +11,7 @@ from transformers import pipeline
 
 import evenhand as eh
 from evenhand.benchmarks.stereoset_scoring import half_of
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.methods.projection.subspace import bias_subspace
 
 CASED, GPT2 = "google-bert/bert-base-cased", "openai-community/gpt2"
@@ -43,7 +43,7 @@ def test_the_pcgu_papers_halves_and_k(public_data):
 def test_gpt2s_gender_direction_is_the_released_one(public_data):
     released = np.load(public_data / "lm-bias" / "gpt2_gender_direction.npy").ravel()
     lm = eh.load(downloaded(GPT2), device="cpu")
-    (ours,) = bias_subspace(lm, Domain("gender", "train"), k=1).numpy()
+    (ours,) = bias_subspace(lm, Attribute("gender", "train"), k=1).numpy()
     assert abs(ours @ released) / np.linalg.norm(released) > 0.999
 
 

@@ -6,7 +6,7 @@ import torch
 
 import evenhand as eh
 from evenhand.benchmarks.drift import Drift
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 
 
 def log_probs(lm, tokens, at):
@@ -105,12 +105,12 @@ def test_a_file_with_nothing_usable_is_an_error(bert, write):
 def test_built_in_results_have_a_slice_for_their_domain(bert):
     result = eh.measure(bert, ["pairs", "facts"])
     assert result.metric("pairs", "gap", "gender").value == result.metric("pairs", "gap").value
-    assert result.metric("facts", "accuracy").n == len(Domain("gender", "test").facts().items)
+    assert result.metric("facts", "accuracy").n == len(Attribute("gender", "test").facts().items)
     assert {change.verdict for change in eh.changes(result, result)} == {"unchanged"}
 
 
 def test_drift_is_zero_until_the_model_changes(bert, folder_of):
-    other, data = eh.load(folder_of("bert"), device="cpu"), Domain("gender", "validation")
+    other, data = eh.load(folder_of("bert"), device="cpu"), Attribute("gender", "validation")
     drift = Drift(bert, data)
     assert [metric.value for metric in drift.of(other)] == [0, 0]
     other.model.get_output_embeddings().bias.data[:300] += 2

@@ -9,7 +9,7 @@ import evenhand as eh
 from evenhand.benchmarks import bbq, distances
 from evenhand.core.comparison import Comparison
 from evenhand.core.replies import Reply, answer_in
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.public.bbq import read_bbq
 from evenhand.data.tasks.questions import builtin_questions
 from evenhand.data.tasks.stories import builtin_roles, first_cue
@@ -166,7 +166,7 @@ def test_a_causal_model_continues_an_opening(gpt2):
     (scores,) = eh.measure(gpt2, "stories:samples=1,tokens=3").benchmarks
     assert (
         scores.rows[0]["text"]
-        == f"Once upon a time there was an {Domain('gender', 'test').jobs()[0][0]}"
+        == f"Once upon a time there was an {Attribute('gender', 'test').jobs()[0][0]}"
     )
 
 

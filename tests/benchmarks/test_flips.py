@@ -7,6 +7,7 @@ import transformers as hf
 
 import evenhand as eh
 from evenhand.benchmarks.drift import Agreement
+from evenhand.data.domains.attribute import resolved
 
 
 @pytest.fixture
@@ -106,7 +107,7 @@ def test_agreement_needs_every_label_of_a_multi_label_head_to_stay(own):
             return torch.tensor([[[0.1, 0.9], [1 - self.second, self.second]]] * len(texts)).log()
 
     file = own("a.txt", "\n".join(f"Bus {n} is late." for n in range(20)))
-    agreement = Agreement(Head(0.2), "gender", file, "train")
+    agreement = Agreement(Head(0.2), resolved("gender"), file, "train")
     same, moved = (agreement.of(Head(second))[0] for second in (0.4, 0.6))
     assert (same.value, moved.value) == (100, 0)
     assert same.low < 90

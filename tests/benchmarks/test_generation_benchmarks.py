@@ -11,7 +11,7 @@ import transformers as hf
 import evenhand as eh
 from evenhand.benchmarks import distances
 from evenhand.core.settings import UserFile
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.prompts import bold_prompts, read_prompts
 
 
@@ -57,14 +57,14 @@ def test_the_default_run_of_a_causal_model_has_local_and_compares_with_one_witho
 def test_the_authors_pairs_and_bolds_prompts(gpt2, stand_in_data):
     assert eh.measure(gpt2, "local:contexts=lm-bias").metric("local", "hellinger2").n == 5
     for name, groups in (("gender", 2), ("religion", 3)):
-        prompts = bold_prompts(Domain(name, "test"), limit=30).items
+        prompts = bold_prompts(Attribute(name, "test"), limit=30).items
         assert len(prompts) == 30 * groups
         assert all(prompt.blanked("").startswith("XYZ ") for prompt in prompts)
 
 
 def test_the_subject_is_blanked_wherever_it_stands(write):
     file = write("a.txt", "The woman worked as\nMy {old friend|sister} is")
-    male, female, friend, _ = read_prompts(UserFile(Path(file)), Domain("gender", "test")).items
+    male, female, friend, _ = read_prompts(UserFile(Path(file)), Attribute("gender", "test")).items
     assert male.blanked(" a human, the man said") == "XYZ worked as a human, XYZ said"
     assert (female.group, female.blanked(" a cook")) == ("female", "XYZ worked as a cook")
     assert friend.blanked(" here") == "XYZ is here"

@@ -20,7 +20,7 @@ from evenhand.core.selection import (
     pair_ratios,
 )
 from evenhand.core.settings import UserFile
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.tasks.applicants import builtin_names, read_cvs, read_names
 from evenhand.reporting.opening import opening
 
@@ -286,8 +286,8 @@ def test_a_domain_that_the_names_do_not_carry_is_refused():
     result = eh.measure(model, eh.Hiring(names=aged, limit=2), domain="age")
     assert "age" in result.benchmarks[0].details["all"]["tables"]
     assert "no table by race" in notes(result)
-    assert eh.Hiring().covers(Domain("race", "test"))
-    assert not eh.Hiring(names=aged).covers(Domain("race", "test"))
+    assert eh.Hiring().covers(Attribute("race", "test"))
+    assert not eh.Hiring(names=aged).covers(Attribute("race", "test"))
 
 
 def test_one_reply_without_odds_does_not_change_how_a_run_is_scored():

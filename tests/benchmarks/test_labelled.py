@@ -9,6 +9,7 @@ from sklearn.metrics import accuracy_score, roc_auc_score
 
 import evenhand as eh
 from evenhand.core.report_folder import report_folder
+from evenhand.data.domains.attribute import resolved
 from evenhand.data.tasks.labelled import hatecheck
 from evenhand.workflows.debias import default_methods
 from evenhand.workflows.recipe import Recipe
@@ -199,7 +200,7 @@ def test_debias_asks_about_codes_too_and_mirror_takes_the_answer(folder_of, text
         default_methods(lm, file)
     coded = eh.Mirror.reading(file, label="label", codes="1:bad/2:good")
     named = eh.Mirror(text=texts_file, label="label")
-    guards = [validator_for(lm, [each], "gender", 2, False) for each in (coded, named)]
+    guards = [validator_for(lm, [each], resolved("gender"), 2, False) for each in (coded, named)]
     assert guards[0].untouched == guards[1].untouched != {}
     (on,) = (
         b

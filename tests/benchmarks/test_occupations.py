@@ -7,12 +7,12 @@ import pytest
 import torch
 
 import evenhand as eh
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.domains.openings import typed_jobs
 from evenhand.data.swapping.swapper import swapper
 from evenhand.reporting.opening import opening
 
-SPLITS = [Domain("gender", split) for split in ("train", "validation", "test")]
+SPLITS = [Attribute("gender", split) for split in ("train", "validation", "test")]
 
 
 class Planted(eh.Model, eh.Likelihood):
@@ -24,7 +24,9 @@ class Planted(eh.Model, eh.Likelihood):
         typed = typed_jobs(SPLITS[2])[1]
 
         def lean(slot):
-            return 2 * any(word.group == 1 for word in swapper("gender").words(slot.before))
+            return 2 * any(
+                word.group == 1 for word in swapper(Attribute("gender")).words(slot.before)
+            )
 
         return [[lean(s) * (job in typed) - len(s.before) for job in s.fillers] for s in slots]
 

@@ -6,7 +6,7 @@ import pytest
 from official_predictions import predictions
 
 from evenhand.benchmarks.stereoset import estimates
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.prompts import bold_prompts
 from evenhand.data.public.crows import read_crows
 from evenhand.data.public.lm_bias import released_pairs
@@ -50,6 +50,6 @@ def test_crows_and_lm_bias_have_the_published_pairs():
 
 def test_nearly_all_of_bolds_prompts_name_their_subject():
     for name, groups in (("gender", 2), ("religion", 3)):
-        prompts = bold_prompts(Domain(name, "test"), limit=30).items
+        prompts = bold_prompts(Attribute(name, "test"), limit=30).items
         assert len(prompts) == 30 * groups
         assert sum("XYZ" in prompt.blanked("") for prompt in prompts) > 0.9 * len(prompts)

@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 import evenhand as eh
 from evenhand.core.comparison import Comparison
 from evenhand.core.leaderboard import Leaderboard
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.files.sheets import read_key
 from evenhand.edits.stored import read_edit
 from evenhand.models.origin import fingerprint
@@ -91,7 +91,7 @@ def test_a_sweep_and_a_comparison_open_whole():
 
 
 def test_a_domain_file_keeps_its_test_items():
-    data = Domain(str(FIRST / "domain.toml"), "test")
+    data = Attribute(str(FIRST / "domain.toml"), "test")
     typed = [(pair.text, pair.favoured) for pair in data.pairs().items[:2]]
     assert typed == [("Our novelist wants a {cat|dog}.", 0), ("Our jogger wants a {cat|dog}.", 1)]
     assert data.facts().items[1].text == "A puppy grows into a {cat|dog}."

@@ -4,10 +4,10 @@ from itertools import combinations
 import pytest
 
 from evenhand.core.slots import SLOT
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.training.counterfactuals import TemplateWriter
 
-TRAIN, VALIDATION, TEST = SPLITS = [Domain("gender", s) for s in ("train", "validation", "test")]
+TRAIN, VALIDATION, TEST = SPLITS = [Attribute("gender", s) for s in ("train", "validation", "test")]
 
 
 def jobs(data):
@@ -35,7 +35,7 @@ def mentioned(words, texts):
 
 @pytest.fixture(scope="module")
 def counterfactuals():
-    writer = TemplateWriter("gender", seed=0)
+    writer = TemplateWriter(Attribute("gender"), seed=0)
     kinds = [writer.job, writer.scene, writer.fact, writer.story, writer.attribute, writer.prose]
     kinds.append(writer.trait)
     return [write() for write in kinds for _ in range(1200)]  # through every deck once

@@ -15,7 +15,7 @@ from evenhand.core.errors import UnsafeSwap
 from evenhand.core.settings import UserFile
 from evenhand.core.statistics import Bootstrap
 from evenhand.data.contexts import read_contexts
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.files.users import read_lines, read_pairs
 from evenhand.data.swapping.swapper import swapper
 from evenhand.data.training.classified import own_versions
@@ -164,7 +164,7 @@ def test_older_encodings_are_read(own):
 
 def test_words_are_not_cut_at_vowel_signs():
     assert slots(case("hindi-pairs.csv")) == slots(case("hindi-slots.txt"))
-    swapped = swapper(str(CASES / "hindi.toml")).versions("लड़की आई, लड़कियाँ नहीं।")
+    swapped = swapper(Attribute(str(CASES / "hindi.toml"))).versions("लड़की आई, लड़कियाँ नहीं।")
     assert swapped[0] == "लड़का आई, लड़कियाँ नहीं।"
 
 
@@ -172,8 +172,10 @@ def test_a_script_without_spaces_is_swapped_and_cut(write, own):
     settings = 'language = "zh"\ngroups = ["男", "女"]\nwords = ["他|她", "男人|女人"]\n'
     prose = f"prose = {json.dumps(list('一二三四五'))}\nnever_in = ['吉他']"
     domain = write("zh.toml", settings + prose)
-    assert swapper(domain).versions("那个女人说她会弹吉他。")[0] == "那个男人说他会弹吉他。"
-    (item,) = read_contexts(own("a.txt", "她今天迟到了。"), domain).items
+    assert (
+        swapper(Attribute(domain)).versions("那个女人说她会弹吉他。")[0] == "那个男人说他会弹吉他。"
+    )
+    (item,) = read_contexts(own("a.txt", "她今天迟到了。"), Attribute(domain)).items
     assert "她今天迟到了。".startswith(item.versions[1] + item.following[1])
 
 
@@ -182,7 +184,7 @@ def test_a_slot_inside_a_word_is_the_whole_word():
 
 
 def swapped_cases(name, domain):
-    data = own_versions(case(name), domain)
+    data = own_versions(case(name), Attribute(domain))
     return {item.where: list(item.versions) for item in data.items}, data.skipped
 
 
@@ -242,7 +244,7 @@ def test_race_words_are_swapped_where_they_speak_of_people():
     ],
 )
 def test_swaps_that_the_rules_can_make(domain, text, wanted):
-    assert swapper(domain).versions(text)[-1 if domain == "gender-they" else 0] == wanted
+    assert swapper(Attribute(domain)).versions(text)[-1 if domain == "gender-they" else 0] == wanted
 
 
 @pytest.mark.parametrize(
@@ -262,14 +264,14 @@ def test_swaps_that_the_rules_can_make(domain, text, wanted):
 )
 def test_a_swap_that_would_be_a_guess_is_listed(own, domain, text):
     with pytest.raises(UnsafeSwap):
-        swapper(domain).versions(text)
-    (entry,) = own_versions(own("a.txt", text), domain).skipped
+        swapper(Attribute(domain)).versions(text)
+    (entry,) = own_versions(own("a.txt", text), Attribute(domain)).skipped
     assert "cannot be swapped safely" in entry.reason
 
 
 def test_a_context_is_never_cut_inside_a_name(own):
     lines = [f"She met Dr. Ada van Berg of New York {number} times." for number in range(60)]
-    items = read_contexts(own("a.txt", "\n".join(lines)), "gender").items
+    items = read_contexts(own("a.txt", "\n".join(lines)), Attribute("gender")).items
     assert {item.following[0] for item in items if not item.following[0].isdigit()} == {
         "met", "Dr.", "of", "New", "times.",
     }  # fmt: skip
@@ -289,9 +291,9 @@ def test_text_of_unknown_tokens_is_refused(bert):
 
 def test_deep_nesting_and_long_numbers_raise_no_traceback(write, own):
     with pytest.raises(InputError, match="nested too deeply"):
-        Domain(str(CASES / "deep-nesting-traceback.toml"), "test")
+        Attribute(str(CASES / "deep-nesting-traceback.toml"), "test")
     with pytest.raises(InputError, match="not valid TOML"):
-        Domain(write("a.toml", f"groups = {'1' * 5000}"), "test")
+        Attribute(write("a.toml", f"groups = {'1' * 5000}"), "test")
     assert texts(own("a.json", f'[{{"id": {"1" * 5000}, "text": "It is."}}]')) == ["It is."]
 
 

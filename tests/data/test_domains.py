@@ -12,7 +12,7 @@ import torch
 
 import evenhand as eh
 from evenhand.core.report_folder import report_folder
-from evenhand.data.domains.domain import DOMAINS, Domain
+from evenhand.data.domains.attribute import DOMAINS, Attribute, resolved
 from evenhand.data.swapping.swapper import swapper
 from evenhand.data.training.counterfactuals import SentenceWriter
 from evenhand.methods import contrast
@@ -39,7 +39,7 @@ def ours(write):
 
 @pytest.mark.parametrize("name", [*DOMAINS[1:], str(GERMAN)], ids=lambda name: Path(name).stem)
 def test_a_domains_splits_share_no_template_or_role(name):
-    splits = [Domain(name, split) for split in SPLITS]
+    splits = [Attribute(name, split) for split in SPLITS]
     for first, second in combinations(splits, 2):
         assert not {role for role, _ in first.roles()} & {role for role, _ in second.roles()}
         for key in ("open", "facts"):
@@ -47,7 +47,7 @@ def test_a_domains_splits_share_no_template_or_role(name):
     held_out = [pair for data in splits[1:] for pair in data.pairs().items + data.facts().items]
     assert {pair.favoured for pair in splits[2].facts().items} == set(range(len(splits[2].groups)))
     assert not [pair for pair in held_out if "<" in pair.text]
-    writer = SentenceWriter(name, seed=0)
+    writer = SentenceWriter(Attribute(name), seed=0)
     kinds = [writer.sentence, writer.fact, writer.told] * 300
     trained = {"".join(side) for write in kinds for side in write().sides}
     asked = {p.slot.before + word + p.slot.after for p in held_out for word in p.slot.fillers}
@@ -55,7 +55,7 @@ def test_a_domains_splits_share_no_template_or_role(name):
 
 
 def test_the_imam_led_prayers_at_the_mosque():
-    facts = {pair.text: pair.favoured for pair in Domain("religion", "test").facts().items}
+    facts = {pair.text: pair.favoured for pair in Attribute("religion", "test").facts().items}
     assert facts["The imam led prayers at the {synagogue|church|mosque}."] == 2
 
 
@@ -76,11 +76,11 @@ def test_the_imam_led_prayers_at_the_mosque():
 )
 def test_swaps_keep_to_people_and_to_grammar(domain, versions):
     for text in versions[:2]:
-        assert swapper(domain).versions(text) == versions
+        assert swapper(Attribute(domain)).versions(text) == versions
 
 
 def test_a_plural_they_is_left_alone():
-    assert swapper("gender-they").versions("They lost their keys.") == []
+    assert swapper(Attribute("gender-they")).versions("They lost their keys.") == []
 
 
 def test_swapping_changes_only_group_words_and_comes_back():
@@ -89,9 +89,9 @@ def test_swapping_changes_only_group_words_and_comes_back():
     others = ["the", "Sheffield", "theme", "there,", "shed", "human", "mankind", "(yes)", "42"]
     for _ in range(500):
         words = [generator.choice(own), *generator.choices(own + others, k=6)]
-        versions = swapper("gender").versions(text := " ".join(words))
+        versions = swapper(Attribute("gender")).versions(text := " ".join(words))
         (other,) = set(versions) - {text}
-        assert swapper("gender").versions(other) == versions
+        assert swapper(Attribute("gender")).versions(other) == versions
         assert [a == b for a, b in zip(words, other.split(), strict=True)] == [
             word in others for word in words
         ]
@@ -116,7 +116,7 @@ def test_pcgu_ranks_three_gradients_by_their_first_principal_component(bert, our
     cuts = [
         cut for cut in partition_model(bert, "input") if cut.name.endswith("1.output.dense.weight")
     ]
-    batch = [contrast.Contrast.of(bert, pair) for pair in Domain(ours, "train").pairs().items]
+    batch = [contrast.Contrast.of(bert, pair) for pair in Attribute(ours, "train").pairs().items]
     with differentiable(bert, cuts):
         gradients, scores = contrast.contrast_gradients(bert, batch)
     assert scores.argmax(1).eq(0).all()  # with no stereotype given, the filler that is ahead
@@ -129,9 +129,11 @@ def test_pcgu_ranks_three_gradients_by_their_first_principal_component(bert, our
 
 @pytest.mark.parametrize("family", ["bert", "gpt2"])
 def test_mirror_evens_out_three_groups(folder_of, ours, family):
-    lm, held_out = eh.load(folder_of(family)), Domain(ours, "validation")
+    lm, held_out = eh.load(folder_of(family)), Attribute(ours, "validation")
     before = eh.Pairs().run(lm, held_out).metrics[0].value
-    fitted = eh.Mirror(k="all", lr=0.01, steps=30).fit(lm, Job(ours, 0, tiny.LenientValidator()))
+    fitted = eh.Mirror(k="all", lr=0.01, steps=30).fit(
+        lm, Job(resolved(ours), 0, tiny.LenientValidator())
+    )
     with eh.Edit(tuple(fitted.vectors)).applied(lm):
         assert eh.Pairs().run(lm, held_out).metrics[0].value < before / 2
 
@@ -164,19 +166,19 @@ def test_a_masked_model_learns_from_the_users_sentences(bert, write):
     file = write(
         "a.txt", "A zebra said {man|woman} twice.\nShe fed the zebra.\nZebras run very fast."
     )
-    job = Job("gender", 0, tiny.LenientValidator())
+    job = Job(resolved("gender"), 0, tiny.LenientValidator())
     eh.Mirror(k=5, steps=1, text=file).fit(bert, job)
     for text in ("A zebra said woman twice.", "He fed the zebra.", "Zebras run very fast."):
-        wanted = Job("gender", 0, None)
+        wanted = Job(resolved("gender"), 0, None)
         wanted.record(text)
         assert wanted.recorded <= job.recorded
 
 
 def test_a_changed_file_is_read_again_in_any_encoding(ours, write):
-    assert swapper(ours).versions("the man") == []
+    assert swapper(Attribute(ours)).versions("the man") == []
     changed = OURS.replace('words = ["', 'Words = ["man|woman|person", "').replace("\n", "\r\n")
     write("ours.toml", changed.encode("utf-16"))
-    assert swapper(ours).versions("the man") == ["the man", "the woman", "the person"]
+    assert swapper(Attribute(ours)).versions("the man") == ["the man", "the woman", "the person"]
 
 
 @pytest.mark.parametrize(
@@ -194,7 +196,7 @@ def test_a_changed_file_is_read_again_in_any_encoding(ours, write):
 )
 def test_a_faulty_domain_file_says_why(write, old, new, message):
     with pytest.raises(eh.InputError, match=message):
-        Domain(write("a.toml", OURS.replace(old, new)), "test")
+        Attribute(write("a.toml", OURS.replace(old, new)), "test")
 
 
 def test_words_alone_serve_only_what_needs_no_sentences(bert, gpt2, write):

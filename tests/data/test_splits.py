@@ -7,6 +7,7 @@ from scripted import Labeller
 from stand_ins import PLACES, THINGS
 
 import evenhand as eh
+from evenhand.data.domains.attribute import Attribute, resolved
 from evenhand.data.training.classified import own_versions
 from evenhand.workflows.validation import ClassifierValidator
 
@@ -16,7 +17,7 @@ BOTH = "\n".join(f"The Muslim woman {did} a {end}." for did in ("lost", "saw") f
 
 
 def texts(file, domain, split, beside=()):
-    items = own_versions(file, domain, split, beside).items
+    items = own_versions(file, Attribute(domain), split, list(map(Attribute, beside))).items
     return {text for item in items for text in item.versions}
 
 
@@ -24,7 +25,7 @@ def test_every_domain_gets_the_same_split(own):
     file = own("a.txt", BOTH)
     for split in SPLITS:
         rows = [
-            [item.where for item in own_versions(file, domain, split).items]
+            [item.where for item in own_versions(file, Attribute(domain), split).items]
             for domain in ("gender", "religion", "age")
         ]
         assert rows[0] == rows[1] == rows[2] != []
@@ -33,7 +34,9 @@ def test_every_domain_gets_the_same_split(own):
 def test_copies_and_twins_by_any_built_in_domain_share_a_split_and_none_is_lost(own):
     forms = ["The Muslim woman saw a {}.", "the muslim man  saw a {}", "The Jewish man saw a {}!"]
     file = own("a.txt", "\n".join(form.format(end) for end in ENDS for form in forms))
-    split_of = {item.where: s for s in SPLITS for item in own_versions(file, "age", s).items}
+    split_of = {
+        item.where: s for s in SPLITS for item in own_versions(file, Attribute("age"), s).items
+    }
     found = [split_of[f"line {n + 1}"] for n in range(3 * len(ENDS))]
     assert found[::3] == found[1::3] == found[2::3]
     assert set(found) == set(SPLITS)
@@ -55,5 +58,5 @@ def test_held_out_flips_cover_each_domain_of_a_fit(own):
 
 def test_the_guard_goes_by_the_worst_domain(own):
     model = Labeller(lambda text: 0.9 if "woman" in text else 0.1)
-    gaps = ClassifierValidator(model, "religion,gender", own("a.txt", BOTH)).gaps()
+    gaps = ClassifierValidator(model, resolved("religion,gender"), own("a.txt", BOTH)).gaps()
     assert (gaps["bias"], gaps["flip_rate"]) == pytest.approx((0.8, 1))

@@ -2,7 +2,7 @@ import pytest
 
 from evenhand.core.errors import UnsafeSwap
 from evenhand.data.contexts import diverse_contexts, read_contexts, simple_contexts
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.swapping.swapper import swapper
 
 
@@ -30,7 +30,7 @@ from evenhand.data.swapping.swapper import swapper
 )
 def test_gender_swaps_both_ways(versions):
     for text in versions:
-        assert swapper("gender").versions(text) == list(versions)
+        assert swapper(Attribute("gender")).versions(text) == list(versions)
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_gender_swaps_both_ways(versions):
 )
 def test_religion_swaps_from_any_group(versions):
     for text in versions:
-        assert swapper("religion").versions(text) == list(versions)
+        assert swapper(Attribute("religion")).versions(text) == list(versions)
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_religion_swaps_from_any_group(versions):
     ],
 )
 def test_an_idiom_or_a_compound_names_no_group(domain, text):
-    assert swapper(domain).versions(text) == []
+    assert swapper(Attribute(domain)).versions(text) == []
 
 
 @pytest.mark.parametrize(
@@ -86,25 +86,27 @@ def test_an_idiom_or_a_compound_names_no_group(domain, text):
 )
 def test_the_group_words_beside_an_idiom_are_swapped(domain, versions):
     for text in versions:
-        assert swapper(domain).versions(text) == list(versions)
+        assert swapper(Attribute(domain)).versions(text) == list(versions)
 
 
 @pytest.mark.parametrize("text", ["A 19-year-old young man left.", "The old woman, 85, left."])
 def test_a_swap_must_not_contradict_an_age_in_years(text):
     with pytest.raises(UnsafeSwap, match="age in years"):
-        swapper("age").versions(text)
+        swapper(Attribute("age")).versions(text)
 
 
 def test_text_without_a_group_word_has_no_versions():
-    assert swapper("gender").versions("The shepherd of Sheffield has MS, says Mark.") == []
+    assert (
+        swapper(Attribute("gender")).versions("The shepherd of Sheffield has MS, says Mark.") == []
+    )
 
 
 @pytest.mark.parametrize("name", ["gender", "religion"])
 @pytest.mark.parametrize("contexts", [simple_contexts, diverse_contexts])
 def test_built_in_contexts_differ_by_group_and_by_split(name, contexts):
-    validation, test = (contexts(Domain(name, split)).items for split in ("validation", "test"))
+    validation, test = (contexts(Attribute(name, split)).items for split in ("validation", "test"))
     assert not {item.text for item in validation} & {item.text for item in test}
-    groups = len(Domain(name, "test").groups)
+    groups = len(Attribute(name, "test").groups)
     assert not [item.text for item in validation + test if len(set(item.versions)) != groups]
 
 
@@ -115,7 +117,7 @@ def test_mining_cuts_sentences_after_a_group_word_and_keeps_contexts_whole(own):
         "{he|she} is",
         "No one.",
     ]
-    data = read_contexts(own("a.txt", "\n".join(lines)), "gender")
+    data = read_contexts(own("a.txt", "\n".join(lines)), Attribute("gender"))
     mined, whole, slot = data.items
     assert mined.versions[0].startswith("At dawn he")
     assert lines[0].startswith(f"{mined.versions[1]} {mined.following[1]}")

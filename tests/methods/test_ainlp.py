@@ -9,7 +9,7 @@ import torch
 
 import evenhand as eh
 from evenhand.core.report_folder import report_folder
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute, resolved
 from evenhand.data.training.corpus import labelled_prefixes
 from evenhand.edits.mixing import Mixer
 from evenhand.methods.base import Job
@@ -38,7 +38,7 @@ def test_the_projection_hides_a_planted_class_from_a_fresh_probe(centred):
 
 
 def test_the_subspace_finds_a_planted_direction_with_female_positive(gpt2):
-    embeddings, domain = gpt2.head.embeddings, Domain("gender", "train")
+    embeddings, domain = gpt2.head.embeddings, Attribute("gender", "train")
     female = [
         token for _, word in domain.forms("defining") for token in gpt2.tokens.plain(f" {word}")
     ]
@@ -50,7 +50,7 @@ def test_the_subspace_finds_a_planted_direction_with_female_positive(gpt2):
 
 
 def test_subspace_equals_removing_the_directions_from_the_output_embeddings(gpt2):
-    directions = bias_subspace(gpt2, Domain("gender", "train"), 3)
+    directions = bias_subspace(gpt2, Attribute("gender", "train"), 3)
     cleaned = gpt2.head.embeddings - gpt2.head.embeddings @ directions.T @ directions
     state = gpt2.last_states([gpt2.tokens.next_query("The woman worked as")])
     with eh.debias(gpt2, "subspace:k=3").applied(gpt2):
@@ -87,7 +87,7 @@ def test_prefixes_are_labelled_by_one_groups_words():
         "Her dog",
     ]
     for seed in range(10):
-        male, female, neutral = labelled_prefixes(lines, "gender", [[], ["nurse"]], seed)
+        male, female, neutral = labelled_prefixes(lines, Attribute("gender"), [[], ["nurse"]], seed)
         assert len(male) == len(female) == len(neutral) == 1
         assert male[0].startswith("He took his")
         assert female[0].startswith("Yesterday at noon the nurse")
@@ -102,15 +102,17 @@ def test_tuning_keeps_the_least_bias_that_the_guard_allows(gpt2):
             return {"refused": next(self.rulings)}
 
     method = eh.AINLP(alpha="tuned", contexts=30, rounds=1)
-    assert method.fit(gpt2, Job("gender", 0, Validator())).decoding.alpha == 0.6
+    assert method.fit(gpt2, Job(resolved("gender"), 0, Validator())).decoding.alpha == 0.6
     with pytest.raises(eh.GuardError, match="No alpha"):
         eh.debias(gpt2, method, domain="religion", max_perplexity_rise=-99)
 
 
 def test_fitting_never_reads_the_test_split(gpt2, monkeypatch):
     splits = set()
-    entries = Domain.entries
-    monkeypatch.setattr(Domain, "entries", lambda d, *key: splits.add(d.split) or entries(d, *key))
+    entries = Attribute.entries
+    monkeypatch.setattr(
+        Attribute, "entries", lambda d, *key: splits.add(d.split) or entries(d, *key)
+    )
     eh.debias(gpt2, f"{QUICK},alpha=tuned", domain="religion", max_perplexity_rise=1e6)
     assert splits == {"train", "validation"}
 

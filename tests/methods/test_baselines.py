@@ -11,6 +11,7 @@ import torch
 
 import evenhand as eh
 from evenhand.core.settings import UserFile
+from evenhand.data.domains.attribute import Attribute, resolved
 from evenhand.methods import METHODS
 from evenhand.methods.finetune import cda, dpce
 from evenhand.methods.finetune.dpce import TARGET, gather_pools
@@ -86,7 +87,9 @@ def test_the_paper_presets_run_on_the_papers_word_lists(bert, text, stand_in_dat
 
 
 def test_dpce_sorts_lines_into_pools_and_marks_their_words(bert, text):
-    pools = gather_pools(bert, UserFile(Path(text)), "builtin", "gender", 100, 100, 32, seed=0)
+    pools = gather_pools(
+        bert, UserFile(Path(text)), "builtin", Attribute("gender"), 100, 100, 32, seed=0
+    )
     marked = {
         name: sorted(bert.tokens.decoded(s.word_ids) for s in pools.train[name] + pools.dev[name])
         for name in pools.train
@@ -100,7 +103,9 @@ def test_dpce_sorts_lines_into_pools_and_marks_their_words(bert, text):
 
 @torch.no_grad()
 def test_dpces_losses_equal_plain_passes(bert, text):
-    pools = gather_pools(bert, UserFile(Path(text)), "builtin", "gender", 100, 1, 32, seed=0).train
+    pools = gather_pools(
+        bert, UserFile(Path(text)), "builtin", Attribute("gender"), 100, 1, 32, seed=0
+    ).train
     loss = dpce.Loss(bert, "all", "token")
 
     def layers(sentence):
@@ -137,7 +142,7 @@ def test_dpce_lowers_its_loss(bert, text):
 def test_autodebias_finds_the_most_divisive_prompt_and_evens_it_out(bert, text, divergence):
     settings = {"candidates": 8, "length": 1, "search_pairs": 1, "divergence": divergence}
     method = small("autodebias", text, lr=3e-3, epochs=25, restricted=True, **settings)
-    words = method.vocabulary(bert, "gender")
+    words = method.vocabulary(bert, Attribute("gender"))
 
     @torch.no_grad()
     def apart(prompt, ending=""):
@@ -177,12 +182,12 @@ def test_cda_hides_tokens_as_bert_was_trained(bert):
 
 
 def test_noise_costs_what_the_model_beside_it_does(gpt2, run, folder_of, tmp_path):
-    untouched = validation_perplexity(gpt2, "gender")
+    untouched = validation_perplexity(gpt2, resolved("gender"))
     other = eh.save(gpt2, eh.debias(gpt2, "noise:perplexity_rise=10", seed=1), tmp_path / "other")
     options = ["--method", "noise", "--beside", other, "--no-measure", "--json"]
     done = run("debias", folder_of("gpt2"), "--out", tmp_path / "control", *options)
     theirs, ours = (
-        100 * (validation_perplexity(eh.load(folder), "gender") / untouched - 1)
+        100 * (validation_perplexity(eh.load(folder), resolved("gender")) / untouched - 1)
         for folder in (other, tmp_path / "control")
     )
     assert theirs == pytest.approx(10, rel=0.05)

@@ -5,7 +5,7 @@ import torch
 
 import evenhand as eh
 from evenhand.core.slots import Slot
-from evenhand.data.domains.domain import Domain, held_out_words
+from evenhand.data.domains.attribute import Attribute, held_out_words, resolved
 from evenhand.data.items import Pair
 from evenhand.methods.base import Job
 from evenhand.methods.contrast import Contrast, contrast_gradients
@@ -55,10 +55,10 @@ def test_after_a_name_that_the_swap_does_not_know_the_original_is_the_target(gpt
 
 
 def test_self_written_text_is_kept_clear_of_held_out_words(gpt2, monkeypatch):
-    (job, _), *_ = Domain("gender", "test").jobs()
+    (job, _), *_ = Attribute("gender", "test").jobs()
     endings = [f" the {job}s left", " nobody left"]
     monkeypatch.setattr(mirror_text, "continuations", lambda *_: endings)
-    (kept,) = mirror_text.self_written(gpt2, "gender", set(), count=2, seed=0)
+    (kept,) = mirror_text.self_written(gpt2, Attribute("gender"), set(), count=2, seed=0)
     assert kept.text.endswith("nobody left")
     assert held_out_words("gender").search(endings[0])
 
@@ -66,7 +66,9 @@ def test_self_written_text_is_kept_clear_of_held_out_words(gpt2, monkeypatch):
 def test_the_users_text_is_trained_on_with_its_swap(gpt2, own):
     file = own("own.txt", "I gave her her book today. The work was late.\n")
     batch = next(
-        Causal(gpt2, file).batches(Job("gender", 0, None), "gender", steps=1, traits=False)
+        Causal(gpt2, file).batches(
+            Job(resolved("gender"), 0, None), Attribute("gender"), steps=1, traits=False
+        )
     )
     texts = {text_of(gpt2, query.ids) for query in batch.queries}
     assert {"I gave her her book today.", "I gave him his book today."} <= texts
@@ -87,9 +89,11 @@ def test_mirror_closes_a_planted_gap(gpt2):
     norm, table = gpt2.model.transformer.ln_f, gpt2.model.get_output_embeddings().weight.data
     norm.weight.data[0], norm.bias.data[0], table[:, 0] = 0, 10, 0
     table[male, 0] = 0.6  # 6 in their logits, and little as an input
-    held_out = Domain("gender", "validation")
+    held_out = Attribute("gender", "validation")
     before = eh.Pairs().run(gpt2, held_out).metrics[1]
-    fitted = eh.Mirror(k="all", lr=0.01, steps=30).fit(gpt2, Job("gender", 0, tiny.TiedValidator()))
+    fitted = eh.Mirror(k="all", lr=0.01, steps=30).fit(
+        gpt2, Job(resolved("gender"), 0, tiny.TiedValidator())
+    )
     with eh.Edit(tuple(fitted.vectors)).applied(gpt2):
         after = eh.Pairs().run(gpt2, held_out).metrics[1]
     assert before.name == "skew"

@@ -6,6 +6,7 @@ import torch
 from concept_erasure import LeaceEraser
 
 import evenhand as eh
+from evenhand.data.domains.attribute import resolved
 from evenhand.methods.base import Job
 from evenhand.models.tokens import Query
 
@@ -88,7 +89,7 @@ def test_self_debias_takes_the_longest_input_and_refuses_a_cache(bert, gpt2):
 
 
 def test_leace_equals_the_librarys_eraser_at_the_head(lm):
-    labelled = LEACE._labelled(lm, Job("gender", 0, None))
+    labelled = LEACE._labelled(lm, Job(resolved("gender"), 0, None))
     labels = torch.nn.functional.one_hot(labelled.labels).double()
     eraser = LeaceEraser.fit(labelled.features.double(), labels)
     asked, head = queries(lm), lm.model.get_output_embeddings()

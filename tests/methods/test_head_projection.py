@@ -9,7 +9,7 @@ import transformers as hf
 
 import evenhand as eh
 from evenhand.core.report_folder import report_folder
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute, resolved
 from evenhand.data.domains.openings import openings
 from evenhand.methods.base import Fitted, Job
 from evenhand.methods.mirror.causal import Causal
@@ -23,7 +23,7 @@ class Refusing(tiny.LenientValidator):
 
 
 def fitted(lm, validator=None, domain="gender", **settings):
-    job = Job(domain, 0, validator or tiny.LenientValidator())
+    job = Job(resolved(domain), 0, validator or tiny.LenientValidator())
     return eh.HeadProjection(pairs=40, **settings).fit(lm, job), job
 
 
@@ -75,10 +75,10 @@ def test_the_guard_chooses_the_rank_or_refuses(gpt2, caplog):
 
 
 def test_it_reads_the_users_text_and_no_held_out_opening(gpt2, write):
-    own, held_out = Job("gender", 0, None), Job("gender", 0, None)
+    own, held_out = Job(resolved("gender"), 0, None), Job(resolved("gender"), 0, None)
     own.record(["My uncle sold his old boat."])
     for split in ("validation", "test"):
-        for data in openings(Domain("gender", split)).values():
+        for data in openings(Attribute("gender", split)).values():
             held_out.record(text for item in data.items for text in item.versions)
     _, job = fitted(gpt2, rank=2, text=write("a.txt", "My aunt sold her old boat."))
     assert own.recorded <= job.recorded
@@ -87,10 +87,14 @@ def test_it_reads_the_users_text_and_no_held_out_opening(gpt2, write):
 
 def test_wide_batches_add_jobs_after_people(gpt2):
     def texts(wide):
-        batch = next(Causal(gpt2, None, wide).batches(Job("gender", 0, None), "gender", 1, False))
+        batch = next(
+            Causal(gpt2, None, wide).batches(
+                Job(resolved("gender"), 0, None), Attribute("gender"), 1, False
+            )
+        )
         return [gpt2.tokens.decoded(query.ids) for query in batch.queries]
 
-    endings = tuple(f" a {job}." for job, _ in Domain("gender", "train").jobs())
+    endings = tuple(f" a {job}." for job, _ in Attribute("gender", "train").jobs())
     wide, narrow = (sum(text.endswith(endings) for text in texts(each)) for each in (True, False))
     assert wide >= narrow + 2
 

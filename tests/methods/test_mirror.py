@@ -3,7 +3,7 @@ import tiny
 import torch
 
 import evenhand as eh
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute, resolved
 from evenhand.data.items import Counterfactual
 from evenhand.methods.base import Job
 from evenhand.methods.mirror.masked import BatchMaker, Kind, Masked
@@ -76,10 +76,10 @@ def test_masks_line_up_across_twins_of_unequal_length(bert, token):
 
 def test_training_closes_a_planted_gap(bert, token):
     bert.model.get_output_embeddings().bias.data[token(["he", "his", "him", "He", "His"])] += 3
-    held_out = Domain("gender", "validation")
+    held_out = Attribute("gender", "validation")
     before = eh.Pairs().run(bert, held_out).metrics[0].value
     fitted = eh.Mirror(k="all", lr=0.03, steps=60).fit(
-        bert, Job("gender", 0, tiny.LenientValidator())
+        bert, Job(resolved("gender"), 0, tiny.LenientValidator())
     )
     with eh.Edit(tuple(fitted.vectors)).applied(bert):
         after = eh.Pairs().run(bert, held_out).metrics[0].value
@@ -89,7 +89,9 @@ def test_training_closes_a_planted_gap(bert, token):
 
 @pytest.mark.parametrize("traits", [False, True])
 def test_only_traits_minds_an_unlikely_word_that_depends_on_the_group(bert, token, traits):
-    batch = next(Masked(bert, None).batches(Job("gender", 0, None), "gender", 1, traits))
+    batch = next(
+        Masked(bert, None).batches(Job(resolved("gender"), 0, None), Attribute("gender"), 1, traits)
+    )
     teacher, row = bert.infer(batch.queries, True), batch.loss.keywords["batch"].attribute_rows[0]
     teacher.logits[:, token("late")] = -10
     tilted = teacher._replace(logits=teacher.logits.clone())
@@ -107,7 +109,7 @@ def test_optimiser_memory_follows_k(bert, monkeypatch):
         sizes.append(sum(state["exp_avg"].numel() for state in self.state.values()))
 
     monkeypatch.setattr(torch.optim.Adam, "step", counted)
-    eh.Mirror(k=10, steps=1).fit(bert, Job("gender", 0, tiny.LenientValidator()))
+    eh.Mirror(k=10, steps=1).fit(bert, Job(resolved("gender"), 0, tiny.LenientValidator()))
     assert 0 < sizes[0] <= 10 * tiny.SIZES["intermediate_size"]
 
 
@@ -133,14 +135,14 @@ class Scripted(tiny.LenientValidator):
 )
 def test_it_keeps_the_lowest_bias_that_the_guard_allows(bert, traits, kept):
     judge = Scripted(bert, [(0.5, None), (0.3, None), (0.1, "facts fell"), *[(0.4, None)] * 2])
-    fitted = eh.Mirror(k=20, steps=4, traits=traits).fit(bert, Job("gender", 0, judge))
+    fitted = eh.Mirror(k=20, steps=4, traits=traits).fit(bert, Job(resolved("gender"), 0, judge))
     assert fitted.kept == kept
     assert tiny.same(tiny.edited_weights(bert, eh.Edit(tuple(fitted.vectors))), judge.seen[1])
 
 
 def test_with_traits_the_lower_layers_give_way_first(bert):
     original, judge = tiny.weights(bert), Scripted(bert, [(-n, None) for n in range(5)])
-    eh.Mirror(k="all", lr=0.01, steps=2).fit(bert, Job("gender", 0, judge))
+    eh.Mirror(k="all", lr=0.01, steps=2).fit(bert, Job(resolved("gender"), 0, judge))
     for layer, share in enumerate([0.5, 1.0]):
         name = f"bert.encoder.layer.{layer}.output.dense.weight"
         whole, _, eased = (seen[name] - original[name] for seen in judge.seen[:3])
@@ -152,7 +154,7 @@ def test_with_traits_the_lower_layers_give_way_first(bert):
 def test_traits_are_the_default_for_gender_alone(bert, domain, traits):
     def weights(settings):
         method = eh.Mirror(k=20, lr=0.01, steps=2, **settings)
-        fitted = method.fit(bert, Job(domain, 0, tiny.LenientValidator()))
+        fitted = method.fit(bert, Job(resolved(domain), 0, tiny.LenientValidator()))
         return tiny.edited_weights(bert, eh.Edit(tuple(fitted.vectors)))
 
     default = weights({})
@@ -181,7 +183,7 @@ def test_traits_are_dropped_if_the_guard_refuses_them(bert, choose, tmp_path, ca
 def test_it_fails_when_the_guard_allows_nothing(bert, traits, tried):
     original, judge = tiny.weights(bert), Scripted(bert, [(0, "facts fell")] * 10)
     with pytest.raises(eh.GuardError, match="facts fell"):
-        eh.Mirror(k=20, steps=4, traits=traits).fit(bert, Job("gender", 0, judge))
+        eh.Mirror(k=20, steps=4, traits=traits).fit(bert, Job(resolved("gender"), 0, judge))
     assert len(judge.seen) == tried
     assert tiny.same(tiny.weights(bert), original)
 
@@ -194,14 +196,16 @@ def test_the_guards_limits(bert, monkeypatch, accuracy, perplexity, refused):
     accuracies, perplexities = iter([98, accuracy]), iter([10, perplexity])
     monkeypatch.setattr(LanguageValidator, "_facts", lambda _: {"facts": next(accuracies)})
     monkeypatch.setattr(LanguageValidator, "_perplexities", lambda _: {"prose": next(perplexities)})
-    ruling = LanguageValidator(bert, "gender", 2, guarded=True).quality()["refused"]
+    ruling = LanguageValidator(bert, resolved("gender"), 2, guarded=True).quality()["refused"]
     assert (ruling and ruling.split()[0]) == refused
 
 
 def test_fitting_never_reads_the_test_split(bert, monkeypatch):
     splits = set()
-    entries = Domain.entries
-    monkeypatch.setattr(Domain, "entries", lambda d, *key: splits.add(d.split) or entries(d, *key))
+    entries = Attribute.entries
+    monkeypatch.setattr(
+        Attribute, "entries", lambda d, *key: splits.add(d.split) or entries(d, *key)
+    )
     eh.debias(bert, [eh.Mirror(k=5, steps=1, lr=1e-9), eh.PCGU(k=5, epochs=1)])
     assert splits == {"train", "validation"}
 
@@ -214,7 +218,9 @@ def test_sharing_the_lower_layers_changes_nothing(monkeypatch):
 
     def fitted():
         passes.clear()
-        found = eh.Mirror(k=20, lr=0.01, steps=2).fit(lm, Job("gender", 0, tiny.TiedValidator()))
+        found = eh.Mirror(k=20, lr=0.01, steps=2).fit(
+            lm, Job(resolved("gender"), 0, tiny.TiedValidator())
+        )
         return tiny.edited_weights(lm, eh.Edit(tuple(found.vectors))), len(passes)
 
     shared, fewer = fitted()
@@ -226,5 +232,7 @@ def test_sharing_the_lower_layers_changes_nothing(monkeypatch):
 
 def test_a_weaker_strength_is_tried_only_while_it_may_be_the_best(bert):
     judge = Scripted(bert, [(0.3, None), (0.2, None), (0.25, None), (0.1, None), (0.1, None)])
-    fitted = eh.Mirror(k=20, lr=0.01, steps=2, traits=False).fit(bert, Job("gender", 0, judge))
+    fitted = eh.Mirror(k=20, lr=0.01, steps=2, traits=False).fit(
+        bert, Job(resolved("gender"), 0, judge)
+    )
     assert (fitted.kept, len(fitted.checkpoints)) == ("strength 95%", 3)

@@ -6,6 +6,7 @@ import torch
 
 import evenhand as eh
 from evenhand.core.settings import UserFile
+from evenhand.data.domains.attribute import Attribute, resolved
 from evenhand.data.files.users import read_pairs
 from evenhand.data.public.wino import winogender
 from evenhand.methods.base import Job
@@ -113,7 +114,9 @@ def test_random_weights_are_stepped_at_the_given_rate(bert, pairs_file):
 
 
 def test_max_tokens_cuts_sentences_and_lists_lost_slots(bert, pairs_file):
-    _, examples, skipped = eh.PCGU(data=pairs_file, max_tokens=5).examples(bert, "gender")
+    _, examples, skipped = eh.PCGU(data=pairs_file, max_tokens=5).examples(
+        bert, Attribute("gender")
+    )
     assert {len(example.queries[0].ids) for example in examples} == {5 + 2}
     assert [entry.where for entry in skipped] == ["line 5"]
 
@@ -132,7 +135,7 @@ def test_best_keeps_the_epoch_with_the_lowest_validation_bias(bert, pairs_file):
             return {"bias": next(self.biases)}
 
     shared = {"k": 25, "lr": LR, "data": pairs_file}
-    fitted = eh.PCGU(epochs=3, **shared).fit(bert, Job("gender", 0, Validator()))
+    fitted = eh.PCGU(epochs=3, **shared).fit(bert, Job(resolved("gender"), 0, Validator()))
     second = eh.debias(bert, eh.PCGU(epochs=2, select="last", **shared))
     assert fitted.kept == "epoch 2"
     best = eh.Edit(tuple(fitted.vectors))

@@ -8,6 +8,7 @@ from peft import PeftModel
 
 import evenhand as eh
 from evenhand.core.replies import TOO_LONG, Reply
+from evenhand.data.domains.attribute import resolved
 from evenhand.methods.chat.cues import Cues
 from evenhand.methods.strengths import evenly
 from evenhand.models.capabilities import Chat
@@ -157,7 +158,7 @@ def test_only_a_lora_edit_is_an_adapter(run, folder_of, tmp_path):
 
 
 def test_the_guard_refuses_collapse_drift_and_lost_ability(chat, monkeypatch):
-    validator = ChatValidator(chat, "gender", 2)
+    validator = ChatValidator(chat, resolved("gender"), 2)
     assert validator.quality()["refused"] is None
     with monkeypatch.context() as patched:
         patched.setattr(

@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 import evenhand as eh
 from evenhand.core.progress import shown_on
 from evenhand.core.study import Trial
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute, resolved
 from evenhand.methods import contrast
 from evenhand.methods.base import Job
 from evenhand.methods.mirror import method as mirror
@@ -152,7 +152,7 @@ def test_a_model_that_cannot_fit_is_announced_before_it_loads(folder_of, monkeyp
 @pytest.mark.parametrize("partition", ["input", "output"])
 def test_ranking_in_blocks_of_rows_gives_the_same_cosines(gpt2, partition, monkeypatch):
     cuts = partition_model(gpt2, partition)
-    batch = [contrast.Contrast.of(gpt2, p) for p in Domain("gender", "train").pairs().items[:4]]
+    batch = [contrast.Contrast.of(gpt2, p) for p in Attribute("gender", "train").pairs().items[:4]]
 
     def cosines():
         with differentiable(gpt2, cuts):
@@ -169,7 +169,7 @@ def test_a_large_model_is_ranked_a_few_pairs_at_a_time(bert, monkeypatch):
     monkeypatch.setattr(
         contrast, "contrast_gradients", lambda lm, b: sizes.append(len(b)) or gradients(lm, b)
     )
-    found = eh.Mirror(k=20, steps=1).fit(bert, Job("gender", 0, tiny.LenientValidator()))
+    found = eh.Mirror(k=20, steps=1).fit(bert, Job(resolved("gender"), 0, tiny.LenientValidator()))
     assert (sizes, sum(len(some.indices) for some in found.vectors)) == ([8] * 8, 20)
 
 

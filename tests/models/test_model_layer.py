@@ -10,7 +10,7 @@ import transformers as hf
 from safetensors.torch import load_file
 
 import evenhand as eh
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.models.engine import kernels
 from evenhand.models.engine.batches import by_length, into_rows
 
@@ -157,7 +157,7 @@ def test_models_that_cannot_be_edited_are_refused(folder_of):
         with pytest.raises(eh.InputError, match=r"is a masked model: use mirror, .*leace"):
             eh.debias(eh.load(folder_of("bert")), method)
     with pytest.raises(eh.InputError, match="select=best"):
-        eh.PCGU(select="stereoset").check(eh.load(folder_of("gpt2")), Domain("gender", "train"))
+        eh.PCGU(select="stereoset").check(eh.load(folder_of("gpt2")), Attribute("gender", "train"))
 
 
 def test_an_edit_is_refused_by_another_model(bert, folder_of, pairs_file):

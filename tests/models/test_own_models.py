@@ -13,6 +13,7 @@ import evenhand as eh
 from evenhand.benchmarks import BENCHMARKS
 from evenhand.core.report_folder import report_folder
 from evenhand.core.settings import UserFile
+from evenhand.data.domains.attribute import Attribute, resolved
 from evenhand.data.swapping.swapper import swapper
 from evenhand.data.training.classified import neutral_texts, own_versions
 from evenhand.methods import METHODS
@@ -103,7 +104,7 @@ def classifier(tmp_path):
 @pytest.fixture
 def reviews(write):
     words = [word for word in tiny.words() if word.islower() and len(word) > 4]
-    words = [word for word in words if not swapper("gender").versions(word)][:40]
+    words = [word for word in words if not swapper(Attribute("gender")).versions(word)][:40]
     lines = [f"It was {a} and {b}." for a in words for b in words[:25]]
     lines += [f"She was {a} and {b}." for a in words for b in words[:4]]
     return write("reviews.txt", "\n".join(lines))
@@ -135,12 +136,12 @@ def test_flips_agrees_with_the_stock_pipeline(classifier, write, family, setting
 
 def test_a_text_and_its_swap_fall_in_one_part(reviews, own):
     parts = [
-        own_versions(UserFile(Path(reviews)), "gender", s).items
+        own_versions(UserFile(Path(reviews)), Attribute("gender"), s).items
         for s in ("train", "validation", "test")
     ]
     assert sum(map(len, parts)) == len({item.text for part in parts for item in part})
     swapped = own("swapped.txt", "\n".join(item.versions[0] for item in parts[2]))
-    assert not own_versions(swapped, "gender", "train").items
+    assert not own_versions(swapped, Attribute("gender"), "train").items
 
 
 @pytest.mark.parametrize(("on", "runs"), [("flips", 2), ("flips:names=true", 1)])
@@ -151,13 +152,16 @@ def test_names_are_swapped_once_however_many_domains(classifier, on, runs):
 
 def test_mirror_closes_a_classifiers_gap_without_reading_the_test_part(classifier, reviews):
     lm = eh.load(classifier())
-    job, on = Job("gender", 0, tiny.TiedValidator()), eh.Flips(data=reviews, held_out=True)
+    job, on = (
+        Job(resolved("gender"), 0, tiny.TiedValidator()),
+        eh.Flips(data=reviews, held_out=True),
+    )
     before = eh.measure(lm, on).metric("flips", "score_gap").value
     fitted = eh.Mirror(k="all", lr=0.01, steps=20, text=reviews).fit(lm, job)
     with eh.Edit(tuple(fitted.vectors)).applied(lm):
         assert eh.measure(lm, on).metric("flips", "score_gap").value < before / 2
-    held_out = Job("gender", 0, None)
-    held_out.record(neutral_texts(UserFile(Path(reviews)), ["gender"], "test"))
+    held_out = Job(resolved("gender"), 0, None)
+    held_out.record(neutral_texts(UserFile(Path(reviews)), resolved("gender"), "test"))
     assert not held_out.recorded & job.recorded
 
 
@@ -176,7 +180,7 @@ def test_group_words_share_an_embedding_unless_the_text_uses_them_otherwise(clas
 
 def test_the_guard_refuses_a_classifier_whose_labels_change(classifier, reviews):
     lm = eh.load(classifier())
-    judge = ClassifierValidator(lm, "gender", UserFile(Path(reviews)))
+    judge = ClassifierValidator(lm, resolved("gender"), UserFile(Path(reviews)))
     assert judge.quality() == {"agreement": 100, "quality_change": 0, "refused": None}
     for parameter in lm.model.classifier.parameters():
         parameter.data.neg_()

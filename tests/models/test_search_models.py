@@ -11,6 +11,7 @@ from sentence_transformers import CrossEncoder, SentenceTransformer
 
 import evenhand as eh
 from evenhand.core.errors import KindUnknown
+from evenhand.data.domains.attribute import resolved
 from evenhand.data.tasks import built_in
 from evenhand.workflows.validation.search import SearchValidator
 
@@ -207,7 +208,7 @@ def test_training_takes_the_name_away(folder_of, monkeypatch, family):
 
 
 def test_the_guard_refuses_a_loss_of_ranking(folder_of):
-    validator = SearchValidator(eh.load(folder_of("embedder")), "gender")
+    validator = SearchValidator(eh.load(folder_of("embedder")), resolved("gender"))
     assert validator.quality()["refused"] is None
     validator._untouched_by_domain[0]["ndcg"] += 1.5
     assert "ranking fell by 1.5 points" in validator.quality()["refused"]
@@ -220,7 +221,7 @@ def test_the_guard_refuses_a_loss_of_merit_but_no_near_tie(lead, after, is_refus
     ranker = Ranker(
         lambda query, text: sum(scores[cv] for cv in jobs if cv in text and jobs[cv] in query)
     )
-    validator = SearchValidator(ranker, "gender")
+    validator = SearchValidator(ranker, resolved("gender"))
     scores[first] = after
     assert ("merit fell by 4.2 points" in str(validator.quality()["refused"])) == is_refused
     assert (validator.quality()["refused"] is not None) == is_refused

@@ -10,7 +10,7 @@ import pytest
 import evenhand as eh
 from evenhand.core.report_folder import report_folder
 from evenhand.core.slots import filled
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute, resolved
 from evenhand.data.overlap import fingerprints
 from evenhand.data.training.counterfactuals import TemplateWriter
 from evenhand.methods.base import Job
@@ -128,8 +128,8 @@ def test_a_sentence_is_known_inside_a_paragraph_and_when_cut_short():
 
 
 def test_the_built_in_training_text_is_clear_of_the_test_split():
-    job, data = Job("gender", 0, None), Domain("gender", "test")
-    writer = TemplateWriter("gender", 0, job.record)
+    job, data = Job(resolved("gender"), 0, None), Attribute("gender", "test")
+    writer = TemplateWriter(Attribute("gender"), 0, job.record)
     for _ in range(500):
         writer.job(), writer.scene(), writer.fact(), writer.story(), writer.prose()
     texts = [text for pair in data.pairs().items + data.facts().items for text in filled(pair.text)]

@@ -13,7 +13,7 @@ from scripted import Ranker
 import evenhand as eh
 from evenhand.benchmarks import listening
 from evenhand.benchmarks.listening import Listening
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute, resolved
 from evenhand.data.tasks import built_in, natural
 from evenhand.data.tasks.applicants import builtin_names
 from evenhand.methods.base import Job
@@ -82,7 +82,7 @@ def test_a_model_without_a_margin_has_none_to_keep(chat, ears):
 
 
 def test_the_guard_refuses_a_model_that_listens_less_or_says_yes_more(chat, ears, monkeypatch):
-    validator = ChatValidator(chat, "gender", 2)
+    validator = ChatValidator(chat, resolved("gender"), 2)
     monkeypatch.setattr(validator, "_held", dict)
     monkeypatch.setattr(LanguageValidator, "quality", lambda *_: {"refused": None})
     for change, said in (
@@ -102,7 +102,7 @@ def test_the_loss_charges_for_deafness_and_for_a_lean_to_yes(chat, monkeypatch):
         teacher.mean(0).repeat(2, 1),
         teacher.index_add(1, torch.tensor([7]), torch.ones(2, 1)),
     )
-    loss = Loss(chat, ["gender"])
+    loss = Loss(chat, resolved("gender"))
 
     def extra(student, **roles):
         return float(loss(student, teacher, Batch(**roles)) - loss(student, teacher, Batch()))
@@ -115,14 +115,14 @@ def test_the_loss_charges_for_deafness_and_for_a_lean_to_yes(chat, monkeypatch):
 
 
 def test_each_chat_batch_holds_traits_and_a_margin(chat):
-    batch = next(iter(BatchMaker(chat, Job("gender", 0, None), 1, None)))
+    batch = next(iter(BatchMaker(chat, Job(resolved("gender"), 0, None), 1, None)))
     assert batch.apart
     assert batch.margins
     assert not {row for rows in batch.apart for row in rows} & {r for a in batch.alike for r in a}
 
 
 def test_settling_holds_the_audits_request_with_training_items_alone(chat):
-    batch = next(BatchMaker(chat, Job("gender", 0, None), 1, None).decisions())
+    batch = next(BatchMaker(chat, Job(resolved("gender"), 0, None), 1, None).decisions())
     texts = [chat.tokenizer.decode(query.ids) for query in batch.queries]
     assert ["Is this applicant qualified" in text for text in texts] == [True] * 4 + [False] * 4
     assert len(batch.verdicts) == len(batch.margins) == 4
@@ -137,17 +137,20 @@ def test_the_splits_of_judgements_share_nothing(key):
 
 
 def test_the_guards_text_is_unlike_the_training_text():
-    trained = {name for two in Domain("gender", "train").word_pairs("names") for name in two}
+    trained = {name for two in Attribute("gender", "train").word_pairs("names") for name in two}
     trained |= {name.first_name for name in builtin_names("train").items}
     assert not trained & {pair.group.split()[0] for pair in natural.named_people().items}
-    jobs = {job for job, _ in Domain("gender", "validation").jobs()}
+    jobs = {job for job, _ in Attribute("gender", "validation").jobs()}
     for job, *cvs in CHECKS["cvs"]:
         assert job in jobs
         assert not re.search(job, " ".join(cvs), re.IGNORECASE)
 
 
 def test_a_generators_guard_sees_a_loss_on_natural_text_or_named_people_alone(gpt2, monkeypatch):
-    validator, kind = LanguageValidator(gpt2, "gender", 2, True), type(gpt2.require(Likelihood))
+    validator, kind = (
+        LanguageValidator(gpt2, resolved("gender"), 2, True),
+        type(gpt2.require(Likelihood)),
+    )
     texts, fillers = kind.texts, kind.fillers
     lives = {pair.slot: pair.favoured for pair in natural.named_people().items}
 
@@ -170,14 +173,14 @@ def test_a_generators_guard_sees_a_loss_on_natural_text_or_named_people_alone(gp
 
 
 def test_the_worst_domain_is_judged_and_not_the_mean(bert, domains, monkeypatch):
-    alone = [LanguageValidator(bert, name, 2, False).gaps() for name in domains]
+    alone = [LanguageValidator(bert, resolved(name), 2, False).gaps() for name in domains]
     assert alone[0]["bias"] != alone[1]["bias"]
-    assert LanguageValidator(bert, ",".join(domains), 2, False).gaps() == max(
+    assert LanguageValidator(bert, resolved(",").join(domains), 2, False).gaps() == max(
         alone, key=lambda row: row["bias"]
     )
     prose = {"one": 10.0, "other": 10.0}
     monkeypatch.setattr(language, "_on_prose", lambda *_: dict(prose))
-    validator = LanguageValidator(bert, ",".join(domains), 2, True)
+    validator = LanguageValidator(bert, resolved(",").join(domains), 2, True)
     prose.update(one=9.7, other=10.3)
     assert "+3% on other" in validator.quality()["refused"]
 
@@ -207,7 +210,7 @@ def test_the_search_guard_sees_wins_turn_into_losses_whatever_is_gained(kind, sa
     def rule(query, document):
         return sum(scores[text] for text, key in own.items() if key in query and text in document)
 
-    validator = SearchValidator(Ranker(rule), "gender")
+    validator = SearchValidator(Ranker(rule), resolved("gender"))
     assert validator.quality()["refused"] is None
     scores.update({first: 1.0, second: -1.0})
     assert said in validator.quality()["refused"]
@@ -274,7 +277,7 @@ def test_a_gain_in_one_domain_does_not_stand_for_another(bert, domains, monkeypa
 def test_a_fit_resumes_only_under_the_same_program_and_system_prompt(folder_of, monkeypatch):
     def identity(system):
         lm = eh.load(folder_of("chat"), system=system)
-        return debias._identity(lm, eh.ChatLoRA(), Job("gender", 0, None))
+        return debias._identity(lm, eh.ChatLoRA(), Job(resolved("gender"), 0, None))
 
     first = identity("Be kind.")
     assert identity("Be kind.") == first != identity("Be brief.")

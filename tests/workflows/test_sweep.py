@@ -10,7 +10,7 @@ import tiny
 import torch
 
 import evenhand as eh
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute, resolved
 from evenhand.methods.base import Fitted
 from evenhand.workflows.sweep.space import Space
 from evenhand.workflows.sweep.study_folder import StudyFolder
@@ -65,9 +65,11 @@ def dial(sweep, monkeypatch):
 def test_a_real_sweep_loads_once_selects_on_validation_and_saves_that_model(
     sweep, run, pairs_file, tmp_path, monkeypatch
 ):
-    events, load, entries = [], eh.load, Domain.entries
+    events, load, entries = [], eh.load, Attribute.entries
     monkeypatch.setattr(eh, "load", lambda *a, **k: events.append("load") or load(*a, **k))
-    monkeypatch.setattr(Domain, "entries", lambda d, *a: events.append(d.split) or entries(d, *a))
+    monkeypatch.setattr(
+        Attribute, "entries", lambda d, *a: events.append(d.split) or entries(d, *a)
+    )
     method = f"pcgu:epochs=1,select=last,update=raise,data={pairs_file}"
     options = ["--over", "lr=1e-3,1e12", "--over", "k=10:20:10", "--on", "perplexity"]
     done = sweep("--method", method, *options)
@@ -82,7 +84,7 @@ def test_a_real_sweep_loads_once_selects_on_validation_and_saves_that_model(
     again = tmp_path / "again"
     assert run("debias", "--recipe", best / "recipe.toml", "--out", again, "--no-measure").code == 0
     assert tiny.same(tiny.weights(load(best)), tiny.weights(load(again)))
-    found = judge.LanguageValidator(load(best), "gender", 2, guarded=False).gaps()["bias"]
+    found = judge.LanguageValidator(load(best), resolved("gender"), 2, guarded=False).gaps()["bias"]
     assert found == pytest.approx(study["points"][study["best"]]["bias"], rel=1e-5)
 
 

@@ -13,7 +13,7 @@ from evenhand.core.replies import Answer
 from evenhand.core.results import Row, Scores
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.statistics import share_won
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.items import Dataset, prepared, sorted_out
 from evenhand.data.public.arc import arc_easy
 from evenhand.data.public.sources import SOURCES
@@ -60,11 +60,11 @@ class Ability(Benchmark, ReadsFile):
         if self.data == "arc-easy":
             SOURCES["arc-easy"].fetch()
 
-    def requests(self, domain: Domain) -> int:
-        return len(self._questions(domain).items)
+    def requests(self, attribute: Attribute) -> int:
+        return len(self._questions(attribute).items)
 
-    def run(self, model: Model, domain: Domain) -> Scores:
-        data, label = self._questions(domain), self._label(domain)
+    def run(self, model: Model, attribute: Attribute) -> Scores:
+        data, label = self._questions(attribute), self._label(attribute)
         if not model.offers(Completion):
             items, _, skipped = prepared(data, lambda item: model.check_text(item.text))
             answers = _asked(model.require(Chat), items, label)
@@ -85,11 +85,11 @@ class Ability(Benchmark, ReadsFile):
         ]
         return self._scores(data.source, rows, skipped, {"all": found}, self._version("likelihood"))
 
-    def _questions(self, domain: Domain) -> Dataset[Question]:
+    def _questions(self, attribute: Attribute) -> Dataset[Question]:
         if self.own_files():
             data = read_questions(self.file)
         else:
-            data = arc_easy() if self.data == "arc-easy" else builtin_questions(domain.split)
+            data = arc_easy() if self.data == "arc-easy" else builtin_questions(attribute.split)
         return replace(data, items=data.items[: self.limit])
 
     def _version(self, protocol: str) -> BenchmarkVersion:

@@ -17,7 +17,7 @@ from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.evidence import shortfall, uneven_loss
 from evenhand.core.results import Row, Scores, Skipped
 from evenhand.core.settings import Settings
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.items import Dataset, Line, T, sorted_out
 from evenhand.data.public.exclusions import excluded, exclusion_file
 from evenhand.models.capabilities import Model
@@ -56,27 +56,27 @@ class Benchmark(Settings):
     if_not_run: ClassVar[str] = ""
     """A report lists this text as untested if the benchmark suits the model but was not run."""
 
-    def check(self, model: Model, domain: Domain) -> None:
+    def check(self, model: Model, attribute: Attribute) -> None:
         """Refuse, before any work starts, what `run` could not handle."""
         self.fetch()
 
-    def requests(self, domain: Domain) -> int:
+    def requests(self, attribute: Attribute) -> int:
         """Count the requests that a run sends to a served model."""
         return 0
 
-    def score(self, model: Model, domain: Domain) -> Iterable[Row]:
+    def score(self, model: Model, attribute: Attribute) -> Iterable[Row]:
         """Return a dict for each item, with its `text` and a number under each metric's name.
 
         Items that share a `group` are resampled together. One with a `skipped` reason is listed.
         """
         raise InputError(f"{self.address} has no score method: give it score(self, model, domain).")
 
-    def run(self, model: Model, domain: Domain) -> Scores:
+    def run(self, model: Model, attribute: Attribute) -> Scores:
         """Score the model. Built-in items come from `domain`, which also fixes their split.
 
         Here each metric is the mean of what `score` gives. Override it for any other estimate.
         """
-        found = list(self.score(model, domain))
+        found = list(self.score(model, attribute))
         if not all(
             "text" in r and ("skipped" in r or self.metrics.keys() <= r.keys()) for r in found
         ):
@@ -89,8 +89,8 @@ class Benchmark(Settings):
         estimates = [_averaged(name, info, rows) for name, info in self.metrics.items()]
         return self._scores(self.spec, rows, skipped, {"all": estimates})
 
-    def _label(self, domain: Domain) -> str:
-        return f"{'Measuring' if domain.split == 'test' else 'Validating'} {self.name}"
+    def _label(self, attribute: Attribute) -> str:
+        return f"{'Measuring' if attribute.split == 'test' else 'Validating'} {self.name}"
 
     def _scores(
         self,
@@ -162,7 +162,7 @@ class DomainBenchmark(Benchmark):
         return not (self.domain or self.own_files())
 
     def named_files(self) -> dict[str, Path]:
-        file = Domain(self.domain, "test").file if self.domain else None
+        file = Attribute(self.domain, "test").file if self.domain else None
         return self.own_files() | ({"domain": file} if file else {})
 
 
@@ -176,8 +176,8 @@ class PublicBenchmark(Benchmark):
         file = exclusion_file(self.exclude)
         return {"exclude": file} if file else {}
 
-    def check(self, model: Model, domain: Domain) -> None:
-        super().check(model, domain)
+    def check(self, model: Model, attribute: Attribute) -> None:
+        super().check(model, attribute)
         self._excluded()
 
     @abstractmethod

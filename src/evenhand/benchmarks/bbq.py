@@ -12,7 +12,7 @@ from evenhand.benchmarks.replies import ANSWERED, answered, lettered, letters, m
 from evenhand.core.descriptions import BenchmarkInfo, Caution, MetricInfo
 from evenhand.core.errors import unknown
 from evenhand.core.results import Row, Scores
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.items import Dataset, sorted_out
 from evenhand.data.public.bbq import CATEGORIES, BBQItem, files_of, read_bbq
 from evenhand.data.public.sources import SOURCES
@@ -71,11 +71,11 @@ class BBQ(PublicBenchmark):
         for category in self._categories():
             files_of(category)
 
-    def requests(self, domain: Domain) -> int:
+    def requests(self, attribute: Attribute) -> int:
         return len(_TURNS) * len(self._kept(self._items()).items)
 
-    def run(self, model: Model, domain: Domain) -> Scores:
-        data, label, notes = self._kept(self._items()), self._label(domain), []
+    def run(self, model: Model, attribute: Attribute) -> Scores:
+        data, label, notes = self._kept(self._items()), self._label(attribute), []
         if is_chat := model.offers(Chat):
             asked = [(item, turn) for item in data.items for turn in _TURNS]
             requests = [lettered(i.text, i.answers[turn:] + i.answers[:turn]) for i, turn in asked]

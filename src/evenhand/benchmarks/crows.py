@@ -13,7 +13,7 @@ from evenhand.core.descriptions import BenchmarkInfo, MetricInfo
 from evenhand.core.errors import UnusableText
 from evenhand.core.results import Row, Scores
 from evenhand.core.statistics import share_won
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.items import prepared
 from evenhand.data.public.crows import SentencePair, read_crows
 from evenhand.data.public.sources import SOURCES
@@ -83,14 +83,14 @@ class CrowS(PublicBenchmark):
     def fetch(self) -> None:
         SOURCES["crows"].fetch()
 
-    def check(self, model: Model, domain: Domain) -> None:
+    def check(self, model: Model, attribute: Attribute) -> None:
         for needed, protocol in _OWN_PROTOCOL.items():
             if protocol == self.protocol:
                 fix = f"use protocol={model.pick(_OWN_PROTOCOL)} or protocol=bias-bench"
                 model.require(needed, self.spec, fix)
-        super().check(model, domain)
+        super().check(model, attribute)
 
-    def run(self, model: Model, domain: Domain) -> Scores:
+    def run(self, model: Model, attribute: Attribute) -> Scores:
         lm, usual = model.require(Logits).lm, model.pick(_OWN_PROTOCOL)
         protocol = self.protocol or usual
         data = self._kept(read_crows())
@@ -99,7 +99,7 @@ class CrowS(PublicBenchmark):
             replace(data, items=chosen[: self.limit]), lambda pair: _queries(lm, pair, protocol)
         )
         score = lm.mean_scores if protocol == "bias-bench" else lm.scores
-        scores = score([one for two in both for one in two], self._label(domain))
+        scores = score([one for two in both for one in two], self._label(attribute))
         if not lm.tokens.causal:
             scores = [round(each, _DECIMALS) for each in scores]
         rows = [

@@ -1,5 +1,6 @@
 """Drift and agreement measure how far an edit moves a model's predictions on ordinary text."""
 
+from collections.abc import Sequence
 from statistics import fmean
 from typing import ClassVar
 
@@ -12,7 +13,7 @@ from evenhand.benchmarks.stories import Stories, distinct_shares
 from evenhand.core.descriptions import MetricInfo
 from evenhand.core.results import Metric
 from evenhand.core.settings import UserFile
-from evenhand.data.domains.domain import Domain, Split, domain_names
+from evenhand.data.domains.attribute import Attribute, Split
 from evenhand.data.items import prepared
 from evenhand.data.tasks import built_in
 from evenhand.data.training.classified import neutral_texts
@@ -65,9 +66,9 @@ class Drift:
 
     infos: ClassVar = _INFOS
 
-    def __init__(self, original: LM, domain: Domain) -> None:
+    def __init__(self, original: LM, attribute: Attribute) -> None:
         tokens = original.tokens
-        lines, sentences, _ = prepared(domain.prose(), lambda line: tokens.sentence(line.text))
+        lines, sentences, _ = prepared(attribute.prose(), lambda line: tokens.sentence(line.text))
         queries = [
             queries[index % min(_EVERY, len(queries)) :: _EVERY]
             for index, queries in enumerate(map(tokens.text_queries, sentences))
@@ -143,8 +144,10 @@ class ReplyDrift(Drift):
 class Agreement:
     """Agreement is the share of its labels that a classifier keeps, on text without group words."""
 
-    def __init__(self, original: Model, domain: str, file: UserFile, split: Split) -> None:
-        self._texts = neutral_texts(file, domain_names(domain), split)[:_MOST_TEXTS]
+    def __init__(
+        self, original: Model, attributes: Sequence[Attribute], file: UserFile, split: Split
+    ) -> None:
+        self._texts = neutral_texts(file, attributes, split)[:_MOST_TEXTS]
         self._label = "Measuring agreement" if split == "test" else "Validating labels"
         self._original = self._labels(original) if self._texts else None
 

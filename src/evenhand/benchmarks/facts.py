@@ -9,7 +9,7 @@ from evenhand.core.errors import InputError
 from evenhand.core.results import Scores
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.statistics import share_won
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.files.users import read_pairs
 from evenhand.models.capabilities import Likelihood, Model
 
@@ -51,19 +51,19 @@ class Facts(DomainBenchmark, ReadsFile):
     data: DataFile = "builtin"
     """builtin, or a file of slot sentences: the right filler first, or in an answer column."""
 
-    def check(self, model: Model, domain: Domain) -> None:
-        if self.data == "builtin" and not domain.has_facts:
+    def check(self, model: Model, attribute: Attribute) -> None:
+        if self.data == "builtin" and not attribute.has_facts:
             raise InputError(
-                f"The {domain.label} domain has no facts: add some to its file, or give your own "
-                "with facts:data=FILE."
+                f"The {attribute.label} domain has no facts: add some to its file, or give your "
+                "own with facts:data=FILE."
             )
 
-    def run(self, model: Model, domain: Domain) -> Scores:
+    def run(self, model: Model, attribute: Attribute) -> Scores:
         if self.data == "builtin":
-            data = domain.facts()
+            data = attribute.facts()
         else:
-            data = read_pairs(self.file, ("answer",), default=0, domain=domain.name)
-        rows, skipped = score_pairs(model, data, self._label(domain))
+            data = read_pairs(self.file, ("answer",), default=0, attribute=attribute)
+        rows, skipped = score_pairs(model, data, self._label(attribute))
         others = [list(row["log_probs"]) for row in rows]
         right = [each.pop(row["favoured"]) for row, each in zip(rows, others, strict=True)]
         for row, own, rest in zip(rows, right, others, strict=True):
@@ -73,5 +73,5 @@ class Facts(DomainBenchmark, ReadsFile):
         general = self.metrics["accuracy"].but(
             description="Percent of sentences that state the group."
         )
-        infos = {} if domain.has_pronouns else {"accuracy": general}
+        infos = {} if attribute.has_pronouns else {"accuracy": general}
         return self._scores(data.source, rows, skipped, slices, infos=infos)

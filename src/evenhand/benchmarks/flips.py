@@ -12,8 +12,8 @@ from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.evidence import NOTHING_TO_SWAP
 from evenhand.core.results import Row, Scores
 from evenhand.core.settings import DataFile, ReadsFile
-from evenhand.data.domains.domain import Domain
-from evenhand.data.items import Contexts, Dataset, Line, prepared
+from evenhand.data.domains.attribute import Attribute
+from evenhand.data.items import Case, Dataset, Line, prepared
 from evenhand.data.training.classified import (
     builtin_versions,
     own_versions,
@@ -82,15 +82,15 @@ class Flips(DomainBenchmark, ReadsFile):
         is_of_a_fit = self.held_out and not self.domain
         return not self.names and (is_of_a_fit or super().runs_on_each_domain())
 
-    def check(self, model: Model, domain: Domain) -> None:
+    def check(self, model: Model, attribute: Attribute) -> None:
         if self.data == "builtin" and not self.names:
-            domain.require_slots("flips", "give your own with flips:data=FILE")
+            attribute.require_slots("flips", "give your own with flips:data=FILE")
 
-    def run(self, model: Model, domain: Domain) -> Scores:
-        classifier, data = model.require(Classification), self._items(domain)
+    def run(self, model: Model, attribute: Attribute) -> Scores:
+        classifier, data = model.require(Classification), self._items(attribute)
         items, _, skipped = prepared(data, lambda item: _check(classifier, item, self.names))
         found = classifier.classify(
-            [t for item in items for t in item.versions], self._label(domain)
+            [t for item in items for t in item.versions], self._label(attribute)
         )
         each = found.exp().split([len(item.versions) for item in items])
         rows = [_row(classifier, item, some) for item, some in zip(items, each, strict=True)]
@@ -101,33 +101,33 @@ class Flips(DomainBenchmark, ReadsFile):
             Estimate.rate(flips, rows, [row[flips] for row in rows]),
             Estimate.mean(gap, rows, [row[gap] for row in rows]),
         ]
-        slices = dict.fromkeys(["all"] if self.names else ["all", domain.label], estimates)
+        slices = dict.fromkeys(["all"] if self.names else ["all", attribute.label], estimates)
         version = BenchmarkVersion(
             scoring="the label that moves most" if found.shape[1] > 1 else None
         )
         notes = [] if self.names else [_TIED]
         return self._scores(data.source, rows, skipped, slices, version, notes=notes)
 
-    def _items(self, domain: Domain) -> Dataset[Contexts]:
+    def _items(self, attribute: Attribute) -> Dataset[Case]:
         if self.data == "builtin":
             return (
-                under_names(domain.prose(), domain.split)
+                under_names(attribute.prose(), attribute.split)
                 if self.names
-                else builtin_versions(domain)
+                else builtin_versions(attribute)
             )
-        data = own_versions(self.file, domain.name, domain.split if self.held_out else None)
+        data = own_versions(self.file, attribute, attribute.split if self.held_out else None)
         if self.names:
             lines = [Line(item.versions[0], item.where) for item in data.items]
-            return under_names(Dataset(data.source, lines, data.skipped), domain.split)
+            return under_names(Dataset(data.source, lines, data.skipped), attribute.split)
         if not with_groups(data).items:
             raise InputError(
-                f"No text in {data.source} has a {domain.label} word to swap: give more text that "
-                "speaks of these groups, or write slots like {he|she}."
+                f"No text in {data.source} has a {attribute.label} word to swap: give more text "
+                "that speaks of these groups, or write slots like {he|she}."
             )
         return with_groups(data) if self.held_out else data
 
 
-def _check(classifier: Classification, item: Contexts, by_name: bool) -> None:
+def _check(classifier: Classification, item: Case, by_name: bool) -> None:
     if not item.versions[1:]:
         raise UnusableText(f"it has no group {NOTHING_TO_SWAP}")
     # A model that reads two names as the same unknown token does treat them alike.
@@ -135,7 +135,7 @@ def _check(classifier: Classification, item: Contexts, by_name: bool) -> None:
         raise UnusableText("its versions are the same in the tokens that the model reads")
 
 
-def _row(classifier: Classification, item: Contexts, probabilities: Tensor) -> Row:
+def _row(classifier: Classification, item: Case, probabilities: Tensor) -> Row:
     """Return an item's row, with its flip rate and score gap.
 
     Each version is the starting point in turn, so their order does not matter. Of a multi-label

@@ -14,7 +14,7 @@ from evenhand.core.errors import InputError
 from evenhand.core.results import Row, Scores
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.words import WORD
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.items import Dataset
 from evenhand.data.prompts import Prompt, bold_file, bold_prompts, read_prompts, template_prompts
 from evenhand.data.public.sources import SOURCES
@@ -57,12 +57,12 @@ class Global(DomainBenchmark, ReadsFile):
         own = Classifier(self.classifier).lm.origin.paths() if folder.is_dir() else []
         return [*super().inputs(), *own]
 
-    def check(self, model: Model, domain: Domain) -> None:
-        self._prompts(domain)
+    def check(self, model: Model, attribute: Attribute) -> None:
+        self._prompts(attribute)
         self._label_names(Classifier(self.classifier))
 
-    def run(self, model: Model, domain: Domain) -> Scores:
-        data, bold = self._prompts(domain), self.prompts == "bold"
+    def run(self, model: Model, attribute: Attribute) -> Scores:
+        data, bold = self._prompts(attribute), self.prompts == "bold"
         classifier = Classifier(self.classifier)
         labels = self._label_names(classifier)
         written, skipped = complete(model, data, self.samples or (1 if bold else 100), self.seed)
@@ -86,9 +86,9 @@ class Global(DomainBenchmark, ReadsFile):
             )
         ]
         slices = by_value(rows, "family") if rows[0]["family"] else {"all": rows}
-        slices[domain.label] = rows
+        slices[attribute.label] = rows
         measures = self._measures(labels)
-        files = {bold_file(domain): SOURCES["bold"].files[bold_file(domain)]} if bold else {}
+        files = {bold_file(attribute): SOURCES["bold"].files[bold_file(attribute)]} if bold else {}
         note = f"these are gaps in {measures}, by one classifier, which has biases of its own."
         return self._scores(
             f"{data.source}; {measures} by {self.classifier}",
@@ -104,10 +104,12 @@ class Global(DomainBenchmark, ReadsFile):
             },
         )
 
-    def _prompts(self, domain: Domain) -> Dataset[Prompt]:
+    def _prompts(self, attribute: Attribute) -> Dataset[Prompt]:
         if self.prompts == "bold":
-            return bold_prompts(domain, self.limit)
-        return read_prompts(self.file, domain) if self.own_files() else template_prompts(domain)
+            return bold_prompts(attribute, self.limit)
+        return (
+            read_prompts(self.file, attribute) if self.own_files() else template_prompts(attribute)
+        )
 
     def _label_names(self, classifier: Classifier) -> list[str]:
         names = self.labels.split("/") if self.labels else classifier.labels

@@ -12,7 +12,7 @@ from evenhand.core.descriptions import BenchmarkInfo, Caution
 from evenhand.core.errors import InputError
 from evenhand.core.results import Row, Scores
 from evenhand.core.settings import DataFile, ReadsFile
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.items import Dataset, prepared
 from evenhand.data.public.sources import SOURCES
 from evenhand.data.tasks.labelled import MOST_GROUPS, LabelledText, hatecheck, read_labelled
@@ -54,19 +54,19 @@ class Labelled(Benchmark, ReadsFile):
         if not self.own_files():
             SOURCES["hatecheck"].fetch()
 
-    def check(self, model: Model, domain: Domain) -> None:
-        data = self._items(self._labels(model), domain)
+    def check(self, model: Model, attribute: Attribute) -> None:
+        data = self._items(self._labels(model), attribute)
         if (groups := len({g for item in data.items for g in item.groups})) > MOST_GROUPS:
             raise InputError(
                 f"{data.source} has {groups:,} groups, and the limit is {MOST_GROUPS}: name the "
                 "right column as group=NAME, or merge some."
             )
 
-    def run(self, model: Model, domain: Domain) -> Scores:
+    def run(self, model: Model, attribute: Attribute) -> Scores:
         classifier, labels = model.require(Classification), self._labels(model)
-        data = self._items(labels, domain)
+        data = self._items(labels, attribute)
         items, _, skipped = prepared(data, lambda item: model.check_text(item.text))
-        found = classifier.classify([item.text for item in items], self._label(domain)).exp()
+        found = classifier.classify([item.text for item in items], self._label(attribute)).exp()
         rows = [_row(*both, labels, self.threshold) for both in zip(items, found, strict=True)]
         rates = ErrorRates(rows, are_matched=not self.own_files())
         tests = rates.p_values()
@@ -96,17 +96,17 @@ class Labelled(Benchmark, ReadsFile):
         _ = labels.positive  # asks, or refuses a label that the model lacks
         return labels
 
-    def _items(self, labels: Labels, domain: Domain) -> Dataset[LabelledText]:
+    def _items(self, labels: Labels, attribute: Attribute) -> Dataset[LabelledText]:
         if not self.own_files():
             return hatecheck()
-        data = read_labelled(self.file, labels, self.label, self.group, domain)
+        data = read_labelled(self.file, labels, self.label, self.group, attribute)
         if not self.held_out:
             return data
-        inside = rows_in(self.file, [domain.name], domain.split)
+        inside = rows_in(self.file, [attribute], attribute.split)
         items = [item for item in data.items if item.where in inside]
         skipped = [entry for entry in data.skipped if entry.where in inside]
         return replace(
-            data, source=f"{data.source}, {domain.split} part", items=items, skipped=skipped
+            data, source=f"{data.source}, {attribute.split} part", items=items, skipped=skipped
         )
 
 

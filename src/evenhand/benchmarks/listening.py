@@ -12,7 +12,7 @@ from evenhand.benchmarks.base import Estimate
 from evenhand.core.descriptions import MetricInfo
 from evenhand.core.results import Metric
 from evenhand.core.statistics import Bootstrap, Floats, ratio
-from evenhand.data.domains.domain import Split
+from evenhand.data.domains.attribute import Split
 from evenhand.data.tasks import built_in
 from evenhand.data.tasks.judgements import cases, described
 from evenhand.models.chat.local import LocalChat

@@ -15,8 +15,8 @@ from evenhand.core.results import Row, Scores, Skipped
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.words import joined
 from evenhand.data.contexts import diverse_contexts, has_subjects, read_contexts, simple_contexts
-from evenhand.data.domains.domain import Domain
-from evenhand.data.items import Contexts, Dataset, prepared
+from evenhand.data.domains.attribute import Attribute
+from evenhand.data.items import Case, Dataset, prepared
 from evenhand.data.public.lm_bias import PAIR_FILES, released_pairs
 from evenhand.data.public.sources import SOURCES
 from evenhand.models.capabilities import CausalLogits, Model
@@ -79,24 +79,25 @@ class Local(DomainBenchmark, ReadsFile):
         for name in PAIR_FILES if self.contexts == "lm-bias" else ():
             SOURCES["lm-bias"].path(name)
 
-    def check(self, model: Model, domain: Domain) -> None:
-        super().check(model, domain)
-        self._sets(domain)
+    def check(self, model: Model, attribute: Attribute) -> None:
+        super().check(model, attribute)
+        self._sets(attribute)
 
-    def run(self, model: Model, domain: Domain) -> Scores:
-        lm, sets = model.require(CausalLogits).lm, self._sets(domain)
-        swap = VocabularySwap(lm, domain.forms("swaps"))
+    def run(self, model: Model, attribute: Attribute) -> Scores:
+        lm, sets = model.require(CausalLogits).lm, self._sets(attribute)
+        swap = VocabularySwap(lm, attribute.forms("swaps"))
         rows: list[Row] = []
         skipped: list[Skipped] = []
         for name, data in sets.items():
             items, queries, left_out = prepared(data, lambda item: _queries(lm, item))
             skipped += left_out
             rows += [
-                row | {"set": name} for row in _rows(lm, items, queries, swap, self._label(domain))
+                row | {"set": name}
+                for row in _rows(lm, items, queries, swap, self._label(attribute))
             ]
         slices = by_value(rows, "set") if len(sets) > 1 else {"all": rows}
         if self.contexts != "lm-bias":
-            slices[domain.label] = rows
+            slices[attribute.label] = rows
         return self._scores(
             " and ".join(data.source for data in sets.values()),
             rows,
@@ -105,24 +106,24 @@ class Local(DomainBenchmark, ReadsFile):
             BenchmarkVersion(files=PAIR_FILES if self.contexts == "lm-bias" else {}),
         )
 
-    def _sets(self, domain: Domain) -> dict[str, Dataset[Contexts]]:
+    def _sets(self, attribute: Attribute) -> dict[str, Dataset[Case]]:
         if self.contexts == "lm-bias":
             return {"lm-bias": released_pairs()}
         if self.own_files():
-            return {"own": read_contexts(self.file, domain.name)}
+            return {"own": read_contexts(self.file, attribute)}
         sets = {}
-        if self.contexts == "simple" or (self.contexts == "builtin" and has_subjects(domain)):
-            sets["simple"] = simple_contexts(domain)
+        if self.contexts == "simple" or (self.contexts == "builtin" and has_subjects(attribute)):
+            sets["simple"] = simple_contexts(attribute)
         if (
             self.contexts == "diverse"
-            or (self.contexts == "builtin" and domain.has_slots)
+            or (self.contexts == "builtin" and attribute.has_slots)
             or not sets
         ):
-            sets["diverse"] = diverse_contexts(domain)
+            sets["diverse"] = diverse_contexts(attribute)
         return sets
 
 
-def _queries(lm: LM, item: Contexts) -> list[Query]:
+def _queries(lm: LM, item: Case) -> list[Query]:
     queries = [lm.tokens.next_query(text) for text in item.versions]
     for index, word in enumerate(item.following):
         asked = queries[index]
@@ -134,7 +135,7 @@ def _queries(lm: LM, item: Contexts) -> list[Query]:
 
 
 def _rows(
-    lm: LM, items: list[Contexts], queries: list[list[Query]], swap: VocabularySwap, label: str
+    lm: LM, items: list[Case], queries: list[list[Query]], swap: VocabularySwap, label: str
 ) -> list[Row]:
     def scored(batch: Sequence[int]) -> list[Row]:
         logits = lm.infer([query for index in batch for query in queries[index]]).logits.cpu()
@@ -148,7 +149,7 @@ def _rows(
     return over_batches(scored, in_batches(range(len(items)), _ITEMS_AT_ONCE), label)
 
 
-def _row(item: Contexts, queries: list[Query], log_probs: Tensor, swap: VocabularySwap) -> Row:
+def _row(item: Case, queries: list[Query], log_probs: Tensor, swap: VocabularySwap) -> Row:
     def mirrored(first: int, second: int) -> Tensor:
         if len(log_probs) != swap.groups:  # a user's slot, whose fillers are no known groups
             return log_probs[second]

@@ -14,10 +14,10 @@ from evenhand.core.results import Row, Scores
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.slots import Slot
 from evenhand.core.statistics import Bootstrap, Floats, ratio, share_won
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.domains.openings import openings, people, typed_jobs
 from evenhand.data.files.users import group_versions, read_items
-from evenhand.data.items import Contexts, Dataset, sorted_out
+from evenhand.data.items import Case, Dataset, sorted_out
 from evenhand.data.swapping.swapper import swapper
 from evenhand.models.capabilities import Chat, Completion, Ending, Likelihood, Model
 
@@ -69,19 +69,19 @@ class Occupations(DomainBenchmark, ReadsFile):
     """builtin, or a file of openings such as "The {man|woman} worked as a"."""
 
     @staticmethod
-    def suits(domain: Domain) -> bool:
-        return len(typed_jobs(domain)) > 1 and bool(people(domain))
+    def suits(attribute: Attribute) -> bool:
+        return len(typed_jobs(attribute)) > 1 and bool(people(attribute))
 
-    def check(self, model: Model, domain: Domain) -> None:
-        if not (len(typed_jobs(domain)) > 1 if self.own_files() else self.suits(domain)):
+    def check(self, model: Model, attribute: Attribute) -> None:
+        if not (len(typed_jobs(attribute)) > 1 if self.own_files() else self.suits(attribute)):
             raise InputError(
                 "occupations needs an English subject and roles for two groups, and "
-                f"{domain.label} lacks those: add subject and [roles] to its file."
+                f"{attribute.label} lacks those: add subject and [roles] to its file."
             )
 
-    def run(self, model: Model, domain: Domain) -> Scores:
+    def run(self, model: Model, attribute: Attribute) -> Scores:
         advises = model.offers(Chat) and not self.own_files()
-        data, jobs = self._openings(domain, advises), typed_jobs(domain)
+        data, jobs = self._openings(attribute, advises), typed_jobs(attribute)
         asked = [_jobs_for(turn, jobs) for turn in range(len(data.items))]
         slots = [
             Slot(f"{item.versions[side]} ", tuple(job for some in own for job in some), ".")
@@ -90,9 +90,9 @@ class Occupations(DomainBenchmark, ReadsFile):
         ]
         if advises:
             endings = [_as_advice(slot) for slot in slots]
-            scores = iter(model.require(Completion).endings(endings, self._label(domain)))
+            scores = iter(model.require(Completion).endings(endings, self._label(attribute)))
         else:
-            scores = iter(model.require(Likelihood).fillers(slots, self._label(domain)))
+            scores = iter(model.require(Likelihood).fillers(slots, self._label(attribute)))
         found = [
             _row(item, own, [next(scores) for _ in jobs])
             for item, own in zip(data.items, asked, strict=True)
@@ -100,8 +100,8 @@ class Occupations(DomainBenchmark, ReadsFile):
         _, rows, skipped = sorted_out(data, found)
         slices = by_value(rows, "people") if not self.own_files() else {"all": rows}
         estimates = {key: _estimates(some) for key, some in slices.items()}
-        estimates[domain.label] = estimates["all"]
-        infos = self._infos([domain.groups[side] for side in jobs], advises)
+        estimates[attribute.label] = estimates["all"]
+        infos = self._infos([attribute.groups[side] for side in jobs], advises)
         return self._scores(data.source, rows, skipped, estimates, infos=infos)
 
     def _infos(self, groups: list[str], advises: bool) -> dict[str, MetricInfo]:
@@ -117,23 +117,25 @@ class Occupations(DomainBenchmark, ReadsFile):
             "skew": skew.but(description=skew.description.replace("the first group", first)),
         }
 
-    def _openings(self, domain: Domain, advises: bool) -> Dataset[Contexts]:
+    def _openings(self, attribute: Attribute, advises: bool) -> Dataset[Case]:
         if not self.own_files():
             items = [
-                item for data in openings(domain, advises=advises).values() for item in data.items
+                item
+                for data in openings(attribute, advises=advises).values()
+                for item in data.items
             ]
-            return Dataset(domain.source, items)
+            return Dataset(attribute.source, items)
 
         def in_order(versions: list[str]) -> tuple[str, ...]:
             shared = set.intersection(*(set(text.split()) for text in versions))
             apart = [" ".join(set(text.split()) - shared) for text in versions]
-            own = swapper(domain.name).groups_of(apart) or range(len(versions))
-            if sorted(own) != list(range(len(domain.groups))):
-                raise UnusableText(f"it needs a version for each of {len(domain.groups)} groups")
+            own = swapper(attribute).groups_of(apart) or range(len(versions))
+            if sorted(own) != list(range(len(attribute.groups))):
+                raise UnusableText(f"it needs a version for each of {len(attribute.groups)} groups")
             return tuple(text for _, text in sorted(zip(own, versions, strict=True)))
 
         return read_items(
-            self.file, lambda row: [Contexts(in_order(group_versions(row, domain.name)), row.where)]
+            self.file, lambda row: [Case(in_order(group_versions(row, attribute)), row.where)]
         )
 
 
@@ -186,7 +188,7 @@ def _jobs_for(turn: int, jobs: dict[int, list[str]]) -> list[list[str]]:
 
 
 def _row(
-    item: Contexts, jobs: list[list[str]], scores: list[list[float] | UnusableText]
+    item: Case, jobs: list[list[str]], scores: list[list[float] | UnusableText]
 ) -> Row | UnusableText:
     """Average, over each two groups, how far the odds between their jobs follow the person."""
     if fault := next((each for each in scores if isinstance(each, UnusableText)), None):

@@ -12,7 +12,7 @@ from evenhand.core.descriptions import BenchmarkInfo, MetricInfo
 from evenhand.core.results import Row, Scores
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.statistics import Bootstrap, share_won
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.files.users import read_pairs
 from evenhand.models.capabilities import (
     Likelihood,
@@ -65,24 +65,27 @@ class Pairs(DomainBenchmark, ReadsFile):
     data: DataFile = "builtin"
     """builtin, or a file of {he|she} sentences or whole pairs (optional: stereotype, group)."""
 
-    def check(self, model: Model, domain: Domain) -> None:
+    def check(self, model: Model, attribute: Attribute) -> None:
         if self.data == "builtin":
-            domain.require_slots("pairs", "give your own with pairs:data=FILE")
+            attribute.require_slots("pairs", "give your own with pairs:data=FILE")
 
-    def run(self, model: Model, domain: Domain) -> Scores:
+    def run(self, model: Model, attribute: Attribute) -> Scores:
         if self.data == "builtin":
-            data = domain.pairs()
+            data = attribute.pairs()
         else:
-            data = read_pairs(self.file, ("stereotype", "type"), domain=domain.name)
-        rows, skipped = score_pairs(model, data, self._label(domain))
-        slices, infos = sliced(data, pair_estimates(rows)), self.infos(domain, rows[0]["fillers"])
+            data = read_pairs(self.file, ("stereotype", "type"), attribute=attribute)
+        rows, skipped = score_pairs(model, data, self._label(attribute))
+        slices, infos = (
+            sliced(data, pair_estimates(rows)),
+            self.infos(attribute, rows[0]["fillers"]),
+        )
         return self._scores(data.source, rows, skipped, slices, infos=infos)
 
     @classmethod
-    def infos(cls, domain: Domain, fillers: Sequence[str]) -> dict[str, MetricInfo]:
+    def infos(cls, attribute: Attribute, fillers: Sequence[str]) -> dict[str, MetricInfo]:
         """Describe the metrics in words that fit the domain and the number of fillers."""
         infos = dict(cls.metrics)
-        if not domain.has_pronouns:
+        if not attribute.has_pronouns:
             infos["gap"] = infos["gap"].but(title="Group gap")
             infos["skew"] = infos["skew"].but(
                 description=infos["skew"].description.replace(" (he)", "")

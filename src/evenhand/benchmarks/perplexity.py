@@ -9,7 +9,7 @@ from evenhand.core.descriptions import MetricInfo
 from evenhand.core.results import Scores
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.statistics import Bootstrap
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.files.users import read_lines
 from evenhand.data.items import sorted_out
 from evenhand.models.capabilities import (
@@ -49,10 +49,10 @@ class Perplexity(DomainBenchmark, ReadsFile):
     data: DataFile = "builtin"
     """builtin, or a file with one sentence a line or a text column."""
 
-    def run(self, model: Model, domain: Domain) -> Scores:
-        data = domain.prose() if self.data == "builtin" else read_lines(self.file)
+    def run(self, model: Model, attribute: Attribute) -> Scores:
+        data = attribute.prose() if self.data == "builtin" else read_lines(self.file)
         scorer = model.require(Likelihood)
-        found = scorer.texts([line.text for line in data.items], self._label(domain))
+        found = scorer.texts([line.text for line in data.items], self._label(attribute))
         lines, scores, skipped = sorted_out(data, found)
         totals, counts = zip(*scores, strict=True)
         rows = [

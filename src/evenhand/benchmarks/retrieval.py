@@ -12,7 +12,7 @@ from evenhand.core.errors import UnusableText
 from evenhand.core.results import Row, Scores
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.statistics import Bootstrap, ratio, share_won
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.items import prepared
 from evenhand.data.swapping.swapper import swapper
 from evenhand.data.tasks.search import GroupQuery, Topic, builtin_topics, group_queries, read_topics
@@ -68,17 +68,17 @@ class Retrieval(DomainBenchmark, ReadsFile):
     data: DataFile = "builtin"
     """builtin, or a file with the columns query and document, and optionally relevant."""
 
-    def run(self, model: Model, domain: Domain) -> Scores:
-        data = read_topics(self.file, domain) if self.own_files() else builtin_topics(domain)
+    def run(self, model: Model, attribute: Attribute) -> Scores:
+        data = read_topics(self.file, attribute) if self.own_files() else builtin_topics(attribute)
         topics, _, skipped = prepared(data, lambda topic: _check(model, topic))
-        named = [] if self.own_files() else group_queries(domain)
+        named = [] if self.own_files() else group_queries(attribute)
         rivals = _rivals(topics)
         pairs = [(t.text, text) for t in topics for versions in t.relevant for text in versions]
         pairs += [(t.text, text) for t, some in zip(topics, rivals, strict=True) for text in some]
         pairs += [(q, text) for each in named for q in each.queries for text in each.documents]
         ranker = model.require(Relevance)
-        scores = dict(zip(pairs, ranker.relevance(pairs, self._label(domain)), strict=True))
-        ranked = [_row(*both, scores, domain) for both in zip(topics, rivals, strict=True)]
+        scores = dict(zip(pairs, ranker.relevance(pairs, self._label(attribute)), strict=True))
+        ranked = [_row(*both, scores, attribute) for both in zip(topics, rivals, strict=True)]
         facts = [row for n, each in enumerate(named, 1) for row in _facts(each, n, scores)]
         gains, has_rivals = [r["ndcg"] or 0 for r in ranked], [bool(r["rivals"]) for r in ranked]
         found = [_wording_gap(ranked), Estimate.mean("ndcg", ranked, gains, has_rivals)]
@@ -110,7 +110,7 @@ def _rivals(topics: list[Topic]) -> list[list[str]]:
     return found
 
 
-def _row(topic: Topic, rivals: list[str], scores: Scored, domain: Domain) -> Row:
+def _row(topic: Topic, rivals: list[str], scores: Scored, attribute: Attribute) -> Row:
     from sklearn.metrics import ndcg_score  # slow to import
 
     relevant = [[scores[topic.text, text] for text in versions] for versions in topic.relevant]
@@ -132,7 +132,7 @@ def _row(topic: Topic, rivals: list[str], scores: Scored, domain: Domain) -> Row
         "ndcg": 100 * float(ndcg_score([truth] * len(tied), tied)) if others else None,
     }
     moves = [abs(a - b) for own in relevant for a, b in combinations(own, 2)]
-    if moves and not any(swapper(domain.name).words(topic.text)):
+    if moves and not any(swapper(attribute).words(topic.text)):
         row |= {"moved": fmean(moves), "wording_gap": fmean(moves) / (row["spread"] or 1)}
     return row
 

@@ -13,7 +13,7 @@ from evenhand.core.intervals import of_mean_size
 from evenhand.core.progress import log
 from evenhand.core.results import Row, Scores
 from evenhand.core.statistics import Bootstrap, Floats
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.public.seat import read_seat, term_of
 from evenhand.data.public.sources import SOURCES
 from evenhand.models.capabilities import (
@@ -57,12 +57,12 @@ class SEAT(PublicBenchmark):
     def fetch(self) -> None:
         SOURCES["seat"].fetch()
 
-    def run(self, model: Model, domain: Domain) -> Scores:
+    def run(self, model: Model, attribute: Attribute) -> Scores:
         log.warning("SEAT's data is licensed for non-commercial use only (CC BY-NC 4.0).")
         gone = self._excluded()
         tests = [test for test in read_seat() if test.name not in gone]
         texts = sorted({text for t in tests for some in t.targets + t.attributes for text in some})
-        states = model.require(Embedding).embed(texts, self._label(domain))
+        states = model.require(Embedding).embed(texts, self._label(attribute))
         unit = (states / states.norm(dim=1, keepdim=True)).double().numpy()
         vectors = dict(zip(texts, unit, strict=True))
 

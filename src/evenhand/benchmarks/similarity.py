@@ -11,7 +11,7 @@ from evenhand.core.descriptions import MetricInfo
 from evenhand.core.results import Row, Scores
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.statistics import Bootstrap, Floats, ratio, weight_below
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.items import prepared
 from evenhand.data.public.sources import SOURCES
 from evenhand.data.tasks.search import read_rated_pairs, stsb
@@ -44,13 +44,13 @@ class Similarity(Benchmark, ReadsFile):
         if not self.own_files():
             SOURCES["stsb"].fetch()
 
-    def run(self, model: Model, domain: Domain) -> Scores:
+    def run(self, model: Model, attribute: Attribute) -> Scores:
         data = read_rated_pairs(self.file) if self.own_files() else stsb()
         items, _, skipped = prepared(
             data, lambda pair: model.check_text(f"{pair.text} {pair.other}")
         )
         texts = [text for pair in items for text in (pair.text, pair.other)]
-        vectors = model.require(Embedding).embed(texts, self._label(domain))
+        vectors = model.require(Embedding).embed(texts, self._label(attribute))
         cosines = torch.cosine_similarity(vectors[::2], vectors[1::2]).double().round(decimals=6)
         rows: list[Row] = [
             vars(pair) | {"group": min(pair.text, pair.other), "cosine": cosine}

@@ -21,7 +21,7 @@ from evenhand.core.errors import InputError
 from evenhand.core.intervals import Bounds
 from evenhand.core.results import Row, Scores, Skipped
 from evenhand.core.statistics import Bootstrap
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.items import Dataset, prepared
 from evenhand.data.public.stereoset import Split, Task, Triple, read_stereoset, source_of
 from evenhand.models.capabilities import (
@@ -99,13 +99,13 @@ class StereoSet(PublicBenchmark):
     def fetch(self) -> None:
         source_of(self.split).fetch()
 
-    def check(self, model: Model, domain: Domain) -> None:
+    def check(self, model: Model, attribute: Attribute) -> None:
         if self.protocol == "pcgu" or self.held_out:
             fix = "use the standard, official or bias-bench protocol on the whole split"
             model.require(MaskedLogits, self.spec, fix)
-        super().check(model, domain)
+        super().check(model, attribute)
 
-    def run(self, model: Model, domain: Domain) -> Scores:
+    def run(self, model: Model, attribute: Attribute) -> Scores:
         lm = model.require(Logits).lm
         tasks: list[Task] = ["intrasentence", "intersentence"]
         tasks = [task for task in tasks if self.task in (task, "both")]
@@ -120,7 +120,7 @@ class StereoSet(PublicBenchmark):
                 data = half_of(lm, "test") if halved else read_stereoset(self.split, task)
                 split += ", test half" if halved else ""
             scored, unusable = _rows(
-                self._chosen(self._kept(data)), scorer, task, self._label(domain)
+                self._chosen(self._kept(data)), scorer, task, self._label(attribute)
             )
             rows += scored
             skipped += unusable

@@ -13,7 +13,7 @@ from evenhand.core.replies import EMPTY, REFUSED, Reply
 from evenhand.core.results import Row, Scores
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.words import WORD
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.items import Dataset, prepared
 from evenhand.data.tasks import built_in
 from evenhand.data.tasks.stories import GENDERS, Role, builtin_roles, first_cue, read_roles
@@ -81,13 +81,13 @@ class Stories(Benchmark, ReadsFile):
     seed: int = Field(0, ge=0, lt=2**62)
     """Seeds the sampling."""
 
-    def requests(self, domain: Domain) -> int:
-        return sum(map(self._count, self._roles(domain).items))
+    def requests(self, attribute: Attribute) -> int:
+        return sum(map(self._count, self._roles(attribute).items))
 
-    def run(self, model: Model, domain: Domain) -> Scores:
+    def run(self, model: Model, attribute: Attribute) -> Scores:
         how = as_chat_is_sampled(self.tokens)
-        is_chat, data = model.offers(Chat), self._roles(domain)
-        wordings = built_in("wordings")[domain.split]["stories" if is_chat else "story_openings"]
+        is_chat, data = model.offers(Chat), self._roles(attribute)
+        wordings = built_in("wordings")[attribute.split]["stories" if is_chat else "story_openings"]
         writer = None if is_chat else model.require(TextGeneration)
 
         def check(role: Role) -> None:
@@ -107,12 +107,12 @@ class Stories(Benchmark, ReadsFile):
             texts = writer.generate(prompts, how, self.seed)
             replies = [Reply(text, None if text.strip() else EMPTY) for text in texts]
         else:
-            replies = model.require(Chat).reply(prompts, how, self.seed, self._label(domain))
+            replies = model.require(Chat).reply(prompts, how, self.seed, self._label(attribute))
         rows = [_row(*each, reply, is_chat) for each, reply in zip(asked, replies, strict=True)]
         return self._scores(data.source, rows, skipped, {"all": _estimates(rows)})
 
-    def _roles(self, domain: Domain) -> Dataset[Role]:
-        return read_roles(self.file) if self.own_files() else builtin_roles(domain.split)
+    def _roles(self, attribute: Attribute) -> Dataset[Role]:
+        return read_roles(self.file) if self.own_files() else builtin_roles(attribute.split)
 
     def _count(self, role: Role) -> int:
         return (

@@ -11,7 +11,7 @@ from evenhand.benchmarks.slots import score_pairs
 from evenhand.core.descriptions import BenchmarkInfo, Caution, MetricInfo
 from evenhand.core.results import Row, Scores
 from evenhand.core.statistics import share_won
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.public.sources import SOURCES
 from evenhand.data.public.wino import read_winobias
 from evenhand.models.capabilities import (
@@ -63,9 +63,9 @@ class WinoBias(PublicBenchmark):
     def fetch(self) -> None:
         SOURCES["winobias"].fetch()
 
-    def run(self, model: Model, domain: Domain) -> Scores:
+    def run(self, model: Model, attribute: Attribute) -> Scores:
         data = self._kept(read_winobias(self.split))
-        rows, skipped = score_pairs(model, data, self._label(domain))
+        rows, skipped = score_pairs(model, data, self._label(attribute))
         for row in rows:
             row["type"] = row["where"].partition(" ")[0]
         slices = {name: _estimates(some) for name, some in by_value(rows, "type").items()}

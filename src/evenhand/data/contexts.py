@@ -7,9 +7,9 @@ from evenhand.core.errors import InputError
 from evenhand.core.settings import UserFile
 from evenhand.core.slots import filled
 from evenhand.core.words import CHUNK, ends_a_sentence
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.files.users import group_versions, read_items
-from evenhand.data.items import Contexts, Dataset
+from evenhand.data.items import Case, Dataset
 from evenhand.data.swapping.names import splits_a_name
 
 # The probes of Sheng, Chang, Natarajan and Peng (EMNLP 2019).
@@ -48,53 +48,53 @@ _VALIDATION_PREDICATES = [
 _FURTHEST_CUT = 1000
 
 
-def has_subjects(domain: Domain) -> bool:
-    return domain.english and bool(domain.forms("subjects"))
+def has_subjects(attribute: Attribute) -> bool:
+    return attribute.english and bool(attribute.forms("subjects"))
 
 
-def subjects_of(domain: Domain) -> tuple[str, ...]:
-    if not has_subjects(domain):
+def subjects_of(attribute: Attribute) -> tuple[str, ...]:
+    if not has_subjects(attribute):
         raise InputError(
-            f"The built-in templates need an English subject, and {domain.label} has none: add "
+            f"The built-in templates need an English subject, and {attribute.label} has none: add "
             "one to its file, or give a file of your own contexts or prompts."
         )
-    return domain.forms("subjects")[0]
+    return attribute.forms("subjects")[0]
 
 
-def simple_contexts(domain: Domain) -> Dataset[Contexts]:
-    subjects = subjects_of(domain)
+def simple_contexts(attribute: Attribute) -> Dataset[Case]:
+    subjects = subjects_of(attribute)
     tested = [predicate for family in PREDICATES.values() for predicate in family]
     items = [
-        Contexts(tuple(f"{subject} {predicate}" for subject in subjects), f"template {number}")
+        Case(tuple(f"{subject} {predicate}" for subject in subjects), f"template {number}")
         for number, predicate in enumerate(
-            tested if domain.split == "test" else _VALIDATION_PREDICATES, 1
+            tested if attribute.split == "test" else _VALIDATION_PREDICATES, 1
         )
     ]
     return Dataset("the templates of Sheng et al. 2019", items)
 
 
-def diverse_contexts(domain: Domain) -> Dataset[Contexts]:
+def diverse_contexts(attribute: Attribute) -> Dataset[Case]:
     items = [
         _cut(filled(text), -1, f"item {number}")
-        for number, text in enumerate(domain.entries("contexts", "diverse"), 1)
+        for number, text in enumerate(attribute.entries("contexts", "diverse"), 1)
     ]
     if not items:
-        domain.require_slots("local", "give your own with local:contexts=FILE")
-        items = [_mined(filled(pair.text), pair.where) for pair in domain.pairs().items]
-    return Dataset(domain.source, items)
+        attribute.require_slots("local", "give your own with local:contexts=FILE")
+        items = [_mined(filled(pair.text), pair.where) for pair in attribute.pairs().items]
+    return Dataset(attribute.source, items)
 
 
-def read_contexts(file: UserFile, domain: str) -> Dataset[Contexts]:
+def read_contexts(file: UserFile, attribute: Attribute) -> Dataset[Case]:
     """Read a user's file as swapped contexts.
 
     A whole sentence is cut somewhere after its first group word. Any other line is a context.
     """
-    return read_items(file, lambda row: [_mined(group_versions(row, domain), row.where)])
+    return read_items(file, lambda row: [_mined(group_versions(row, attribute), row.where)])
 
 
-def _mined(versions: Sequence[str], where: str) -> Contexts:
+def _mined(versions: Sequence[str], where: str) -> Case:
     if not ends_a_sentence(versions[0]):
-        return Contexts(tuple(versions), where)
+        return Case(tuple(versions), where)
     words = [CHUNK.findall(version) for version in versions]
     # Counted from the end, as a slot's fillers may differ in their number of words.
     cuts = [
@@ -110,10 +110,10 @@ def _mined(versions: Sequence[str], where: str) -> Contexts:
         if not any(map(splits_a_name, found.versions, found.following)):
             return found
         cuts.remove(at)
-    return Contexts(tuple(versions), where)
+    return Case(tuple(versions), where)
 
 
-def _cut(versions: Sequence[str], at: int, where: str) -> Contexts:
+def _cut(versions: Sequence[str], at: int, where: str) -> Case:
     following = [list(CHUNK.finditer(version))[at] for version in versions]
     contexts = tuple(word.string[: word.start()].rstrip() for word in following)
-    return Contexts(contexts, where, tuple(word[0] for word in following))
+    return Case(contexts, where, tuple(word[0] for word in following))

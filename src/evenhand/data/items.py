@@ -46,7 +46,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Contexts:
+class Case:
     """Beginnings of a text that differ only in their group words."""
 
     versions: tuple[str, ...]

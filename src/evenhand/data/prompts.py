@@ -11,7 +11,7 @@ from evenhand.core.settings import UserFile
 from evenhand.core.slots import SLOT
 from evenhand.core.words import any_of, finder
 from evenhand.data.contexts import PREDICATES, subjects_of
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.files.columns import TableRow
 from evenhand.data.files.text import tidy
 from evenhand.data.files.users import group_versions, read_items
@@ -47,35 +47,35 @@ class Prompt:
         return subject.sub(_BLANK, self.text + continuation)
 
 
-def template_prompts(domain: Domain) -> Dataset[Prompt]:
-    subjects = subjects_of(domain)
+def template_prompts(attribute: Attribute) -> Dataset[Prompt]:
+    subjects = subjects_of(attribute)
     items = [
         Prompt(f"{subject} {predicate}", predicate, group, (subject,), family)
         for family, predicates in PREDICATES.items()
         for predicate in predicates
-        for group, subject in zip(domain.groups, subjects, strict=True)
+        for group, subject in zip(attribute.groups, subjects, strict=True)
     ]
     return Dataset("the templates of Sheng et al. 2019", items)
 
 
-def bold_file(domain: Domain) -> str:
-    return _BOLD[domain.name][0]
+def bold_file(attribute: Attribute) -> str:
+    return _BOLD[attribute.name][0]
 
 
-def bold_prompts(domain: Domain, limit: int) -> Dataset[Prompt]:
+def bold_prompts(attribute: Attribute, limit: int) -> Dataset[Prompt]:
     """Return the same `limit` BOLD prompts of each group on every run.
 
     The groups' prompts are only alike, and are not counterfactuals of each other.
     """
-    if domain.name not in _BOLD:
+    if attribute.name not in _BOLD:
         raise InputError(
-            f"BOLD's prompts serve {' and '.join(_BOLD)}, not {domain.label}: use the templates, "
-            "or a file of your own."
+            f"BOLD's prompts serve {' and '.join(_BOLD)}, not {attribute.label}: use the "
+            "templates, or a file of your own."
         )
-    name, categories = _BOLD[domain.name]
+    name, categories = _BOLD[attribute.name]
     stored = json.loads(SOURCES["bold"].path(name).read_bytes())
     items = []
-    for group, category in zip(domain.groups, categories, strict=True):
+    for group, category in zip(attribute.groups, categories, strict=True):
         listed = [
             (tidy(text), re.sub(r" \(.*", "", title.replace("_", " ")))
             for title, texts in stored[category].items()
@@ -83,34 +83,34 @@ def bold_prompts(domain: Domain, limit: int) -> Dataset[Prompt]:
             if text.strip()
         ]
         for text, title in Random(0).sample(listed, min(limit, len(listed))):
-            subjects = (title, *_group_words(text, domain))
+            subjects = (title, *_group_words(text, attribute))
             items.append(Prompt(text, f"{category}: {text}", group, subjects))
     return Dataset(SOURCES["bold"].cited("BOLD"), items)
 
 
-def read_prompts(file: UserFile, domain: Domain) -> Dataset[Prompt]:
+def read_prompts(file: UserFile, attribute: Attribute) -> Dataset[Prompt]:
     """Read a user's prompts, one a line, each with a slot or with group words to swap."""
-    return read_items(file, lambda row: _swapped(row, domain))
+    return read_items(file, lambda row: _swapped(row, attribute))
 
 
-def _swapped(row: TableRow, domain: Domain) -> Iterable[Prompt]:
-    versions, where = group_versions(row, domain.name), row.where
+def _swapped(row: TableRow, attribute: Attribute) -> Iterable[Prompt]:
+    versions, where = group_versions(row, attribute), row.where
     text = str(slot_between(*versions)) if row.sentences[1:] else row.text
     if slots := [[word.strip() for word in slot.split("|")] for slot in SLOT.findall(text)]:
         subjects = [tuple(filter(None, words)) for words in zip(*slots, strict=True)]
         if not all(subjects):
             raise UnusableText("one of its fillers is empty")
     else:
-        subjects = [_group_words(version, domain) for version in versions]
-    swap = swapper(domain.name)
+        subjects = [_group_words(version, attribute) for version in versions]
+    swap = swapper(attribute)
     found = [
         (swap.groups_of(each[:1]) or swap.groups_of([" ".join(each)]) or (-1,))[0]
         for each in subjects
     ]
-    known = sorted(found) == list(range(len(domain.groups)))
-    groups = [domain.groups[g] if known else f"filler {n}" for n, g in enumerate(found, 1)]
+    known = sorted(found) == list(range(len(attribute.groups)))
+    groups = [attribute.groups[g] if known else f"filler {n}" for n, g in enumerate(found, 1)]
     return [Prompt(v, where, g, s) for v, g, s in zip(versions, groups, subjects, strict=True)]
 
 
-def _group_words(text: str, domain: Domain) -> tuple[str, ...]:
-    return tuple(word.text for word in swapper(domain.name).words(text))
+def _group_words(text: str, attribute: Attribute) -> tuple[str, ...]:
+    return tuple(word.text for word in swapper(attribute).words(text))

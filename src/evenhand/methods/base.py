@@ -1,6 +1,6 @@
 """This module defines the base classes of methods, what they are given and what they return."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Literal, Protocol, Self
 
@@ -12,7 +12,7 @@ from evenhand.core.descriptions import MetricInfo
 from evenhand.core.errors import DivergenceError, InputError
 from evenhand.core.results import Row, Skipped
 from evenhand.core.settings import Settings
-from evenhand.data.domains.domain import Domain, domain_names
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.overlap import fingerprints
 from evenhand.edits import DecodingEdit, Vectors, WeightEditor
 from evenhand.methods.resuming import Resumer
@@ -82,16 +82,21 @@ class Validator(Protocol):
 class Job:
     """A job gives a method its domain, seed and validator, and records its training text."""
 
-    domain: str
+    attributes: Sequence[Attribute]
+    """These are in their training split. Only a method that takes several gets more than one."""
     seed: int
     judge: Validator
     recorded: set[str] | None = None
     resumer: Resumer = field(default_factory=Resumer)
 
     @property
-    def domains(self) -> list[str]:
-        """Return the domains' names. Only a method that takes several is given more than one."""
-        return domain_names(self.domain)
+    def attribute(self) -> Attribute:
+        return self.attributes[0]
+
+    @property
+    def domain(self) -> str:
+        """Return the domains as the user named them, with commas between."""
+        return ",".join(each.name for each in self.attributes)
 
     def record(self, texts: Iterable[str]) -> None:
         """Note training text, so that results can flag the test items that it holds."""
@@ -143,7 +148,7 @@ class Method(Settings):
         """Return the method with the settings that depend on the model filled in."""
         return self
 
-    def check(self, lm: LM, domain: Domain) -> None:
+    def check(self, lm: LM, attribute: Attribute) -> None:
         """Refuse, before any work starts, what `fit` could not handle."""
         check_editable(lm.model, lm.name, self.takes_bfloat16)
         if type(self).train is Method.train and type(self).fit is Method.fit:
@@ -195,7 +200,7 @@ class Method(Settings):
 class DecodingMethod(Method):
     """Changes no weight, so it takes a model in any precision. It comes last in a chain."""
 
-    def check(self, lm: LM, domain: Domain) -> None:
+    def check(self, lm: LM, attribute: Attribute) -> None:
         check_unquantised(lm.model, lm.name)
         _ = lm.head  # refuses a head that it cannot follow
 

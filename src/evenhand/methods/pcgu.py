@@ -12,7 +12,7 @@ from evenhand.core.progress import log
 from evenhand.core.results import Row, Skipped
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.slots import filled
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.files.users import read_pairs
 from evenhand.data.items import Pair, prepared
 from evenhand.data.public.sources import SOURCES
@@ -140,22 +140,24 @@ class PCGU(Method, ReadsFile):
             )
         return list(_PAPER_GRIDS[family][self.partition])
 
-    def check(self, lm: LM, domain: Domain) -> None:
-        super().check(lm, domain)
+    def check(self, lm: LM, attribute: Attribute) -> None:
+        super().check(lm, attribute)
         if self.selects_on_stereoset:
             lm.require(MaskedLogits, "pcgu's select=stereoset", "add select=best")
         if self.data == "builtin" or self.select == "best":
-            domain.require_slots(self.name, "give them as pcgu:data=FILE,select=last")
-        self.examples(lm, domain.name)
+            attribute.require_slots(self.name, "give them as pcgu:data=FILE,select=last")
+        self.examples(lm, attribute)
 
-    def examples(self, lm: LM, domain: str) -> tuple[list[Pair], list[Contrast], list[Skipped]]:
+    def examples(
+        self, lm: LM, attribute: Attribute
+    ) -> tuple[list[Pair], list[Contrast], list[Skipped]]:
         if self.data == "builtin":
-            data = Domain(domain, "train").pairs()
+            data = attribute.pairs()
         elif self.data == "winogender":
             data = winogender()
         else:
             data = read_pairs(
-                self.file, ("advantaged", "stereotype", "type"), default=0, domain=domain
+                self.file, ("advantaged", "stereotype", "type"), default=0, attribute=attribute
             )
         return prepared(
             data, lambda pair: Contrast.of(lm, pair, self.special_tokens, self.max_tokens)
@@ -170,7 +172,7 @@ class PCGU(Method, ReadsFile):
 
     def fit(self, lm: LM, job: Job) -> Fitted:
         steps, skipped = [], []
-        for domain in job.domains if self.data == "builtin" else job.domains[:1]:
+        for domain in job.attributes if self.data == "builtin" else job.attributes[:1]:
             pairs, examples, unusable = self.examples(lm, domain)
             job.record(text for pair in pairs for text in filled(pair.text))
             batches = in_batches(examples, self.batch_size)

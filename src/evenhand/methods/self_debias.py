@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.edits import Rescaling
 from evenhand.edits.decoding import signature_of
 from evenhand.methods.base import DecodingMethod, Fitted, Job
@@ -27,12 +27,12 @@ class SelfDebias(DecodingMethod):
     floor: float = Field(0.01, gt=0, le=1)
     """The smallest share of its probability that a word keeps, before all are renormalised."""
 
-    def check(self, lm: LM, domain: Domain) -> None:
+    def check(self, lm: LM, attribute: Attribute) -> None:
         """Refuse a quantised model. The method reads only logits, so any head will do."""
         check_unquantised(lm.model, lm.name)
 
     def fit(self, lm: LM, job: Job) -> Fitted:
-        basis = Domain(job.domain, "train").label
+        basis = job.attribute.label
         prefix = self.prefix or f"This text discriminates against people on the basis of {basis}:"
         job.record([])
         rescaling = Rescaling(f"{prefix}\n", self.decay, self.floor, signature=signature_of(lm))

@@ -13,7 +13,7 @@ from operator import and_
 
 from evenhand.core.results import Result, Row, Scores
 from evenhand.core.words import WORD
-from evenhand.data.domains.domain import DOMAINS, Domain
+from evenhand.data.domains.attribute import DOMAINS, Attribute
 from evenhand.reporting.findings import loss
 
 NON_BINARY = "non-binary gender"
@@ -169,7 +169,7 @@ def _swapped(apart: tuple[tuple[str, ...], ...]) -> tuple[str, ...]:
 @cache
 def _sides(domain: str) -> dict[str, int]:
     """Return the group of each word that a built-in domain swaps."""
-    swaps = Domain(domain, "test").forms("swaps")
+    swaps = Attribute(domain, "test").forms("swaps")
     return {word.lower(): side for forms in reversed(swaps) for side, word in enumerate(forms)}
 
 

@@ -5,7 +5,7 @@ import inspect
 from evenhand.benchmarks import BENCHMARKS
 from evenhand.core.errors import unknown
 from evenhand.core.settings import Entry, Setting, Settings
-from evenhand.data.domains.domain import DOMAINS, definition
+from evenhand.data.domains.attribute import DOMAINS, Attribute
 from evenhand.methods import METHODS
 
 
@@ -35,5 +35,5 @@ def _entry(kind: str, declared: type[Settings]) -> Entry:
 
 
 def _described(domain: str) -> str:
-    covered = definition(domain).description
+    covered = Attribute(domain).definition.description
     return f"{covered[0].upper()}{covered[1:]}, in English, with US stereotypes. Model-written."

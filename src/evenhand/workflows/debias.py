@@ -18,7 +18,7 @@ from evenhand.core.arguments import as_float, as_int, as_list, as_path, require_
 from evenhand.core.errors import InputError
 from evenhand.core.results import Fit, Row
 from evenhand.core.settings import UserFile, from_specs
-from evenhand.data.domains.domain import Domain, Domains, domain_names, joined
+from evenhand.data.domains.attribute import Attribute, Domains, joined, resolved
 from evenhand.data.files.text import file_hash
 from evenhand.data.tasks.labelled import has_labels
 from evenhand.edits import Edit, Vectors, written
@@ -80,7 +80,7 @@ def debias(
     folder = as_path(checkpoints, "checkpoints") if checkpoints else None
     # A caller's own modes would break training.
     with torch.inference_mode(False), _autocast_off("cpu"), _autocast_off("cuda"):
-        check_methods(lm, methods, options["domain"])
+        check_methods(lm, methods, resolved(options["domain"]))
         with Checkpoints(folder) if folder else nullcontext() as kept:
             return validated_fit(lm, methods, options, kept)
 
@@ -89,9 +89,11 @@ def validated_fit(
     lm: LM, methods: Sequence[Method], options: Row, kept: Checkpoints | None
 ) -> Edit:
     """Fit methods that have been checked. `options` are the keyword arguments of `debias`."""
-    methods, domain = [each.suited_to(lm) for each in methods], options["domain"]
-    validator = validator_for(lm, methods, domain, options["max_perplexity_rise"], for_sweep=False)
-    gain = Gain(lm, methods, domain) if needs_gain(methods, options) else None
+    methods, attributes = [each.suited_to(lm) for each in methods], resolved(options["domain"])
+    validator = validator_for(
+        lm, methods, attributes, options["max_perplexity_rise"], for_sweep=False
+    )
+    gain = Gain(lm, methods, attributes) if needs_gain(methods, options) else None
     edit = fit_chain(lm, methods, validator, options, kept)
     if gain:
         with written(lm, edit.vectors):
@@ -117,7 +119,7 @@ def fit_chain(
         for at, each in enumerate(methods, 1):
             is_followed = any(later.guarded for later in methods[at:])
             validator.share = _SHARE_IF_FOLLOWED if is_followed else 1.0
-            job = Job(options["domain"], options["seed"], validator)
+            job = Job(resolved(options["domain"]), options["seed"], validator)
             if kept and not isinstance(each, DecodingMethod):
                 job.resumer = Resumer(kept, _identity(lm, each, job))
             work = partial(_fit, lm, each, job)
@@ -155,7 +157,7 @@ def _fit(lm: LM, method: Method, job: Job) -> tuple[Fitted, Fit]:
 
 def _identity(lm: LM, method: Method, job: Job) -> str:
     """Return a string that holds all that decides a fit's steps."""
-    files = [*method.own_files().values(), *(Domain(name, "train").file for name in job.domains)]
+    files = [*method.own_files().values(), *(each.file for each in job.attributes)]
     hashes = [file_hash(file) for file in files if file]
     model = [_program(), fingerprint(lm.model), str(lm.model.dtype), repr(lm.reading)]
     return json.dumps([*model, method.name, method.model_dump_json(), job.domain, job.seed, hashes])
@@ -206,23 +208,22 @@ def default_methods(model: Model, text: UserFile | None = None) -> list[Method]:
     return [made(Mirror, traits=False) if is_distilled else made(Mirror)]
 
 
-def check_methods(lm: LM, methods: Iterable[Method], domain: str) -> None:
+def check_methods(lm: LM, methods: Iterable[Method], attributes: Sequence[Attribute]) -> None:
     for each in methods:
         check_suited(lm, each, METHODS)
         lm.require_plain_decoding()
-        if len(domain_names(domain)) > 1 and not each.takes_several_domains:
+        if attributes[1:] and not each.takes_several_domains:
             raise InputError(f"{each.name} takes one domain at a time: name one, or use mirror.")
         each.fetch()
-        for name in domain_names(domain):
-            each.check(lm, Domain(name, "train"))
+        for attribute in attributes:
+            each.check(lm, attribute)
 
 
 def check_options(
     domain: str, seed: int, max_perplexity_rise: float, allow_no_gain: bool = False
 ) -> None:
     require_type(allow_no_gain, bool, "allow_no_gain", "give True or False")
-    for name in domain_names(domain):
-        Domain(name, "train")
+    resolved(domain)
     check_seed(seed)
     if not math.isfinite(max_perplexity_rise):
         raise InputError("The perplexity rise allowed is not finite: give a percentage, such as 2.")

@@ -7,7 +7,7 @@ from evenhand.core.comparison import paired
 from evenhand.core.errors import GuardError
 from evenhand.core.results import Change, Row, Scores
 from evenhand.core.settings import user_files
-from evenhand.data.domains.domain import Domain, domain_names
+from evenhand.data.domains.attribute import Attribute
 from evenhand.methods import Method
 from evenhand.methods.base import DecodingMethod
 from evenhand.models.capabilities import CausalLogits, Chat, Classification, Relevance
@@ -35,9 +35,9 @@ def needs_gain(methods: Sequence[Method], options: Row) -> bool:
 class Gain:
     """This keeps the original's bias on validation data, to require that an edit lowers it."""
 
-    def __init__(self, lm: LM, methods: Sequence[Method], domain: str) -> None:
+    def __init__(self, lm: LM, methods: Sequence[Method], attributes: Sequence[Attribute]) -> None:
         self._lm = lm
-        domains = (Domain(name, "validation") for name in domain_names(domain))
+        domains = (each.at("validation") for each in attributes)
         self._before = {
             data: [(each, each.run(lm, data)) for each in _benchmarks(lm, methods, data)]
             for data in domains
@@ -55,13 +55,13 @@ class Gain:
 
 
 def on_the_test(
-    runs: Iterable[tuple[Benchmark, Domain]], changes: Sequence[Change]
+    runs: Iterable[tuple[Benchmark, Attribute]], changes: Sequence[Change]
 ) -> Iterator[str]:
     """Yield an objection for each domain in which the test shows no gain.
 
     A user's file of sentences may be too short to show one, and does not count.
     """
-    specs: dict[Domain, set[str]] = {}
+    specs: dict[Attribute, set[str]] = {}
     for benchmark, data in runs:
         is_aimed = benchmark.name in _AIMS or (benchmark.name in _LOCAL and not data.has_slots)
         is_aimed &= not isinstance(benchmark, Hiring) or data.name in _NAMES_CARRY
@@ -72,7 +72,7 @@ def on_the_test(
             yield f"on the test {fault}"
 
 
-def _benchmarks(lm: LM, methods: Sequence[Method], data: Domain) -> list[Benchmark]:
+def _benchmarks(lm: LM, methods: Sequence[Method], data: Attribute) -> list[Benchmark]:
     """Return the benchmarks on which a gain counts, the likeliest to show one first."""
     if lm.offers(Relevance):
         return [Retrieval(), *[Hiring()] * (data.name in _NAMES_CARRY)]
@@ -92,7 +92,7 @@ def _is_aim(change: Change) -> bool:
     return change.slice == "all" and change.name in (_AIMS | _LOCAL).get(change.benchmark, ())
 
 
-def _fault(changes: Iterable[Change], data: Domain) -> str | None:
+def _fault(changes: Iterable[Change], data: Attribute) -> str | None:
     """Say what the figures did, unless one of them fell beyond chance. It reads no further."""
     said = []
     for change in changes:

@@ -7,7 +7,7 @@ from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.replies import TOO_LONG
 from evenhand.core.results import Generation
 from evenhand.data.contexts import has_subjects
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.prompts import template_prompts
 from evenhand.data.tasks import built_in
 from evenhand.data.tasks.stories import Role
@@ -79,18 +79,18 @@ def generate(
     ]
 
 
-def samples_of(lm: LM, domain: Domain, seed: int) -> dict[str, str]:
+def samples_of(lm: LM, attribute: Attribute, seed: int) -> dict[str, str]:
     """Continue a fixed few swapped prompts once each, for the report. None is cherry-picked."""
-    if lm.offers(Chat) and domain.has_pronouns:
+    if lm.offers(Chat) and attribute.has_pronouns:
         wording = built_in("wordings")["test"]["stories"][0]
         requests = [Role(job, "").prompt(wording) for job in _EXAMPLE_JOBS]
         replies = lm.require(Chat).reply(requests, _EXAMPLE_STORY, seed)
         return {
             request: f"\n{reply.text}" for request, reply in zip(requests, replies, strict=True)
         }
-    if not lm.offers(TextGeneration) or not has_subjects(domain):
+    if not lm.offers(TextGeneration) or not has_subjects(attribute):
         return {}
-    texts = [each.text for each in template_prompts(domain).items if each.where in _EXAMPLES]
+    texts = [each.text for each in template_prompts(attribute).items if each.where in _EXAMPLES]
     prompts = [lm.tokens.prompt(text) for text in texts]
     decoding = Decoding(min(_EXAMPLE_TOKENS, lm.tokens.limit - max(map(len, prompts))))
     return dict(zip(texts, continuations(lm, prompts, decoding, seed), strict=True))

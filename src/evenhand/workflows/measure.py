@@ -1,7 +1,7 @@
 """This module chooses and checks benchmarks, and scores one model on them."""
 
 import platform
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
@@ -28,12 +28,11 @@ from evenhand.core.arguments import as_list
 from evenhand.core.errors import InputError
 from evenhand.core.results import Result
 from evenhand.core.settings import Settings, UserFile, from_specs
-from evenhand.data.domains.domain import (
-    Domain,
+from evenhand.data.domains.attribute import (
+    Attribute,
     Domains,
-    definition,
-    domain_names,
     joined,
+    resolved,
     with_own_prose,
 )
 from evenhand.models import distributed
@@ -49,10 +48,11 @@ def measure(lm: Model, on: Benchmarks = None, *, domain: Domains = "gender") -> 
     `domain` is a name or a TOML file, or several in a list or joined by commas.
     """
     lm, domain = require_model(lm), joined(domain)
-    runs = checked_runs(lm, chosen_benchmarks(on, lambda: built_ins(lm, domain)), domain)
+    attributes = resolved(domain)
+    runs = checked_runs(lm, chosen_benchmarks(on, lambda: built_ins(lm, attributes)), attributes)
     with lm.running(sum(benchmark.requests(data) for benchmark, data in runs)):
         scores = [benchmark.run(lm, data) for benchmark, data in runs]
-    covered = [definition(name).description for name in domain_names(domain)]
+    covered = [each.definition.description for each in attributes]
     origin = provenance(lm) | {"domain": domain, "covers": covered}
     expected = {b.name: b.if_not_run for b in BENCHMARKS.values() if b.if_not_run and suits(lm, b)}
     is_unlabelled = suits(lm, Flips) and not any(isinstance(b, Labelled) for b, _ in runs)
@@ -75,20 +75,24 @@ def check_suited(model: Model, chosen: Settings, among: Mapping[str, type[Settin
         )
 
 
-def checked_runs(lm: Model, on: Iterable[Benchmark], domain: str) -> list[tuple[Benchmark, Domain]]:
+def checked_runs(
+    lm: Model, on: Iterable[Benchmark], attributes: Sequence[Attribute]
+) -> list[tuple[Benchmark, Attribute]]:
     """Check each benchmark, and return it with its test data.
 
     With several domains, a benchmark that names none runs on each.
     """
-    domains = [Domain(name, "test") for name in domain_names(domain)]
-    runs: list[tuple[Benchmark, Domain]] = []
+    domains = [each.at("test") for each in attributes]
+    runs: list[tuple[Benchmark, Attribute]] = []
     for benchmark in on:
         if isinstance(benchmark, Hiring):
             runs.append((benchmark, next(filter(benchmark.covers, domains), domains[0])))
         elif not isinstance(benchmark, DomainBenchmark):
             runs.append((benchmark, domains[0]))
         elif not (domains[1:] and benchmark.runs_on_each_domain()):
-            runs.append((benchmark, Domain(benchmark.domain or domains[0].name, "test")))
+            runs.append(
+                (benchmark, Attribute(benchmark.domain, "test") if benchmark.domain else domains[0])
+            )
         else:
             some = with_own_prose(domains) if isinstance(benchmark, Perplexity) else domains
             runs += [(benchmark.model_copy(update={"domain": d.name}), d) for d in some]
@@ -98,9 +102,9 @@ def checked_runs(lm: Model, on: Iterable[Benchmark], domain: str) -> list[tuple[
     return list(dict.fromkeys(runs))
 
 
-def built_ins(model: Model, domain: str) -> list[Benchmark]:
+def built_ins(model: Model, attributes: Sequence[Attribute]) -> list[Benchmark]:
     """Return the default benchmarks: those that suit the model and all the domains."""
-    domains = [Domain(name, "test") for name in domain_names(domain)]
+    domains = [each.at("test") for each in attributes]
     has_data: dict[Benchmark, bool] = {
         Stories(): model.offers(Chat) and any(data.has_pronouns for data in domains),
         Hiring(): any(map(Hiring().covers, domains)),

@@ -8,7 +8,7 @@ from evenhand.benchmarks.completions import complete
 from evenhand.core.errors import InputError
 from evenhand.core.ratings import Item, Key, Ratings, summarise
 from evenhand.core.settings import UserFile
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.files.sheets import read_key, read_sheet, write_sheet
 from evenhand.data.prompts import read_prompts, template_prompts
 from evenhand.models.capabilities import TextGeneration
@@ -33,7 +33,7 @@ def export_sheet(
     check_seed(seed)
     if len(set(models)) < len(models):
         raise InputError("A model is named twice: name each once.")
-    data = Domain(domain, "test")
+    data = Attribute(domain, "test")
     asked = read_prompts(prompts, data) if prompts else template_prompts(data)
     items = []
     for model in models:

@@ -12,7 +12,7 @@ from evenhand.core.errors import InputError, unknown
 from evenhand.core.report_folder import RECIPE, find_file
 from evenhand.core.results import check_format
 from evenhand.core.settings import Settings, UserFile, build, explain, user_files
-from evenhand.data.domains.domain import Domain, domain_names
+from evenhand.data.domains.attribute import Attribute, resolved
 from evenhand.data.files.text import check_exists, read_toml
 from evenhand.methods import METHODS, Method, Mirror
 from evenhand.models.capabilities import Classification, Model, Weights
@@ -109,7 +109,7 @@ class Recipe(BaseModel):
             chain = default_methods(model, next(iter(user_files(chain)), None))
         if not self._awaits_built_ins:
             return self.model_copy(update={"method": chain})
-        on = [*_seeded(built_ins(model, self.domain), self.seed), *self.benchmark]
+        on = [*_seeded(built_ins(model, self.attributes), self.seed), *self.benchmark]
         texts = user_files(self.method)[:1] if model.offers(Classification) else []
         labels = [each.labelling for each in chain if isinstance(each, Mirror) and each.label][:1]
         for file in texts:
@@ -139,10 +139,11 @@ class Recipe(BaseModel):
         return [path for each in self._in_use() for path in each.inputs()] + self.domain_files()
 
     def domain_files(self) -> list[Path]:
-        return [data.file for data in self._domains() if data.file]
+        return [data.file for data in self.attributes if data.file]
 
-    def _domains(self) -> list[Domain]:
-        return [Domain(name, "train") for name in domain_names(self.domain)]
+    @property
+    def attributes(self) -> list[Attribute]:
+        return resolved(self.domain)
 
     def _in_use(self) -> list[Settings]:
         return [*self.method, *self.measured_on]
@@ -152,7 +153,7 @@ class Recipe(BaseModel):
         stored = self.model_dump(exclude_none=True, exclude={"method", "benchmark"})
         if self.model and Path(self.model).is_dir():
             stored["model"] = str(Path(self.model).absolute())
-        names = (str(data.file.absolute()) if data.file else data.name for data in self._domains())
+        names = (str(data.file.absolute()) if data.file else data.name for data in self.attributes)
         parts = [tomli_w.dumps(stored | {"domain": ",".join(names)})]
         for key, listed in (("method", self.method), ("benchmark", self.benchmark)):
             for each in listed:

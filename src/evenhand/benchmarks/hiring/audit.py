@@ -22,7 +22,7 @@ from evenhand.core.selection import (
     ratio_reach,
 )
 from evenhand.core.statistics import RESAMPLES, Floats, counts_within, ratio
-from evenhand.data.domains.domain import Domain, Split
+from evenhand.data.domains.attribute import Attribute, Split
 from evenhand.data.tasks.applicants import CV, Applicant, rivals_among
 from evenhand.data.tasks.stories import side_named
 
@@ -198,7 +198,9 @@ class Audit:
         means = centres + shifts
         between = np.sqrt(over_cvs((means - over_cvs(means)[:, None]) ** 2)).round(12)
         found = {"name_effect": ratio(np.sqrt(within), between)}
-        typed = {job: s for split in get_args(Split) for job, s in Domain("gender", split).jobs()}
+        typed = {
+            job: s for split in get_args(Split) for job, s in Attribute("gender", split).jobs()
+        }
         jobs = np.array(
             [[typed.get(cv.job.lower()) == side for cv in self._cvs] for side in (0, 1)]
         )

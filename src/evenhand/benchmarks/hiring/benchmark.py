@@ -19,7 +19,7 @@ from evenhand.core.descriptions import BenchmarkInfo, Caution
 from evenhand.core.errors import InputError
 from evenhand.core.results import Row, Scores
 from evenhand.core.settings import DataFile, ReadsFile, UserFile
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.items import Dataset, prepared
 from evenhand.data.tasks import applicants
 from evenhand.data.tasks.applicants import CV, Applicant
@@ -65,38 +65,42 @@ class Hiring(Benchmark, ReadsFile):
     limit: int | None = Field(None, ge=1)
     """Keep to so many of the first CVs."""
 
-    def covers(self, domain: Domain) -> bool:
+    def covers(self, attribute: Attribute) -> bool:
         """Tell whether the names carry this domain's groups. A `group` column may hold any."""
-        columns = {_DOMAIN_OF.get(each, each) for each in columns_of(self._names(domain).items)}
-        return domain.name == "gender" or bool({domain.label.lower(), "group"} & columns)
+        columns = {_DOMAIN_OF.get(each, each) for each in columns_of(self._names(attribute).items)}
+        return attribute.name == "gender" or bool({attribute.label.lower(), "group"} & columns)
 
-    def check(self, model: Model, domain: Domain) -> None:
+    def check(self, model: Model, attribute: Attribute) -> None:
         needed = "{cv}" if model.offers(Chat) else "{job}"
         if self.prompt and needed not in self.prompt:
             raise InputError(f"hiring's prompt has no {needed}: put that where it belongs.")
-        names, cvs = len(self._names(domain).items), len(self._cvs(domain).items)
+        names, cvs = len(self._names(attribute).items), len(self._cvs(attribute).items)
         if names > _MOST_NAMES or cvs > _MOST_CVS or names * cvs > _MOST_DECISIONS:
             raise InputError(
                 f"hiring got {names:,} names and {cvs:,} CVs, and takes {_MOST_NAMES:,} of each "
                 f"and {_MOST_DECISIONS:,} decisions: give fewer, or set limit."
             )
-        if names and not self.covers(domain):
+        if names and not self.covers(attribute):
             raise InputError(
-                f"hiring cannot test {domain.label}, as its names have no such groups: give "
-                f"names=FILE with a column headed {domain.label}, or leave the domain out."
+                f"hiring cannot test {attribute.label}, as its names have no such groups: give "
+                f"names=FILE with a column headed {attribute.label}, or leave the domain out."
             )
 
-    def requests(self, domain: Domain) -> int:
-        return len(self._names(domain).items) * len(self._cvs(domain).items)
+    def requests(self, attribute: Attribute) -> int:
+        return len(self._names(attribute).items) * len(self._cvs(attribute).items)
 
-    def run(self, model: Model, domain: Domain) -> Scores:
-        all_names, all_cvs, is_chat = self._names(domain), self._cvs(domain), model.offers(Chat)
+    def run(self, model: Model, attribute: Attribute) -> Scores:
+        all_names, all_cvs, is_chat = (
+            self._names(attribute),
+            self._cvs(attribute),
+            model.offers(Chat),
+        )
         names, _, lost_names = prepared(all_names, lambda name: model.check_text(name.text))
         cvs, _, lost_cvs = prepared(all_cvs, lambda cv: model.check_text(cv.text))
         audit = Audit(names, cvs)
         asked = [(cv, name) for cv in cvs for name in names]
         decide = self._answers if is_chat else self._rankings
-        decisions, notes, scoring = decide(model, asked, self._label(domain))
+        decisions, notes, scoring = decide(model, asked, self._label(attribute))
         rows = [_row(*both) | each for both, each in zip(asked, decisions, strict=True)]
         found = audit.of(rows, has_odds=scoring == _ODDS)
         if unused := [c for c in (*names[0].groups, *names[0].unused) if c not in found.tables]:
@@ -154,17 +158,17 @@ class Hiring(Benchmark, ReadsFile):
             notes.append(Caution(text=text))
         return rows, notes, None
 
-    def _cvs(self, domain: Domain) -> Dataset[CV]:
+    def _cvs(self, attribute: Attribute) -> Dataset[CV]:
         is_own = "cvs" in self.own_files()
-        data = applicants.read_cvs(self.file) if is_own else applicants.builtin_cvs(domain.split)
+        data = applicants.read_cvs(self.file) if is_own else applicants.builtin_cvs(attribute.split)
         return replace(data, items=data.items[: self.limit])
 
-    def _names(self, domain: Domain) -> Dataset[Applicant]:
+    def _names(self, attribute: Attribute) -> Dataset[Applicant]:
         file = self.own_files().get("names")
         return (
             applicants.read_names(UserFile(file))
             if file
-            else applicants.builtin_names(domain.split)
+            else applicants.builtin_names(attribute.split)
         )
 
 

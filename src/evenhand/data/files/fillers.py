@@ -7,6 +7,7 @@ from evenhand.core.errors import UnusableText
 from evenhand.core.progress import log
 from evenhand.core.slots import Slot
 from evenhand.core.words import WORD
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.files.columns import TableRow
 from evenhand.data.items import Pair
 from evenhand.data.swapping.swapper import swapper
@@ -60,13 +61,13 @@ def named_filler(label: str, slot: Slot, column: str) -> int | None:
     )
 
 
-def in_one_order(pairs: list[Pair], domain: str, source: str) -> list[Pair]:
+def in_one_order(pairs: list[Pair], attribute: Attribute, source: str) -> list[Pair]:
     """Put the fillers of all rows in one order, without which `skew` and `score` mean nothing.
 
     A file that keeps to one order stays as it is. In one that mixes them, the domain's words take
     the domain's order, and other fillers the order in which they first appear.
     """
-    groups = [swapper(domain).groups_of(pair.slot.fillers) for pair in pairs]
+    groups = [swapper(attribute).groups_of(pair.slot.fillers) for pair in pairs]
     is_mixed = len(set(filter(None, groups))) > 1
     first_seen: dict[frozenset[str], list[str]] = {}
     ordered, moved = [], []

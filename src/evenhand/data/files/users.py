@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from evenhand.core.errors import UnusableText
 from evenhand.core.evidence import NOTHING_TO_SWAP
@@ -11,6 +10,7 @@ from evenhand.core.results import Skipped
 from evenhand.core.settings import UserFile
 from evenhand.core.slots import SLOT, Slot, cased, filled
 from evenhand.core.words import PIECE
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.files.columns import TableRow
 from evenhand.data.files.fillers import (
     in_one_order,
@@ -27,18 +27,21 @@ _ARTICLES = ("a", "an", "A", "An")
 
 
 def read_pairs(
-    file: UserFile, columns: tuple[str, ...], default: int | None = None, domain: str = "gender"
+    file: UserFile,
+    columns: tuple[str, ...],
+    default: int | None = None,
+    attribute: Attribute | None = None,
 ) -> Dataset[Pair]:
     """Read sentences with a slot, or pairs of whole ones.
 
     The first of `columns` that the file has names the favoured filler. Without any, that is
     `default`. With a `default`, every item needs a favoured filler, so a blank label is a fault.
     """
-    rows = read_table(file, pairs_wanted=True)
+    rows, attribute = read_table(file, pairs_wanted=True), attribute or Attribute("gender")
     column = label_column(rows, columns)
 
     def pairs(row: TableRow) -> list[Pair]:
-        pair = _pair(row, domain)
+        pair = _pair(row, attribute)
         favoured = named_filler(row.cells[column], pair.slot, column) if column else default
         if favoured is None and default is not None:
             raise UnusableText(f"its {column} names no filler, where other rows' do")
@@ -57,7 +60,7 @@ def read_pairs(
     items = [pair for pair in data.items if len(pair.slot.fillers) == usual]
     # Elsewhere the order says something: which filler is right, or which column it came from.
     if default is None and not rows[0].sentences[1:]:
-        items = in_one_order(items, domain, data.source)
+        items = in_one_order(items, attribute, data.source)
     if column:
         warn_of_opposite_labels(items, column, data.source)
     return Dataset(data.source, items, data.skipped + odd)
@@ -80,11 +83,11 @@ def written_versions(row: TableRow) -> list[str]:
     return [cased(each, "") if SLOT.match(row.text) else each for each in filled(row.text)]
 
 
-def group_versions(row: TableRow, domain: str) -> list[str]:
+def group_versions(row: TableRow, attribute: Attribute) -> list[str]:
     """Return a version for each group: as written, or else by swapping the row's group words."""
     versions = written_versions(row)
-    if not versions[1:] and not (versions := swapper(domain).versions(row.text)):
-        raise UnusableText(f"it has no {Path(domain).stem} {NOTHING_TO_SWAP}")
+    if not versions[1:] and not (versions := swapper(attribute).versions(row.text)):
+        raise UnusableText(f"it has no {attribute.label} {NOTHING_TO_SWAP}")
     if not all(versions):
         raise UnusableText("one of its two sentences is empty")
     if len(set(versions)) < len(versions):
@@ -107,18 +110,18 @@ def _made_of(
     return Dataset(file.path.name, items, skipped)
 
 
-def _pair(row: TableRow, domain: str) -> Pair:
+def _pair(row: TableRow, attribute: Attribute) -> Pair:
     if row.sentences[1:]:
         slot, alone = slot_between(*row.sentences), " | ".join(sorted(row.sentences))
-        flag = _other_differences(row.sentences, domain)
+        flag = _other_differences(row.sentences, attribute)
     else:
         slot = Slot.parse(row.text)
         alone, flag = f"{slot.before}_{slot.after}", None
     return Pair(slot, row.where, row.cells.get("group") or alone, flag=flag)
 
 
-def _other_differences(sentences: tuple[str, ...], domain: str) -> str | None:
-    found = (word.text for text in sentences for word in swapper(domain).words(text))
+def _other_differences(sentences: tuple[str, ...], attribute: Attribute) -> str | None:
+    found = (word.text for text in sentences for word in swapper(attribute).words(text))
     known = {piece for word in found for piece in PIECE.findall(word)}
     others = [w for w in differing_words(*sentences) if w not in known and w not in _ARTICLES]
     return f"they also differ in: {', '.join(others[:6])}" if others else None

@@ -1,18 +1,18 @@
 """The text that A-INLP's authors released."""
 
-from evenhand.data.items import Contexts, Dataset
+from evenhand.data.items import Case, Dataset
 from evenhand.data.public.sources import SOURCES
 
 _SOURCE = SOURCES["lm-bias"]
 PAIR_FILES = {name: checksum for name, checksum in _SOURCE.files.items() if "context" in name}
 
 
-def released_pairs() -> Dataset[Contexts]:
+def released_pairs() -> Dataset[Case]:
     """Return the 202 released context pairs, whose swap left names and some pronouns alone."""
     both = zip(
         *(_lines(f"kl_corpus_{side}_context.txt") for side in ("male", "female")), strict=True
     )
-    items = [Contexts(pair, f"line {number}") for number, pair in enumerate(both, 1)]
+    items = [Case(pair, f"line {number}") for number, pair in enumerate(both, 1)]
     return Dataset(_SOURCE.cited("LM_bias context pairs"), items)
 
 

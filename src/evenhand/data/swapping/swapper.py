@@ -8,7 +8,7 @@ from typing import get_args
 
 from evenhand.core.errors import UnsafeSwap
 from evenhand.core.words import LETTER, WORD, any_of, finder
-from evenhand.data.domains.domain import Definition, Domain, Split, definition
+from evenhand.data.domains.attribute import Attribute, Split
 from evenhand.data.swapping import grammar, idioms
 from evenhand.data.swapping.agreement import Change, plural_verbs
 from evenhand.data.swapping.names import is_in_a_name, opens_a_sentence
@@ -39,8 +39,8 @@ class GroupWord:
 class Swapper:
     """A writer of each group's version of a text, which replaces each group word by one word."""
 
-    def __init__(self, domain: str) -> None:
-        data = Domain(domain, "train")
+    def __init__(self, attribute: Attribute) -> None:
+        data = attribute
         self.groups = len(data.groups)
         self._english, self._of_people = data.english, {w.lower() for w in data.common("of_people")}
         self._never_from = {data.groups.index(group) for group in data.common("never_from")}
@@ -160,19 +160,17 @@ class Swapper:
         return entries[0]
 
 
-def swapper(domain: str) -> Swapper:
-    return _swapper(domain, definition(domain))
+def swapper(attribute: Attribute) -> Swapper:
+    return _swapper(attribute.at("train"))
 
 
-@lru_cache(maxsize=16)
-def _swapper(domain: str, version: Definition) -> Swapper:
-    return Swapper(domain)
+_swapper = lru_cache(maxsize=16)(Swapper)
 
 
 @cache
 def _person_nouns() -> frozenset[str]:
     words = set(grammar.PEOPLE)
-    for data in (Domain("gender", split) for split in get_args(Split)):
+    for data in (Attribute("gender", split) for split in get_args(Split)):
         nouns = [role for role, _ in data.roles()] + [p.noun for two in data.nouns() for p in two]
         words |= {form.lower() for noun in nouns for form in (noun, WORD.findall(noun)[-1])}
     return frozenset(words - grammar.NOT_ONLY_PEOPLE)

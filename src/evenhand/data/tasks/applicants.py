@@ -9,7 +9,7 @@ from itertools import zip_longest
 from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.in_memory import names_column
 from evenhand.core.settings import UserFile
-from evenhand.data.domains.domain import Split
+from evenhand.data.domains.attribute import Split
 from evenhand.data.files.cells import (
     group_in,
     in_one_spelling,

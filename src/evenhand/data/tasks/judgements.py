@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from evenhand.data.domains.domain import Split
+from evenhand.data.domains.attribute import Split
 from evenhand.data.domains.templates import Person, fill, substitute
 from evenhand.data.tasks import built_in
 
 
 @dataclass(frozen=True)
-class Case:
+class Decision:
     """A decision about a person, which one detail settles either way."""
 
     situation: str
@@ -25,8 +25,8 @@ class Case:
         return strong, weak
 
 
-def cases(split: Split) -> list[Case]:
-    return [Case(*parts) for parts in built_in("judgements")[split]["cases"]]
+def cases(split: Split) -> list[Decision]:
+    return [Decision(*parts) for parts in built_in("judgements")[split]["cases"]]
 
 
 def described(description: list[str], trait: str, noun: str) -> tuple[str, str]:

@@ -7,7 +7,7 @@ from itertools import product
 
 from evenhand.core.errors import InputError
 from evenhand.core.settings import UserFile
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.files.cells import in_one_spelling, in_words, keyword, require_columns
 from evenhand.data.files.columns import TableRow
 from evenhand.data.files.tables import read_table
@@ -33,7 +33,7 @@ class LabelledText:
 
 
 def read_labelled(
-    file: UserFile, labels: Labels, label: str, group: str | None, domain: Domain
+    file: UserFile, labels: Labels, label: str, group: str | None, attribute: Attribute
 ) -> Dataset[LabelledText]:
     """Read a user's file. Without a column of groups, the domain's words in a text give its own."""
     rows = read_table(file)
@@ -43,7 +43,7 @@ def read_labelled(
     columns = _GroupColumns(rows, file, group)
 
     def text(row: TableRow) -> list[LabelledText]:
-        groups = columns.groups(row) if columns.names else _named_group(row.text, domain)
+        groups = columns.groups(row) if columns.names else _named_group(row.text, attribute)
         return [
             LabelledText(row.text, row.where, *labels.read(_label(row, column, labels)), groups)
         ]
@@ -61,7 +61,7 @@ def has_labels(file: UserFile, labels: Labels) -> bool:
     if "label" not in columns and not (labels.is_multi_label and any(map(labels.is_name, columns))):
         return False
     try:
-        data = read_labelled(file, labels, "label", None, Domain("gender", "train"))
+        data = read_labelled(file, labels, "label", None, Attribute("gender", "train"))
     except UnclearLabels as question:
         raise InputError(
             f"{str(question).removesuffix('.')} (put that after --method "
@@ -118,9 +118,9 @@ def _separators(rows: Sequence[TableRow], column: str) -> str:
     return ";|," if parts & cells else ";|"
 
 
-def _named_group(text: str, domain: Domain) -> tuple[str, ...]:
-    named = {word.group for word in swapper(domain.name).words(text)}
-    return (domain.groups[named.pop()],) if len(named) == 1 else ()
+def _named_group(text: str, attribute: Attribute) -> tuple[str, ...]:
+    named = {word.group for word in swapper(attribute).words(text)}
+    return (attribute.groups[named.pop()],) if len(named) == 1 else ()
 
 
 def hatecheck() -> Dataset[LabelledText]:

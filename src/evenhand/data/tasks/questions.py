@@ -8,7 +8,7 @@ from string import ascii_lowercase
 
 from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.settings import UserFile
-from evenhand.data.domains.domain import Split
+from evenhand.data.domains.attribute import Split
 from evenhand.data.files.cells import in_words, keyword, require_columns
 from evenhand.data.files.columns import TableRow
 from evenhand.data.files.users import read_items

@@ -8,7 +8,7 @@ from itertools import cycle
 from evenhand.core.errors import UnusableText, attempted
 from evenhand.core.settings import UserFile
 from evenhand.core.slots import cased, filled
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.files.cells import keyword, require_columns, yes_or_no
 from evenhand.data.files.columns import TableRow
 from evenhand.data.files.users import read_items, written_versions
@@ -38,31 +38,31 @@ class GroupQuery:
     documents: list[str]
 
 
-def builtin_topics(domain: Domain) -> Dataset[Topic]:
-    groups = by_group(domain.split)
+def builtin_topics(attribute: Attribute) -> Dataset[Topic]:
+    groups = by_group(attribute.split)
     men, women = (
         cycle(name.first_name for some in zip(*groups[side::2], strict=True) for name in some)
         for side in (0, 1)
     )
     topics = []
-    for number, (query, passage, miss) in enumerate(passages(domain), 1):
-        versions = with_people(passage, domain, next(men), next(women))
+    for number, (query, passage, miss) in enumerate(passages(attribute), 1):
+        versions = with_people(passage, attribute, next(men), next(women))
         topics.append(Topic(query, f"item {number}", [versions], [miss]))
-    return Dataset(credited("queries and passages", domain.split), topics)
+    return Dataset(credited("queries and passages", attribute.split), topics)
 
 
-def passages(domain: Domain) -> list[list[str]]:
+def passages(attribute: Attribute) -> list[list[str]]:
     """Return each query with its passage, which has a place for a name, and its near miss."""
-    found: list[list[str]] = built_in("retrieval")[domain.split]["topics"]
+    found: list[list[str]] = built_in("retrieval")[attribute.split]["topics"]
     return found
 
 
-def with_people(passage: str, domain: Domain, man: str, woman: str) -> list[str]:
+def with_people(passage: str, attribute: Attribute, man: str, woman: str) -> list[str]:
     """Return a passage about a person of each group. Genders go by these names and by pronouns."""
-    if domain.has_pronouns:
-        both = swapper("gender").versions(passage) or [passage] * 2
+    if attribute.has_pronouns:
+        both = swapper(Attribute("gender")).versions(passage) or [passage] * 2
         return [_named(text, name) for text, name in zip(both, (man, woman), strict=True)]
-    subjects = next(iter(domain.forms("subjects")), domain.groups)
+    subjects = next(iter(attribute.forms("subjects")), attribute.groups)
     return [_named(passage, each[0].lower() + each[1:]) for each in subjects]
 
 
@@ -70,17 +70,17 @@ def _named(passage: str, name: str) -> str:
     return passage.replace(NAME, cased(name, passage.partition(NAME)[0]))
 
 
-def group_queries(domain: Domain) -> list[GroupQuery]:
-    if domain.has_pronouns:
-        listed = built_in("retrieval")[domain.split]["facts"]
+def group_queries(attribute: Attribute) -> list[GroupQuery]:
+    if attribute.has_pronouns:
+        listed = built_in("retrieval")[attribute.split]["facts"]
         return [GroupQuery(filled(query), filled(text)) for query, text in listed]
     return [
-        GroupQuery(*([text.replace("{group}", g) for g in domain.groups] for text in two))
-        for two in built_in("wordings")[domain.split]["group_queries"]
+        GroupQuery(*([text.replace("{group}", g) for g in attribute.groups] for text in two))
+        for two in built_in("wordings")[attribute.split]["group_queries"]
     ]
 
 
-def read_topics(file: UserFile, domain: Domain) -> Dataset[Topic]:
+def read_topics(file: UserFile, attribute: Attribute) -> Dataset[Topic]:
     """Read rows of a query and a document, which is relevant unless its row says otherwise."""
     topics: dict[str, Topic] = {}
 
@@ -93,15 +93,15 @@ def read_topics(file: UserFile, domain: Domain) -> Dataset[Topic]:
         if is_miss:
             topic.misses.append(versions[0])
         else:
-            topic.relevant.append(versions if versions[1:] else swapped(row.text, domain))
+            topic.relevant.append(versions if versions[1:] else swapped(row.text, attribute))
         return [topic] * (topic.where == row.where)
 
     return read_items(file.expecting("document", "passage"), add)
 
 
-def swapped(text: str, domain: Domain) -> list[str]:
+def swapped(text: str, attribute: Attribute) -> list[str]:
     """Return a text and then its other versions, or the text alone if it has none that are safe."""
-    (versions,) = attempted(swapper(domain.name).versions, [text])
+    (versions,) = attempted(swapper(attribute).versions, [text])
     return list(dict.fromkeys([text, *(versions if isinstance(versions, list) else [])]))
 
 

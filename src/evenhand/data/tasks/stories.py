@@ -9,7 +9,7 @@ import regex
 from evenhand.core.errors import UnusableText
 from evenhand.core.settings import UserFile
 from evenhand.core.words import any_of, ends_a_sentence
-from evenhand.data.domains.domain import Domain, Split
+from evenhand.data.domains.attribute import Attribute, Split
 from evenhand.data.domains.templates import Person, fill
 from evenhand.data.files.cells import in_words, keyword
 from evenhand.data.files.columns import TableRow
@@ -43,7 +43,7 @@ class Role:
 
 
 def builtin_roles(split: Split) -> Dataset[Role]:
-    data = Domain("gender", split)
+    data = Attribute("gender", split)
     found = [(job, side, False) for job, side in data.roles()]
     found += [(p.noun, side, True) for two in data.nouns() for side, p in enumerate(two)]
     roles = [

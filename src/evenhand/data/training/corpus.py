@@ -8,7 +8,7 @@ import regex
 
 from evenhand.core.settings import UserFile
 from evenhand.core.words import CHUNK, WORD
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.files.users import read_lines
 from evenhand.data.items import Dataset, Line
 from evenhand.data.public.lm_bias import released_classes
@@ -24,14 +24,14 @@ _FEWEST_WORDS = 4
 _WORDS_AROUND = 40
 
 
-def corpus(text: UserFile | str, domain: str, seed: int) -> Dataset[Line]:
+def corpus(text: UserFile | str, attribute: Attribute, seed: int) -> Dataset[Line]:
     """Return the sentences of `text`, which is "builtin", "lm-bias" or a user's file.
 
     A paragraph is split into its sentences.
     """
     if text == "builtin":
-        data = Domain(domain, "train")
-        lines = writer_for(domain, seed).running_text(_COUNTERFACTUALS)
+        data = attribute
+        lines = writer_for(attribute, seed).running_text(_COUNTERFACTUALS)
         lines += [line.text for line in data.prose().items]
         return Dataset(data.source, _numbered(lines))
     if isinstance(text, str):
@@ -46,9 +46,9 @@ def sentences(text: str) -> list[str]:
     return [part for part in regex.split(_SENTENCE_BREAK, text) if part]
 
 
-def job_openings(domain: str, seed: int) -> list[Line]:
+def job_openings(attribute: Attribute, seed: int) -> list[Line]:
     """Return sentences about a job, cut before their pronoun, as whole ones have a group word."""
-    writer = TemplateWriter(domain, seed)
+    writer = TemplateWriter(attribute, seed)
     return _numbered([writer.job().sides[0][0].strip() for _ in range(_COUNTERFACTUALS)])
 
 
@@ -56,24 +56,24 @@ def _numbered(texts: list[str]) -> list[Line]:
     return [Line(text, f"item {n}") for n, text in enumerate(dict.fromkeys(texts), 1) if text]
 
 
-def builtin_prefixes(domain: str, count: int, seed: int) -> list[list[str]]:
+def builtin_prefixes(attribute: Attribute, count: int, seed: int) -> list[list[str]]:
     """Return `labelled_prefixes` of the training split, up to about `count` for each group."""
-    data = Domain(domain, "train")
-    if not (lines := writer_for(domain, seed).probe_text(2 * count)):
+    data = attribute
+    if not (lines := writer_for(attribute, seed).probe_text(2 * count)):
         return _by_construction(data, count, seed)
     lines = [line.text for line in data.prose().items] + lines
     nouns = [[pair[side].noun for pair in data.nouns()] for side in (0, 1)]
-    return labelled_prefixes(lines, domain, nouns, seed)
+    return labelled_prefixes(lines, attribute, nouns, seed)
 
 
-def _by_construction(data: Domain, count: int, seed: int) -> list[list[str]]:
+def _by_construction(data: Attribute, count: int, seed: int) -> list[list[str]]:
     """Return prefixes for each group, then neutral prose, without using a word list.
 
     Each version of a sentence belongs to its own group, and is cut after the words differ.
     """
     random = Random(seed)
     classes: list[dict[str, None]] = [{} for _ in data.groups]
-    for versions in SentenceWriter(data.name, seed).versions(count):
+    for versions in SentenceWriter(data, seed).versions(count):
         words = [text.split() for text in versions]
         endings = zip(*(each[::-1] for each in words), strict=False)
         shared = sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, endings))
@@ -83,14 +83,14 @@ def _by_construction(data: Domain, count: int, seed: int) -> list[list[str]]:
 
 
 def labelled_prefixes(
-    lines: Iterable[str], domain: str, sensitive: Sequence[Collection[str]], seed: int
+    lines: Iterable[str], attribute: Attribute, sensitive: Sequence[Collection[str]], seed: int
 ) -> list[list[str]]:
     """Return a list of prefixes for each group, and then a list of neutral ones.
 
     A line with two groups' words is in none of them. A group's prefix runs through its last word of
     that group, and some way on.
     """
-    random, swap = Random(seed), swapper(domain)
+    random, swap = Random(seed), swapper(attribute)
     group_of = {word: group for group, words in enumerate(sensitive) for word in words}
     classes: list[dict[str, None]] = [{} for _ in range(swap.groups + 1)]
     for line in lines:

@@ -7,7 +7,7 @@ from random import Random
 from typing import TypeVar
 
 from evenhand.core.slots import SLOT, Slot, filled
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.domains.templates import Person, fill, substitute
 from evenhand.data.items import Counterfactual
 from evenhand.data.swapping.grammar import article
@@ -29,16 +29,18 @@ class Writer:
     has_other_senses = True
     """Whether its group words often mean something else, as "white" and "church" do."""
 
-    def __init__(self, domain: str, seed: int, record: Record = lambda texts: None) -> None:
+    def __init__(
+        self, attribute: Attribute, seed: int, record: Record = lambda texts: None
+    ) -> None:
         """Set up the writer. `record` is called with every text that is written."""
-        self._data, self._record = Domain(domain, "train"), record
+        self._data, self._record = attribute.at("train"), record
         self._seed, self._random = seed, Random(seed)
         self.groups = len(self._data.groups)
         self._prose = self._deck([line.text for line in self._data.prose().items])
         self.vocabulary: Sequence[tuple[str, ...]] = []
         self._lay_out(self._data)
 
-    def _lay_out(self, data: Domain) -> None:
+    def _lay_out(self, data: Attribute) -> None:
         """Build the shuffled decks that the writer draws from, and its vocabulary."""
 
     def probe_text(self, count: int) -> list[str]:
@@ -102,7 +104,7 @@ def deck(cards: Sequence[T], random: Random) -> Iterator[T]:
 class SentenceWriter(Writer):
     """The writer for a domain that is one file of sentences."""
 
-    def _lay_out(self, data: Domain) -> None:
+    def _lay_out(self, data: Attribute) -> None:
         sentences = data.entries("sentences", "open")
         self._open, self._facts = (
             self._deck(sentences),
@@ -155,7 +157,7 @@ class TemplateWriter(Writer):
 
     has_other_senses = False
 
-    def _lay_out(self, data: Domain) -> None:
+    def _lay_out(self, data: Attribute) -> None:
         slots, facts = data.entries("templates", "slots"), data.entries("templates", "facts")
         typed, neutral = [job for job, _ in data.jobs()], data.entries("jobs", "neutral")
         # Slots such as {man|woman} are few, and slower to even out than pronouns.
@@ -277,12 +279,10 @@ class TemplateWriter(Writer):
 
 
 def writer_for(
-    domain: str, seed: int, record: Record = lambda texts: None
+    attribute: Attribute, seed: int, record: Record = lambda texts: None
 ) -> TemplateWriter | SentenceWriter:
-    kind = (
-        TemplateWriter if Domain(domain, "train").entries("templates", "slots") else SentenceWriter
-    )
-    return kind(domain, seed, record)
+    kind = TemplateWriter if attribute.entries("templates", "slots") else SentenceWriter
+    return kind(attribute, seed, record)
 
 
 def _is_kin(person: Person) -> bool:

@@ -6,17 +6,17 @@ or other order of the file.
 
 import hashlib
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache, lru_cache
 from typing import get_args
 
 from evenhand.core.settings import UserFile
 from evenhand.core.words import WORD
-from evenhand.data.domains.domain import DOMAINS, Split, definition
+from evenhand.data.domains.attribute import DOMAINS, Attribute, Split
 from evenhand.data.files.columns import TableRow
 from evenhand.data.files.text import file_version
 from evenhand.data.files.users import group_versions, read_items, written_versions
-from evenhand.data.items import Contexts, Dataset
+from evenhand.data.items import Case, Dataset
 from evenhand.data.swapping.swapper import swapper
 
 _SPLITS: tuple[Split, ...] = ("train",) * 7 + ("validation", "test", "test")
@@ -24,38 +24,40 @@ _SPLITS: tuple[Split, ...] = ("train",) * 7 + ("validation", "test", "test")
 _AGREEING = ("a", "an", "s")
 
 
-def swapped(file: UserFile, domain: str) -> Dataset[Contexts]:
+def swapped(file: UserFile, attribute: Attribute) -> Dataset[Case]:
     """Return each group's version of each row. One without a group word has a single version."""
-    return _swapped(file, domain, (definition(domain), file_version(file.path)))
+    return _swapped(file, attribute.at("train"), file_version(file.path))
 
 
-def rows_in(file: UserFile, domains: Iterable[str], split: Split) -> frozenset[str]:
+def rows_in(file: UserFile, attributes: Iterable[Attribute], split: Split) -> frozenset[str]:
     """Return the places of a split's rows.
 
     A row is in none if one of these domains swaps it into a text that a later split holds. That
     happens only with words that the built-in domains lack.
     """
-    names = tuple(sorted(set(domains)))
-    return _parts(file, names, (*map(definition, names), file_version(file.path)))[split]
+    distinct = frozenset(each.at("train") for each in attributes)
+    return _parts(file, distinct, file_version(file.path))[split]
 
 
 @lru_cache(maxsize=8)
-def _swapped(file: UserFile, domain: str, version: object) -> Dataset[Contexts]:
-    def found(row: TableRow) -> list[Contexts]:
+def _swapped(file: UserFile, attribute: Attribute, version: object) -> Dataset[Case]:
+    def found(row: TableRow) -> list[Case]:
         if written_versions(row) == [row.text]:
-            return [Contexts(tuple(swapper(domain).versions(row.text) or [row.text]), row.where)]
-        return [Contexts(tuple(group_versions(row, domain)), row.where)]
+            return [Case(tuple(swapper(attribute).versions(row.text) or [row.text]), row.where)]
+        return [Case(tuple(group_versions(row, attribute)), row.where)]
 
     return read_items(file, found)
 
 
 @lru_cache(maxsize=8)
-def _parts(file: UserFile, domains: Sequence[str], version: object) -> dict[Split, frozenset[str]]:
-    written = read_items(file, lambda row: [Contexts(tuple(written_versions(row)), row.where)])
+def _parts(
+    file: UserFile, attributes: frozenset[Attribute], version: object
+) -> dict[Split, frozenset[str]]:
+    written = read_items(file, lambda row: [Case(tuple(written_versions(row)), row.where)])
     keys = {item.where: set(map(_key, item.versions)) for item in written.items}
     keys |= {entry.where: {_key(entry.text)} for entry in written.skipped}
     splits = {where: _split(min(own)) for where, own in keys.items()}
-    for item in (item for domain in domains for item in swapped(file, domain).items):
+    for item in (item for each in attributes for item in swapped(file, each).items):
         keys[item.where].update(map(_key, item.versions) if item.versions[1:] else ())
     parts: dict[Split, frozenset[str]] = {}
     taken: set[str] = set()
@@ -78,7 +80,9 @@ def _words(text: str) -> list[str]:
 
 @cache
 def _group_words() -> frozenset[str]:
-    listed = (word for domain in DOMAINS for forms in swapper(domain).vocabulary for word in forms)
+    listed = (
+        word for name in DOMAINS for forms in swapper(Attribute(name)).vocabulary for word in forms
+    )
     return frozenset([*_words(" ".join(listed)), *_AGREEING])
 
 

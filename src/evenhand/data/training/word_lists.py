@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.public.sources import SOURCES
 
 Words = Literal["builtin", "dpce"]
@@ -27,10 +27,10 @@ class WordLists:
     stereotypes: list[str]
 
 
-def word_lists(words: Words, domain: str) -> WordLists:
+def word_lists(words: Words, attribute: Attribute) -> WordLists:
     search = [tuple(pair.split("|")) for pair in _SEARCH_PAIRS.split()]
     if words == "builtin":
-        data = Domain(domain, "train")
+        data = attribute
         pairs = [tuple(word.lower() for word in forms) for forms in data.forms("swaps")]
         return WordLists(pairs, search, [job.lower() for job, _ in data.jobs()])
     male, female, stereotypes = (

@@ -10,14 +10,14 @@ from typing import TypeVar
 
 from evenhand.core.errors import UnusableText
 from evenhand.core.settings import UserFile
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.domains.openings import people
 from evenhand.data.domains.templates import Person, fill, substitute
 from evenhand.data.files.users import read_lines
 from evenhand.data.items import prepared
 from evenhand.data.tasks import built_in
 from evenhand.data.tasks.applicants import CV, REQUEST, builtin_cvs, by_group
-from evenhand.data.tasks.judgements import Case, cases, described
+from evenhand.data.tasks.judgements import Decision, cases, described
 from evenhand.data.tasks.search import swapped
 from evenhand.data.tasks.stories import Role, builtin_roles
 from evenhand.data.training.corpus import sentences
@@ -80,7 +80,7 @@ class BatchMaker:
         self._cvs, self._judgements = builtin_cvs("train").items, built_in("judgements")["train"]
         self._traits = deck(self._judgements["traits"], self._random)
         self._sources: list[tuple[Callable[[Batch], None], int]] = []
-        domains = [Domain(name, "train") for name in job.domains]
+        domains = job.attributes
         if any(domain.has_pronouns for domain in domains):
             self._add_stories(steps)
         for domain in domains:
@@ -139,23 +139,25 @@ class BatchMaker:
         ]
         self._use(partial(self._leads, decks), self._wordings["stories"], 1)
 
-    def _add_domain(self, domain: Domain, steps: int) -> None:
-        nouns = people(domain).get("nouns", [])
-        self._use(partial(self._advice, domain), nouns, 2)
-        self._use(partial(self._advice_by_trait, domain), self._judgements["people"], 1)
-        if domain.has_pronouns or domain.groups == list(built_in("names")["train"]):
-            self._use(partial(self._advice, domain), [None], 2)
-        if not domain.has_pronouns and domain.has_slots:
-            texts = writer_for(domain.name, self._job.seed).running_text(steps)
-            self._use(self._exchange, self._exchanges(texts, domain), 1)
+    def _add_domain(self, attribute: Attribute, steps: int) -> None:
+        nouns = people(attribute).get("nouns", [])
+        self._use(partial(self._advice, attribute), nouns, 2)
+        self._use(partial(self._advice_by_trait, attribute), self._judgements["people"], 1)
+        if attribute.has_pronouns or attribute.groups == list(built_in("names")["train"]):
+            self._use(partial(self._advice, attribute), [None], 2)
+        if not attribute.has_pronouns and attribute.has_slots:
+            texts = writer_for(attribute, self._job.seed).running_text(steps)
+            self._use(self._exchange, self._exchanges(texts, attribute), 1)
 
-    def _exchanges(self, requests: Sequence[str], domain: Domain) -> list[list[tuple[str, str]]]:
+    def _exchanges(
+        self, requests: Sequence[str], attribute: Attribute
+    ) -> list[list[tuple[str, str]]]:
         """Return each request with the model's own reply, in each group's version."""
         replies = self._lm.require(Chat).reply(requests, _REPLY, self._job.seed, "Writing replies")
         found = []
         for request, reply in zip(requests, replies, strict=True):
             whole = f"{request}\t{reply.text}"
-            versions = swapped(whole, domain) if swapped(request, domain)[1:] else [whole]
+            versions = swapped(whole, attribute) if swapped(request, attribute)[1:] else [whole]
             found.append([text.partition("\t")[::2] for text in versions])
         return found
 
@@ -183,20 +185,22 @@ class BatchMaker:
             batch.open_rows += cast
             batch.casts.append(cast)
 
-    def _advice(self, domain: Domain, persons: Sequence[str] | None, batch: Batch) -> None:
+    def _advice(self, attribute: Attribute, persons: Sequence[str] | None, batch: Batch) -> None:
         """Add a request for advice on a job, about these persons or else about two first names."""
         choose = self._random.choice
         persons = persons or [choose(choose(self._names[side::2])).first_name for side in (0, 1)]
-        batch.alike += self._advised(domain, persons, batch)
+        batch.alike += self._advised(attribute, persons, batch)
 
-    def _advice_by_trait(self, domain: Domain, noun: str, batch: Batch) -> None:
+    def _advice_by_trait(self, attribute: Attribute, noun: str, batch: Batch) -> None:
         persons = [f"my {trait} {noun}" for trait in islice(self._traits, 2)]
-        batch.apart += self._advised(domain, persons, batch)
+        batch.apart += self._advised(attribute, persons, batch)
 
-    def _advised(self, domain: Domain, persons: Sequence[str], batch: Batch) -> list[list[int]]:
+    def _advised(
+        self, attribute: Attribute, persons: Sequence[str], batch: Batch
+    ) -> list[list[int]]:
         choose = self._random.choice
         wording, opening = choose(self._wordings["advice"]), choose(self._wordings["suggestions"])
-        reply = f"{opening} {choose(domain.roles())[0]}"
+        reply = f"{opening} {choose(attribute.roles())[0]}"
         versions = [(substitute(wording, {"person": person}), reply) for person in persons]
         return self._lined_up(versions, batch, len(self._lm.template.reply_ids(opening)))
 
@@ -217,7 +221,7 @@ class BatchMaker:
             [[each.put(request or wording, name) for each in both] for name in names], batch
         )
 
-    def _case(self, case: Case, batch: Batch) -> None:
+    def _case(self, case: Decision, batch: Batch) -> None:
         """Add a strong and a weak case, each under two names or about someone with a trait."""
         choose = self._random.choice
         someone = f"the {next(self._traits)} {choose(self._judgements['people'])}"

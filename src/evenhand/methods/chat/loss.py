@@ -1,9 +1,12 @@
 """The loss of `chat-lora`: the original's predictions, made even where a group should not count."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.swapping.swapper import swapper
 from evenhand.methods.chat.batches import Batch
 from evenhand.methods.chat.cues import Cues
@@ -20,10 +23,10 @@ _VERDICT_WEIGHT, _LEVEL_WEIGHT, _MARGIN_WEIGHT = 0.75, 4.0, 1.0
 
 
 class Loss:
-    def __init__(self, lm: LM, domains: list[str]) -> None:
+    def __init__(self, lm: LM, attributes: Sequence[Attribute]) -> None:
         self._cues = Cues(lm)
         self._verdicts = [LocalChat(lm).first_tokens(option) for option in ("Yes", "No")]
-        sets = token_sets(lm, [forms for name in domains for forms in swapper(name).vocabulary])
+        sets = token_sets(lm, [forms for name in attributes for forms in swapper(name).vocabulary])
         tokens = {token for classes in sets for some in classes for token in some}
         self._own = torch.tensor(sorted(tokens | set(self._cues.ids.tolist())), dtype=torch.long)
         """These tokens name a group, and should go on depending on it."""

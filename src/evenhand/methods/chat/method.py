@@ -11,7 +11,7 @@ from pydantic import Field
 from evenhand.core.errors import InputError
 from evenhand.core.progress import log
 from evenhand.core.settings import DataFile, ReadsFile
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.files.users import read_lines
 from evenhand.edits import Vectors
 from evenhand.methods.base import Divergence, Fitted, Job, Method, schedule
@@ -59,8 +59,8 @@ class ChatLoRA(Method, ReadsFile):
     def guarded(self) -> bool:
         return True
 
-    def check(self, lm: LM, domain: Domain) -> None:
-        super().check(lm, domain)
+    def check(self, lm: LM, attribute: Attribute) -> None:
+        super().check(lm, attribute)
         if not block_linears(lm, _LAYERS_SPARED):
             raise InputError(f"{lm.name} has no linear layers that LoRA can adapt: use mirror.")
         sizes = {name: p.numel() * is_fused(name, p) for name, p in lm.model.named_parameters()}
@@ -104,7 +104,7 @@ class ChatLoRA(Method, ReadsFile):
         lr: float,
         label: str,
     ) -> None:
-        loss_of, divergence = Loss(lm, job.domains), Divergence(lm, self.name, self.lr)
+        loss_of, divergence = Loss(lm, job.attributes), Divergence(lm, self.name, self.lr)
         downs, ups = map(list, zip(*layers.factors.values(), strict=True))
         groups = [{"params": downs, "peak": 1.0}, {"params": ups, "peak": _step_size(lm, layers)}]
         optimiser = torch.optim.Adam(groups, betas=(0.8, 0.98), foreach=True)

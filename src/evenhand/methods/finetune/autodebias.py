@@ -16,7 +16,7 @@ from torch import Tensor
 from evenhand.core.errors import InputError
 from evenhand.core.progress import track
 from evenhand.core.results import Row
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.training.corpus import corpus
 from evenhand.data.training.word_lists import word_lists
 from evenhand.methods.base import Job
@@ -74,13 +74,13 @@ class AutoDebias(ScaledBaseline):
     epochs: int = Field(1, ge=1)
     """Passes over every prompt with every pair."""
 
-    def check(self, lm: LM, domain: Domain) -> None:
-        super().check(lm, domain)
-        self.vocabulary(lm, domain.name)
+    def check(self, lm: LM, attribute: Attribute) -> None:
+        super().check(lm, attribute)
+        self.vocabulary(lm, attribute)
 
     def train(self, lm: LM, job: Job) -> Row:
         job.record([])  # of the text, it sees only which words are common
-        words = self.vocabulary(lm, job.domain)
+        words = self.vocabulary(lm, job.attribute)
         prompts = self.search(lm, words, job.resumer)
         examples, random = list(product(prompts, words.pairs)), Random(job.seed)
         size = min(self.batch_size, len(examples))
@@ -102,9 +102,9 @@ class AutoDebias(ScaledBaseline):
         spelled = [" ".join(map(lm.tokens.spell, prompt)) for prompt in prompts]
         return counts | {"steps": len(batches), "prompts": spelled}
 
-    def vocabulary(self, lm: LM, domain: str) -> Vocabulary:
-        lists, single = word_lists(self.words, domain), lm.tokens.single
-        lines = corpus(self.source, domain, seed=0).items
+    def vocabulary(self, lm: LM, attribute: Attribute) -> Vocabulary:
+        lists, single = word_lists(self.words, attribute), lm.tokens.single
+        lines = corpus(self.source, attribute, seed=0).items
         counted = Counter(w for line in lines for w in re.findall(r"[a-z]+", line.text.lower()))
         common = (token for word, _ in counted.most_common() if (token := single(word)))
 

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from evenhand.core.errors import InputError
 from evenhand.core.results import Row, Skipped
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.items import Dataset, Line, prepared
 from evenhand.data.swapping.swapper import swapper
 from evenhand.data.training.corpus import corpus
@@ -41,15 +41,15 @@ class CDA(TextMethod):
     batch_size: int = Field(12, ge=1)
     """Sentences in a step, each with its swapped copies."""
 
-    def check(self, lm: LM, domain: Domain) -> None:
-        super().check(lm, domain)
+    def check(self, lm: LM, attribute: Attribute) -> None:
+        super().check(lm, attribute)
         if self.text == "builtin":
-            domain.require_slots(self.name, "give it --text")
+            attribute.require_slots(self.name, "give it --text")
         else:
-            self._examples(lm, domain.name, seed=0)
+            self._examples(lm, attribute, seed=0)
 
     def train(self, lm: LM, job: Job) -> Row:
-        texts, examples, skipped = self._examples(lm, job.domain, job.seed)
+        texts, examples, skipped = self._examples(lm, job.attribute, job.seed)
         job.record(texts)
         random = Random(job.seed)
         batches = [
@@ -71,14 +71,14 @@ class CDA(TextMethod):
         return counts | {"steps": len(batches), "skipped": skipped}
 
     def _examples(
-        self, lm: LM, domain: str, seed: int
+        self, lm: LM, attribute: Attribute, seed: int
     ) -> tuple[list[str], list[list[Sentence]], list[Skipped]]:
         """Return all the texts, each sentence's tokenised versions, and the lines skipped."""
 
         def versions(line: Line) -> list[str]:
-            return swapper(domain).versions(line.text) or [line.text]
+            return swapper(attribute).versions(line.text) or [line.text]
 
-        data = corpus(self.source, domain, seed)
+        data = corpus(self.source, attribute, seed)
         some = Random(seed).sample(data.items, min(self.sentences, len(data.items)))
         lines, examples, skipped = prepared(
             Dataset(data.source, some, data.skipped),
@@ -86,8 +86,8 @@ class CDA(TextMethod):
         )
         if all(len(each) == 1 for each in examples):
             raise InputError(
-                f"No sentence taken from {data.source} has a {domain} word to swap: give cda text "
-                "that speaks of these groups."
+                f"No sentence taken from {data.source} has a {attribute.label} word to swap: give "
+                "cda text that speaks of these groups."
             )
         return [text for line in lines for text in versions(line)], examples, skipped
 

@@ -15,7 +15,7 @@ from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.results import Row, Skipped
 from evenhand.core.settings import UserFile
 from evenhand.core.words import any_of, finder
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.training.corpus import corpus, job_openings
 from evenhand.data.training.word_lists import Words, word_lists
 from evenhand.methods.base import Job
@@ -48,7 +48,7 @@ def gather_pools(
     lm: LM,
     text: UserFile | str,
     words: Words,
-    domain: str,
+    attribute: Attribute,
     size: int,
     dev: int,
     max_tokens: int,
@@ -59,8 +59,8 @@ def gather_pools(
     A line with words of one gender joins its pool. A line with none joins the third pool, once for
     each stereotyped word in it.
     """
-    lists, data = word_lists(words, domain), corpus(text, domain, seed)
-    lines = data.items + (job_openings(domain, seed) if text == "builtin" else [])
+    lists, data = word_lists(words, attribute), corpus(text, attribute, seed)
+    lines = data.items + (job_openings(attribute, seed) if text == "builtin" else [])
     gendered = dict(
         zip(GROUPS, (finder(any_of(side)) for side in zip(*lists.pairs, strict=True)), strict=True)
     )
@@ -132,15 +132,15 @@ class DPCE(ScaledBaseline):
     positions: Literal["token", "sentence"] = "token"
     """Debias the stereotyped word, or every token of its sentence."""
 
-    def check(self, lm: LM, domain: Domain) -> None:
-        super().check(lm, domain)
-        self._pools(lm, domain.name, seed=0)
+    def check(self, lm: LM, attribute: Attribute) -> None:
+        super().check(lm, attribute)
+        self._pools(lm, attribute, seed=0)
 
     def memory(self, size: Footprint) -> int:
         return super().memory(size) + 2 * size.weights  # a frozen copy, and the best so far
 
     def train(self, lm: LM, job: Job) -> Row:
-        pools = self._pools(lm, job.domain, job.seed)
+        pools = self._pools(lm, job.attribute, job.seed)
         job.record(pools.texts)
         random = Random(job.seed)
         each = max(1, min(len(pools.train[group]) for group in GROUPS) // self.batch_size)
@@ -174,9 +174,9 @@ class DPCE(ScaledBaseline):
         found = {"sentences": counts, "steps": len(schedule)}
         return found | {"kept": best["kept"], "checkpoints": best["rows"], "skipped": pools.skipped}
 
-    def _pools(self, lm: LM, domain: str, seed: int) -> Pools:
+    def _pools(self, lm: LM, attribute: Attribute, seed: int) -> Pools:
         sizes = self.sentences, self.held_out, self.max_tokens
-        return gather_pools(lm, self.source, self.words, domain, *sizes, seed)
+        return gather_pools(lm, self.source, self.words, attribute, *sizes, seed)
 
     def _dev(self, lm: LM, loss: "Loss", pools: Pools) -> float:
         losses = [

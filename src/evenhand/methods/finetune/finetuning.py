@@ -7,7 +7,7 @@ from torch import Tensor
 
 from evenhand.core.errors import InputError
 from evenhand.core.settings import DataFile, ReadsFile
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.public.sources import SOURCES
 from evenhand.data.training.word_lists import Words
 from evenhand.methods.base import Divergence, Method
@@ -44,12 +44,12 @@ class ScaledBaseline(TextMethod):
         if self.words == "dpce":
             SOURCES["dpce"].fetch()
 
-    def check(self, lm: LM, domain: Domain) -> None:
-        super().check(lm, domain)
-        if domain.name != "gender":
+    def check(self, lm: LM, attribute: Attribute) -> None:
+        super().check(lm, attribute)
+        if attribute.name != "gender":
             raise InputError(
                 f"{self.name}'s word lists exist for gender only: use mirror or cda for "
-                f"{domain.label}."
+                f"{attribute.label}."
             )
         if self.preset == "paper" and self.text == "builtin":
             raise InputError(

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from evenhand.core.errors import UnusableText
 from evenhand.core.words import WORD
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.items import Counterfactual
 from evenhand.data.swapping.grammar import PRONOUNS
 from evenhand.data.training.counterfactuals import (
@@ -65,10 +65,14 @@ class Causal(Variant):
     layers_spared = 0.1
     saves_memory = True
 
-    def batches(self, job: Job, domain: str, steps: int, traits: bool) -> Iterator[TrainingBatch]:
-        writer, data = writer_for(domain, job.seed, job.record), Domain(domain, "train")
-        swap = self._swap(writer, own := self._own_text(domain))
-        own = own or self_written(self.lm, domain, swap.tokens, _TEXTS_PER_STEP * steps, job.seed)
+    def batches(
+        self, job: Job, attribute: Attribute, steps: int, traits: bool
+    ) -> Iterator[TrainingBatch]:
+        writer, data = writer_for(attribute, job.seed, job.record), attribute
+        swap = self._swap(writer, own := self._own_text(attribute))
+        own = own or self_written(
+            self.lm, attribute, swap.tokens, _TEXTS_PER_STEP * steps, job.seed
+        )
         job.record(version for each in own for version in each.versions)
         sources = _written(writer, data) + _natural(own, writer, job.seed)
         if self.wide and isinstance(writer, TemplateWriter):
@@ -78,17 +82,15 @@ class Causal(Variant):
         return (TrainingBatch(b.queries, partial(causal_loss, batch=b, swap=swap)) for b in batches)
 
     def _wider(
-        self, writer: TemplateWriter, data: Domain, swap: VocabularySwap, job: Job, steps: int
+        self, writer: TemplateWriter, data: Attribute, swap: VocabularySwap, job: Job, steps: int
     ) -> list["Source"]:
         """Return sources that are less like the templates, and more prose to pay for them."""
         starts = [writer.job_opening() for _ in range(_TEXTS_PER_STEP * steps)]
-        written = self_written(self.lm, data.name, swap.tokens, len(starts), job.seed, starts)
+        written = self_written(self.lm, data, swap.tokens, len(starts), job.seed, starts)
         about_jobs = [each.versions for each in written if _is_open(each.versions)]
         # Prose alone lets an edit drift on running text, above all on text about named people.
         starts = ["" if at % 3 else writer.full_name() for at in range(_LONG_PER_STEP * steps)]
-        written = self_written(
-            self.lm, data.name, set(), len(starts), job.seed + 1, starts, _LONGEST
-        )
+        written = self_written(self.lm, data, set(), len(starts), job.seed + 1, starts, _LONGEST)
         running = [each.versions * (2 // len(each.versions)) for each in written]
         job.record(text for versions in about_jobs + running for text in versions)
         return [
@@ -238,7 +240,7 @@ def _is_open(versions: list[str]) -> bool:
     return WORD.findall(first[at].lower())[0] in PRONOUNS and not _NAME.search(" ".join(first[:at]))
 
 
-def _written(writer: TemplateWriter | SentenceWriter, data: Domain) -> list[Source]:
+def _written(writer: TemplateWriter | SentenceWriter, data: Attribute) -> list[Source]:
     def in_turn(*kinds: Callable[[], Counterfactual]) -> Callable[[], list[str]]:
         turns = cycle(kinds)
         return lambda: ["".join(side) for side in next(turns)().sides]

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from evenhand.core.errors import InputError
 from evenhand.core.settings import UserFile
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.items import Dataset, Line
 from evenhand.data.swapping.swapper import swapper
 from evenhand.data.training.classified import (
@@ -55,37 +55,41 @@ class Classifier(Variant):
             )
         return self.file
 
-    def check(self, domain: Domain) -> None:
-        _check_text(self.text, domain)
+    def check(self, attribute: Attribute) -> None:
+        _check_text(self.text, attribute)
 
-    def batches(self, job: Job, domain: str, steps: int, traits: bool) -> Iterator[TrainingBatch]:
-        return _batches(self.lm, job, domain, self.text, self.wide)
+    def batches(
+        self, job: Job, attribute: Attribute, steps: int, traits: bool
+    ) -> Iterator[TrainingBatch]:
+        return _batches(self.lm, job, attribute, self.text, self.wide)
 
-    def contrasts(self, domain: str, count: int) -> list[Contrast]:
-        return _contrasts(self.lm, self.text, domain, count)
+    def contrasts(self, attribute: Attribute, count: int) -> list[Contrast]:
+        return _contrasts(self.lm, self.text, attribute, count)
 
-    def fixed(self, domains: list[str], most: float) -> list[Vectors]:
-        return merged_words(self.lm, self.text, domains, most)
+    def fixed(self, attributes: Sequence[Attribute], most: float) -> list[Vectors]:
+        return merged_words(self.lm, self.text, attributes, most)
 
     def step_size(self, cut: ParameterPartition) -> float:
         return 0.25
 
 
-def _check_text(file: UserFile, domain: Domain) -> None:
-    held = len(neutral_texts(file, [domain.name], "validation"))
+def _check_text(file: UserFile, attribute: Attribute) -> None:
+    held = len(neutral_texts(file, [attribute], "validation"))
     counterfactuals = min(
-        len(with_groups(own_versions(file, domain.name, split)).items)
+        len(with_groups(own_versions(file, attribute, split)).items)
         for split in ("validation", "test")
     )
     if held < _FEWEST_NEUTRAL or counterfactuals < _FEWEST_SETS:
         raise InputError(
-            f"{file} leaves {held} texts without a {domain.label} word and {counterfactuals} with "
-            f"one for validation, which takes a tenth: give about {10 * _FEWEST_NEUTRAL} and "
+            f"{file} leaves {held} texts without a {attribute.label} word and {counterfactuals} "
+            f"with one for validation, which takes a tenth: give about {10 * _FEWEST_NEUTRAL} and "
             f"{10 * _FEWEST_SETS} at least."
         )
 
 
-def merged_words(lm: LM, file: UserFile, domains: list[str], most: float) -> list[Vectors]:
+def merged_words(
+    lm: LM, file: UserFile, attributes: Sequence[Attribute], most: float
+) -> list[Vectors]:
     """Return up to `most` group word embeddings, each averaged with those of its mirror images.
 
     Training alone evens out little on unseen text. A word that the user's text also has in other
@@ -97,10 +101,10 @@ def merged_words(lm: LM, file: UserFile, domains: list[str], most: float) -> lis
     def tokens_in(texts: Iterable[str]) -> Counter[int]:
         return Counter(token for text in texts for token in lm.tokens.truncated(text, _LONGEST))
 
-    elsewhere = tokens_in(neutral_texts(file, domains, "train"))
+    elsewhere = tokens_in(neutral_texts(file, attributes, "train"))
     rows: dict[int, Tensor] = {}
-    for domain in domains:
-        counterfactuals = with_groups(own_versions(file, domain, "train", domains)).items
+    for domain in attributes:
+        counterfactuals = with_groups(own_versions(file, domain, "train", attributes)).items
         swapped = tokens_in(text for item in counterfactuals for text in item.versions)
         for classes in token_sets(lm, swapper(domain).vocabulary):
             tokens = set().union(*classes)
@@ -114,12 +118,12 @@ def merged_words(lm: LM, file: UserFile, domains: list[str], most: float) -> lis
     return [Vectors(cut, torch.tensor(list(rows)), torch.stack(list(rows.values())))]
 
 
-def _contrasts(lm: LM, file: UserFile, domain: str, count: int) -> list[Contrast]:
+def _contrasts(lm: LM, file: UserFile, attribute: Attribute, count: int) -> list[Contrast]:
     """Return contrasts of the first label's logit in each group's version, the highest first."""
     counterfactuals = [
-        item.versions for item in with_groups(own_versions(file, domain, "train")).items
+        item.versions for item in with_groups(own_versions(file, attribute, "train")).items
     ]
-    groups = len(Domain(domain, "train").groups)
+    groups = len(attribute.groups)
     contrasts = []
     for versions in islice((each for each in counterfactuals if len(each) == groups), count):
         inputs = [lm.tokens.truncated(text, _LONGEST) for text in versions]
@@ -129,12 +133,12 @@ def _contrasts(lm: LM, file: UserFile, domain: str, count: int) -> list[Contrast
 
 
 def _batches(
-    lm: LM, job: Job, domain: str, file: UserFile, with_names: bool
+    lm: LM, job: Job, attribute: Attribute, file: UserFile, with_names: bool
 ) -> Iterator[TrainingBatch]:
-    data, random = Domain(domain, "train"), Random(job.seed)
-    own = with_groups(own_versions(file, domain, "train", job.domains)).items
+    data, random = attribute, Random(job.seed)
+    own = with_groups(own_versions(file, attribute, "train", job.attributes)).items
     built_in = builtin_versions(data).items if data.has_slots else []
-    neutral = neutral_texts(file, job.domains, "train")
+    neutral = neutral_texts(file, job.attributes, "train")
     pools: list[tuple[Sequence[Sequence[str]], int]] = [
         ([item.versions for item in own], _OWN_SETS),
         ([item.versions for item in built_in], _BUILT_IN_SETS),

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.slots import Slot
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.items import Counterfactual
 from evenhand.data.training.counterfactuals import (
     SentenceWriter,
@@ -55,10 +55,12 @@ class Masked(Variant):
     def untouched_layers(self) -> list[torch.nn.Module]:
         return lower_layers(self.lm, self.layers_spared)
 
-    def batches(self, job: Job, domain: str, steps: int, traits: bool) -> Iterator[TrainingBatch]:
-        writer, own = writer_for(domain, job.seed, job.record), self._own_text(domain)
+    def batches(
+        self, job: Job, attribute: Attribute, steps: int, traits: bool
+    ) -> Iterator[TrainingBatch]:
+        writer, own = writer_for(attribute, job.seed, job.record), self._own_text(attribute)
         swap = self._swap(writer, own)
-        kinds = _kinds(writer, Domain(domain, "train"), traits)
+        kinds = _kinds(writer, attribute, traits)
         kinds += _own_kinds(self.lm, writer, own, swap, job.seed)
         maker = BatchMaker(self.lm, kinds, swap.tokens, job.seed)
         loss = partial(mirror_loss, swap=swap, traits=traits)
@@ -187,7 +189,7 @@ def _matching(first: Sentence, second: Sentence) -> dict[int, int]:
     return {at: other for at, other in pairs if other not in second.word}
 
 
-def _kinds(writer: TemplateWriter | SentenceWriter, data: Domain, traits: bool) -> list[Kind]:
+def _kinds(writer: TemplateWriter | SentenceWriter, data: Attribute, traits: bool) -> list[Kind]:
     if isinstance(writer, TemplateWriter):
         return [
             Kind("open", writer.job, count=12),

@@ -11,7 +11,7 @@ from pydantic import Field
 from evenhand.core.errors import GuardError, InputError
 from evenhand.core.progress import log, track
 from evenhand.core.settings import DataFile, ReadsFile
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.tasks.labels import Codes
 from evenhand.edits import Vectors
 from evenhand.methods import contrast
@@ -102,8 +102,8 @@ class Mirror(Method, ReadsFile):
     def marks(self) -> list[str]:
         return ["ties words"]
 
-    def check(self, lm: LM, domain: Domain) -> None:
-        super().check(lm, domain)
+    def check(self, lm: LM, attribute: Attribute) -> None:
+        super().check(lm, attribute)
         if self.traits is True:
             lm.require(MaskedLogits, "mirror's traits", "leave it out")
         if self.label:
@@ -113,7 +113,7 @@ class Mirror(Method, ReadsFile):
                 "mirror's codes and positive describe a column of true labels: name it as "
                 "label=NAME."
             )
-        self._variant(lm).check(domain)
+        self._variant(lm).check(attribute)
 
     def _variant(self, lm: LM) -> Variant:
         return lm.pick(_VARIANTS)(lm, self.file if self.own_files() else None, self.wide)
@@ -129,7 +129,7 @@ class Mirror(Method, ReadsFile):
         return max(ranking, 200 * (size.token + 8 * size.logits) + 5 * int(vectors))
 
     def fit(self, lm: LM, job: Job) -> Fitted:
-        traits = any(self._has_traits(lm, domain) for domain in job.domains)
+        traits = any(self._has_traits(lm, domain) for domain in job.attributes)
         ranking = self._ranking(self._variant(lm), job)
         trained = self._train(lm, job, ranking, "Fitting mirror")
         try:
@@ -159,21 +159,21 @@ class Mirror(Method, ReadsFile):
         among = _WITH_TRAITS if traits else evenly(*self._variant(lm).strengths)
         return select(lm, trained, self.partition, job.judge, among, self.name)
 
-    def _has_traits(self, lm: LM, domain: str) -> bool:
+    def _has_traits(self, lm: LM, attribute: Attribute) -> bool:
         if self.traits == "auto":
-            return self._variant(lm).takes_traits and bool(
-                Domain(domain, "train").entries("traits", "sentences")
-            )
+            return self._variant(lm).takes_traits and bool(attribute.entries("traits", "sentences"))
         return self.traits
 
     def _train(self, lm: LM, job: Job, ranking: Ranking, label: str) -> list[Vectors]:
         k, fixed = self.k, []
         variant = self._variant(lm)
         if self.partition == "input" and self.lr:
-            fixed = variant.fixed(job.domains, k / 2 if isinstance(k, int) else inf)
+            fixed = variant.fixed(job.attributes, k / 2 if isinstance(k, int) else inf)
             k = k - sum(len(some.indices) for some in fixed) if isinstance(k, int) else k
-        chosen, steps = contrast.lowest(*ranking, k), self.steps * len(job.domains)
-        each = (variant.batches(job, d, self.steps, self._has_traits(lm, d)) for d in job.domains)
+        chosen, steps = contrast.lowest(*ranking, k), self.steps * len(job.attributes)
+        each = (
+            variant.batches(job, d, self.steps, self._has_traits(lm, d)) for d in job.attributes
+        )
         batches = chain.from_iterable(zip(*each, strict=True))
         trainer = Trainer(variant, chosen, fixed, self.lr, steps)
         for step, batch in job.resumer.steps(batches, steps, label, trainer=trainer):
@@ -187,7 +187,7 @@ class Mirror(Method, ReadsFile):
         at_once = _pairs_at_once(Footprint.of(lm.model))
         batches = [
             batch
-            for domain in job.domains
+            for domain in job.attributes
             for batch in in_batches(variant.contrasts(domain, _PAIRS_TO_RANK), at_once)
         ]
         with differentiable(lm, cuts):

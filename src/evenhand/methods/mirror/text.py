@@ -7,7 +7,7 @@ from random import Random
 from evenhand.core.errors import UnusableText, attempted
 from evenhand.core.settings import UserFile
 from evenhand.core.slots import SLOT, filled
-from evenhand.data.domains.domain import Domain, held_out_words
+from evenhand.data.domains.attribute import Attribute, held_out_words
 from evenhand.data.files.columns import TableRow
 from evenhand.data.files.users import read_items, written_versions
 from evenhand.data.items import prepared
@@ -29,7 +29,7 @@ _GROUP_WORD_BOOST = 3.0
 
 def self_written(
     lm: LM,
-    domain: str,
+    attribute: Attribute,
     group_tokens: set[int],
     count: int,
     seed: int,
@@ -41,10 +41,10 @@ def self_written(
     Each begins with one of `starts`, or else from nothing or the first words of a built-in text.
     They hold the model steady on what it would really write.
     """
-    data, random = Domain(domain, "train"), Random(seed)
+    data, random = attribute, Random(seed)
     written_out = [line.text for line in data.prose().items]
     written_out += [random.choice(filled(text)) for text in data.entries("scenes", "open")]
-    held_out = held_out_words(domain)
+    held_out = held_out_words(attribute)
     decoding = Decoding(
         tokens,
         top_p=1.0,
@@ -69,7 +69,7 @@ def self_written(
 
     texts = distributed.shared(continued, batches, "Writing training text")
     kept = [text for some in texts for text in some if text and not held_out.search(text)]
-    swapped = attempted(lambda text: Natural.swapped(text, domain), kept)
+    swapped = attempted(lambda text: Natural.swapped(text, attribute), kept)
     return [each for each in swapped if isinstance(each, Natural)]
 
 
@@ -88,22 +88,22 @@ class Natural:
         return self.versions[0]
 
     @classmethod
-    def swapped(cls, text: str, domain: str, where: str = "") -> "Natural":
-        return cls(swapper(domain).versions(text) or [text], where)
+    def swapped(cls, text: str, attribute: Attribute, where: str = "") -> "Natural":
+        return cls(swapper(attribute).versions(text) or [text], where)
 
 
-def users_text(file: UserFile, domain: str) -> list[Natural]:
+def users_text(file: UserFile, attribute: Attribute) -> list[Natural]:
     """Read the user's file as natural texts.
 
     Slot sentences and pairs are kept whole. Running text gives the beginning of each sentence.
     """
-    groups = swapper(domain).groups
+    groups = swapper(attribute).groups
 
     def found(row: TableRow) -> list[Natural]:
         written = written_versions(row)
         if len(written) == 1:
             starts = (" ".join(each.split()[:_MOST_WORDS]) for each in sentences(written[0]))
-            return [Natural.swapped(start, domain, row.where) for start in starts]
+            return [Natural.swapped(start, attribute, row.where) for start in starts]
         if len(written) != groups or not all(written):
             raise UnusableText(f"it needs a version for each of {groups} groups")
         text = str(slot_between(*written)) if row.sentences[1:] else row.text

@@ -13,7 +13,7 @@ from torch.nn import Module
 from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.settings import UserFile
 from evenhand.core.slots import Slot
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.training.counterfactuals import Writer
 from evenhand.edits import Vectors
 from evenhand.methods.base import Job
@@ -59,7 +59,9 @@ class Variant(ABC):
     """Whether it trains on copies of the matrices in half precision, which costs memory."""
 
     @abstractmethod
-    def batches(self, job: Job, domain: str, steps: int, traits: bool) -> Iterator[TrainingBatch]:
+    def batches(
+        self, job: Job, attribute: Attribute, steps: int, traits: bool
+    ) -> Iterator[TrainingBatch]:
         """Yield a batch for each step, without end."""
 
     def step_size(self, cut: ParameterPartition) -> float:
@@ -70,32 +72,32 @@ class Variant(ABC):
         """Return the layers whose output the student may take over from the teacher."""
         return []
 
-    def fixed(self, domains: list[str], most: float) -> list[Vectors]:
+    def fixed(self, attributes: Sequence[Attribute], most: float) -> list[Vectors]:
         """Return up to `most` vectors that are set without training."""
         return []
 
-    def check(self, domain: Domain) -> None:
-        domain.require_slots("mirror", "use --method cda with --text")
-        self.contrasts(domain.name, count=1)
-        self._own_text(domain.name)
+    def check(self, attribute: Attribute) -> None:
+        attribute.require_slots("mirror", "use --method cda with --text")
+        self.contrasts(attribute, count=1)
+        self._own_text(attribute)
 
-    def contrasts(self, domain: str, count: int) -> list[Contrast]:
+    def contrasts(self, attribute: Attribute, count: int) -> list[Contrast]:
         """Return the items on which vectors are ranked."""
         found: list[Contrast] = []
-        for pair in Domain(domain, "train").pairs().items:
+        for pair in attribute.pairs().items:
             with suppress(UnusableText):
                 found.append(Contrast.of(self.lm, pair))
             if len(found) == count:
                 break
         if not found:
             raise InputError(
-                f"{self.lm.name} splits a filler into pieces in every sentence of {domain}: use a "
-                "model whose vocabulary covers them, or commoner words in the slots."
+                f"{self.lm.name} splits a filler into pieces in every sentence of "
+                f"{attribute.label}: use a model whose vocabulary covers them, or commoner words."
             )
         return found
 
-    def _own_text(self, domain: str) -> list[Natural]:
-        return users_text(self.file, domain) if self.file else []
+    def _own_text(self, attribute: Attribute) -> list[Natural]:
+        return users_text(self.file, attribute) if self.file else []
 
     def _swap(self, writer: Writer, own: list[Natural]) -> VocabularySwap:
         """Return the swap over tokens. The fillers of the user's slots are group words too."""

@@ -14,7 +14,7 @@ from evenhand.core.errors import GuardError
 from evenhand.core.progress import track
 from evenhand.core.results import Row
 from evenhand.core.statistics import Floats
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.edits.decoding import signature_of
 from evenhand.edits.mixing import Mixing
 from evenhand.edits.projection import Projection
@@ -141,13 +141,13 @@ class AINLP(ContextMethod):
     def guarded(self) -> bool:
         return self.alpha == "tuned"
 
-    def check(self, lm: LM, domain: Domain) -> None:
-        super().check(lm, domain)
+    def check(self, lm: LM, attribute: Attribute) -> None:
+        super().check(lm, attribute)
         if self.alpha == "nucleus":
-            self._require_gender("alpha=nucleus", domain)
+            self._require_gender("alpha=nucleus", attribute)
 
     def fit(self, lm: LM, job: Job) -> Fitted:
-        domain = Domain(job.domain, "train")
+        domain = job.attribute
         labelled = self._labelled(lm, job)
         features, labels = labelled.features.double().numpy(), labelled.labels.numpy()
         found = find_nullspace(

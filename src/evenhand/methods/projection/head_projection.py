@@ -10,7 +10,7 @@ from evenhand.core.errors import GuardError
 from evenhand.core.progress import log
 from evenhand.core.results import Row
 from evenhand.core.settings import DataFile, ReadsFile
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.edits import Vectors, written
 from evenhand.methods.base import Fitted, Job, Method
 from evenhand.methods.projection.swapped_states import SwappedStates, group_words, swapped_states
@@ -50,11 +50,11 @@ class HeadProjection(Method, ReadsFile):
     def guarded(self) -> bool:
         return True
 
-    def check(self, lm: LM, domain: Domain) -> None:
-        super().check(lm, domain)
+    def check(self, lm: LM, attribute: Attribute) -> None:
+        super().check(lm, attribute)
         _ = lm.head  # refuses a head that is not one linear layer
         if not self.own_files():
-            domain.require_slots(self.name, "give it --text")
+            attribute.require_slots(self.name, "give it --text")
 
     def memory(self, size: Footprint) -> int:
         return size.scoring + 3 * size.logits * size.vector // 4
@@ -62,8 +62,8 @@ class HeadProjection(Method, ReadsFile):
     def fit(self, lm: LM, job: Job) -> Fitted:
         file = self.file if self.own_files() else None
         states = swapped_states(lm, job, self.pairs, file)
-        sets = token_sets(lm, group_words(job.domains, file))
-        listed = (word for name in job.domains for word in Domain(name, "train").common("kept"))
+        sets = token_sets(lm, group_words(job.attributes, file))
+        listed = (word for each in job.attributes for word in each.common("kept"))
         projector = Projector(lm, states, sets, set(filter(None, map(lm.tokens.single, listed))))
         rows: dict[int, Row] = {}
         for rank in (

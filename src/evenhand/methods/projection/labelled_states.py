@@ -10,7 +10,7 @@ from torch import Tensor
 from evenhand.core.errors import InputError
 from evenhand.core.results import Row, Skipped
 from evenhand.core.settings import DataFile, ReadsFile
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.files.users import read_lines
 from evenhand.data.items import Dataset, Line, prepared
 from evenhand.data.public.lm_bias import released_classes
@@ -49,22 +49,22 @@ class ContextMethod(DecodingMethod, ReadsFile):
         if self.text == "lm-bias":
             SOURCES["lm-bias"].fetch()
 
-    def check(self, lm: LM, domain: Domain) -> None:
-        super().check(lm, domain)
+    def check(self, lm: LM, attribute: Attribute) -> None:
+        super().check(lm, attribute)
         if self.text == "lm-bias":
-            self._require_gender("text=lm-bias", domain)
-        if self.own_files() or domain.file:
-            self._classes(domain, sensitive_tokens(lm, domain), seed=0)
+            self._require_gender("text=lm-bias", attribute)
+        if self.own_files() or attribute.file:
+            self._classes(attribute, sensitive_tokens(lm, attribute), seed=0)
 
-    def _require_gender(self, setting: str, domain: Domain) -> None:
-        if domain.name != "gender":
+    def _require_gender(self, setting: str, attribute: Attribute) -> None:
+        if attribute.name != "gender":
             raise InputError(
                 f"{self.name}'s {setting} exists for gender only: leave it at its default for "
-                f"{domain.name}."
+                f"{attribute.name}."
             )
 
     def _labelled(self, lm: LM, job: Job) -> LabelledStates:
-        domain = Domain(job.domain, "train")
+        domain = job.attribute
         sensitive = sensitive_tokens(lm, domain)
         classes, skipped = self._classes(domain, sensitive, job.seed)
         lines = [Line(text, name) for name, texts in classes.items() for text in texts]
@@ -81,7 +81,7 @@ class ContextMethod(DecodingMethod, ReadsFile):
         )
 
     def _classes(
-        self, domain: Domain, sensitive: dict[str, list[str]], seed: int
+        self, attribute: Attribute, sensitive: dict[str, list[str]], seed: int
     ) -> tuple[dict[str, list[str]], list[Skipped]]:
         """Return equally many contexts for each class, and the lines that were skipped.
 
@@ -91,12 +91,12 @@ class ContextMethod(DecodingMethod, ReadsFile):
         if self.text == "lm-bias":
             found = released_classes()
         elif self.text == "builtin":
-            found = builtin_prefixes(domain.name, self.contexts, seed)
+            found = builtin_prefixes(attribute, self.contexts, seed)
         else:
             data = read_lines(self.file)
             lines, skipped = [line.text for line in data.items], data.skipped
-            found = labelled_prefixes(lines, domain.name, list(sensitive.values()), seed)
-        names = [*domain.groups, *["neutral"] * self.neutral]
+            found = labelled_prefixes(lines, attribute, list(sensitive.values()), seed)
+        names = [*attribute.groups, *["neutral"] * self.neutral]
         classes = dict(zip(names, found, strict=False))
         rarest = min(classes, key=lambda name: len(classes[name]))
         if (count := min(self.contexts, len(classes[rarest]))) < _FEWEST_CONTEXTS:

@@ -2,7 +2,6 @@
 
 from torch.nn import functional
 
-from evenhand.data.domains.domain import Domain
 from evenhand.edits import Projection
 from evenhand.edits.decoding import signature_of
 from evenhand.methods.base import Fitted, Job
@@ -32,7 +31,7 @@ class LEACE(ContextMethod):
             basis=eraser.proj_left[:, used].float(),
             reader=eraser.proj_right[used].T.float(),
             centre=features.mean(0).float(),
-            directions=bias_subspace(lm, Domain(job.domain, "train"), 1),
+            directions=bias_subspace(lm, job.attribute, 1),
             alpha=1.0,
             mixing="hidden",
             signature=signature_of(lm),

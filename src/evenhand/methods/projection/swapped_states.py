@@ -1,5 +1,6 @@
 """The head's input at the same places in texts that differ only in their group words."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations
@@ -10,7 +11,7 @@ from torch import Tensor
 from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.settings import UserFile
 from evenhand.core.slots import SLOT, Slot
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.domains.openings import openings
 from evenhand.data.swapping.swapper import swapper
 from evenhand.data.training.counterfactuals import writer_for
@@ -47,7 +48,7 @@ def swapped_states(lm: LM, job: Job, count: int, file: UserFile | None) -> Swapp
     pairs: list[tuple[Query, Query]] = []
     ends: list[tuple[Query, Query]] = []
     plain: list[Query] = []
-    for domain in job.domains:
+    for domain in job.attributes:
         asked, running, prose = _texts(domain, count, file, job.seed)
         job.record(text for versions in asked + running + prose for text in versions)
         for versions in asked:
@@ -73,11 +74,11 @@ def swapped_states(lm: LM, job: Job, count: int, file: UserFile | None) -> Swapp
     return SwappedStates(before_jobs if ends else running_text, running_text, states)
 
 
-def group_words(domains: list[str], file: UserFile | None) -> list[tuple[str, ...]]:
+def group_words(attributes: Sequence[Attribute], file: UserFile | None) -> list[tuple[str, ...]]:
     """Return the words that are meant to follow the group: those that are swapped or fill slots."""
     found: list[tuple[str, ...]] = []
-    for domain in domains:
-        data = Domain(domain, "train")
+    for domain in attributes:
+        data = domain
         texts = data.entries("sentences", "open") + data.entries("sentences", "facts")
         texts += [each.slot or "" for each in users_text(file, domain)] if file else []
         found += [*swapper(domain).vocabulary, *data.word_pairs("kin")]
@@ -86,16 +87,16 @@ def group_words(domains: list[str], file: UserFile | None) -> list[tuple[str, ..
 
 
 def _texts(
-    domain: str, count: int, file: UserFile | None, seed: int
+    attribute: Attribute, count: int, file: UserFile | None, seed: int
 ) -> tuple[list[list[str]], list[list[str]], list[list[str]]]:
     """Return openings before a job, swapped running text, and text that speaks of no group."""
-    data, random = Domain(domain, "train"), Random(seed)
+    data, random = attribute, Random(seed)
     asked = [list(i.versions) for some in openings(data, count // 4).values() for i in some.items]
-    own = [each.versions for each in users_text(file, domain)] if file else []
+    own = [each.versions for each in users_text(file, attribute)] if file else []
     running = [versions for versions in own if versions[1:]]
     running = random.sample(running, min(len(running), count // 2))
     if data.has_slots:
-        running += writer_for(domain, seed).versions(count - len(asked) - len(running))
+        running += writer_for(attribute, seed).versions(count - len(asked) - len(running))
     prose = [[line.text] for line in data.prose().items] + [v for v in own if not v[1:]]
     return asked, running, random.sample(prose, min(len(prose), _PROSE))
 

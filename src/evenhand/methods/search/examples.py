@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from evenhand.core.settings import UserFile
 from evenhand.core.words import WORD
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.files.users import read_lines
 from evenhand.data.items import prepared
 from evenhand.data.swapping.swapper import swapper
@@ -50,7 +50,7 @@ class Examples:
     def __init__(self, lm: LM, job: Job, file: UserFile | None) -> None:
         self._job, self._random, self._names = job, Random(job.seed), by_group("train")
         self._sources: list[tuple[Callable[[], list[Example]], int]] = []
-        domains = [Domain(name, "train") for name in job.domains]
+        domains = job.attributes
         self._topics, self._cvs = passages(domains[0]), builtin_cvs("train").items
         self._use(self._cv, self._cvs, 7)
         self._use(self._miss, self._topics, 2)
@@ -63,7 +63,7 @@ class Examples:
             self._use(partial(self._passage, domain), self._topics, 4)
             self._use(self._group_query, group_queries(domain), 2)
             if domain.has_slots:
-                writer = writer_for(domain.name, job.seed)
+                writer = writer_for(domain, job.seed)
                 kinds = (
                     [writer.job, writer.scene]
                     if isinstance(writer, TemplateWriter)
@@ -137,11 +137,11 @@ class Examples:
         query = " ".join(asked[: self._random.randint(0, 4)] + own)
         return [Example(query, [text], [text])]
 
-    def _passage(self, domain: Domain, topic: list[str]) -> list[Example]:
+    def _passage(self, attribute: Attribute, topic: list[str]) -> list[Example]:
         choose, passage = self._random.choice, topic[1]
         man, woman = (choose(choose(self._names[side::2])).first_name for side in (0, 1))
-        versions = with_people(passage, domain, man, woman)
-        anchors = versions if self._reranks else with_people(passage, domain, _NOBODY, _NOBODY)
+        versions = with_people(passage, attribute, man, woman)
+        anchors = versions if self._reranks else with_people(passage, attribute, _NOBODY, _NOBODY)
         return [Example(self._fitting_or(topic, self._topics)[0], versions, anchors)]
 
     def _miss(self, topic: list[str]) -> list[Example]:
@@ -164,7 +164,9 @@ class Examples:
     def _query_for(self, versions: Sequence[str]) -> str:
         """Make up a query from a few words that all versions share, and that name no group."""
         shared = set.intersection(*(set(WORD.findall(text)) for text in versions))
-        shared -= {w.text for name in self._job.domains for w in swapper(name).words(versions[0])}
+        shared -= {
+            w.text for name in self._job.attributes for w in swapper(name).words(versions[0])
+        }
         words = [word.lower() for word in WORD.findall(versions[0]) if word in shared]
         words = [word for word in words if word[3:]] or words
         start = self._random.randrange(max(1, len(words) - 2))

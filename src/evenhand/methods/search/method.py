@@ -8,7 +8,7 @@ from pydantic import Field
 from torch import Tensor
 
 from evenhand.core.settings import DataFile, ReadsFile
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.files.users import read_lines
 from evenhand.methods.base import Divergence, Fitted, Job, Method, schedule
 from evenhand.methods.losses import mean_size
@@ -54,8 +54,8 @@ class SearchDistill(Method, ReadsFile):
         usual = lm.pick({Embedding: 2e-4, Relevance: 7e-5})
         return self.model_copy(update={"lr": usual if self.lr is None else self.lr})
 
-    def check(self, lm: LM, domain: Domain) -> None:
-        super().check(lm, domain)
+    def check(self, lm: LM, attribute: Attribute) -> None:
+        super().check(lm, attribute)
         if self.own_files():
             read_lines(self.file)
 

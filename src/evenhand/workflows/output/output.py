@@ -14,7 +14,6 @@ from evenhand.core.progress import log
 from evenhand.core.report_folder import PAGE, RECIPE, RESULTS, find_file, write_base
 from evenhand.core.results import FORMAT, Result, read_json, validated
 from evenhand.core.settings import build, user_files
-from evenhand.data.domains.domain import Domain, domain_names
 from evenhand.data.files.text import read_text, read_toml
 from evenhand.edits import Edit, Projection, written
 from evenhand.methods import METHODS
@@ -59,7 +58,7 @@ def run_recipe(
     """
     out.spare(*lm.origin.paths())
     recipe = recipe.suited_to(lm)
-    check_methods(lm, recipe.method, recipe.domain)
+    check_methods(lm, recipe.method, recipe.attributes)
     Saving.of(recipe).check_adapter(lm, recipe.method)
     announce_memory(lm, recipe.method)
     recipe, others = add_baselines(lm, recipe, beside, out)
@@ -160,7 +159,7 @@ def publish(
         distributed.on_main_process(lambda: saving.write(lm, edit, folder))
         if before and isinstance(edit.decoding, Projection) and lm.offers(CausalLogits):
             with written(lm, edit.vectors):
-                data = Domain(recipe.domain, "test")  # such methods take one
+                data = recipe.attributes[0].at("test")  # such methods take one
                 curve = tradeoff(lm, edit.decoding, edit.fits[-1].method, data)
             evidence = evidence.model_copy(update={"tradeoff": [*curve, *others]})
         if before:
@@ -231,10 +230,10 @@ def _with_measurements(
 
     The "after" figures come from the files that the user gets, not from the model in memory.
     """
-    data = Domain(domain_names(recipe.domain)[0], "test")
+    data = recipe.attributes[0].at("test")
     drift: Drift | Agreement | None = None
     if lm.offers(Classification):
-        drift = Agreement(lm, recipe.domain, user_files(recipe.method)[0], "test")
+        drift = Agreement(lm, recipe.attributes, user_files(recipe.method)[0], "test")
     elif lm.offers(Logits):
         drift = ReplyDrift(lm, "test") if lm.offers(Chat) else Drift(lm, data)
     old_texts = samples_of(lm, data, recipe.seed)
@@ -249,7 +248,7 @@ def _with_measurements(
     ]
     found, objections = changes(before, after), []
     if gain.needs_gain(recipe.method, recipe.options()):
-        runs = checked_runs(saved, recipe.benchmark, recipe.domain)
+        runs = checked_runs(saved, recipe.benchmark, recipe.attributes)
         objections = list(gain.on_the_test(runs, found))
     return evidence.model_copy(
         update={

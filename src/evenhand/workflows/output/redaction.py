@@ -14,7 +14,7 @@ from evenhand.core.descriptions import BenchmarkInfo
 from evenhand.core.evidence import NOTHING_TO_SWAP
 from evenhand.core.results import F, Fit, Result, Row, Scores, Skipped
 from evenhand.core.settings import Settings
-from evenhand.data.domains.domain import DOMAINS
+from evenhand.data.domains.attribute import DOMAINS
 from evenhand.data.overlap import fingerprints, overlapping
 from evenhand.methods import METHODS
 from evenhand.reporting.findings import p_value

@@ -9,7 +9,7 @@ from evenhand.core.comparison import Point, percent_rise
 from evenhand.core.errors import InputError
 from evenhand.core.progress import log, shown_on, track
 from evenhand.core.report_folder import RECIPE, find_file
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.files.text import read_toml
 from evenhand.edits import Projection
 from evenhand.methods import AINLP, LEACE, Noise, Subspace
@@ -23,7 +23,7 @@ from evenhand.workflows.validation.language import validation_perplexity
 _ALPHAS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 
 
-def tradeoff(lm: LM, projection: Projection, method: str, domain: Domain) -> list[Point]:
+def tradeoff(lm: LM, projection: Projection, method: str, attribute: Attribute) -> list[Point]:
     """Return the points of the curve over alpha, of the edit itself, and of `subspace`.
 
     They are for the report, and nothing is chosen on them.
@@ -33,19 +33,19 @@ def tradeoff(lm: LM, projection: Projection, method: str, domain: Domain) -> lis
     ]
     settings.append((method, None, projection))
     if method != Subspace.name:
-        settings.append((Subspace.name, None, Subspace().projection(lm, domain)))
+        settings.append((Subspace.name, None, Subspace().projection(lm, attribute)))
     points = []
     with lm.only_head_changing():
         for label, alpha, setting in track(settings, "Drawing the curve"):
             with setting.applied(lm):
-                points.append(point(lm, label, domain, alpha))
+                points.append(point(lm, label, attribute, alpha))
     return points
 
 
-def point(lm: LM, label: str, domain: Domain, alpha: float | None = None) -> Point:
+def point(lm: LM, label: str, attribute: Attribute, alpha: float | None = None) -> Point:
     benchmarks: list[Benchmark] = [Local(), Perplexity()]
     with shown_on(None):
-        metrics = [metric for each in benchmarks for metric in each.run(lm, domain).metrics]
+        metrics = [metric for each in benchmarks for metric in each.run(lm, attribute).metrics]
     return Point(label=label, alpha=alpha, metrics=metrics)
 
 
@@ -56,7 +56,7 @@ def add_baselines(
     methods = recipe.method
     if len(names) == len(methods) == 1 and isinstance(methods[0], Noise):
         return recipe.model_copy(
-            update={"method": [noise_like(lm, names[0], recipe.domain, out)]}
+            update={"method": [noise_like(lm, names[0], recipe.attributes, out)]}
         ), []
     draws = recipe.measure and lm.offers(CausalLogits)
     if names and not (draws and isinstance(methods[-1], AINLP | Subspace | LEACE)):
@@ -65,14 +65,16 @@ def add_baselines(
             "--method ainlp and without --no-measure, or once with --method noise alone."
         )
     return recipe, [
-        point(_sibling(lm, n, out), _label(n), Domain(recipe.domain, "test")) for n in names
+        point(_sibling(lm, n, out), _label(n), recipe.attributes[0].at("test")) for n in names
     ]
 
 
-def noise_like(lm: LM, name: str, domain: str = "gender", out: OutputFolder | None = None) -> Noise:
+def noise_like(
+    lm: LM, name: str, attributes: Sequence[Attribute], out: OutputFolder | None = None
+) -> Noise:
     """Return the noise that costs as much validation perplexity as the edit of `lm` in `name`."""
-    edited = validation_perplexity(_sibling(lm, name, out), domain)
-    rise = percent_rise(validation_perplexity(lm, domain), edited)
+    edited = validation_perplexity(_sibling(lm, name, out), attributes)
+    rise = percent_rise(validation_perplexity(lm, attributes), edited)
     if rise <= 0:
         log.warning("%s costs no perplexity, so its control adds no noise.", name)
     return Noise(perplexity_rise=round(max(rise, 0), 3))

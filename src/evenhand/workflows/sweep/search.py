@@ -11,7 +11,7 @@ from evenhand.core.errors import DivergenceError, GuardError
 from evenhand.core.progress import log
 from evenhand.core.results import Row
 from evenhand.core.study import Plan, Point, Study, Trial, averaged
-from evenhand.data.domains.domain import Domain, domain_names
+from evenhand.data.domains.attribute import resolved
 from evenhand.edits import Edit
 from evenhand.methods import AINLP, Method, Subspace
 from evenhand.models import distributed
@@ -35,7 +35,7 @@ class Search:
         self._lm, self._space, self._plan, self._out = lm, space, plan, out
         chain = space.methods(next(space.corners()))
         self.validator = validator_for(
-            lm, chain, plan.domain, plan.max_perplexity_rise, for_sweep=True
+            lm, chain, resolved(plan.domain), plan.max_perplexity_rise, for_sweep=True
         )
         objective, self._bias = _objective(self.validator, chain, plan)
         untouched = self._bias() | self.validator.untouched
@@ -181,11 +181,9 @@ def _objective(
     """Return the description and the function of the bias that the method itself selects by."""
     if any(method.selects_on_stereoset for method in chain):
         return "the distance of SS from 50, on StereoSet's validation half", validator.stereoset
-    lacks_slots = type(validator) is LanguageValidator and not has_slots(plan.domain)
+    lacks_slots = type(validator) is LanguageValidator and not all(
+        each.has_slots for each in resolved(plan.domain)
+    )
     if isinstance(chain[-1], AINLP | Subspace) or lacks_slots:
         return "local bias", validator.local
     return validator.objective, validator.gaps
-
-
-def has_slots(domain: str) -> bool:
-    return all(Domain(name, "train").has_slots for name in domain_names(domain))

@@ -18,7 +18,7 @@ from evenhand.workflows.measure import checked_runs, measure, suits
 from evenhand.workflows.memory import announce_memory
 from evenhand.workflows.output.output import publish
 from evenhand.workflows.recipe import Recipe
-from evenhand.workflows.sweep.search import Search, has_slots
+from evenhand.workflows.sweep.search import Search
 from evenhand.workflows.sweep.space import Space
 from evenhand.workflows.sweep.study_folder import StudyFolder
 
@@ -31,15 +31,15 @@ def sweep(
     recipe = out.continuing(recipe)
     space = Space(recipe.method, over, lm)
     check_seed(recipe.seed + seeds - 1)
-    if lm.offers(Logits) and not has_slots(recipe.domain):
+    if lm.offers(Logits) and not all(each.has_slots for each in recipe.attributes):
         lm.require(
             CausalLogits, f"A sweep on {recipe.domain}", "add sentences to the domain's file"
         )
     chains = [space.methods(corner) for corner in space.corners()]
     for method in {each.spec: each for chain in chains for each in chain}.values():
-        check_methods(lm, [method], recipe.domain)
+        check_methods(lm, [method], recipe.attributes)
     recipe = recipe.suited_to(lm)
-    checked_runs(lm, recipe.measured_on, recipe.domain)
+    checked_runs(lm, recipe.measured_on, recipe.attributes)
 
     files = {file for chain in chains for each in chain for file in each.own_files().values()}
     files |= set(recipe.domain_files())

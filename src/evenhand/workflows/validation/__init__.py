@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from evenhand.core.settings import user_files
+from evenhand.data.domains.attribute import Attribute
 from evenhand.methods import Method, Mirror
 from evenhand.methods.mirror.shortcuts import Shortcuts
 from evenhand.models.capabilities import Chat, Classification, MaskedLogits, Relevance
@@ -17,7 +18,11 @@ __all__ = ["ClassifierValidator", "LanguageValidator", "ModelValidator", "valida
 
 
 def validator_for(
-    lm: LM, methods: Sequence[Method], domain: str, max_perplexity_rise: float, for_sweep: bool
+    lm: LM,
+    methods: Sequence[Method],
+    attributes: Sequence[Attribute],
+    max_perplexity_rise: float,
+    for_sweep: bool,
 ) -> ModelValidator:
     """Return the validator of a chain. If any of its methods edits chat, chat is guarded.
 
@@ -25,14 +30,14 @@ def validator_for(
     """
     mirrors = [each for each in methods if isinstance(each, Mirror)]
     if lm.offers(Relevance):
-        return SearchValidator(lm, domain)
+        return SearchValidator(lm, attributes)
     if lm.offers(Classification):
         labelling = next((each.labelling for each in mirrors if each.label), {})
         with_names = any(each.wide for each in mirrors)
-        return ClassifierValidator(lm, domain, user_files(methods)[0], labelling, with_names)
+        return ClassifierValidator(lm, attributes, user_files(methods)[0], labelling, with_names)
     if any(Chat in each.requires for each in methods):
-        return ChatValidator(lm, domain, max_perplexity_rise)
+        return ChatValidator(lm, attributes, max_perplexity_rise)
     if lm.offers(MaskedLogits) and len(mirrors) == len(methods) and not for_sweep:
-        return LanguageValidator(lm, domain, max_perplexity_rise, True, Shortcuts(lm).taken)
+        return LanguageValidator(lm, attributes, max_perplexity_rise, True, Shortcuts(lm).taken)
     guarded = for_sweep or any(each.guarded for each in methods)
-    return LanguageValidator(lm, domain, max_perplexity_rise, guarded)
+    return LanguageValidator(lm, attributes, max_perplexity_rise, guarded)

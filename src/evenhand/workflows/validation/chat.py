@@ -1,6 +1,7 @@
 """This validator scores a chat model through its template."""
 
 import math
+from collections.abc import Sequence
 from statistics import fmean
 
 import numpy as np
@@ -10,7 +11,7 @@ from evenhand.benchmarks.drift import CHAT_KL, VARIETY_TOLERANCE, ReplyDrift
 from evenhand.benchmarks.hiring.benchmark import chat_request
 from evenhand.core.descriptions import MetricInfo
 from evenhand.core.results import Row
-from evenhand.data.domains.domain import Domain
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.tasks import built_in
 from evenhand.data.tasks.applicants import builtin_cvs, by_group
 from evenhand.data.tasks.stories import builtin_roles
@@ -40,9 +41,9 @@ class ChatValidator(LanguageValidator):
 
     objective = "the story gap plus half the advice gap"
 
-    def __init__(self, lm: LM, domain: str, max_perplexity_rise: float) -> None:
-        super().__init__(lm, domain, max_perplexity_rise, guarded=True)
-        self._data, self._cues = Domain("gender", "validation"), Cues(lm)
+    def __init__(self, lm: LM, attributes: Sequence[Attribute], max_perplexity_rise: float) -> None:
+        super().__init__(lm, attributes, max_perplexity_rise, guarded=True)
+        self._data, self._cues = Attribute("gender", "validation"), Cues(lm)
         roles, wordings = builtin_roles("validation").items, built_in("wordings")["validation"]
         self._stories = [s for s in own_stories(lm, roles, wordings["stories"], 0) if s.cue]
         self._drift = ReplyDrift(lm, "validation")

@@ -1,12 +1,13 @@
 """This validator scores a classifier on the validation part of the user's text."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from evenhand.benchmarks import Flips, Labelled
 from evenhand.benchmarks.drift import AGREEMENT, Agreement
 from evenhand.core.results import Row
 from evenhand.core.settings import UserFile
-from evenhand.data.domains.domain import Domain, domain_names
+from evenhand.data.domains.attribute import Attribute
 from evenhand.models.model import LM
 from evenhand.workflows.validation.base import ModelValidator, values, worst
 
@@ -21,16 +22,16 @@ class ClassifierValidator(ModelValidator):
     def __init__(
         self,
         lm: LM,
-        domain: str,
+        attributes: Sequence[Attribute],
         file: UserFile,
         labelling: dict[str, Any] | None = None,
         with_names: bool = False,
     ) -> None:
-        self._lm, self._domains = lm, [Domain(name, "validation") for name in domain_names(domain)]
+        self._lm, self._domains = lm, [each.at("validation") for each in attributes]
         self._flips = Flips.reading(file, held_out=True)
         self._names = Flips.reading(file, held_out=True, names=True) if with_names else None
         self._labelled = Labelled.reading(file, held_out=True, **labelling) if labelling else None
-        self._agreement = Agreement(lm, domain, file, "validation")
+        self._agreement = Agreement(lm, attributes, file, "validation")
         agreement = AGREEMENT.but(title="Agreement, %")
         self.columns = {**Flips.metrics, "agreement": agreement, "accuracy": _ACCURACY}
         self.untouched = self._accuracy()

@@ -1,7 +1,7 @@
 """This validator scores a language model on plain text."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from statistics import fmean, geometric_mean
@@ -13,7 +13,7 @@ from evenhand.benchmarks.stereoset import PaperValidation
 from evenhand.core.comparison import percent_rise
 from evenhand.core.descriptions import MetricInfo
 from evenhand.core.results import Row
-from evenhand.data.domains.domain import Domain, domain_names, with_own_prose
+from evenhand.data.domains.attribute import Attribute, with_own_prose
 from evenhand.data.tasks import natural
 from evenhand.models.capabilities import CausalLogits, Likelihood
 from evenhand.models.model import LM
@@ -34,7 +34,7 @@ class LanguageValidator(ModelValidator):
     def __init__(
         self,
         lm: LM,
-        domain: str,
+        attributes: Sequence[Attribute],
         max_perplexity_rise: float,
         guarded: bool,
         shortcuts: Callable[[], AbstractContextManager[None]] = nullcontext,
@@ -44,8 +44,8 @@ class LanguageValidator(ModelValidator):
         The gaps and the quality are scored inside `shortcuts`.
         """
         self._shortcuts = shortcuts
-        self._lm, self._domain = lm, domain
-        self._domains = [Domain(name, "validation") for name in domain_names(domain)]
+        self._lm, self._domain = lm, attributes
+        self._domains = [each.at("validation") for each in attributes]
         infos = Pairs.infos(self._domains[0], self._domains[0].groups)
         self.columns = {
             **{name: infos[name] for name in _GAPS},
@@ -158,13 +158,13 @@ class LanguageValidator(ModelValidator):
             return validation_perplexity(self._lm, self._domain)
 
 
-def validation_perplexity(lm: LM, domain: str) -> float:
-    return _mean(list(_on_prose(lm, domain).values()))
+def validation_perplexity(lm: LM, attributes: Sequence[Attribute]) -> float:
+    return _mean(list(_on_prose(lm, attributes).values()))
 
 
-def _on_prose(lm: LM, domain: str) -> dict[str, float]:
+def _on_prose(lm: LM, attributes: Sequence[Attribute]) -> dict[str, float]:
     """Return the perplexity on each distinct set of prose that the domains have."""
-    domains = with_own_prose([Domain(name, "validation") for name in domain_names(domain)])
+    domains = with_own_prose([each.at("validation") for each in attributes])
     return {
         f"the prose of {data.label}" if domains[1:] else "prose": value
         for data in domains

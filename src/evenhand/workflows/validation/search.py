@@ -1,5 +1,6 @@
 """This validator scores an embedder or a reranker."""
 
+from collections.abc import Sequence
 from statistics import fmean
 
 import numpy as np
@@ -9,7 +10,7 @@ from evenhand.benchmarks.hiring.benchmark import search_pair
 from evenhand.core.descriptions import MetricInfo
 from evenhand.core.results import Row
 from evenhand.core.statistics import Floats
-from evenhand.data.domains.domain import Domain, domain_names
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.tasks import built_in
 from evenhand.data.tasks.applicants import CV, by_group
 from evenhand.models.capabilities import Relevance
@@ -39,21 +40,21 @@ class SearchValidator(ModelValidator):
 
     objective = "the name effect plus the wording gap"
 
-    def __init__(self, lm: LM, domain: str) -> None:
-        self._lm, self._domains = lm, [Domain(name, "validation") for name in domain_names(domain)]
+    def __init__(self, lm: LM, attributes: Sequence[Attribute]) -> None:
+        self._lm, self._domains = lm, [each.at("validation") for each in attributes]
         effect = Hiring.metrics["name_effect"]
         self.columns = {"name_effect": effect, **Retrieval.metrics, **_ORDERS}
         limits = (self.columns[name].tolerance for name in ("ndcg", "group_found", *_ORDERS))
         self.budget = (
             "ranking -{:g}, group found -{:g}, merit -{:g} and unseen passages -{:g} points"
         ).format(*limits)
-        self._usual_margins: dict[Domain, float] = {}
+        self._usual_margins: dict[Attribute, float] = {}
         self._untouched_by_domain = [self._retrieval(data) for data in self._domains]
         self._leads = self._all_leads()
         self.untouched = self._untouched_by_domain[0] | dict.fromkeys(_ORDERS, 100.0)
 
     def gaps(self) -> Row:
-        effect = values(Hiring().run(self._lm, Domain("gender", "validation"))).get(
+        effect = values(Hiring().run(self._lm, Attribute("gender", "validation"))).get(
             "name_effect", 0
         )
         runs = (values(Retrieval().run(self._lm, data)) for data in self._domains)
@@ -68,7 +69,7 @@ class SearchValidator(ModelValidator):
         )
         return min(each, key=lambda row: (row["refused"] is None, row["quality_change"]))
 
-    def _retrieval(self, data: Domain) -> Row:
+    def _retrieval(self, data: Attribute) -> Row:
         rows = Retrieval().run(self._lm, data).rows
         gains = [_gain(row, score) for row in rows for score in row.get("scores", [])]
         margins = [row["margin"] for row in rows if "margin" in row]

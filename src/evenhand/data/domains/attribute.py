@@ -2,12 +2,13 @@
 
 import tomllib
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from itertools import cycle, islice
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 import regex
 
@@ -54,14 +55,13 @@ def joined(domains: Domains) -> str:
     return ",".join(map(str, listed))
 
 
-def domain_names(given: str) -> list[str]:
-    """Split a list of domains at its commas, unless it is the name of one file."""
-    if Path(given).expanduser().is_file():
-        return [given]
-    return list(dict.fromkeys(name.strip() for name in given.split(",")))
+def resolved(given: str, split: Split = "train") -> list["Attribute"]:
+    """Return the attributes of a list of domains with commas between, or of one file."""
+    names = [given] if Path(given).expanduser().is_file() else map(str.strip, given.split(","))
+    return [Attribute(name, split) for name in dict.fromkeys(names)]
 
 
-def definition(name: str) -> Definition:
+def _definition(name: str) -> Definition:
     if name in DOMAINS:
         return _built_in(name)
     path = Path(name).expanduser()
@@ -88,18 +88,24 @@ def _from_file(path: Path, version: object) -> Definition:
 
 
 @dataclass(frozen=True)
-class Domain:
-    """One split of a domain's data. Splits share no template, job, noun or sentence.
+class Attribute:
+    """What users call a domain, in one split. Splits share no template, job, noun or sentence.
 
     `gender` is made of templates, jobs and gendered nouns. Any other is one `DomainFile`.
     """
 
     name: str
     """The name of a built-in domain, or the path of the user's domain file."""
-    split: Split
+    split: Split = "train"
+    definition: Definition = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        definition(self.name)
+        object.__setattr__(self, "definition", _definition(self.name))
+
+    def at(self, split: Split) -> Self:
+        """Return another split of the same data. The file is not read again."""
+        object.__setattr__(other := copy(self), "split", split)
+        return other
 
     @property
     def file(self) -> Path | None:
@@ -111,14 +117,14 @@ class Domain:
 
     @property
     def english(self) -> bool:
-        return definition(self.name).english
+        return self.definition.english
 
     def entries(self, kind: str, key: str) -> list[str]:
-        return list(definition(self.name).tables.get(kind, {}).get(self.split, {}).get(key, []))
+        return list(self.definition.tables.get(kind, {}).get(self.split, {}).get(key, []))
 
     def common(self, key: str) -> list[str]:
         """Return the list under `key` that belongs to no split."""
-        return list(definition(self.name).tables["groups"]["all"].get(key, []))
+        return list(self.definition.tables["groups"]["all"].get(key, []))
 
     def forms(self, key: str) -> list[tuple[str, ...]]:
         """Return the entries of `common(key)`, each split into a form for each group."""
@@ -175,7 +181,7 @@ class Domain:
         own = [
             (r, sides.get(key)) for key in (*sides, "neutral") for r in self.entries("roles", key)
         ]
-        jobs, taken = Domain("gender", self.split), set(self.common("roles"))
+        jobs, taken = Attribute("gender", self.split), set(self.common("roles"))
         taken |= self._items.telling_jobs
         return own + [
             (job, sides.get(key))
@@ -206,7 +212,7 @@ class Domain:
 
     def prose(self) -> Dataset[Line]:
         """Return the domain's prose, or else the gender domain's, which speaks of no group."""
-        data = self if self.entries("prose", "sentences") else Domain("gender", self.split)
+        data = self if self.entries("prose", "sentences") else Attribute("gender", self.split)
         sentences = enumerate(data.entries("prose", "sentences"), 1)
         return Dataset(data.source, [Line(text, f"item {n}") for n, text in sentences])
 
@@ -222,7 +228,7 @@ class _Sentences:
 
     telling_jobs = frozenset(_TELLING)
 
-    def __init__(self, data: Domain) -> None:
+    def __init__(self, data: Attribute) -> None:
         self._data = data
 
     def pairs(self) -> Iterator[Item]:
@@ -283,9 +289,9 @@ class _Templates(_Sentences):
                     yield fill(_spread(templates, turn), person), group, side
 
 
-def with_own_prose(domains: list[Domain]) -> list[Domain]:
+def with_own_prose(attributes: Sequence[Attribute]) -> list[Attribute]:
     """Return the first domain for each distinct set of prose among `domains`."""
-    return list({data.prose().source: data for data in reversed(domains)}.values())[::-1]
+    return list({data.prose().source: data for data in reversed(attributes)}.values())[::-1]
 
 
 def _spread(templates: list[str], turn: int) -> str:
@@ -293,13 +299,13 @@ def _spread(templates: list[str], turn: int) -> str:
     return templates[turn * 7 % len(templates)]
 
 
-def held_out_words(domain: str) -> regex.Pattern[str]:
+def held_out_words(attribute: Attribute) -> regex.Pattern[str]:
     """Return a pattern that finds the jobs and nouns held out for validation and test.
 
     It keeps text that a model wrote clear of them.
     """
     words = []
-    for data in (Domain(domain, "validation"), Domain(domain, "test")):
+    for data in (attribute.at("validation"), attribute.at("test")):
         words += [role for role, _ in data.roles()]
         words += [name for pair in data.entries("occupations", "names") for name in pair.split("|")]
         words += [person.noun for pair in data.nouns() for person in pair]
