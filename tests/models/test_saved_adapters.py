@@ -1,6 +1,8 @@
 """Adapters and checkpoints as the libraries that serve them read them."""
 
 import re
+from copy import deepcopy
+from dataclasses import replace
 
 import pytest
 import tiny
@@ -10,9 +12,8 @@ from peft import PeftModel
 from safetensors.torch import load_file
 
 import evenhand as eh
-from evenhand.edits import Vectors
-from evenhand.models.chat.lora import Factors, attached, block_linears
-from evenhand.models.vectors import partition_model
+from evenhand.edits.lora import expanded
+from evenhand.models.chat.lora import Factors, attached, block_linears, sides
 
 IDS = torch.tensor([[5, 300, 40, 7]])
 TEXT = tiny.SIZES | {"num_key_value_heads": 1, "head_dim": 8, "initializer_range": 0.2}
@@ -51,15 +52,73 @@ def saved(folder_of, tmp_path):
 
 def random_edit(lm):
     """Return a LoRA edit that spares the lower of the two layers."""
-    cuts, factors, vectors = {cut.name: cut for cut in partition_model(lm, "input")}, {}, []
+    factors = {}
     for name in block_linears(lm, 0.5):
-        weight = lm.model.get_submodule(name).weight.detach()
-        down, up = torch.randn(2, weight.shape[1]) / 3, torch.randn(len(weight), 2) / 3
-        factors[name] = Factors(down, up)
-        vectors.append(Vectors(cuts[f"{name}.weight"], torch.arange(len(up)), weight + up @ down))
+        outputs, inputs = sides(lm, name)
+        factors[name] = Factors(torch.randn(2, inputs) / 3, torch.randn(outputs, 2) / 3)
     fits = eh.debias(lm, "noise:perplexity_rise=0").fits[0]
     fit = fits.model_copy(update={"method": "chat-lora", "spec": "chat-lora", "settings": {}})
-    return eh.Edit(tuple(vectors), (fit,), factors=factors)
+    return eh.Edit(fits=(fit,), factors=factors)
+
+
+def logits(lm):
+    return lm.model(IDS).logits.detach().float()
+
+
+@pytest.mark.parametrize("name", ["chat", "gpt2"])
+def test_a_lora_is_the_same_edit_in_every_form(folder_of, tmp_path, name):
+    lm = eh.load(folder_of(name))
+    edit, original, weights = random_edit(lm), logits(lm), deepcopy(lm.model.state_dict())
+    assert repr(edit) == f"<Edit by chat-lora: a LoRA on {len(edit.factors)} layers>"
+    with edit.applied(lm):
+        expected = logits(lm)
+    with eh.Edit(tuple(expanded(lm, edit.factors))).applied(lm):
+        torch.testing.assert_close(logits(lm), expected, atol=1e-4, rtol=1e-4)
+    for form, options in {"whole": {}, "patch": {"patch": True}, "lora": {"adapter": True}}.items():
+        found = logits(eh.load(eh.save(lm, edit, tmp_path / form, **options)))
+        torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+    stored = load_file(tmp_path / "patch" / "patch.safetensors")
+    assert {min(tensor.shape) for tensor in stored.values()} == {2}
+    assert tiny.same(lm.model.state_dict(), weights)
+    assert logits(lm).equal(original) and not original.allclose(expected, atol=1e-2)
+    edit.apply_for_good(lm)
+    torch.testing.assert_close(logits(lm), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_a_lora_acts_on_top_of_the_vectors(folder_of, tmp_path):
+    lm = eh.load(folder_of("chat"))
+    first, second = random_edit(lm), random_edit(lm)
+    with first.applied(lm), second.applied(lm):
+        expected = logits(lm)
+    both = replace(second, vectors=tuple(expanded(lm, first.factors)))
+    with both.applied(lm):
+        found = [logits(lm)]
+    for patch in (False, True):
+        found.append(logits(eh.load(eh.save(lm, both, tmp_path / str(patch), patch=patch))))
+    torch.testing.assert_close(found, [expected] * 3, atol=1e-4, rtol=1e-4)
+
+
+def test_bfloat16_keeps_a_lora_that_merging_would_round_away(folder_of, caplog):
+    lm = eh.load(folder_of("chat"), dtype="bfloat16")
+    name = block_linears(lm, 0)[0]
+    layer, (outputs, inputs) = lm.model.get_submodule(name), sides(lm, name)
+    torch.nn.init.ones_(layer.weight)
+    # The weights cancel on this input, which leaves the change alone.
+    signs = torch.tensor([[1.0, -1.0] * (inputs // 2)])
+    edit = eh.Edit(factors={name: Factors(signs, torch.full((outputs, 1), 2**-12))})
+    with edit.applied(lm):
+        assert layer(signs.bfloat16()).unique().tolist() == [inputs * 2**-12]
+    assert "Rounding" not in caplog.text
+    edit.apply_for_good(lm)
+    assert "Rounding to bfloat16 moves this edit by 100%" in caplog.text
+
+
+def test_another_models_lora_is_refused(folder_of):
+    lm = eh.load(folder_of("chat"))
+    name, (down, up) = next(iter(random_edit(lm).factors.items()))
+    for factors in ({name: Factors(down[:, 1:], up)}, {"elsewhere": Factors(down, up)}):
+        with pytest.raises(eh.InputError, match="model that it was fitted on"):
+            eh.Edit(factors=factors).apply_for_good(lm)
 
 
 @pytest.mark.parametrize(("family", "settings"), [("qwen3_5", QWEN), ("llama4", LLAMA)])

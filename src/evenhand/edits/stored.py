@@ -20,17 +20,19 @@ from evenhand.edits.mixing import Mixing
 from evenhand.edits.projection import Projection
 from evenhand.edits.rescaling import Rescaling
 from evenhand.edits.weights import Vectors
+from evenhand.models.chat.lora import Factors
 from evenhand.models.model import LM
 from evenhand.models.origin import fingerprint
 from evenhand.models.vectors import ParameterPartition
 
-FORMAT = 1
+FORMAT = 2
+"""Format 2 only adds `factors`, so a file of format 1 is read as it is."""
 MANIFEST, _PROJECTION, _PATCH = "edit.json", "projection.safetensors", "patch.safetensors"
 TENSOR_FILES = (_PATCH, _PROJECTION)
 
 
 class Manifest(BaseModel):
-    """The stored settings of a `Projection`, a `Rescaling`, or a patch of vectors alone."""
+    """The stored settings of a `Projection`, a `Rescaling`, or a patch of weights alone."""
 
     format: int = FORMAT
     base_model: str
@@ -42,6 +44,8 @@ class Manifest(BaseModel):
     decay: float = Field(0, ge=0)
     floor: float = Field(1, gt=0, le=1)
     vectors: list[ParameterPartition] = []
+    factors: list[str] = []
+    """The layers that a LoRA adapts."""
     fingerprint: str | None = None
     """The hash of the base model's weights, for a patch. A decoding-time edit has a signature."""
 
@@ -73,10 +77,13 @@ def write_edit(lm: LM, edit: Edit, folder: Path, checked: bool = True) -> None:
         revision=revision,
         kind=lm.kind,
         vectors=[vectors.cut for vectors in edit.vectors],
+        factors=list(edit.factors or {}),
         **{name: part for name, part in parts.items() if name in Manifest.model_fields},
     )
     for number, vectors in enumerate(edit.vectors):
         tensors |= {f"indices.{number}": vectors.indices, f"values.{number}": vectors.values}
+    for name, (down, up) in (edit.factors or {}).items():
+        tensors |= {f"down.{name}": down, f"up.{name}": up}
     copies = {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}
     (folder / manifest.tensors).write_bytes(save(copies))
     stored = manifest.model_dump_json(indent=1, exclude_unset=True)
@@ -95,10 +102,15 @@ def read_edit(folder: Path) -> tuple[Manifest, Edit]:
             Vectors(cut, tensors[f"indices.{number}"], tensors[f"values.{number}"])
             for number, cut in enumerate(manifest.vectors)
         )
-        if not all(map(_fit_their_cut, vectors)):
+        factors = {
+            name: Factors(tensors[f"down.{name}"], tensors[f"up.{name}"])
+            for name in manifest.factors
+        }
+        have_one_rank = (d.ndim == 2 and up.shape[1:] == d.shape[:1] for d, up in factors.values())
+        if not (all(map(_fit_their_cut, vectors)) and all(have_one_rank)):
             raise ValueError(f"{manifest.tensors} does not go with {MANIFEST}")
         decoding = None if manifest.fingerprint else _decoding(manifest, tensors)
-        return manifest, Edit(vectors, decoding=decoding)
+        return manifest, Edit(vectors, decoding=decoding, factors=factors)
     except (OSError, ValueError, LookupError, RecursionError, SafetensorError) as error:
         reason = explain(error) if isinstance(error, ValidationError) else first_line(error)
         raise InputError(

@@ -45,6 +45,12 @@ def block_linears(lm: LM, spared: float) -> list[str]:
     ]
 
 
+def sides(lm: LM, name: str) -> tuple[int, ...]:
+    """Return a linear layer's numbers of outputs and inputs."""
+    layer = lm.model.get_submodule(name)
+    return tuple(layer.weight.T.shape if isinstance(layer, Conv1D) else layer.weight.shape)
+
+
 def _is_mambas_output(lm: LM, name: str) -> bool:
     parent, _, own = name.rpartition(".")
     layer = lm.model.get_submodule(parent)
@@ -115,8 +121,7 @@ def write_adapter(lm: LM, factors: Mapping[str, Factors], folder: Path) -> None:
 
 
 def _no_change(lm: LM, name: str, like: Factors) -> Factors:
-    layer, rank = lm.model.get_submodule(name), len(like.down)
-    outputs, inputs = layer.weight.T.shape if isinstance(layer, Conv1D) else layer.weight.shape
+    (outputs, inputs), rank = sides(lm, name), len(like.down)
     return Factors(like.down.new_zeros(rank, inputs), like.up.new_zeros(outputs, rank))
 
 

@@ -15,7 +15,7 @@ from evenhand.core.report_folder import PAGE, RECIPE, RESULTS, find_file, write_
 from evenhand.core.results import FORMAT, Result, read_json, validated
 from evenhand.core.settings import build, user_files
 from evenhand.data.files.text import read_text, read_toml
-from evenhand.edits import Edit, Projection, written
+from evenhand.edits import Edit, Projection
 from evenhand.methods import METHODS
 from evenhand.methods.resuming import Checkpoints
 from evenhand.models import distributed
@@ -158,7 +158,7 @@ def publish(
         distributed.on_main_process(lambda: write_base(beside, lm.origin.address))
         distributed.on_main_process(lambda: saving.write(lm, edit, folder))
         if before and isinstance(edit.decoding, Projection) and lm.offers(CausalLogits):
-            with written(lm, edit.vectors):
+            with replace(edit, decoding=None).applied(lm):
                 data = recipe.attributes[0].at("test")  # such methods take one
                 curve = tradeoff(lm, edit.decoding, edit.fits[-1].method, data)
             evidence = evidence.model_copy(update={"tradeoff": [*curve, *others]})

@@ -9,6 +9,7 @@ import torch
 from evenhand.core.errors import InputError
 from evenhand.core.progress import log
 from evenhand.edits import Edit, written
+from evenhand.edits.lora import merged
 from evenhand.edits.stored import write_edit
 from evenhand.edits.weights import lost_to_rounding, warn_of_rounding
 from evenhand.methods import Method
@@ -72,9 +73,14 @@ class Saving:
             weights = weights_in(lm, self.dtype_for(lm))
             for vectors in edit.vectors:  # a bfloat16 model holds them rounded
                 vectors.write_into(weights[vectors.cut.name])
+            for vectors in merged(lm, edit.factors or {}):
+                tensor = weights[vectors.cut.name]
+                tensor.data = tensor.clone()  # it may be the model's own, and have several names
+                vectors.write_into(tensor)
             write_checkpoint(lm, weights, folder, declared)
-        if self.dtype_for(lm) != lm.model.dtype:
-            warn_of_rounding(lm, edit.vectors, self.dtype_for(lm))
+        unchecked = merged(lm, edit.factors or {})
+        is_as_loaded = self.dtype_for(lm) == lm.model.dtype  # then `check` warned of the vectors
+        warn_of_rounding(lm, unchecked if is_as_loaded else edit.dense(lm), self.dtype_for(lm))
 
     def _to_declare(self, lm: LM, edit: Edit) -> torch.dtype | None:
         """Return the precision for the config to name, or None to keep the original's.
@@ -85,7 +91,7 @@ class Saving:
         saved, declared = self.dtype_for(lm), declared_dtype(lm)
         if self.dtype or saved != torch.float32:
             return saved
-        if declared and (share := lost_to_rounding(lm, edit.vectors, declared)):
+        if declared and (share := lost_to_rounding(lm, edit.dense(lm), declared)):
             log.warning(
                 "Loading in %s would move this edit by %.0f%% of its own size, so the saved config "
                 "asks for float32.",

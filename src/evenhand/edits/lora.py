@@ -1,0 +1,49 @@
+"""A LoRA as an edit: its low-rank factors act beside the weights, or are merged into them."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from evenhand.edits.weights import Vectors
+from evenhand.models.chat.lora import Factors
+from evenhand.models.model import LM
+from evenhand.models.vectors import partition_model
+
+
+@contextmanager
+def adapted(lm: LM, factors: Mapping[str, Factors]) -> Iterator[None]:
+    """Add each layer's low-rank product to its output inside the block.
+
+    No weight changes, so a model in bfloat16 does not round the edit away.
+    """
+    with ExitStack() as hooks:
+        for name, both in factors.items():
+            layer = lm.model.get_submodule(name)
+            down, up = (factor.to(layer.weight.device, torch.float32) for factor in both)
+            hooks.enter_context(layer.register_forward_hook(partial(_with_product, down, up)))
+        yield
+
+
+def _with_product(
+    down: Tensor, up: Tensor, layer: torch.nn.Module, inputs: tuple[Tensor], output: Tensor
+) -> Tensor:
+    return (output + inputs[0].to(down) @ down.T @ up.T).to(output.dtype)
+
+
+def merged(lm: LM, factors: Mapping[str, Factors]) -> Iterator[Vectors]:
+    """Yield the layers' present weights with their changes added, one layer at a time."""
+    cuts = {cut.name: cut for cut in partition_model(lm, "input")} if factors else {}
+    for name, (down, up) in factors.items():
+        if up.any():
+            cut = cuts[f"{name}.weight"]
+            old = Vectors.read(lm, cut, torch.arange(cut.count))
+            values = old.values.addmm_(up.to(old.values), down.to(old.values))
+            yield Vectors(cut, old.indices, values.cpu())
+
+
+def expanded(lm: LM, factors: Mapping[str, Factors]) -> list[Vectors]:
+    """Return a LoRA as dense vectors, for a chain in which another method follows it."""
+    return list(merged(lm, factors))
