@@ -39,6 +39,7 @@ class Edit:
     def applied(self, lm: LM) -> Iterator[LM]:
         """Edit `lm` for the length of the block. It is restored bit for bit, come what may."""
         self.check(lm)
+        warn_of_rounding(lm, self.vectors, lm.model.dtype)
         with written(lm, self.vectors), adapted(lm, self.factors or {}), ExitStack() as stack:
             if self.decoding:
                 stack.enter_context(self.decoding.applied(lm))
@@ -47,7 +48,7 @@ class Edit:
     def apply_for_good(self, lm: LM) -> None:
         """Edit `lm` with no way back. A LoRA is merged into the weights."""
         self.check(lm)
-        warn_of_rounding(lm, merged(lm, self.factors or {}), lm.model.dtype)
+        warn_of_rounding(lm, self.dense(lm), lm.model.dtype)
         for vectors in self.dense(lm):
             vectors.write(lm)
         if self.decoding:
@@ -75,4 +76,3 @@ class Edit:
                 f"{lm.name} has no {misfits[0][0]} of shape {misfits[0][1]}: apply the edit to the "
                 "model that it was fitted on."
             )
-        warn_of_rounding(lm, self.vectors, lm.model.dtype)

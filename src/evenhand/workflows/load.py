@@ -125,13 +125,10 @@ def require_weights(name: str, what: str) -> None:
         )
 
 
-def load_like(lm: LM, name: str | Path, place: Placement | None = None) -> LM:
+def load_like(lm: LM, name: str | Path, dtype: torch.dtype | None = None) -> LM:
     """Open another model on the same devices, in the same precision and as the same kind."""
-    return opened(name, place or placement_of(lm), None, lm.origin.trust_remote_code, lm.reading)
-
-
-def placement_of(lm: LM) -> Placement:
-    return Placement(lm.device, lm.model.dtype, lm.origin.device_map)
+    place = Placement(lm.device, dtype or lm.model.dtype, lm.origin.device_map)
+    return opened(name, place, None, lm.origin.trust_remote_code, lm.reading)
 
 
 def stored_edit(name: str | Path, revision: str | None = None) -> Repository | None:

@@ -11,7 +11,6 @@ from safetensors.torch import save
 from torch import Tensor
 from transformers.pytorch_utils import Conv1D
 
-from evenhand.core.errors import InputError
 from evenhand.models.adapters import TEXT_PART
 from evenhand.models.model import LM
 from evenhand.models.origin import stored_tensors, weight_files
@@ -93,16 +92,7 @@ def attached(lm: LM, names: list[str], rank: int) -> Iterator[Layers]:
             parameter.requires_grad = was
 
 
-def check_base(lm: LM) -> None:
-    if len(lm.origin.layers) != 1:
-        raise InputError(
-            f"An adapter names a whole checkpoint as its base, and {lm.name} is none: save it as "
-            "one first, or leave out --adapter."
-        )
-
-
 def write_adapter(lm: LM, factors: Mapping[str, Factors], folder: Path) -> None:
-    check_base(lm)
     first = next(iter(factors.values()))
     # TGI drops an adapter that lacks a module in any layer.
     factors = {name: _no_change(lm, name, first) for name in block_linears(lm, 0)} | dict(factors)

@@ -17,6 +17,7 @@ from evenhand.core.settings import build, user_files
 from evenhand.data.files.text import read_text, read_toml
 from evenhand.edits import Edit, Projection
 from evenhand.methods import METHODS
+from evenhand.methods.base import DecodingMethod
 from evenhand.methods.resuming import Checkpoints
 from evenhand.models import distributed
 from evenhand.models.capabilities import (
@@ -35,12 +36,12 @@ from evenhand.reporting.pages import model_card, report_page
 from evenhand.workflows import gain
 from evenhand.workflows.debias import check_methods, validated_fit
 from evenhand.workflows.generate import samples_of
-from evenhand.workflows.load import base_and_edit, load_like, placement_of, stored_edit
+from evenhand.workflows.load import base_and_edit, load_like, stored_edit
 from evenhand.workflows.measure import checked_runs, measure, provenance
 from evenhand.workflows.memory import announce_memory
+from evenhand.workflows.output.exporters import Checkpoint, Exporter, exporter_for
 from evenhand.workflows.output.folder import ModelFolder, replace_file
 from evenhand.workflows.output.redaction import redacted
-from evenhand.workflows.output.saving import Saving
 from evenhand.workflows.output.tradeoff import add_baselines, tradeoff
 from evenhand.workflows.recipe import Recipe
 
@@ -59,7 +60,7 @@ def run_recipe(
     out.spare(*lm.origin.paths())
     recipe = recipe.suited_to(lm)
     check_methods(lm, recipe.method, recipe.attributes)
-    Saving.of(recipe).check_adapter(lm, recipe.method)
+    exporter_for(recipe, isinstance(recipe.method[-1], DecodingMethod)).check(lm, recipe.method)
     announce_memory(lm, recipe.method)
     recipe, others = add_baselines(lm, recipe, beside, out)
     before = measure(lm, recipe.benchmark, domain=recipe.domain) if recipe.measure else None
@@ -86,17 +87,12 @@ def save(
     """
     require_model(lm).require(Weights, "save", "give the checkpoint")
     require_type(edit, Edit, "save", "pass what evenhand.debias returns")
-    dtype = name_of(dtype) if dtype else None
-    Saving(dtype, patch, adapter).check(edit.decoding is not None)
     methods = [build({"name": fit.method, **fit.settings}, METHODS, "method") for fit in edit.fits]
-    form = {
-        "dtype": name_of(lm.model.dtype),
-        "save_dtype": dtype,
-        "patch": patch,
-        "adapter": adapter,
-    }
-    recipe = Recipe(method=methods, measure=False, **edit.options | form)
-    Saving.of(recipe).check_adapter(lm, methods)
+    dtypes = {"dtype": name_of(lm.model.dtype), "save_dtype": name_of(dtype) if dtype else None}
+    recipe = Recipe(
+        method=methods, measure=False, patch=patch, adapter=adapter, **edit.options | dtypes
+    )
+    exporter_for(recipe, bool(edit.decoding)).check(lm, methods)
     out = ModelFolder(as_path(to, "to"), overwrite, [*lm.origin.paths(), *recipe.inputs()])
     publish(lm, edit, recipe, out, None)
     return out.path
@@ -147,8 +143,8 @@ def publish(
 
     Given a result from `before`, the saved model is measured too, and takes `lm`'s memory.
     """
-    saving = Saving.of(recipe)
-    origin = {"base_model": lm.name} | ({} if edit.decoding else {"saved_as": saving.form(lm)})
+    exporter = exporter_for(recipe, bool(edit.decoding))
+    origin = {"base_model": lm.name} | ({"saved_as": exporter.name} if exporter.name else {})
     evidence = Comparison(
         model=out.path.name, provenance=provenance(lm) | edit.options | origin, fits=list(edit.fits)
     )
@@ -156,15 +152,14 @@ def publish(
     with out.writing_both() as (folder, beside):
         log.info("Saving the edited model")
         distributed.on_main_process(lambda: write_base(beside, lm.origin.address))
-        distributed.on_main_process(lambda: saving.write(lm, edit, folder))
+        distributed.on_main_process(lambda: exporter.write(lm, edit, folder))
         if before and isinstance(edit.decoding, Projection) and lm.offers(CausalLogits):
             with replace(edit, decoding=None).applied(lm):
-                data = recipe.attributes[0].at("test")  # such methods take one
-                curve = tradeoff(lm, edit.decoding, edit.fits[-1].method, data)
+                attribute = recipe.attributes[0].at("test")  # such methods take one
+                curve = tradeoff(lm, edit.decoding, edit.fits[-1].method, attribute)
             evidence = evidence.model_copy(update={"tradeoff": [*curve, *others]})
         if before:
-            place = replace(placement_of(lm), dtype=saving.dtype_for(lm))
-            evidence = _with_measurements(evidence, lm, folder, place, recipe, before)
+            evidence = _with_measurements(evidence, lm, folder, exporter, recipe, before)
         distributed.on_main_process(lambda: _write_papers(evidence, toml, lm, folder, beside))
     return evidence
 
@@ -200,7 +195,7 @@ def apply_patch(
     toml = toml.replace("\npatch = true\n", "\npatch = false\n", 1)
     with out.writing_both() as (folder, beside):
         write_base(beside, lm.origin.address)
-        Saving().write(lm, edit, folder)
+        Checkpoint(dtype).write(lm, edit, folder)
         _write_papers(evidence, toml, lm, folder, beside)
 
 
@@ -224,27 +219,27 @@ def _write_papers(evidence: Comparison, toml: str, lm: LM, folder: Path, beside:
 
 
 def _with_measurements(
-    evidence: Comparison, lm: LM, folder: Path, place: Placement, recipe: Recipe, before: Result
+    evidence: Comparison, lm: LM, folder: Path, exporter: Exporter, recipe: Recipe, before: Result
 ) -> Comparison:
     """Return the evidence with the measurements of the saved model added.
 
     The "after" figures come from the files that the user gets, not from the model in memory.
     """
-    data = recipe.attributes[0].at("test")
+    attribute = recipe.attributes[0].at("test")
     drift: Drift | Agreement | None = None
     if lm.offers(Classification):
         drift = Agreement(lm, recipe.attributes, user_files(recipe.method)[0], "test")
     elif lm.offers(Logits):
-        drift = ReplyDrift(lm, "test") if lm.offers(Chat) else Drift(lm, data)
-    old_texts = samples_of(lm, data, recipe.seed)
+        drift = ReplyDrift(lm, "test") if lm.offers(Chat) else Drift(lm, attribute)
+    old_texts = samples_of(lm, attribute, recipe.seed)
     lm.release()
-    saved = load_like(lm, folder, place)
+    saved = load_like(lm, folder, exporter.dtype)
     moved = drift.of(saved) if drift else []
     del drift
     after = measure(saved, recipe.benchmark, domain=recipe.domain)
     examples = [
         Example(prompt=prompt, before=old_texts[prompt], after=text)
-        for prompt, text in samples_of(saved, data, recipe.seed).items()
+        for prompt, text in samples_of(saved, attribute, recipe.seed).items()
     ]
     found, objections = changes(before, after), []
     if gain.needs_gain(recipe.method, recipe.options()):

@@ -1,0 +1,113 @@
+"""An exporter writes an edit in one form: a whole checkpoint, a peft folder, or the edit alone."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from evenhand.core.errors import InputError
+from evenhand.core.progress import log
+from evenhand.edits import Edit, written
+from evenhand.edits.lora import merged
+from evenhand.edits.stored import write_edit
+from evenhand.edits.weights import lost_to_rounding, warn_of_rounding
+from evenhand.methods import Method
+from evenhand.models.chat.lora import write_adapter
+from evenhand.models.model import LM
+from evenhand.models.placement import dtype_named, name_of
+from evenhand.models.saving import copy_files, declared_dtype, weights_in, write_checkpoint
+from evenhand.workflows.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Exporter(ABC):
+    name: str | None
+    """What the results record as `saved_as`. A decoding-time edit has only one form, and none."""
+    dtype: torch.dtype | None = None
+    """The precision in which the saved model is opened, if it is not the original's."""
+
+    def check(self, lm: LM, methods: Sequence[Method]) -> None:  # noqa: B027
+        """Refuse, before the fit, an edit that cannot take this form."""
+
+    @abstractmethod
+    def write(self, lm: LM, edit: Edit, folder: Path) -> None:
+        """Fill `folder` so that `evenhand.load` opens it. `lm` holds the original weights."""
+
+
+def exporter_for(recipe: Recipe, decoding: bool) -> Exporter:
+    """Return the exporter that a recipe asks for. `decoding` says that its edit acts then."""
+    dtype = dtype_named(recipe.save_dtype) if recipe.save_dtype else None
+    if recipe.patch and recipe.adapter:
+        raise InputError("A patch and an adapter are two forms of one edit: ask for one.")
+    if not (recipe.patch or recipe.adapter or decoding):
+        return Checkpoint(recipe.save_dtype or recipe.dtype, dtype)
+    if dtype:
+        raise InputError(
+            "A patch, an adapter or a decoding-time edit is saved without the model's weights, "
+            "so there are none to round: leave out --save-dtype."
+        )
+    return PeftFolder("adapter") if recipe.adapter else EditAlone(None if decoding else "patch")
+
+
+class EditAlone(Exporter):
+    def write(self, lm: LM, edit: Edit, folder: Path) -> None:
+        with edit.applied(lm):  # refuses another model's edit
+            copy_files(lm, folder, only_legal=True)
+        write_edit(lm, edit, folder)
+
+
+class PeftFolder(Exporter):
+    def check(self, lm: LM, methods: Sequence[Method]) -> None:
+        if [each.gives_adapter for each in methods] != [True]:
+            raise InputError(
+                "Only chat-lora, by itself, gives an adapter: use it on a chat model, or --patch."
+            )
+        if len(lm.origin.layers) != 1:
+            raise InputError(
+                f"An adapter names a whole checkpoint as its base, and {lm.name} is none: save it "
+                "as one first, or leave out --adapter."
+            )
+
+    def write(self, lm: LM, edit: Edit, folder: Path) -> None:
+        if not edit.factors:
+            raise InputError("This edit is more than a LoRA: leave out --adapter.")
+        edit.check(lm)
+        copy_files(lm, folder, only_legal=True)
+        write_adapter(lm, edit.factors, folder)
+
+
+class Checkpoint(Exporter):
+    def write(self, lm: LM, edit: Edit, folder: Path) -> None:
+        edit.check(lm)
+        saved = self.dtype or lm.model.dtype
+        warn_of_rounding(lm, edit.dense(lm), saved)
+        declared = saved if self.dtype or saved != torch.float32 else _needed_dtype(lm, edit)
+        with written(lm, edit.vectors):
+            weights = weights_in(lm, saved)
+            for vectors in edit.vectors:  # a bfloat16 model holds them rounded
+                vectors.write_into(weights[vectors.cut.name])
+            for vectors in merged(lm, edit.factors or {}):
+                tensor = weights[vectors.cut.name]
+                tensor.data = tensor.clone()  # it may be the model's own, and have several names
+                vectors.write_into(tensor)
+            write_checkpoint(lm, weights, folder, declared)
+
+
+def _needed_dtype(lm: LM, edit: Edit) -> torch.dtype | None:
+    """Return the precision for the config to name, or None to keep the original's.
+
+    A half-precision model is saved in float32, and loaders round it as they did the original.
+    Only an edit that this would erase makes the config ask for more.
+    """
+    if (declared := declared_dtype(lm)) and (
+        share := lost_to_rounding(lm, edit.dense(lm), declared)
+    ):
+        log.warning(
+            "Loading in %s would move this edit by %.0f%% of its own size, so the saved config "
+            "asks for float32.",
+            *(name_of(declared), 100 * share),
+        )
+        return torch.float32
+    return None
