@@ -1,40 +1,32 @@
 """A run that is cut short leaves no half-written model, and harms no earlier one."""
 
-import subprocess
-import sys
+import shutil
+from pathlib import Path
 
 import pytest
 
 import evenhand as eh
 from evenhand.workflows.output.folder import OutputFolder
 
-KILLED = """
-import os, pathlib, sys
-from evenhand.workflows.output import folder
 
-renames = []
-def rename(self, target):
-    renames.append(target)
-    if len(renames) == int(sys.argv[2]):
-        os._exit(9)
-    os.rename(self, target)
-    return target
-
-pathlib.Path.rename = rename
-with folder.OutputFolder(sys.argv[1], overwrite=True).writing() as draft:
-    (draft / "model").write_text("new")
-"""
-
-
-@pytest.mark.parametrize(("rename", "survivor"), [(1, "old"), (2, "old"), (3, "new")])
-def test_a_kill_at_any_rename_leaves_a_whole_model(tmp_path, rename, survivor):
-    out = tmp_path / "even[1]"
-    out.mkdir()
+def test_a_kill_at_any_rename_leaves_a_whole_model(tmp_path, monkeypatch):
+    (out := tmp_path / "work" / "even[1]").mkdir(parents=True)
     (out / "model").write_text("old")
-    assert subprocess.call([sys.executable, "-c", KILLED, out, str(rename)]) == 9
-    with pytest.raises(eh.InputError, match="already exists"):
-        OutputFolder(out, overwrite=False)
-    assert (out / "model").read_text() == survivor
+    killed, rename = [], Path.rename
+
+    def copying_rename(self, target):
+        left_by_a_kill = shutil.copytree(out.parent, tmp_path / str(len(killed)))
+        killed.append(left_by_a_kill / out.name)
+        return rename(self, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "rename", copying_rename)
+        with OutputFolder(out, overwrite=True).writing() as draft:
+            (draft / "model").write_text("new")
+    for each, survivor in zip(killed, ["old", "old", "new"], strict=True):
+        with pytest.raises(eh.InputError, match="already exists"):
+            OutputFolder(each, overwrite=False)
+        assert (each / "model").read_text() == survivor
 
 
 def test_a_full_disk_leaves_the_earlier_report(bert, pairs_file, tmp_path, monkeypatch):

@@ -4,8 +4,9 @@ import glob
 import secrets
 import shutil
 import sys
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from evenhand.core.errors import InputError, first_line
@@ -24,9 +25,14 @@ class OutputFolder:
         self, path: str | Path, overwrite: bool, inputs: Iterable[str | Path] = ()
     ) -> None:
         self._given, self._overwrite = path, overwrite
-        self.path = Path(path).expanduser().resolve()
+        self._places = [each.expanduser().resolve() for each in self._along(Path(path))]
+        self.path = self._places[0]
         self.spare(Path.cwd(), Path.home(), sys.prefix, *data_folders(), *inputs)
         distributed.on_main_process(self._prepare)
+
+    def _along(self, folder: Path) -> list[Path]:
+        """Return a folder, followed by those that appear together with it or not at all."""
+        return [folder]
 
     def spare(self, *inputs: str | Path | None) -> None:
         """Refuse to replace a folder that holds any of these, or a link on the way to one."""
@@ -35,18 +41,18 @@ class OutputFolder:
             steps = [part for part in (given, *given.parents) if part.is_symlink()]
             links = [link.parent.resolve() for link in steps]
             for needed in (given.resolve(), *links) if given.exists() else ():
-                if needed.is_relative_to(self.path):
+                if any(map(needed.is_relative_to, self._places)):
                     raise InputError(
                         f"Writing to {self._given} would replace {needed}, which this run depends "
                         "on: choose another folder."
                     )
 
     def _prepare(self) -> None:
-        self._recover()
-        self._check_free()
-        nearest = next(parent for parent in self.path.parents if parent.exists())
         with self.explained():
-            trial = nearest / self._beside("trial").name
+            self._recover()
+            self._check_free()
+            nearest = next(parent for parent in self.path.parents if parent.exists())
+            trial = nearest / _hidden(self.path, "trial").name
             trial.mkdir()
             trial.rmdir()
 
@@ -56,83 +62,58 @@ class OutputFolder:
 
         Writing into an old folder would let its stale weight files win over the new ones.
         """
-        with self._drafting(self._draft_name()) as draft:
+        draft = distributed.on_main_process(lambda: _hidden(self.path, "partial"))
+        with ExitStack() as finish, self.explained():
+            for each in self._along(draft):
+                # In every process, since the one that writes may be the one that died, and twice,
+                # since the launcher's signal may fall into the first try.
+                finish.callback(_discard, each)
+                finish.callback(_discard, each)
+                distributed.on_main_process(partial(each.mkdir, parents=True))
             yield draft
             distributed.on_main_process(lambda: self.swap_in(draft))
 
-    def _draft_name(self) -> Path:
-        return distributed.on_main_process(lambda: self._beside("partial"))
-
-    @contextmanager
-    def _drafting(self, draft: Path) -> Iterator[Path]:
-        try:
-            with self.explained():
-                distributed.on_main_process(lambda: draft.mkdir(parents=True))
-                yield draft
-        finally:  # in every process, since the one that writes may be the one that died
-            try:
-                self._discard(draft)
-            finally:  # again, if the launcher's signal fell into the first try
-                self._discard(draft)
-
     def swap_in(self, draft: Path) -> None:
-        self._swap({self: draft})
-
-    def _swap(self, drafts: Mapping["OutputFolder", Path]) -> None:
-        """Put all the drafts in place, or none. This folder goes first and comes back last."""
-        for each in drafts:
-            each._check_free()  # again: the run took minutes
+        """Put all the drafts in place, or none. The first folder goes first and comes back last."""
+        self._check_free()  # again: the run took minutes
         token = secrets.token_hex(4)
+        aside = [_hidden(place, "replaced", token) for place in self._places]
+        moves = list(zip(self._along(draft), self._places, aside, strict=True))
         try:
-            for each in drafts:
-                if each.path.exists():
-                    each.path.rename(each._beside("replaced", token))
-            for each, draft in reversed(list(drafts.items())):
-                draft.rename(each.path)
+            for _, place, old in moves:
+                if place.exists():
+                    place.rename(old)
+            for new, place, _ in reversed(moves):
+                new.rename(place)
         finally:
-            is_done = not drafts[self].exists()
-            for each, draft in reversed(list(drafts.items())):
-                old = each._beside("replaced", token)
+            is_done = not draft.exists()
+            for new, place, old in reversed(moves):
                 if is_done:
-                    each._discard(old)
+                    _discard(old)
                     continue
-                if not draft.exists():
-                    each.path.rename(draft)
-                if old.exists() and not each.path.exists():
-                    old.rename(each.path)
-
-    def _discard(self, folder: Path) -> None:
-        """Delete a folder, renaming it first so that a half-deleted one is never put to use.
-
-        Under its old name it could be recovered or swapped in.
-        """
-        waste = self._beside("partial", f"{folder.name.rpartition('-')[2]}-waste")
-        with suppress(OSError):
-            if folder.exists():
-                folder.rename(waste)
-        shutil.rmtree(waste, ignore_errors=True)
+                if not new.exists():
+                    place.rename(new)
+                if old.exists() and not place.exists():
+                    old.rename(place)
 
     def _recover(self) -> None:
-        """Put back the earlier folder, which a kill between the two renames leaves hidden."""
+        """Put back the earlier folders, which a kill between the renames leaves hidden."""
         hidden = self.path.parent.glob(f".{glob.escape(self.path.name)}.replaced-*")
-        with self.explained():
-            if not self.path.exists() and (old := next(hidden, None)):
-                log.warning("An interrupted run had moved %s aside. It is back.", self._given)
-                self._put_back(old)
-
-    def _put_back(self, old: Path) -> None:
-        old.rename(self.path)
+        if not self.path.exists() and (first := next(hidden, None)):
+            log.warning("An interrupted run had moved %s aside. It is back.", self._given)
+            for place in reversed(self._places):
+                if (old := _hidden(place, "replaced", first.name.rpartition("-")[2])).exists():
+                    _discard(place)  # the report of a model that never arrived
+                    old.rename(place)
 
     def _check_free(self) -> None:
-        if self.path.exists() and not self.path.is_dir():
-            raise InputError(f"{self._given} is a file: name a folder to write.")
-        if self.path.exists() and any(self.path.iterdir()) and not self._overwrite:
-            raise InputError(
-                f"{self._given} already exists: choose another folder, or pass --overwrite."
-            )
-
-    def _beside(self, purpose: str, token: str | None = None) -> Path:
-        return self.path.with_name(f".{self.path.name}.{purpose}-{token or secrets.token_hex(4)}")
+        for place, given in zip(self._places, self._along(Path(self._given)), strict=True):
+            if place.exists() and not place.is_dir():
+                raise InputError(f"{given} is a file: name a folder to write.")
+            if place.exists() and any(place.iterdir()) and not self._overwrite:
+                raise InputError(
+                    f"{given} already exists: choose another folder, or pass --overwrite."
+                )
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -145,59 +126,48 @@ class OutputFolder:
             ) from error
 
 
-class _ReportFolder(OutputFolder):
-    """The user never named this folder, so it is replaced only if all that it holds is ours."""
-
-    def _prepare(self) -> None:
-        """Leave the checks to the model's folder, which may first have to put both back."""
-
-    def _check_free(self) -> None:
-        held = {each.name for each in self.path.iterdir()} if self.path.is_dir() else set()
-        held -= set(_LEFT_BY_FILE_BROWSERS)
-        foreign = sorted(held - set(FILES) if BASE in held else held)
-        if foreign or self.path.is_file():
-            has = f"holds {foreign[0]}, which no earlier edit left" if foreign else "is a file"
-            raise InputError(
-                f"The report would go to {self._given}, which {has}: move that, or choose another "
-                "folder."
-            )
-        super()._check_free()
-
-
 class ModelFolder(OutputFolder):
     """A folder for a model that may be published, with a private one beside it for the report."""
 
-    def __init__(
-        self, path: str | Path, overwrite: bool, inputs: Iterable[str | Path] = ()
-    ) -> None:
-        self.report: OutputFolder = _ReportFolder(report_folder(Path(path)), overwrite)
-        super().__init__(path, overwrite, inputs)
+    def _along(self, folder: Path) -> list[Path]:
+        return [folder, report_folder(folder)]
 
-    def spare(self, *inputs: str | Path | None) -> None:
-        super().spare(*inputs)
-        self.report.spare(*inputs)
-
-    def _prepare(self) -> None:
-        super()._prepare()
-        if self.report.path.is_relative_to(self.path):
-            raise InputError(f"{self.report._given} is a link into {self._given}: remove it.")
-        with self.report.explained():
-            self.report._check_free()
+    def _check_free(self) -> None:
+        """Refuse a report folder that holds anything but our files, as the user never named it."""
+        report, given = self._places[1], report_folder(Path(self._given))
+        if report.is_relative_to(self.path):
+            raise InputError(f"{given} is a link into {self._given}: remove it.")
+        held = {each.name for each in report.iterdir()} if report.is_dir() else set()
+        held -= set(_LEFT_BY_FILE_BROWSERS)
+        foreign = sorted(held - set(FILES) if BASE in held else held)
+        if foreign or report.is_file():
+            has = f"holds {foreign[0]}, which no earlier edit left" if foreign else "is a file"
+            raise InputError(
+                f"The report would go to {given}, which {has}: move that, or choose another folder."
+            )
+        super()._check_free()
 
     @contextmanager
     def writing_both(self) -> Iterator[tuple[Path, Path]]:
-        """Yield fresh folders for the model and its report, which appear together or not at all."""
-        model = self._draft_name()  # its report is beside it too, so that the draft can be opened
-        with self._drafting(report_folder(model)) as report, self._drafting(model):
-            yield model, report
-            distributed.on_main_process(lambda: self._swap({self: model, self.report: report}))
+        """Yield fresh folders for the model and for its report."""
+        with self.writing() as model:
+            yield model, report_folder(model)
 
-    def _put_back(self, old: Path) -> None:
-        old_report = self.report._beside("replaced", old.name.rpartition("-")[2])
-        if old_report.exists():
-            self.report._discard(self.report.path)  # that of a model that never arrived
-            self.report._put_back(old_report)
-        super()._put_back(old)
+
+def _hidden(place: Path, purpose: str, token: str | None = None) -> Path:
+    return place.with_name(f".{place.name}.{purpose}-{token or secrets.token_hex(4)}")
+
+
+def _discard(folder: Path) -> None:
+    """Delete a folder, renaming it first so that a half-deleted one is never put to use.
+
+    Under its old name it could be recovered or swapped in.
+    """
+    waste = folder.with_name(f".waste-{folder.name}")
+    with suppress(OSError):
+        if folder.exists():
+            folder.rename(waste)
+    shutil.rmtree(waste, ignore_errors=True)
 
 
 def replace_file(file: Path, text: str) -> None:
