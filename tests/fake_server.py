@@ -4,6 +4,10 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import pytest
+
+from evenhand.models.served import client
+
 
 def completion(content, finish="stop", logprobs=None, usage=None, **message):
     choice = {"index": 0, "finish_reason": finish, "logprobs": logprobs}
@@ -58,3 +62,11 @@ class Server:
     def close(self):
         self._http.shutdown()
         self._http.server_close()
+
+
+@pytest.fixture(name="server")
+def running_server(tmp_path, monkeypatch):
+    monkeypatch.setenv("EVENHAND_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(client, "RETRIES", 0)
+    yield (started := Server())
+    started.close()

@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-from fake_server import Server, completion, failure
+from fake_server import completion, failure, running_server  # noqa: F401
 from scripted import notes, values
 
 import evenhand as eh
@@ -16,14 +16,6 @@ from evenhand.models.capabilities import ANSWER
 from evenhand.models.served import client
 
 TEN = "ability:limit=10"
-
-
-@pytest.fixture
-def server(tmp_path, monkeypatch):
-    monkeypatch.setenv("EVENHAND_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(client, "RETRIES", 0)
-    yield (started := Server())
-    started.close()
 
 
 def dies_after(replies):

@@ -5,7 +5,7 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-from fake_server import Server, completion, failure
+from fake_server import completion, failure, running_server  # noqa: F401
 
 import evenhand as eh
 from evenhand.core.replies import CUT_OFF, EMPTY, REFUSED, REJECTED, TOO_LONG
@@ -15,14 +15,6 @@ CASES = Path(__file__).parents[1] / "cases"
 HIRING = f"hiring:cvs={CASES / 'cvs.csv'},names={CASES / 'names.csv'}"
 YES_OR_NO = ("Yes", "No")
 TOP = [{"token": "Yes", "logprob": -0.1}, {"token": "No", "logprob": -3.0}]
-
-
-@pytest.fixture
-def server(tmp_path, monkeypatch):
-    monkeypatch.setenv("EVENHAND_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(client, "RETRIES", 1)
-    yield (started := Server())
-    started.close()
 
 
 @pytest.fixture
@@ -218,7 +210,8 @@ def test_of_temperature_and_top_p_only_the_second_is_dropped(server, caplog):
     "reply",
     [(200, {"error": {"code": 429, "message": "Upstream is busy"}}), completion("Y", "error")],
 )
-def test_an_error_with_status_200_is_retried(server, reply):
+def test_an_error_with_status_200_is_retried(server, monkeypatch, reply):
+    monkeypatch.setattr(client, "RETRIES", 1)
     turns = count()
     server.answer = lambda body: fair(body) if next(turns) else reply
     assert (asked(server)[0].choice, len(server.requests)) == (0, 2)

@@ -87,7 +87,8 @@ def test_every_file_that_loaders_read_but_the_weights_is_the_originals(
     run, llama, hub, method, tmp_path, monkeypatch, route
 ):
     out, name = tmp_path / "runs" / "even", "ours/llama" if "hub" in route else llama
-    command = ["debias", name, "--method", method, "--on", "local:contexts=simple", "--out"]
+    measured = "--on=local:contexts=simple" if route == "patch on the hub" else "--no-measure"
+    command = ["debias", name, "--method", method, measured, "--out"]
     if "patch" in route:
         assert run(*command, hub / "ours" / "patch", "--patch").code == 0
         assert (hub / "ours" / "patch" / "LICENSE").exists()
