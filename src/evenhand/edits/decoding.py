@@ -1,8 +1,7 @@
 """The base of decoding-time edits, which belong to one model and come after any other edit."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,23 +32,18 @@ class DecodingEdit(ABC):
     def _hook_into(self, lm: LM) -> AbstractContextManager[Any]:
         """Make the edit act on `lm` from this call until the result's `with` block ends."""
 
-    @contextmanager
-    def applied(self, lm: LM) -> Iterator[None]:
-        with self.attach(lm):
-            try:
-                yield
-            finally:
-                lm.edited_while_decoding = False
-
-    def attach(self, lm: LM) -> AbstractContextManager[Any]:
+    def applied(self, lm: LM) -> ExitStack:
+        """Make the edit act on `lm` for good, or until the result's `with` block ends."""
         if not self._fits(signature_of(lm)):
             raise InputError(
                 f"{lm.name} is not the model that this edit was fitted on: apply it to that one, "
                 "or fit it again."
             )
-        hooked = self._hook_into(lm)
+        undo = ExitStack()
+        undo.enter_context(self._hook_into(lm))
+        undo.callback(setattr, lm, "edited_while_decoding", False)
         lm.edited_while_decoding = True
-        return hooked
+        return undo
 
     def _fits(self, found: Tensor) -> bool:
         if found.shape != self.signature.shape:

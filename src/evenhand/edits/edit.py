@@ -1,7 +1,7 @@
 """The `Edit` that `debias` returns."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -40,9 +40,11 @@ class Edit:
         """Edit `lm` for the length of the block. It is restored bit for bit, come what may."""
         self.check(lm)
         warn_of_rounding(lm, self.vectors, lm.model.dtype)
-        with written(lm, self.vectors), adapted(lm, self.factors or {}), ExitStack() as stack:
-            if self.decoding:
-                stack.enter_context(self.decoding.applied(lm))
+        with (
+            written(lm, self.vectors),
+            adapted(lm, self.factors or {}),
+            self.decoding.applied(lm) if self.decoding else nullcontext(),
+        ):
             yield lm
 
     def apply_for_good(self, lm: LM) -> None:
@@ -52,7 +54,7 @@ class Edit:
         for vectors in self.dense(lm):
             vectors.write(lm)
         if self.decoding:
-            self.decoding.attach(lm)
+            self.decoding.applied(lm)
 
     def dense(self, lm: LM) -> Iterator[Vectors]:
         """Yield the new weights. A LoRA's are worked out from `lm` as each layer's turn comes."""

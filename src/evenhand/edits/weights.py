@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import astuple, dataclass, replace
 from typing import Any, Self
 
@@ -61,19 +61,14 @@ def changed(now: Iterable[Vectors], before: Iterable[Vectors]) -> list[Vectors]:
 @contextmanager
 def written(lm: LM, vectors: Iterable[Vectors]) -> Iterator[None]:
     """Write `vectors` in order, and put the old values back on the way out."""
-    undo = []
-    try:
+    with ExitStack() as undo:
         for new in vectors:
-            old, dtype = (
-                Vectors.read(lm, new.cut, new.indices),
-                lm.model.get_parameter(new.cut.name).dtype,
-            )
-            undo.append(replace(old, values=old.values.to("cpu", dtype)))  # a GPU has less room
+            old = Vectors.read(lm, new.cut, new.indices)
+            dtype = lm.model.get_parameter(new.cut.name).dtype
+            # On the CPU, since a GPU has less room.
+            undo.callback(replace(old, values=old.values.to("cpu", dtype)).write, lm)
             new.write(lm)
         yield
-    finally:
-        for old in reversed(undo):
-            old.write(lm)
 
 
 class WeightEditor:

@@ -94,10 +94,6 @@ class Adapter:
         merged = adapted.merge_and_unload(safe_merge=True).requires_grad_()
         for key in self.config.keys() & {"pad_token_id", "bos_token_id", "eos_token_id"}:
             setattr(merged.config, key, self.config[key])
-        head = merged.get_output_embeddings()
-        is_apart = head is not None and not head.weight.equal(merged.get_input_embeddings().weight)
-        if is_apart and getattr(merged.config, "tie_word_embeddings", False):
-            merged.config.tie_word_embeddings = False  # or loading would drop the trained head
         return merged
 
     def _text_only_layers(self, model: Any) -> set[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.core.progress import log
-from evenhand.models.needed_files import SETTINGS
+from evenhand.models.needed_files import SETTINGS, stored_settings
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _DATA_FILES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet", ".arrow", ".xlsx", ".gz")
@@ -32,11 +32,7 @@ def is_path(text: object) -> bool:
 def remove_paths(folder: Path, has_own_code: bool) -> None:
     """Drop the settings that say where a model was trained. Other files stay byte for byte."""
     for file in {file for pattern in SETTINGS for file in folder.rglob(pattern)}:
-        try:
-            stored = json.loads(file.read_bytes())
-        except ValueError:  # no loader has needed it
-            continue
-        if not isinstance(stored, dict):
+        if not isinstance(stored := stored_settings(file), dict):
             continue
         named = {key: value for key, value in stored.items() if key not in _NAMES}
         kept = _without_paths(named, file.name if has_own_code else None)

@@ -60,12 +60,12 @@ def loaded_files(files: Mapping[str, Path], vocabulary: Collection[str]) -> set[
     `vocabulary` names the files that its tokenizer's class asks for.
     """
     found = {name for name in files if name in vocabulary or _matches(name, _AT_THE_TOP)}
-    modules = _stored(files.get(_MODULES)) or []
+    modules = stored_settings(files.get(_MODULES)) or []
     for folder in (f"{module['path']}/" for module in modules if module.get("path")):
         inside = (name for name in files if name.startswith(folder))
         found |= {n for n in inside if _matches(PurePosixPath(n).name, _IN_A_MODULE + _TOKENIZER)}
     classes = [module.get("type", "") for module in modules]
-    for settings in (_stored(files[name]) for name in found if _matches(name, SETTINGS)):
+    for settings in (stored_settings(files[name]) for name in found if _matches(name, SETTINGS)):
         classes += _classes(settings)
     # A class of another repository is written as REPOSITORY--MODULE.CLASS, and matches no file.
     code = [each.rpartition(".")[0].replace(".", "/") + ".py" for each in classes]
@@ -77,7 +77,7 @@ def _matches(name: str, patterns: Collection[str]) -> bool:
     return any(fnmatchcase(name, each) and depth == each.count("/") for each in patterns)
 
 
-def _stored(file: Path | None) -> Any:
+def stored_settings(file: Path | None) -> Any:
     try:
         return json.loads(file.read_bytes()) if file else None
     except ValueError:  # no loader has needed it

@@ -5,13 +5,12 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import safe_open
 from torch import Tensor
+from transformers.modeling_utils import load_state_dict
 
 from evenhand.models.local_paths import is_hub_name, is_path
 from evenhand.models.repositories import Repository
@@ -118,17 +117,8 @@ def fingerprint(model: Any) -> str:
 
 def stored_tensors(file: Path) -> dict[str, Callable[[], Tensor]]:
     """Return a reader for each tensor in a file of weights, by the name that it has there."""
-    if file.suffix != ".safetensors":
-        pickled = torch.load(file, map_location="cpu", weights_only=True)
-        return {name: tensor.clone for name, tensor in pickled.items()}
-    with safe_open(file, "pt") as stored:
-        return {name: partial(_read, file, name) for name in stored.keys()}  # noqa: SIM118
-
-
-def _read(file: Path, name: str) -> Tensor:
-    with safe_open(file, "pt") as stored:
-        tensor: Tensor = stored.get_tensor(name).clone()
-        return tensor
+    # The file is mapped into memory, so only the tensors that are asked for are read.
+    return {name: tensor.clone for name, tensor in load_state_dict(file).items()}
 
 
 def weight_files(folder: Path) -> list[Path]:

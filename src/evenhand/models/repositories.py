@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub
+from huggingface_hub.errors import EntryNotFoundError
 from huggingface_hub.utils.tqdm import disable_progress_bars
-from transformers.utils.hub import cached_file
 
 from evenhand.core.errors import first_line
 from evenhand.core.progress import log
@@ -32,14 +32,13 @@ class Repository:
     @classmethod
     def holding(cls, name: str, file: str, revision: str | None) -> "Repository | None":
         """Return the folder or Hub repository called `name`, if it has this file."""
-        optional: dict[str, Any] = {
-            f"_raise_exceptions_for_{cause}": False
-            for cause in ("missing_entries", "connection_errors")
-        }
-        if not (found := cached_file(name, file, revision=revision, **optional)):
-            return None
-        folder = Path(found).parent.absolute()
-        return cls(name, folder, None if Path(name).is_dir() else folder.name)
+        if (folder := Path(name).absolute()).is_dir():
+            return cls(name, folder, None) if (folder / file).is_file() else None
+        with suppress(EntryNotFoundError):  # on the Hub or, when offline, in its cache
+            with disable_progress_bars():
+                found = Path(huggingface_hub.hf_hub_download(name, file, revision=revision))
+            return cls(name, found.parent.absolute(), found.parent.name)
+        return None
 
     def has(self, file: str) -> bool:
         """Tell whether it has a file, which is then in `folder`."""

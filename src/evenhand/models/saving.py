@@ -146,6 +146,7 @@ def _with_unloaded(lm: LM, weights: dict[str, Tensor], files: list[Path]) -> dic
 
 
 def _write_shards(tensors: dict[str, Tensor], folder: Path) -> None:
+    """Write the weights. `save_torch_state_dict` refuses views, such as a fused tensor's parts."""
     split = split_torch_state_dict_into_shards(tensors, max_shard_size=_SHARD_SIZE)
     for file, names in split.filename_to_tensors.items():
         save_file({name: tensors[name] for name in names}, folder / file, {"format": "pt"})

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import torch
 
@@ -21,13 +21,15 @@ from evenhand.models.quiet import quiet_transformers
 from evenhand.models.reading import Reading
 from evenhand.models.repositories import Repository
 from evenhand.models.search.loading import wrapped
-from evenhand.models.served.model import ServedModel
+
+if TYPE_CHECKING:
+    from evenhand.models.served.model import ServedModel
 
 _CONCURRENCY = 8
 
 
 @overload
-def load(name: str | Path, *, served_model: str, **options: Any) -> ServedModel: ...
+def load(name: str | Path, *, served_model: str, **options: Any) -> "ServedModel": ...
 @overload
 def load(name: str | Path, **options: Any) -> LM: ...
 def load(  # type: ignore[misc]
@@ -76,6 +78,7 @@ def load(  # type: ignore[misc]
         place = Placement.named(device, name_of("float32" if dtype is None else dtype), device_map)
         return opened(name, place, revision, trust_remote_code, reading)
     from evenhand.models.served.client import Client  # the client library is slow to import
+    from evenhand.models.served.model import ServedModel
 
     if unused := _flags(
         device=device != "auto",

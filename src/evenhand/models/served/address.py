@@ -2,7 +2,6 @@
 
 import os
 import re
-from dataclasses import dataclass
 from urllib.parse import parse_qsl, urlsplit
 
 from evenhand.core.errors import InputError
@@ -10,14 +9,8 @@ from evenhand.core.errors import InputError
 WHICH_ADDRESS = "the one that comes before /chat/completions, which usually ends in /v1"
 
 
-@dataclass(frozen=True)
 class Address:
-    url: str
-    """What comes before /chat/completions."""
-    query: dict[str, str]
-
-    @classmethod
-    def of(cls, given: str) -> "Address":
+    def __init__(self, given: str) -> None:
         try:
             parts = urlsplit(given)
             is_whole = bool(parts.hostname) and parts.port != 0 and given.isprintable()
@@ -31,16 +24,15 @@ class Address:
                 "The address holds a password or a query, which results would store: give it "
                 "without, and name the key's environment variable with --api-key-env."
             )
-        path = parts.path.rstrip("/").removesuffix("/chat/completions")
         if parts.hostname == "huggingface.co":
             raise InputError(f"{given} is a page on the Hub: give the model's name alone.")
-        return cls(parts._replace(path=path, query="").geturl(), dict(parse_qsl(parts.query)))
-
-    @property
-    def deployment(self) -> str | None:
+        path = parts.path.rstrip("/").removesuffix("/chat/completions")
+        self.url = parts._replace(path=path, query="").geturl()
+        """What comes before /chat/completions."""
+        self.query = dict(parse_qsl(parts.query))
+        on_azure = re.search(r"/openai/deployments/([^/]+)$", path)
+        self.deployment = on_azure[1] if on_azure else None
         """The model that an address on Azure names."""
-        found = re.search(r"/openai/deployments/([^/]+)$", self.url)
-        return found[1] if found else None
 
     def key(self, variable: str | None) -> str:
         """Return the key. OpenAI's own is sent to no other host, unless the user names it."""

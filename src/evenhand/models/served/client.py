@@ -45,7 +45,7 @@ class Client:
     """A connection to one served model. The key goes into the requests and nowhere else."""
 
     def __init__(self, url: str, model: str | None, system: str | None, variable: str | None):
-        address = Address.of(url)
+        address = Address(url)
         self.url, self.system, self._key = address.url, system, address.key(variable)
         for_azure = {"api-key": self._key} if address.deployment else {}
         self._openai = openai.OpenAI(

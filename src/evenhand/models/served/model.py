@@ -6,20 +6,18 @@ from contextlib import contextmanager
 from dataclasses import astuple, replace
 from pathlib import Path
 from threading import Event
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from evenhand.core.errors import InputError
 from evenhand.core.progress import log, track
 from evenhand.core.replies import TOO_LONG, Answer, Reply, answer_in, option_probabilities
 from evenhand.models import distributed
 from evenhand.models.capabilities import ANSWER, LEAST_ANSWER, TRIAL_REQUEST, Chat, Decoding, Model
+from evenhand.models.served.client import Client
 from evenhand.models.served.kept import KeptReplies
 from evenhand.models.served.messages import Request, Response
 from evenhand.models.served.room import Room
 from evenhand.models.served.truncation import cut_prompts
-
-if TYPE_CHECKING:
-    from evenhand.models.served.client import Client
 
 _MOST_AT_ONCE = 256
 
@@ -29,7 +27,7 @@ class ServedModel(Model, Chat):
 
     kind = "served"
 
-    def __init__(self, client: "Client", concurrency: int, cache: Path, resume: bool) -> None:
+    def __init__(self, client: Client, concurrency: int, cache: Path, resume: bool) -> None:
         if not 1 <= concurrency <= _MOST_AT_ONCE:
             raise InputError(f"The concurrency is {concurrency}: use 1 to {_MOST_AT_ONCE}.")
         self._client, self._room, self.name = client, Room(client), client.model

@@ -2,15 +2,12 @@
 
 from dataclasses import replace
 from threading import Lock
-from typing import TYPE_CHECKING
 
 from evenhand.core.replies import CUT_OFF, REJECTED, TOO_LONG
 from evenhand.core.thinking import sounds_like_thinking
 from evenhand.models.capabilities import LEAST_ANSWER, THINKING
+from evenhand.models.served.client import Client
 from evenhand.models.served.messages import Request, Response
-
-if TYPE_CHECKING:
-    from evenhand.models.served.client import Client
 
 
 class Room:
@@ -20,7 +17,7 @@ class Room:
     try can show whether it was thinking whose opening mark lay in the prompt.
     """
 
-    def __init__(self, client: "Client") -> None:
+    def __init__(self, client: Client) -> None:
         self._client, self._lock = client, Lock()
         self._thinks = self._opens_unmarked = self._answers_at_length = self._was_tried = False
 
