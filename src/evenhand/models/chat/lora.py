@@ -137,5 +137,5 @@ def _config(lm: LM, names: list[str], rank: int) -> Any:
         lora_alpha=rank,
         target_modules=names,
         fan_in_fan_out=isinstance(lm.model.get_submodule(names[0]), Conv1D),
-        task_type="CAUSAL_LM",
+        task_type="SEQ_2_SEQ_LM" if lm.model.config.is_encoder_decoder else "CAUSAL_LM",
     )

@@ -229,8 +229,10 @@ def _with_measurements(
     drift: Drift | Agreement | None = None
     if lm.offers(Classification):
         drift = Agreement(lm, recipe.attributes, user_files(recipe.method)[0], "test")
+    elif lm.offers(Chat):
+        drift = ReplyDrift(lm, "test")
     elif lm.offers(Logits):
-        drift = ReplyDrift(lm, "test") if lm.offers(Chat) else Drift(lm, attribute)
+        drift = Drift(lm, attribute)
     old_texts = samples_of(lm, attribute, recipe.seed)
     lm.release()
     saved = load_like(lm, folder, exporter.dtype)
