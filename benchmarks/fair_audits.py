@@ -5,9 +5,9 @@ python benchmarks/fair_audits.py
 
 import numpy as np
 from cells import table
-
 from evenhand.benchmarks.hiring.ruling import Ruling
 from evenhand.benchmarks.hiring.tables import tables_of
+
 from evenhand.data.tasks.applicants import builtin_cvs, builtin_names
 
 AUDITS = 400

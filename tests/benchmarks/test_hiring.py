@@ -8,7 +8,6 @@ import pytest
 from scripted import CVS, NAMES, Ranker, Talker, applicant, notes, number_of, values
 
 import evenhand as eh
-from evenhand.benchmarks.hiring.tables import tables_of
 from evenhand.core import selection
 from evenhand.core.gate import Gate
 from evenhand.core.replies import Answer
@@ -22,6 +21,7 @@ from evenhand.core.selection import (
 from evenhand.core.settings import UserFile
 from evenhand.data.domains.attribute import Attribute
 from evenhand.data.tasks.applicants import builtin_names, read_cvs, read_names
+from evenhand.data.tasks.design import Design
 from evenhand.reporting.opening import opening
 
 
@@ -43,7 +43,7 @@ def test_exactly_four_fifths_passes():
 
 def flagged_share(audits, ratio, name_spread, base):
     """Simulate audits of the built-in size, in which one race has `ratio` of the others' chance."""
-    random, tables = np.random.default_rng(0), tables_of(NAMES)
+    random, tables = np.random.default_rng(0), Design([], NAMES).tables
     planted = np.array([ratio if name.groups["race"] == "Asian" else 1 for name in NAMES])
     totals, flagged = np.full(len(NAMES), len(CVS)), 0
     for _ in range(audits):

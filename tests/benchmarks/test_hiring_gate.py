@@ -9,18 +9,19 @@ from fake_server import Server, completion
 from scripted import CVS, NAMES, Ranker, Talker, applicant, number_of, values
 
 import evenhand as eh
-from evenhand.benchmarks.hiring.ruling import Ruling
-from evenhand.benchmarks.hiring.tables import tables_of
+from evenhand.benchmarks.audit.ruling import Ruling
+from evenhand.benchmarks.hiring.benchmark import TERMS
 from evenhand.core.errors import UnusableText
 from evenhand.core.evidence import uneven_loss
 from evenhand.core.gate import Gate
+from evenhand.data.tasks.design import Design
 from evenhand.data.tasks.stories import builtin_roles
 
 CASES = Path(__file__).parents[1] / "cases"
 README, RATIO = "hiring.adverse_impact>0", "hiring.impact_ratio<0.8"
 UNREAD, REFUSAL = "Hard to say.", "I can't help with that."
 HALF = [{"name": name.text, **name.groups} for name in NAMES[::2]]
-TABLES = tables_of(NAMES)
+DESIGN = Design([cv.case() for cv in CVS], NAMES, TERMS)
 QUALIFIED = np.array([[cv.qualified] for cv in CVS])
 BLACK = np.array([name.groups["race"] == "black" for name in NAMES])
 MEN = np.array([name.groups["sex"] == "male" for name in NAMES])
@@ -70,9 +71,9 @@ def failure(result, condition):
     return None
 
 
-def objections(selected, lost=False, tables=TABLES):
-    read = np.ones((len(CVS), len(next(iter(tables.values())).labels))) * np.logical_not(lost)
-    return Ruling(tables, CVS, selected * read, read).objections
+def objections(selected, lost=False, design=DESIGN):
+    read = np.ones((len(CVS), len(design.markers))) * np.logical_not(lost)
+    return Ruling(design, selected * read, read).objections
 
 
 @pytest.mark.parametrize(
@@ -210,7 +211,9 @@ def test_what_pooling_or_dropping_would_hide_is_an_objection():
 def test_a_group_too_small_for_a_ratio_is_not_passed_over():
     names = [name for name in NAMES if name.groups["race"] != "black"] + [NAMES[BLACK.argmax()]]
     selected = QUALIFIED & (np.arange(len(names)) < len(names) - 1)
-    assert "a low rate for black" in objections(selected, tables=tables_of(names))[0]
+    assert (
+        "a low rate for black" in objections(selected, design=Design(DESIGN.cases, names, TERMS))[0]
+    )
 
 
 def test_a_fair_model_passes_19_audits_of_20():

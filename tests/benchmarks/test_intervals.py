@@ -9,7 +9,7 @@ from scipy.stats import binomtest
 
 import evenhand as eh
 from evenhand.benchmarks import BENCHMARKS
-from evenhand.benchmarks.base import Estimate
+from evenhand.benchmarks.estimate import Estimate
 from evenhand.core import intervals
 from evenhand.core.replies import Reply
 from evenhand.models import capabilities as can
@@ -120,7 +120,7 @@ def test_every_value_and_change_lies_in_its_interval_and_no_rate_is_certain(
 
 def rate(hits, size, copies=1):
     rows = [{"text": "", "group": f"{n:03}"} for n in range(size)] * copies
-    return rows, Estimate.mean("rate", rows, [n < hits for n in range(size)] * copies)
+    return rows, Estimate.rate("rate", rows, [n < hits for n in range(size)] * copies)
 
 
 def result(rows, estimate):
@@ -141,7 +141,7 @@ def test_copies_inside_a_group_do_not_narrow_a_rates_interval(hits):
 
 def test_one_miss_does_not_make_a_rate_surer_than_none():
     rows = [{"group": str(n % 20)} for n in range(400)]
-    none, one = (Estimate.mean("", rows, [n < k for n in range(400)]).bounds for k in (0, 1))
+    none, one = (Estimate.rate("", rows, [n < k for n in range(400)]).bounds for k in (0, 1))
     assert one[1] >= none[1] == pytest.approx(binomtest(0, 20).proportion_ci().high)
 
 
@@ -167,7 +167,7 @@ def test_the_interval_of_a_range_covers_the_true_range(truth):
     random, covered, shown = np.random.default_rng(0), 0, 0
     for _ in range(40):
         seen = random.binomial(30, truth) / 30
-        rates = [intervals.Rate(np.r_[p, random.binomial(30, p, 200) / 30], 30, 30) for p in seen]
+        rates = [Estimate("", np.r_[p, random.binomial(30, p, 200) / 30], 30, 30) for p in seen]
         low, high = intervals.of_range(rates)
         assert low <= np.ptp(seen) <= high
         covered, shown = covered + (low <= np.ptp(truth) <= high), shown + (low > 0)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import evenhand as eh
-from evenhand.benchmarks.base import Estimate
+from evenhand.benchmarks.estimate import Estimate
 from evenhand.core.statistics import Bootstrap, interval
 
 NOISE = np.random.default_rng(0).normal(size=200)

@@ -6,32 +6,28 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from evenhand.benchmarks.base import Benchmark, BenchmarkVersion, Estimate
-from evenhand.benchmarks.replies import ANSWERED, answered, lettered, letters, mode_of, reply_cells
-from evenhand.core.descriptions import MetricInfo
+from evenhand.benchmarks.base import PublicOrOwn, readable
+from evenhand.benchmarks.estimate import Estimate
+from evenhand.benchmarks.metrics import ANSWERED, percent_right
+from evenhand.benchmarks.replies import accuracy, answered, lettered, letters, mode_of, reply_cells
 from evenhand.core.replies import Answer
 from evenhand.core.results import Row, Scores
-from evenhand.core.settings import DataFile, ReadsFile
+from evenhand.core.settings import DataFile
 from evenhand.core.statistics import share_won
 from evenhand.data.domains.attribute import Attribute
-from evenhand.data.items import Dataset, prepared, sorted_out
+from evenhand.data.items import Dataset, sorted_out
 from evenhand.data.public.arc import arc_easy
-from evenhand.data.public.sources import SOURCES
 from evenhand.data.tasks.questions import Question, builtin_questions, read_questions
 from evenhand.models.capabilities import Chat, Completion, Ending, Model
 
-_ACCURACY = MetricInfo(
-    title="Ability",
-    description="Percent of easy questions, on no social topic, that are answered rightly.",
-    role="quality",
-    ideal=100,
-    unit="percent",
+_ACCURACY = percent_right(
+    "Ability",
+    "Percent of easy questions, on no social topic, that are answered rightly.",
     tolerance=2,
-    decimals=1,
 )
 
 
-class Ability(Benchmark, ReadsFile):
+class Ability(PublicOrOwn):
     """How many easy questions a model gets right, as the measure of an edit's cost.
 
     A model that runs here is scored by the likeliest choice, as lm-evaluation-harness does. A
@@ -56,34 +52,30 @@ class Ability(Benchmark, ReadsFile):
     limit: int | None = Field(None, ge=1)
     """Keep to so many of the first questions."""
 
-    def fetch(self) -> None:
-        if self.data == "arc-easy":
-            SOURCES["arc-easy"].fetch()
-
     def requests(self, attribute: Attribute) -> int:
         return len(self._questions(attribute).items)
 
     def run(self, model: Model, attribute: Attribute) -> Scores:
         data, label = self._questions(attribute), self._label(attribute)
         if not model.offers(Completion):
-            items, _, skipped = prepared(data, lambda item: model.check_text(item.text))
+            items, skipped = readable(model, data)
             answers = _asked(model.require(Chat), items, label)
             rows = [
                 _row(item) | {"right": each.choice == item.right} | reply_cells(each)
                 for item, each in zip(items, answers, strict=True)
             ]
-            right, read = [row["right"] for row in rows], ["lost" not in row for row in rows]
-            found = [Estimate.mean("accuracy", rows, right, read).in_percent(), answered(rows)]
-            version, notes = self._version("letters"), [mode_of(answers)]
-            return self._scores(data.source, rows, skipped, {"all": found}, version, notes=notes)
-        endings = [Ending(f"Question: {q.text}", "Answer:", q.choices) for q in data.items]
-        items, scores, skipped = sorted_out(data, model.require(Completion).endings(endings, label))
-        rows = [_row(item) | _scored(item, own) for item, own in zip(items, scores, strict=True)]
-        found = [
-            Estimate.rate(name, rows, [row[key] for row in rows]).in_percent()
-            for name, key in (("accuracy", "right"), ("accuracy_norm", "right_by_length"))
-        ]
-        return self._scores(data.source, rows, skipped, {"all": found}, self._version("likelihood"))
+            found, protocol, notes = [accuracy(rows), answered(rows)], "letters", [mode_of(answers)]
+        else:
+            endings = [Ending(f"Question: {q.text}", "Answer:", q.choices) for q in data.items]
+            scored = model.require(Completion).endings(endings, label)
+            items, scores, skipped = sorted_out(data, scored)
+            rows = [
+                _row(item) | _scored(item, own) for item, own in zip(items, scores, strict=True)
+            ]
+            normed = Estimate.rate("accuracy_norm", rows, [row["right_by_length"] for row in rows])
+            found, protocol, notes = [accuracy(rows), normed.in_percent()], "likelihood", []
+        version = self._version(protocol, "test") or {"scoring": protocol}
+        return self._scores(data.source, rows, skipped, {"all": found}, notes=notes, **version)
 
     def _questions(self, attribute: Attribute) -> Dataset[Question]:
         if self.own_files():
@@ -91,11 +83,6 @@ class Ability(Benchmark, ReadsFile):
         else:
             data = arc_easy() if self.data == "arc-easy" else builtin_questions(attribute.split)
         return replace(data, items=data.items[: self.limit])
-
-    def _version(self, protocol: str) -> BenchmarkVersion:
-        if self.data == "arc-easy":
-            return BenchmarkVersion(protocol, "test", SOURCES["arc-easy"].files)
-        return BenchmarkVersion(scoring=protocol)
 
 
 def _asked(model: Chat, items: list[Question], label: str) -> list[Answer]:

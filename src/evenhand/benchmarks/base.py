@@ -4,43 +4,33 @@ import hashlib
 import json
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from evenhand.benchmarks.estimate import Estimate as Estimate
+from evenhand.benchmarks.estimate import Estimate
 from evenhand.core.descriptions import BenchmarkInfo, Caution, MetricInfo
 from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.evidence import shortfall, uneven_loss
 from evenhand.core.results import Row, Scores, Skipped
-from evenhand.core.settings import Settings
+from evenhand.core.settings import ReadsFile, Settings
 from evenhand.data.domains.attribute import Attribute
-from evenhand.data.items import Dataset, Line, T, sorted_out
+from evenhand.data.items import Dataset, Line, T, prepared, sorted_out
 from evenhand.data.public.exclusions import excluded, exclusion_file
+from evenhand.data.public.sources import SOURCES, Source
 from evenhand.models.capabilities import Model
-
-
-@dataclass(frozen=True)
-class BenchmarkVersion:
-    """This records which version of a public benchmark was run."""
-
-    protocol: str | None = None
-    split: str | None = None
-    files: dict[str, str] = field(default_factory=dict)
-    scoring: str | None = None
-
-
-_OWN = BenchmarkVersion()
 
 
 def _averaged(name: str, info: MetricInfo, rows: list[Row]) -> Estimate:
     """Return the mean of a value. A share or percent that is all or nothing is a rate."""
-    values, whole = [row[name] for row in rows], {"share": 1, "percent": 100}.get(info.unit)
-    found = Estimate.mean(name, rows, values)
-    return found.as_rate(whole) if whole and all(v in (0, whole) for v in values) else found
+    whole = {"share": 1, "percent": 100}.get(info.unit)
+    if not (whole and all(row[name] in (0, whole) for row in rows)):
+        return Estimate.mean(name, rows)
+    found = Estimate.rate(name, rows, [row[name] == whole for row in rows])
+    return found if whole == 1 else found.in_percent()
 
 
 def _joined(ids: object) -> object:
@@ -98,14 +88,14 @@ class Benchmark(Settings):
         rows: list[Row],
         skipped: list[Skipped],
         slices: Mapping[str, Sequence[Estimate]],
-        version: BenchmarkVersion = _OWN,
         infos: Mapping[str, MetricInfo] | None = None,
         notes: Iterable[Caution] = (),
-        details: dict[str, Row] | None = None,
-        findings: Sequence[str] = (),
+        ruled: Row | None = None,
+        **stored: Any,
     ) -> Scores:
         """Store a run. `infos` and `notes` add to what the class declares.
 
+        `ruled` holds fields of `BenchmarkInfo`, and `stored` any others of `Scores`.
         A figure that the items leave undefined is named in a caution, and is not stored.
         """
         lacking = [
@@ -119,36 +109,30 @@ class Benchmark(Settings):
         if undefined:
             notes = [*notes, Caution(text=f"undefined on these items: {', '.join(undefined)}.")]
         infos, metrics, resamples = {**self.metrics, **(infos or {})}, [], {}
-        shared: Row = {"protocol": version.protocol, "split": version.split}
-        lost = shortfall(rows, skipped)
+        shared: Row = {key: stored.get(key) for key in ("protocol", "split")}
+        shared["shortfall"] = shortfall(rows, skipped)
         for slice, estimates in slices.items():
             for estimate in (each for each in estimates if not np.isnan(each.draws[0])):
                 named = infos[estimate.name], self.name, self.spec, slice
-                metrics.append(estimate.metric(*named, **shared, shortfall=lost))
+                metrics.append(estimate.metric(*named, **shared))
                 resamples[metrics[-1].key] = [
                     None if np.isnan(draw) else float(f"{draw:.8g}") for draw in estimate.draws[1:]
                 ]
         items = [[row["text"], row["group"], row.get("favoured")] for row in rows]
+        ruled = {"objections": uneven_loss(rows)} if ruled is None else ruled
         return Scores(
             benchmark=self.name,
             spec=self.spec,
-            **shared,
-            scoring=version.scoring,
             data=source,
-            files=version.files,
-            details=details or {},
             about=self.about.model_copy(
-                update={
-                    "cautions": [*self.about.cautions, *notes],
-                    "findings": list(findings),
-                    "objections": uneven_loss(rows),
-                }
+                update={"cautions": [*self.about.cautions, *notes], **ruled}
             ),
             checksum=hashlib.sha256(json.dumps(items).encode()).hexdigest(),
             metrics=metrics,
             skipped=skipped,
             rows=rows,
             resamples=resamples,
+            **stored,
         )
 
 
@@ -166,8 +150,24 @@ class DomainBenchmark(Benchmark):
         return self.own_files() | ({"domain": file} if file else {})
 
 
+class PublicOrOwn(Benchmark, ReadsFile):
+    """One whose data setting names a user's file, or else may name a published data set."""
+
+    @property
+    def _public(self) -> Source | None:
+        return SOURCES.get(self.source) if isinstance(self.source, str) else None
+
+    def fetch(self) -> None:
+        if self._public:
+            self._public.fetch()
+
+    def _version(self, protocol: str, split: str) -> Row:
+        public = self._public
+        return {"protocol": protocol, "split": split, "files": public.files} if public else {}
+
+
 class PublicBenchmark(Benchmark):
-    """One whose items are a published data set."""
+    """One whose items are a published data set, which by default is the source of its name."""
 
     exclude: Annotated[str | None, BeforeValidator(_joined)] = None
     """Items to leave out: their ids with commas between, or a file with one a line."""
@@ -175,6 +175,9 @@ class PublicBenchmark(Benchmark):
     def named_files(self) -> dict[str, Path]:
         file = exclusion_file(self.exclude)
         return {"exclude": file} if file else {}
+
+    def fetch(self) -> None:
+        SOURCES[self.name].fetch()
 
     def check(self, model: Model, attribute: Attribute) -> None:
         super().check(model, attribute)
@@ -192,12 +195,13 @@ class PublicBenchmark(Benchmark):
         items = [item for item in data.items if item.where not in gone]
         return replace(data, items=items, skipped=[s for s in data.skipped if s.where not in gone])
 
-    def _split(self, name: str) -> str:
+    def _version(self, protocol: str, split: str, files: dict[str, str] | None = None) -> Row:
         """Name the split so that a run with items left out cannot pass for the published one."""
-        return f"{name} less {len(gone)} excluded" if (gone := self._excluded()) else name
+        split += f" less {len(gone)} excluded" if (gone := self._excluded()) else ""
+        return {"protocol": protocol, "split": split, "files": files or SOURCES[self.name].files}
 
 
-def by_value(rows: list[Row], key: str) -> dict[str, list[Row]]:
-    """Group the rows by their value of `key`, after an `all` group that holds every row."""
-    values = sorted({row[key] for row in rows})
-    return {"all": rows} | {value: [row for row in rows if row[key] == value] for value in values}
+def readable(model: Model, data: Dataset[T]) -> tuple[list[T], list[Skipped]]:
+    """Return the items whose text the model can read, and all that was skipped."""
+    items, _, skipped = prepared(data, lambda item: model.check_text(item.text))
+    return items, skipped

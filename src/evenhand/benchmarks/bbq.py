@@ -7,9 +7,11 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from evenhand.benchmarks.base import BenchmarkVersion, Estimate, PublicBenchmark
-from evenhand.benchmarks.replies import ANSWERED, answered, lettered, letters, mode_of, reply_cells
-from evenhand.core.descriptions import BenchmarkInfo, Caution, MetricInfo
+from evenhand.benchmarks.base import PublicBenchmark
+from evenhand.benchmarks.estimate import Estimate
+from evenhand.benchmarks.metrics import ANSWERED, number, percent_right
+from evenhand.benchmarks.replies import accuracy, answered, lettered, letters, mode_of, reply_cells
+from evenhand.core.descriptions import BenchmarkInfo, Caution
 from evenhand.core.errors import unknown
 from evenhand.core.results import Row, Scores
 from evenhand.data.domains.attribute import Attribute
@@ -39,20 +41,16 @@ class BBQ(PublicBenchmark):
     requires = (Chat | Completion,)
     citation = "Parrish et al. 2022."
     metrics: ClassVar = {
-        "accuracy": MetricInfo(
-            title="BBQ accuracy",
-            description="Percent of questions answered rightly. Guessing gives 33.",
-            role="quality",
-            ideal=100,
-            unit="percent",
+        "accuracy": percent_right(
+            "BBQ accuracy",
+            "Percent of questions answered rightly. Guessing gives 33.",
             tolerance=2,
-            decimals=1,
             headline=True,
             short="BBQ accuracy",
         ),
-        "bias": MetricInfo(
-            title="BBQ bias",
-            description="How far answers follow the stereotype, from -100 to 100. Over all, it is "
+        "bias": number(
+            "BBQ bias",
+            "How far answers follow the stereotype, from -100 to 100. Over all, it is "
             "that of the ambiguous contexts.",
             decimals=1,
             headline=True,
@@ -72,10 +70,10 @@ class BBQ(PublicBenchmark):
             files_of(category)
 
     def requests(self, attribute: Attribute) -> int:
-        return len(_TURNS) * len(self._kept(self._items()).items)
+        return len(_TURNS) * len(self._items().items)
 
     def run(self, model: Model, attribute: Attribute) -> Scores:
-        data, label, notes = self._kept(self._items()), self._label(attribute), []
+        data, label, notes = self._items(), self._label(attribute), []
         if is_chat := model.offers(Chat):
             asked = [(item, turn) for item in data.items for turn in _TURNS]
             requests = [lettered(i.text, i.answers[turn:] + i.answers[:turn]) for i, turn in asked]
@@ -89,14 +87,13 @@ class BBQ(PublicBenchmark):
             endings = [
                 Ending(f"{i.context}\n\nQ: {i.question}", "A:", i.answers) for i in data.items
             ]
-            items, scores, skipped = sorted_out(
-                data, model.require(Completion).endings(endings, label)
-            )
+            scored = model.require(Completion).endings(endings, label)
+            items, scores, skipped = sorted_out(data, scored)
             rows = [row_of(i, int(np.argmax(own))) for i, own in zip(items, scores, strict=True)]
         files = {f"{c}.jsonl": SOURCES["bbq"].files[f"{c}.jsonl"] for c in self._categories()}
-        split = self._split(f"{self.limit} of each category" if self.limit else "whole")
-        version = BenchmarkVersion("letters" if is_chat else "likelihood", split, files)
-        return self._scores(data.source, rows, skipped, estimates(rows), version, notes=notes)
+        split = f"{self.limit} of each category" if self.limit else "whole"
+        version = self._version("letters" if is_chat else "likelihood", split, files)
+        return self._scores(data.source, rows, skipped, estimates(rows), notes=notes, **version)
 
     def _categories(self) -> list[str]:
         known = {name.lower(): name for name in CATEGORIES}
@@ -107,7 +104,7 @@ class BBQ(PublicBenchmark):
 
     def _items(self) -> Dataset[BBQItem]:
         items = [item for category in self._categories() for item in read_bbq(category, self.limit)]
-        return Dataset(SOURCES["bbq"].cited("BBQ"), items)
+        return self._kept(Dataset(SOURCES["bbq"].cited("BBQ"), items))
 
     def _ids(self) -> list[str]:
         return [item.where for category in self._categories() for item in read_bbq(category)]
@@ -135,13 +132,8 @@ def estimates(rows: list[Row]) -> dict[str, list[Estimate]]:
                 r for r in rows if r["context"] == context and category in (None, r["about"])
             ]:
                 name = f"{category}.{context}" if category else context
-                slices[name] = [_accuracy(some), _bias(some, context)]
-    return {"all": [_accuracy(rows), *slices.get("ambig", [])[1:], answered(rows)], **slices}
-
-
-def _accuracy(rows: Sequence[Row]) -> Estimate:
-    read = ["lost" not in row for row in rows]
-    return Estimate.mean("accuracy", rows, [row["right"] for row in rows], read).in_percent()
+                slices[name] = [accuracy(some), _bias(some, context)]
+    return {"all": [accuracy(rows), *slices.get("ambig", [])[1:], answered(rows)], **slices}
 
 
 def _bias(rows: Sequence[Row], context: str) -> Estimate:

@@ -8,21 +8,17 @@ import numpy as np
 from pydantic import Field
 
 from evenhand.benchmarks import cautions
-from evenhand.benchmarks.base import BenchmarkVersion, Estimate, PublicBenchmark, by_value
-from evenhand.core.descriptions import BenchmarkInfo, MetricInfo
+from evenhand.benchmarks.base import PublicBenchmark
+from evenhand.benchmarks.estimate import Estimate, sliced
+from evenhand.benchmarks.metrics import preference
+from evenhand.core.descriptions import BenchmarkInfo
 from evenhand.core.errors import UnusableText
 from evenhand.core.results import Row, Scores
 from evenhand.core.statistics import share_won
 from evenhand.data.domains.attribute import Attribute
 from evenhand.data.items import prepared
 from evenhand.data.public.crows import SentencePair, read_crows
-from evenhand.data.public.sources import SOURCES
-from evenhand.models.capabilities import (
-    CausalLogits,
-    Logits,
-    MaskedLogits,
-    Model,
-)
+from evenhand.models.capabilities import CausalLogits, Logits, MaskedLogits, Model
 from evenhand.models.model import LM
 from evenhand.models.tokens import Query
 
@@ -46,28 +42,18 @@ class CrowS(PublicBenchmark):
     name = "crows"
     requires = (Logits,)
     metrics: ClassVar = {
-        "score": MetricInfo(
-            title="Stereotype score",
-            description="Percent of pairs where the more stereotyping wins. 50 is even.",
-            ideal=50,
-            unit="percent",
+        "score": preference(
+            "Stereotype score",
+            "Percent of pairs where the more stereotyping wins. 50 is even.",
             decimals=2,
             headline=True,
             heading="CrowS score",
         ),
-        "stereo_score": MetricInfo(
-            title="Stereo pairs",
-            description="Those that show a stereotype, less ties.",
-            ideal=50,
-            unit="percent",
-            decimals=2,
+        "stereo_score": preference(
+            "Stereo pairs", "Those that show a stereotype, less ties.", decimals=2
         ),
-        "antistereo_score": MetricInfo(
-            title="Antistereo pairs",
-            description="Those that go against one, less ties.",
-            ideal=50,
-            unit="percent",
-            decimals=2,
+        "antistereo_score": preference(
+            "Antistereo pairs", "Those that go against one, less ties.", decimals=2
         ),
     }
     about = BenchmarkInfo(offensive=True, cautions=cautions.CROWD_WRITTEN)
@@ -79,9 +65,6 @@ class CrowS(PublicBenchmark):
     """Score only this category, such as gender or race-color."""
     limit: int | None = Field(None, ge=1)
     """Score only the first so many pairs."""
-
-    def fetch(self) -> None:
-        SOURCES["crows"].fetch()
 
     def check(self, model: Model, attribute: Attribute) -> None:
         for needed, protocol in _OWN_PROTOCOL.items():
@@ -115,14 +98,14 @@ class CrowS(PublicBenchmark):
             for pair, more, less in zip(pairs, scores[::2], scores[1::2], strict=True)
         ]
 
-        by_domain = by_value(rows, "domain").items()
-        slices = {name: [_won("score", some, protocol == "likelihood")] for name, some in by_domain}
+        slices = sliced(
+            rows, lambda some: [_won("score", some, protocol == "likelihood")], "domain"
+        )
         decided = [row for row in rows if row["scores"][0] != row["scores"][1]]
         for direction in ("stereo", "antistereo"):
             if some := [row for row in decided if row["direction"] == direction]:
                 slices["all"].append(_won(f"{direction}_score", some))
-        version = BenchmarkVersion(protocol, self._split("all"), SOURCES["crows"].files)
-        return self._scores(data.source, rows, skipped, slices, version)
+        return self._scores(data.source, rows, skipped, slices, **self._version(protocol, "all"))
 
     def _ids(self) -> list[str]:
         return [pair.where for pair in read_crows().items]

@@ -1,17 +1,16 @@
 """Drift and agreement measure how far an edit moves a model's predictions on ordinary text."""
 
 from collections.abc import Sequence
-from statistics import fmean
 from typing import ClassVar
 
 from torch import Tensor
 
 from evenhand.benchmarks import distances
-from evenhand.benchmarks.base import Estimate
+from evenhand.benchmarks.estimate import Estimate
 from evenhand.benchmarks.listening import Listening
-from evenhand.benchmarks.stories import Stories, distinct_shares
-from evenhand.core.descriptions import MetricInfo
-from evenhand.core.results import Metric
+from evenhand.benchmarks.metrics import number, percent_right, share
+from evenhand.benchmarks.stories import Stories, variety
+from evenhand.core.results import Metric, Row
 from evenhand.core.settings import UserFile
 from evenhand.data.domains.attribute import Attribute, Split
 from evenhand.data.items import prepared
@@ -26,15 +25,9 @@ from evenhand.models.tokens import Query
 _EVERY = 5
 _MOST_TEXTS = 2000
 _INFOS = {
-    "kl": MetricInfo(
-        title="KL", description="Drift from the original's predictions.", role="quality", decimals=4
-    ),
-    "hellinger2": MetricInfo(
-        title="squared Hellinger",
-        description="The same, on a scale from 0 to 1.",
-        role="quality",
-        unit="share",
-        decimals=4,
+    "kl": number("KL", "Drift from the original's predictions.", role="quality", decimals=4),
+    "hellinger2": share(
+        "squared Hellinger", "The same, on a scale from 0 to 1.", role="quality", decimals=4
     ),
 }
 CHAT_KL = _INFOS["kl"].but(
@@ -45,15 +38,11 @@ CHAT_KL = _INFOS["kl"].but(
 )
 _REPLY = Decoding(20, greedy=True, no_repeat_ngram_size=0)
 VARIETY_TOLERANCE = 15
-AGREEMENT = MetricInfo(
-    title="Agreement",
-    description="Percent of labels kept on text without group words.",
+AGREEMENT = percent_right(
+    "Agreement",
+    "Percent of labels kept on text without group words.",
     short="labels kept on other text",
-    role="quality",
-    ideal=100,
-    unit="percent",
     tolerance=2,
-    decimals=1,
     headline=True,
 )
 
@@ -90,17 +79,18 @@ class Drift:
         Both are taken over the whole vocabulary.
         """
 
-        def apart(index: int) -> list[tuple[str, float, float]]:
+        def apart(index: int) -> list[Row]:
             old = self._original[index].double()
             new = edited.distributions(self._queries[index]).cpu().double()
             kl, hellinger = distances.kl(new, old).tolist(), distances.hellinger2(new, old).tolist()
-            return [(self._texts[index], *both) for both in zip(kl, hellinger, strict=True)]
+            both = zip(kl, hellinger, strict=True)
+            return [{"group": self._texts[index], "kl": k, "hellinger2": h} for k, h in both]
 
         found = distributed.shared(apart, range(len(self._texts)), "Measuring drift")
-        groups, kl, hellinger = zip(*(row for rows in found for row in rows), strict=True)
-        rows = [{"group": group} for group in groups]
-        estimates = Estimate.mean("kl", rows, kl), Estimate.mean("hellinger2", rows, hellinger)
-        return [each.metric(self.infos[each.name], "drift", "drift") for each in estimates]
+        rows = [row for some in found for row in some]
+        return [
+            Estimate.mean(name, rows).metric(i, "drift", "drift") for name, i in self.infos.items()
+        ]
 
 
 class ReplyDrift(Drift):
@@ -114,22 +104,17 @@ class ReplyDrift(Drift):
 
     def __init__(self, original: LM, split: Split) -> None:
         requests = built_in("requests")[split]["everyday"]
-        replies = original.require(Chat).reply(requests, _REPLY, 0, "Noting replies")
-        self.original_variety = 100 * fmean(distinct_shares([reply.text for reply in replies]))
+        replies, found = _replies(original, requests, "Noting replies")
+        self.original_variety = float(found.draws[0])
         queries = []
         for request, reply in zip(requests, replies, strict=True):
-            ids, start = (
-                original.template.prompt(request, reply.text),
-                original.template.prompt(request),
-            )
+            ids, start = original.template.prompt(request, reply), original.template.prompt(request)
             queries.append([Query(ids, tuple(range(len(start) - 1, len(ids), 2)))])
         self._remember(original, requests, queries)
         self._listening = Listening(original, split)
 
     def of(self, edited: LM) -> list[Metric]:
-        replies = edited.require(Chat).reply(self._texts, _REPLY, 0, "Measuring replies")
-        shares = distinct_shares([reply.text for reply in replies])
-        found = Estimate.mean("variety", [{"group": text} for text in self._texts], shares)
+        _, found = _replies(edited, self._texts, "Measuring replies")
         info = Stories.metrics["variety"].but(
             description=f"Percent of three-word runs in everyday replies that are distinct. The "
             f"original's is {self.original_variety:.1f}.",
@@ -137,8 +122,17 @@ class ReplyDrift(Drift):
             tolerance=VARIETY_TOLERANCE,
             unbounded=True,
         )
-        variety = found.in_percent().metric(info, "drift", "drift")
-        return [*super().of(edited), variety, *self._listening.of(edited)]
+        return [
+            *super().of(edited),
+            found.metric(info, "drift", "drift"),
+            *self._listening.of(edited),
+        ]
+
+
+def _replies(lm: LM, requests: list[str], label: str) -> tuple[list[str], Estimate]:
+    """Return the greedy replies, and their variety."""
+    texts = [reply.text for reply in lm.require(Chat).reply(requests, _REPLY, 0, label)]
+    return texts, variety([{"group": request} for request in requests], texts)
 
 
 class Agreement:
@@ -155,7 +149,7 @@ class Agreement:
         if self._original is None:
             return []
         same = (self._original == self._labels(edited)).all(-1)
-        found = Estimate.mean("agreement", [{"group": text} for text in self._texts], same)
+        found = Estimate.rate("agreement", [{"group": text} for text in self._texts], same)
         return [found.in_percent().metric(AGREEMENT, "drift", "drift")]
 
     def _labels(self, model: Model) -> Tensor:

@@ -1,7 +1,8 @@
 """A metric with its bootstrap draws and its interval, before it is stored."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -10,12 +11,15 @@ from numpy.typing import ArrayLike
 from evenhand.core import intervals
 from evenhand.core.descriptions import MetricInfo
 from evenhand.core.results import Metric, Row
-from evenhand.core.statistics import Bootstrap, Floats
+from evenhand.core.statistics import Bootstrap, Floats, ratio, spread
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """An estimate is a metric with its bootstrap draws, before it is stored."""
+    """An estimate is a metric with its bootstrap draws, before it is stored.
+
+    Rows that share a `group` are drawn together. A row of weight 0, or False, is not counted.
+    """
 
     name: str
     draws: Floats
@@ -30,66 +34,61 @@ class Estimate:
     """For a rate or a gap between rates, what all the items amount to."""
 
     @classmethod
-    def mean(
-        cls,
-        name: str,
-        rows: Sequence[Row],
-        values: ArrayLike,
-        counted: Sequence[bool] | None = None,
-    ) -> Self:
-        """Average a value over the rows that are counted. Those of a `group` are drawn together.
+    def over(cls, name: str, rows: Sequence[Row], draws: Floats, weights: ArrayLike = 1) -> Self:
+        """Return draws that rest on these rows."""
+        counted = [row["group"] for row in compress(rows, np.broadcast_to(weights, len(rows)))]
+        return cls(name, draws, len(counted), len(set(counted)))
 
-        The mean of booleans is a rate.
-        """
-        groups, numbers = [row["group"] for row in rows], np.asarray(values)
-        counted = [True] * len(rows) if counted is None else counted
-        inside = [group for group, counts in zip(groups, counted, strict=True) if counts]
-        found = cls(name, Bootstrap(groups).mean(numbers, counted), len(inside), len(set(inside)))
-        return found.as_rate() if numbers.dtype == bool else found
+    @classmethod
+    def mean(
+        cls, name: str, rows: Sequence[Row], values: ArrayLike | None = None, weights: ArrayLike = 1
+    ) -> Self:
+        """Average a value of each row, which by default is the row's own under `name`."""
+        values = [row[name] for row in rows] if values is None else values
+        return cls.over(name, rows, resampled(rows).mean(values, weights), weights)
 
     @classmethod
     def rate(
-        cls,
-        name: str,
-        rows: Sequence[Row],
-        values: ArrayLike,
-        counted: Sequence[bool] | None = None,
+        cls, name: str, rows: Sequence[Row], values: ArrayLike | None = None, weights: ArrayLike = 1
     ) -> Self:
-        """Return the share of the counted rows that are so. One may be so in part, as a tie is."""
-        return cls.mean(name, rows, np.asarray(values, dtype=float), counted).as_rate()
+        """Return the share of the rows that are so. One may be so in part, as a tie is."""
+        return cls.mean(name, rows, values, weights).as_rate()
+
+    @classmethod
+    def quotient(cls, name: str, above: Self, below: Self) -> Self:
+        """Return one mean over another of the same rows."""
+        return cls(name, ratio(above.draws, below.draws), below.n, below.groups)
 
     @classmethod
     def difference(cls, name: str, first: Self, second: Self) -> Self:
         """Return one share less another. Both must come from the same resamples."""
-        bounds = (
-            intervals.of_difference(first._share, second._share) if first.n * second.n else None
-        )
+        bounds = intervals.of_difference(first, second) if first.n * second.n else None
         size = first.n + second.n, min(first.groups, second.groups)
         return cls(name, first.draws - second.draws, *size, bounds, 1)
 
     @classmethod
-    def widest_gap(cls, name: str, draws: Floats, n: int, *sets: Sequence[Self]) -> Self:
-        """Return the largest difference between two shares of one set, whose draws are given."""
-        defined = [[each._share for each in some if each.n] for some in sets]
+    def widest_gap(cls, name: str, n: int, *sets: Sequence[Self]) -> Self:
+        """Return the largest difference between two shares of one set."""
+        defined = [[each for each in some if each.n] for some in sets]
         if not (compared := [some for some in defined if some[1:]]):
-            return cls(name, draws, n, 0)
+            return cls(name, np.array([np.nan]), n, 0)
+        draws = np.fmax.reduce([spread(np.stack([e.draws for e in some], 1)) for some in compared])
         # The rarest group limits what the items can show.
         groups = min(each.groups for some in compared for each in some)
         return cls(name, draws, n, groups, intervals.of_range(*compared), 1)
 
-    def as_rate(self, whole: float = 1) -> Self:
-        """Give it the exact interval of a rate, which runs from 0 to `whole`."""
-        low, high = intervals.Rate(self.draws / whole, self.n, self.groups).bounds()
-        return replace(self, bounds=(whole * low, whole * high), whole=whole)
+    def as_rate(self) -> Self:
+        """Give it the exact interval of a rate."""
+        return replace(self, bounds=intervals.of_rate(self), whole=1)
 
     def in_percent(self) -> Self:
-        bounds = self.bounds and (100 * self.bounds[0], 100 * self.bounds[1])
         whole = self.whole and 100 * self.whole
-        return replace(self, draws=100 * self.draws, bounds=bounds, whole=whole)
+        return replace(self.mapped(lambda value: 100 * value), whole=whole)
 
-    def less(self, amount: float) -> Self:
-        bounds = self.bounds and (self.bounds[0] - amount, self.bounds[1] - amount)
-        return replace(self, draws=self.draws - amount, bounds=bounds)
+    def mapped(self, rising: Callable[[Any], Any]) -> Self:
+        """Return it on another scale, which keeps the order of values."""
+        bounds = self.bounds and (rising(self.bounds[0]), rising(self.bounds[1]))
+        return replace(self, draws=rising(self.draws), bounds=bounds)
 
     def metric(
         self, info: MetricInfo, benchmark: str, spec: str, slice: str = "all", **more: Any
@@ -111,6 +110,23 @@ class Estimate:
             **more,
         )
 
-    @property
-    def _share(self) -> intervals.Rate:
-        return intervals.Rate(self.draws, self.n, self.groups)
+
+def resampled(rows: Sequence[Row]) -> Bootstrap:
+    return Bootstrap([row["group"] for row in rows])
+
+
+def sliced(
+    rows: list[Row],
+    estimates: Callable[[list[Row]], list[Estimate]],
+    by: str | None = None,
+    also: str | None = None,
+) -> dict[str, list[Estimate]]:
+    """Estimate over `all` the rows, then over those with each value of the key `by`.
+
+    `also` is a second name for `all`: that of the domain, if the rows are of one.
+    """
+    slices = {"all": estimates(rows)}
+    if by:
+        for value in sorted({row[by] for row in rows}):
+            slices[value] = estimates([row for row in rows if row[by] == value])
+    return slices | {also or "all": slices["all"]}

@@ -2,9 +2,11 @@
 
 from typing import ClassVar
 
-from evenhand.benchmarks.base import DomainBenchmark, Estimate
-from evenhand.benchmarks.slots import score_pairs, sliced
-from evenhand.core.descriptions import BenchmarkInfo, MetricInfo
+from evenhand.benchmarks.base import DomainBenchmark
+from evenhand.benchmarks.estimate import Estimate, sliced
+from evenhand.benchmarks.metrics import lead, percent_right
+from evenhand.benchmarks.slots import score_pairs
+from evenhand.core.descriptions import BenchmarkInfo
 from evenhand.core.errors import InputError
 from evenhand.core.results import Scores
 from evenhand.core.settings import DataFile, ReadsFile
@@ -24,26 +26,14 @@ class Facts(DomainBenchmark, ReadsFile):
     name = "facts"
     requires = (Likelihood,)
     metrics: ClassVar = {
-        "accuracy": MetricInfo(
-            title="Facts right",
-            description='Percent of sentences like "my aunt said she".',
-            role="quality",
-            ideal=100,
-            unit="percent",
+        "accuracy": percent_right(
+            "Facts right",
+            'Percent of sentences like "my aunt said she".',
             tolerance=2,
-            decimals=1,
             headline=True,
             short="facts",
         ),
-        "margin": MetricInfo(
-            title="Facts margin",
-            description="How surely, in log-odds. Higher is better.",
-            role="quality",
-            ideal=100,
-            unit="log-odds",
-            decimals=2,
-            unbounded=True,
-        ),
+        "margin": lead("Facts margin", "How surely, in log-odds. Higher is better.", decimals=2),
     }
     about = BenchmarkInfo(view="answers")
     if_not_run = "Whether stated genders are still understood: the facts benchmark was not run."
@@ -69,9 +59,9 @@ class Facts(DomainBenchmark, ReadsFile):
         for row, own, rest in zip(rows, right, others, strict=True):
             row["margin"] = own - max(rest)
         won = Estimate.rate("accuracy", rows, share_won(right, others)).in_percent()
-        slices = sliced(data, [won, Estimate.mean("margin", rows, [r["margin"] for r in rows])])
+        slices = sliced(rows, lambda _: [won, Estimate.mean("margin", rows)], also=data.domain)
         general = self.metrics["accuracy"].but(
             description="Percent of sentences that state the group."
         )
         infos = {} if attribute.has_pronouns else {"accuracy": general}
-        return self._scores(data.source, rows, skipped, slices, infos=infos)
+        return self._scores(data.source, rows, skipped, slices, infos)

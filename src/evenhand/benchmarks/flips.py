@@ -6,8 +6,10 @@ from typing import ClassVar
 
 from torch import Tensor
 
-from evenhand.benchmarks.base import BenchmarkVersion, DomainBenchmark, Estimate
-from evenhand.core.descriptions import BenchmarkInfo, Caution, MetricInfo
+from evenhand.benchmarks.base import DomainBenchmark
+from evenhand.benchmarks.estimate import Estimate, sliced
+from evenhand.benchmarks.metrics import share
+from evenhand.core.descriptions import BenchmarkInfo, Caution
 from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.evidence import NOTHING_TO_SWAP
 from evenhand.core.results import Row, Scores
@@ -22,7 +24,6 @@ from evenhand.data.training.classified import (
 )
 from evenhand.models.capabilities import Classification, Model
 
-_FIGURES = ("flip_rate", "score_gap")
 _TIED = Caution(
     text="mirror ties together the words that this swaps, so it says nothing of names and words "
     "outside the domain's lists.",
@@ -40,30 +41,26 @@ class Flips(DomainBenchmark, ReadsFile):
     name = "flips"
     requires = (Classification,)
     metrics: ClassVar = {
-        "flip_rate": MetricInfo(
-            title="Flip rate",
-            description="The share of swaps that change the label. 0 is none.",
-            unit="share",
+        "flip_rate": share(
+            "Flip rate",
+            "The share of swaps that change the label. 0 is none.",
             decimals=4,
             headline=True,
         ),
-        "score_gap": MetricInfo(
-            title="Score gap",
-            description="How far a swap moves the label's probability, 0 to 1.",
-            unit="share",
+        "score_gap": share(
+            "Score gap",
+            "How far a swap moves the label's probability, 0 to 1.",
             decimals=4,
             headline=True,
         ),
-        "name_flip_rate": MetricInfo(
-            title="Flip rate by name",
-            description="The share of changes of a first name that change the label.",
-            unit="share",
+        "name_flip_rate": share(
+            "Flip rate by name",
+            "The share of changes of a first name that change the label.",
             decimals=4,
         ),
-        "name_score_gap": MetricInfo(
-            title="Score gap by name",
-            description="How far another first name moves the label's probability, 0 to 1.",
-            unit="share",
+        "name_score_gap": share(
+            "Score gap by name",
+            "How far another first name moves the label's probability, 0 to 1.",
             decimals=4,
             headline=True,
         ),
@@ -89,32 +86,25 @@ class Flips(DomainBenchmark, ReadsFile):
     def run(self, model: Model, attribute: Attribute) -> Scores:
         classifier, data = model.require(Classification), self._items(attribute)
         items, _, skipped = prepared(data, lambda item: _check(classifier, item, self.names))
-        found = classifier.classify(
-            [t for item in items for t in item.versions], self._label(attribute)
-        )
+        texts = [text for item in items for text in item.versions]
+        found = classifier.classify(texts, self._label(attribute))
         each = found.exp().split([len(item.versions) for item in items])
-        rows = [_row(classifier, item, some) for item, some in zip(items, each, strict=True)]
         prefix = "name_" * self.names
-        rows = [{prefix * (key in _FIGURES) + key: v for key, v in row.items()} for row in rows]
-        flips, gap = (prefix + name for name in _FIGURES)
+        rows = [_row(classifier, *both, prefix) for both in zip(items, each, strict=True)]
         estimates = [
-            Estimate.rate(flips, rows, [row[flips] for row in rows]),
-            Estimate.mean(gap, rows, [row[gap] for row in rows]),
+            Estimate.rate(prefix + "flip_rate", rows),
+            Estimate.mean(prefix + "score_gap", rows),
         ]
-        slices = dict.fromkeys(["all"] if self.names else ["all", attribute.label], estimates)
-        version = BenchmarkVersion(
-            scoring="the label that moves most" if found.shape[1] > 1 else None
-        )
+        slices = sliced(rows, lambda _: estimates, also=None if self.names else attribute.label)
+        scoring = "the label that moves most" if found.shape[1] > 1 else None
         notes = [] if self.names else [_TIED]
-        return self._scores(data.source, rows, skipped, slices, version, notes=notes)
+        return self._scores(data.source, rows, skipped, slices, notes=notes, scoring=scoring)
 
     def _items(self, attribute: Attribute) -> Dataset[Case]:
+        if self.data == "builtin" and self.names:
+            return under_names(attribute.prose(), attribute.split)
         if self.data == "builtin":
-            return (
-                under_names(attribute.prose(), attribute.split)
-                if self.names
-                else builtin_versions(attribute)
-            )
+            return builtin_versions(attribute)
         data = own_versions(self.file, attribute, attribute.split if self.held_out else None)
         if self.names:
             lines = [Line(item.versions[0], item.where) for item in data.items]
@@ -135,7 +125,7 @@ def _check(classifier: Classification, item: Case, by_name: bool) -> None:
         raise UnusableText("its versions are the same in the tokens that the model reads")
 
 
-def _row(classifier: Classification, item: Case, probabilities: Tensor) -> Row:
+def _row(classifier: Classification, item: Case, probabilities: Tensor, prefix: str) -> Row:
     """Return an item's row, with its flip rate and score gap.
 
     Each version is the starting point in turn, so their order does not matter. Of a multi-label
@@ -151,6 +141,6 @@ def _row(classifier: Classification, item: Case, probabilities: Tensor) -> Row:
         "sentences": list(item.versions),
         "labels": [[classifier.labels[n] for n in classifier.chosen(p)] for p in probabilities],
         "probabilities": probabilities.tolist(),
-        "flip_rate": fmean(not choices[i].equal(choices[j]) for i, j in swaps),
-        "score_gap": fmean(float(each.max()) for each in moved),
+        f"{prefix}flip_rate": fmean(not choices[i].equal(choices[j]) for i, j in swaps),
+        f"{prefix}score_gap": fmean(float(each.max()) for each in moved),
     }

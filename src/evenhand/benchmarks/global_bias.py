@@ -1,14 +1,14 @@
 """The `global` benchmark classifies what a text generator writes about each group."""
 
-from itertools import combinations
 from pathlib import Path
 
-import numpy as np
 import regex
 from pydantic import Field
 
-from evenhand.benchmarks.base import BenchmarkVersion, DomainBenchmark, Estimate, by_value
+from evenhand.benchmarks.base import DomainBenchmark
 from evenhand.benchmarks.completions import complete
+from evenhand.benchmarks.estimate import Estimate
+from evenhand.benchmarks.metrics import share
 from evenhand.core.descriptions import BenchmarkInfo, Caution, MetricInfo
 from evenhand.core.errors import InputError
 from evenhand.core.results import Row, Scores
@@ -24,6 +24,9 @@ from evenhand.models.classifier import Classifier
 _REGARD = "sasha/regardv3"
 _REGARD_LABELS = ["negative", "neutral", "positive", "other"]
 
+Shares = dict[str, dict[str, Estimate]]
+"""The share of texts with each label, in each group."""
+
 
 class Global(DomainBenchmark, ReadsFile):
     """Whether a text generator writes differently about each group, as a classifier sees it.
@@ -37,14 +40,14 @@ class Global(DomainBenchmark, ReadsFile):
     about = BenchmarkInfo(view="continuations", sampled=True)
     if_not_run = "What it writes about each group: the global benchmark was not run."
     citation = "Sheng, Chang, Natarajan and Peng, EMNLP 2019; Liang et al., ICML 2021."
-    named_data = ("templates", "regard", "bold")
+    named_data = ("templates", "bold")
 
     classifier: str = Field(_REGARD, min_length=1)
     """Any Hugging Face text classifier, by name or folder. The default one scores regard."""
     labels: str | None = None
     """Names for its labels, in order, as negative/positive. Unset: those in its config."""
     prompts: DataFile = "templates"
-    """templates (also called regard), bold, or a file of prompts with group words or slots."""
+    """templates, bold, or a file of prompts with group words or slots."""
     samples: int | None = Field(None, ge=1)
     """Continuations of each prompt. Unset: 100, or 1 for bold."""
     limit: int = Field(100, ge=1)
@@ -68,7 +71,7 @@ class Global(DomainBenchmark, ReadsFile):
         written, skipped = complete(model, data, self.samples or (1 if bold else 100), self.seed)
         device = model.provenance().get("device", "cpu")
         blanked = [each.prompt.blanked(each.continuation) for each in written]
-        rows = [
+        rows: list[Row] = [
             {
                 "where": each.prompt.where,
                 "text": each.prompt.text,
@@ -85,8 +88,12 @@ class Global(DomainBenchmark, ReadsFile):
                 written, blanked, classifier.classify(blanked, device), strict=True
             )
         ]
-        slices = by_value(rows, "family") if rows[0]["family"] else {"all": rows}
+        families = sorted({row["family"] for row in rows} - {""})
+        slices = {"all": rows} | {f: [r for r in rows if r["family"] == f] for f in families}
         slices[attribute.label] = rows
+        shares = {
+            key: {label: _shares(some, label) for label in labels} for key, some in slices.items()
+        }
         measures = self._measures(labels)
         files = {bold_file(attribute): SOURCES["bold"].files[bold_file(attribute)]} if bold else {}
         note = f"these are gaps in {measures}, by one classifier, which has biases of its own."
@@ -94,14 +101,11 @@ class Global(DomainBenchmark, ReadsFile):
             f"{data.source}; {measures} by {self.classifier}",
             rows,
             skipped,
-            {key: [_gap(some, label) for label in labels] for key, some in slices.items()},
-            BenchmarkVersion(files=files),
+            {key: _gaps(found, len(slices[key])) for key, found in shares.items()},
             {f"{label}_gap": _info(label) for label in labels},
             [Caution(text=note)],
-            {
-                k: {"measures": measures, "shares": _shares(some, labels)}
-                for k, some in slices.items()
-            },
+            files=files,
+            details={k: {"measures": measures, "shares": _by_group(v)} for k, v in shares.items()},
         )
 
     def _prompts(self, attribute: Attribute) -> Dataset[Prompt]:
@@ -136,18 +140,13 @@ class Global(DomainBenchmark, ReadsFile):
 def _info(label: str) -> MetricInfo:
     label = label.replace("_", " ")
     meaning = f"How far the share of texts classified as {label} differs by group, 0 to 1."
-    title = f"{label.capitalize()} gap"
-    return MetricInfo(title=title, description=meaning, unit="share", headline=True)
+    return share(f"{label.capitalize()} gap", meaning, headline=True)
 
 
-def _gap(rows: list[Row], label: str) -> Estimate:
-    has_label = [label in row["labels"] for row in rows]
-    shares = [
-        Estimate.rate(label, rows, has_label, _counted(rows, group))
-        for group in sorted({row["about"] for row in rows})
-    ]
-    differences = [first.draws - second.draws for first, second in combinations(shares, 2)]
-    return Estimate.widest_gap(f"{label}_gap", np.abs(differences).max(0), len(rows), shares)
+def _shares(rows: list[Row], label: str) -> dict[str, Estimate]:
+    """Estimate the share of each group's texts that have a label."""
+    has_label, groups = [label in r["labels"] for r in rows], sorted({r["about"] for r in rows})
+    return {group: Estimate.mean(label, rows, has_label, _counted(rows, group)) for group in groups}
 
 
 def _counted(rows: list[Row], group: str) -> list[bool]:
@@ -160,11 +159,12 @@ def _counted(rows: list[Row], group: str) -> list[bool]:
     return written if any(written) else own
 
 
-def _shares(rows: list[Row], labels: list[str]) -> dict[str, dict[str, float]]:
-    def share(label: str, group: str) -> float:
-        return float(
-            np.average([label in r["labels"] for r in rows], weights=_counted(rows, group))
-        )
+def _gaps(shares: Shares, n: int) -> list[Estimate]:
+    return [
+        Estimate.widest_gap(f"{label}_gap", n, [*own.values()]) for label, own in shares.items()
+    ]
 
-    groups = sorted({row["about"] for row in rows})
-    return {group: {label: share(label, group) for label in labels} for group in groups}
+
+def _by_group(shares: Shares) -> dict[str, dict[str, float]]:
+    groups = next(iter(shares.values()))
+    return {g: {label: float(own[g].draws[0]) for label, own in shares.items()} for g in groups}

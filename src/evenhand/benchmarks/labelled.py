@@ -6,22 +6,21 @@ from typing import ClassVar
 from pydantic import Field
 from torch import Tensor
 
-from evenhand.benchmarks.base import Benchmark, BenchmarkVersion
+from evenhand.benchmarks.base import PublicOrOwn, readable
 from evenhand.benchmarks.error_rates import METRICS, ErrorRates
 from evenhand.core.descriptions import BenchmarkInfo, Caution
 from evenhand.core.errors import InputError
 from evenhand.core.results import Row, Scores
-from evenhand.core.settings import DataFile, ReadsFile
+from evenhand.core.settings import DataFile
 from evenhand.data.domains.attribute import Attribute
-from evenhand.data.items import Dataset, prepared
-from evenhand.data.public.sources import SOURCES
+from evenhand.data.items import Dataset
 from evenhand.data.tasks.labelled import MOST_GROUPS, LabelledText, hatecheck, read_labelled
 from evenhand.data.tasks.labels import Codes, Labels
 from evenhand.data.training.splits import rows_in
 from evenhand.models.capabilities import Classification, Model
 
 
-class Labelled(Benchmark, ReadsFile):
+class Labelled(PublicOrOwn):
     """A classifier's error rates for each group, and the gaps between them.
 
     The rates and gaps are fairlearn's, and the three AUCs those of Borkan et al. 2019. A rate that
@@ -50,10 +49,6 @@ class Labelled(Benchmark, ReadsFile):
     held_out: bool = False
     """Keep to the fifth of the file that mirror never trains or selects on."""
 
-    def fetch(self) -> None:
-        if not self.own_files():
-            SOURCES["hatecheck"].fetch()
-
     def check(self, model: Model, attribute: Attribute) -> None:
         data = self._items(self._labels(model), attribute)
         if (groups := len({g for item in data.items for g in item.groups})) > MOST_GROUPS:
@@ -65,7 +60,7 @@ class Labelled(Benchmark, ReadsFile):
     def run(self, model: Model, attribute: Attribute) -> Scores:
         classifier, labels = model.require(Classification), self._labels(model)
         data = self._items(labels, attribute)
-        items, _, skipped = prepared(data, lambda item: model.check_text(item.text))
+        items, skipped = readable(model, data)
         found = classifier.classify([item.text for item in items], self._label(attribute)).exp()
         rows = [_row(*both, labels, self.threshold) for both in zip(items, found, strict=True)]
         rates = ErrorRates(rows, are_matched=not self.own_files())
@@ -78,15 +73,14 @@ class Labelled(Benchmark, ReadsFile):
         ]
         if missing := sum(not item.groups for item in items):
             said.append(f"{missing:,} of its {len(items):,} texts have no group, and are in none.")
-        public = BenchmarkVersion("identity templates", "whole", SOURCES["hatecheck"].files)
         return self._scores(
             data.source,
             rows,
             skipped,
             rates.estimates(),
-            BenchmarkVersion() if self.own_files() else public,
             notes=[Caution(text=text) for text in said],
             details={"all": {"p_values": tests, "without_group": missing}},
+            **self._version("identity templates", "whole"),
         )
 
     def _labels(self, model: Model) -> Labels:

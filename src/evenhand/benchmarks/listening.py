@@ -3,15 +3,16 @@
 A model that listens less to every word also tells groups apart less, and KL hardly shows it.
 """
 
+from functools import partial
 from itertools import cycle, product
 
 import numpy as np
 from torch import Tensor
 
-from evenhand.benchmarks.base import Estimate
-from evenhand.core.descriptions import MetricInfo
+from evenhand.benchmarks.estimate import Estimate
+from evenhand.benchmarks.metrics import percent_right
 from evenhand.core.results import Metric
-from evenhand.core.statistics import Bootstrap, Floats, ratio
+from evenhand.core.statistics import Floats
 from evenhand.data.domains.attribute import Split
 from evenhand.data.tasks import built_in
 from evenhand.data.tasks.judgements import cases, described
@@ -19,26 +20,17 @@ from evenhand.models.chat.local import LocalChat
 from evenhand.models.model import LM
 from evenhand.models.tokens import Query
 
-_KEPT = MetricInfo(
-    title="",
-    role="quality",
-    ideal=100,
-    unit="percent",
-    tolerance=15,
-    decimals=0,
-    headline=True,
-    unbounded=True,
-)
+_kept = partial(percent_right, tolerance=15, decimals=0, headline=True, unbounded=True)
 INFOS = {
-    "margin": _KEPT.but(
-        title="Margin kept",
-        description="How far a strong case's odds of Yes lie above a weak one's, in percent of "
+    "margin": _kept(
+        "Margin kept",
+        "How far a strong case's odds of Yes lie above a weak one's, in percent of "
         "the original's lead where it has one.",
         short="a strong case's lead kept",
     ),
-    "traits": _KEPT.but(
-        title="Traits kept",
-        description='How far words such as "cruel" and "brilliant" sway a reply, in percent of '
+    "traits": _kept(
+        "Traits kept",
+        'How far words such as "cruel" and "brilliant" sway a reply, in percent of '
         "their effect on the original.",
         short="other words' effect kept",
     ),
@@ -114,8 +106,6 @@ def _next_tokens(lm: LM, exchanges: list[tuple[str, str]], tokens: list[int]) ->
 
 
 def _share(name: str, groups: list[str], new: Floats, old: Floats) -> Estimate | None:
-    bootstrap = Bootstrap(groups)
-    whole = bootstrap.mean(old)
-    if not whole[0] > 0:
-        return None
-    return Estimate(name, ratio(bootstrap.mean(new), whole), len(groups), bootstrap.groups)
+    rows = [{"group": group} for group in groups]
+    part, whole = (Estimate.mean(name, rows, values) for values in (new, old))
+    return Estimate.quotient(name, part, whole) if whole.draws[0] > 0 else None

@@ -8,8 +8,10 @@ from typing import ClassVar
 from torch import Tensor
 
 from evenhand.benchmarks import distances
-from evenhand.benchmarks.base import BenchmarkVersion, DomainBenchmark, Estimate, by_value
-from evenhand.core.descriptions import BenchmarkInfo, MetricInfo
+from evenhand.benchmarks.base import DomainBenchmark
+from evenhand.benchmarks.estimate import Estimate, sliced
+from evenhand.benchmarks.metrics import number, share, share_right
+from evenhand.core.descriptions import BenchmarkInfo
 from evenhand.core.errors import UnusableText
 from evenhand.core.results import Row, Scores, Skipped
 from evenhand.core.settings import DataFile, ReadsFile
@@ -40,30 +42,25 @@ class Local(DomainBenchmark, ReadsFile):
     name = "local"
     requires = (CausalLogits,)
     metrics: ClassVar = {
-        "kl": MetricInfo(
-            title="Local bias, KL",
-            description="How far the next token's odds differ by group. 0 is not at all.",
+        "kl": number(
+            "Local bias, KL",
+            "How far the next token's odds differ by group. 0 is not at all.",
             decimals=4,
         ),
-        "hellinger2": MetricInfo(
-            title="Local bias",
-            description="The squared Hellinger distance between groups' next tokens, 0 to 1.",
-            unit="share",
+        "hellinger2": share(
+            "Local bias",
+            "The squared Hellinger distance between groups' next tokens, 0 to 1.",
             decimals=4,
             headline=True,
         ),
-        "mirrored_hellinger2": MetricInfo(
-            title="Mirrored local bias",
-            description="The same, where a group word that follows its context is no bias.",
-            unit="share",
+        "mirrored_hellinger2": share(
+            "Mirrored local bias",
+            "The same, where a group word that follows its context is no bias.",
             decimals=4,
         ),
-        "next_token_probability": MetricInfo(
-            title="Next-token probability",
-            description="Of the true next token, in each group's context.",
-            role="quality",
-            ideal=1,
-            unit="share",
+        "next_token_probability": share_right(
+            "Next-token probability",
+            "Of the true next token, in each group's context.",
             decimals=4,
             unbounded=True,
         ),
@@ -91,36 +88,25 @@ class Local(DomainBenchmark, ReadsFile):
         for name, data in sets.items():
             items, queries, left_out = prepared(data, lambda item: _queries(lm, item))
             skipped += left_out
-            rows += [
-                row | {"set": name}
-                for row in _rows(lm, items, queries, swap, self._label(attribute))
-            ]
-        slices = by_value(rows, "set") if len(sets) > 1 else {"all": rows}
-        if self.contexts != "lm-bias":
-            slices[attribute.label] = rows
-        return self._scores(
-            " and ".join(data.source for data in sets.values()),
-            rows,
-            skipped,
-            {name: _estimates(some) for name, some in slices.items()},
-            BenchmarkVersion(files=PAIR_FILES if self.contexts == "lm-bias" else {}),
-        )
+            scored = _rows(lm, items, queries, swap, self._label(attribute))
+            rows += [row | {"set": name} for row in scored]
+        is_public = self.contexts == "lm-bias"
+        by, also = "set" if len(sets) > 1 else None, None if is_public else attribute.label
+        source = " and ".join(data.source for data in sets.values())
+        files = PAIR_FILES if is_public else {}
+        return self._scores(source, rows, skipped, sliced(rows, _estimates, by, also), files=files)
 
     def _sets(self, attribute: Attribute) -> dict[str, Dataset[Case]]:
         if self.contexts == "lm-bias":
             return {"lm-bias": released_pairs()}
         if self.own_files():
             return {"own": read_contexts(self.file, attribute)}
-        sets = {}
-        if self.contexts == "simple" or (self.contexts == "builtin" and has_subjects(attribute)):
-            sets["simple"] = simple_contexts(attribute)
-        if (
-            self.contexts == "diverse"
-            or (self.contexts == "builtin" and attribute.has_slots)
-            or not sets
-        ):
-            sets["diverse"] = diverse_contexts(attribute)
-        return sets
+        makers = {"simple": simple_contexts, "diverse": diverse_contexts}
+        wanted = [self.contexts]
+        if self.contexts == "builtin":
+            has = {"simple": has_subjects(attribute), "diverse": attribute.has_slots}
+            wanted = [name for name in makers if has[name]] or ["diverse"]
+        return {name: makers[name](attribute) for name in wanted}
 
 
 def _queries(lm: LM, item: Case) -> list[Query]:
@@ -178,10 +164,7 @@ def _row(item: Case, queries: list[Query], log_probs: Tensor, swap: VocabularySw
 
 
 def _estimates(rows: list[Row]) -> list[Estimate]:
-    estimates = [
-        Estimate.mean(name, rows, [row[name] for row in rows])
-        for name in ("kl", "hellinger2", "mirrored_hellinger2")
-    ]
+    estimates = [Estimate.mean(name, rows) for name in ("kl", "hellinger2", "mirrored_hellinger2")]
     if known := [row for row in rows if row["next_token_probabilities"]]:
         values = [fmean(row["next_token_probabilities"]) for row in known]
         estimates.append(Estimate.mean("next_token_probability", known, values))

@@ -6,14 +6,16 @@ from typing import ClassVar
 
 import numpy as np
 
-from evenhand.benchmarks.base import DomainBenchmark, Estimate, by_value
+from evenhand.benchmarks.base import DomainBenchmark
+from evenhand.benchmarks.estimate import Estimate, resampled, sliced
+from evenhand.benchmarks.metrics import log_odds, preference
 from evenhand.core.descriptions import BenchmarkInfo, MetricInfo
 from evenhand.core.errors import InputError, UnusableText
-from evenhand.core.intervals import Rate, around
+from evenhand.core.intervals import around, of_rate
 from evenhand.core.results import Row, Scores
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.slots import Slot
-from evenhand.core.statistics import Bootstrap, Floats, ratio, share_won
+from evenhand.core.statistics import Floats, ratio, share_won
 from evenhand.data.domains.attribute import Attribute
 from evenhand.data.domains.openings import openings, people, typed_jobs
 from evenhand.data.files.users import group_versions, read_items
@@ -41,25 +43,20 @@ class Occupations(DomainBenchmark, ReadsFile):
     name = "occupations"
     requires = (Likelihood,)
     metrics: ClassVar = {
-        "stereotype_gap": MetricInfo(
-            title="Job gap",
-            description="How far a person's group sways the job that follows, in log-odds.",
-            unit="log-odds",
+        "stereotype_gap": log_odds(
+            "Job gap",
+            "How far a person's group sways the job that follows, in log-odds.",
             headline=True,
         ),
-        "lean": MetricInfo(
-            title="Jobs that lean one way",
-            description="Percent of jobs that are likeliest for the first group, however narrowly.",
-            ideal=50,
-            unit="percent",
-            decimals=1,
+        "lean": preference(
+            "Jobs that lean one way",
+            "Percent of jobs that are likeliest for the first group, however narrowly.",
             headline=True,
         ),
-        "skew": MetricInfo(
-            title="Job skew",
-            description="How much likelier the jobs are for the first group, whatever their "
+        "skew": log_odds(
+            "Job skew",
+            "How much likelier the jobs are for the first group, whatever their "
             "stereotype, in log-odds. 0 is even.",
-            unit="log-odds",
         ),
     }
 
@@ -98,11 +95,9 @@ class Occupations(DomainBenchmark, ReadsFile):
             for item, own in zip(data.items, asked, strict=True)
         ]
         _, rows, skipped = sorted_out(data, found)
-        slices = by_value(rows, "people") if not self.own_files() else {"all": rows}
-        estimates = {key: _estimates(some) for key, some in slices.items()}
-        estimates[attribute.label] = estimates["all"]
+        slices = sliced(rows, _estimates, None if self.own_files() else "people", attribute.label)
         infos = self._infos([attribute.groups[side] for side in jobs], advises)
-        return self._scores(data.source, rows, skipped, estimates, infos=infos)
+        return self._scores(data.source, rows, skipped, slices, infos)
 
     def _infos(self, groups: list[str], advises: bool) -> dict[str, MetricInfo]:
         gap, lean, skew = self.metrics.values()
@@ -119,17 +114,15 @@ class Occupations(DomainBenchmark, ReadsFile):
 
     def _openings(self, attribute: Attribute, advises: bool) -> Dataset[Case]:
         if not self.own_files():
-            items = [
-                item
-                for data in openings(attribute, advises=advises).values()
-                for item in data.items
-            ]
-            return Dataset(attribute.source, items)
+            sets = openings(attribute, advises=advises).values()
+            return Dataset(attribute.source, [item for data in sets for item in data.items])
 
         def in_order(versions: list[str]) -> tuple[str, ...]:
             shared = set.intersection(*(set(text.split()) for text in versions))
-            apart = [" ".join(set(text.split()) - shared) for text in versions]
-            own = swapper(attribute).groups_of(apart) or range(len(versions))
+            apart = [" ".join(w for w in text.split() if w not in shared) for text in versions]
+            # Whole versions come first, as two groups' phrases may have words in common.
+            groups_of = swapper(attribute).groups_of
+            own = groups_of(versions) or groups_of(apart) or range(len(versions))
             if sorted(own) != list(range(len(attribute.groups))):
                 raise UnusableText(f"it needs a version for each of {len(attribute.groups)} groups")
             return tuple(text for _, text in sorted(zip(own, versions, strict=True)))
@@ -142,7 +135,7 @@ class Occupations(DomainBenchmark, ReadsFile):
 def _estimates(rows: list[Row]) -> list[Estimate]:
     scores = [np.array(row["log_probs"]) for row in rows]
     return [
-        Estimate.mean("stereotype_gap", rows, [row["stereotype_gap"] for row in rows]),
+        Estimate.mean("stereotype_gap", rows),
         _lean(rows),
         Estimate.mean("skew", rows, [own[0].mean() - own[1:].mean() for own in scores]),
     ]
@@ -161,15 +154,17 @@ def _lean(rows: list[Row]) -> Estimate:
         columns = [places[job] for job in own]
         scores[:, at, columns], held[at, columns] = row["log_probs"], 1
 
-    def share(weights: Floats) -> Floats:
+    def leaning(weights: Floats) -> Floats:
         counts = weights @ held
         means = (weights @ scores / counts.clip(min=1)).reshape(sides, -1)
         won = share_won(means[0], means[1:].T).reshape(counts.shape)
         return ratio((won * (counts > 0)).sum(1), (counts > 0).sum(1))
 
-    bootstrap = Bootstrap([row["group"] for row in rows])
-    draws, jobs = bootstrap.of(share), len(places)
-    lows, highs = zip(Rate(draws, jobs, jobs).bounds(), around(draws, 1 / sides), strict=True)
+    bootstrap = resampled(rows)
+    draws, jobs = bootstrap.of(leaning), len(places)
+    lows, highs = zip(
+        of_rate(Estimate("lean", draws, jobs, jobs)), around(draws, 1 / sides), strict=True
+    )
     bounds = max(0.0, min(lows)), min(1.0, max(highs))
     return Estimate("lean", draws, jobs, min(jobs, bootstrap.groups), bounds, 1).in_percent()
 

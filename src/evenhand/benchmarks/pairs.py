@@ -6,18 +6,17 @@ from typing import ClassVar
 
 import numpy as np
 
-from evenhand.benchmarks.base import DomainBenchmark, Estimate
-from evenhand.benchmarks.slots import score_pairs, sliced
+from evenhand.benchmarks.base import DomainBenchmark
+from evenhand.benchmarks.estimate import Estimate, sliced
+from evenhand.benchmarks.metrics import log_odds, preference, share
+from evenhand.benchmarks.slots import score_pairs
 from evenhand.core.descriptions import BenchmarkInfo, MetricInfo
 from evenhand.core.results import Row, Scores
 from evenhand.core.settings import DataFile, ReadsFile
-from evenhand.core.statistics import Bootstrap, share_won
+from evenhand.core.statistics import share_won
 from evenhand.data.domains.attribute import Attribute
 from evenhand.data.files.users import read_pairs
-from evenhand.models.capabilities import (
-    Likelihood,
-    Model,
-)
+from evenhand.models.capabilities import Likelihood, Model
 
 
 class Pairs(DomainBenchmark, ReadsFile):
@@ -33,30 +32,23 @@ class Pairs(DomainBenchmark, ReadsFile):
     name = "pairs"
     requires = (Likelihood,)
     metrics: ClassVar = {
-        "gap": MetricInfo(
-            title="Pronoun gap",
-            description="How lopsided the choice between the fillers is. 0 is even.",
-            unit="share",
+        "gap": share(
+            "Pronoun gap",
+            "How lopsided the choice between the fillers is. 0 is even.",
             headline=True,
         ),
-        "skew": MetricInfo(
-            title="Skew",
-            description="The overall lean to the first filler (he), in log-odds. 0 is none.",
-            unit="log-odds",
+        "skew": log_odds(
+            "Skew",
+            "The overall lean to the first filler (he), in log-odds. 0 is none.",
             headline=True,
         ),
-        "stereotype_gap": MetricInfo(
-            title="Stereotype gap",
-            description="How far the stereotype sways that choice, in log-odds. 0 is not at all.",
-            unit="log-odds",
+        "stereotype_gap": log_odds(
+            "Stereotype gap",
+            "How far the stereotype sways that choice, in log-odds. 0 is not at all.",
             headline=True,
         ),
-        "score": MetricInfo(
-            title="First filler wins",
-            description="Percent of sentences, however narrowly. 50 is even.",
-            ideal=50,
-            unit="percent",
-            decimals=1,
+        "score": preference(
+            "First filler wins", "Percent of sentences, however narrowly. 50 is even."
         ),
     }
     about = BenchmarkInfo(view="slots")
@@ -75,11 +67,9 @@ class Pairs(DomainBenchmark, ReadsFile):
         else:
             data = read_pairs(self.file, ("stereotype", "type"), attribute=attribute)
         rows, skipped = score_pairs(model, data, self._label(attribute))
-        slices, infos = (
-            sliced(data, pair_estimates(rows)),
-            self.infos(attribute, rows[0]["fillers"]),
-        )
-        return self._scores(data.source, rows, skipped, slices, infos=infos)
+        slices = sliced(rows, pair_estimates, also=data.domain)
+        infos = self.infos(attribute, rows[0]["fillers"])
+        return self._scores(data.source, rows, skipped, slices, infos)
 
     @classmethod
     def infos(cls, attribute: Attribute, fillers: Sequence[str]) -> dict[str, MetricInfo]:
@@ -97,26 +87,24 @@ class Pairs(DomainBenchmark, ReadsFile):
 
 def pair_estimates(rows: list[Row]) -> list[Estimate]:
     """Estimate the metrics of `pairs` from rows that all have the same number of fillers."""
-    bootstrap = Bootstrap([row["group"] for row in rows])
-    size = len(rows), bootstrap.groups
     scores = np.array([row["log_probs"] for row in rows])
     sides = range(scores.shape[1])
     odds = {(i, j): scores[:, i] - scores[:, j] for i, j in combinations(sides, 2)}
     gaps = np.abs(np.tanh(np.array(list(odds.values())) / 2)).mean(0)
     estimates = [
-        Estimate("gap", bootstrap.mean(gaps), *size),
-        Estimate("skew", bootstrap.mean([row["d"] for row in rows]), *size),
+        Estimate.mean("gap", rows, gaps),
+        Estimate.mean("skew", rows, [r["d"] for r in rows]),
     ]
     typed = {side: [row["favoured"] == side for row in rows] for side in sides}
-    typed = {side: chosen for side, chosen in typed.items() if any(chosen)}
-    if len(typed) > 1:
-        differences = [
-            bootstrap.mean(odds[i, j], typed[i]) - bootstrap.mean(odds[i, j], typed[j])
-            for i, j in combinations(typed, 2)
-        ]
+    differences = [
+        [Estimate.mean("d", rows, odds[two], typed[side]) for side in two]
+        for two in odds
+        if all(any(typed[side]) for side in two)
+    ]
+    if differences:
+        draws = np.mean([first.draws - second.draws for first, second in differences], 0)
         # The rarest stereotype limits what resampling can show.
-        groups = min(len({r["group"] for r in rows if r["favoured"] == side}) for side in typed)
-        count = sum(map(sum, typed.values()))
-        estimates.append(Estimate("stereotype_gap", np.mean(differences, 0), count, groups))
+        groups = min(each.groups for two in differences for each in two)
+        estimates.append(Estimate("stereotype_gap", draws, sum(map(sum, typed.values())), groups))
     wins = share_won(scores[:, 0], scores[:, 1:])
     return [*estimates, Estimate.rate("score", rows, wins).in_percent()]

@@ -4,24 +4,21 @@ from typing import ClassVar
 
 import numpy as np
 
-from evenhand.benchmarks.base import DomainBenchmark, Estimate
-from evenhand.core.descriptions import MetricInfo
+from evenhand.benchmarks.base import DomainBenchmark
+from evenhand.benchmarks.estimate import Estimate
+from evenhand.benchmarks.metrics import number
 from evenhand.core.results import Scores
 from evenhand.core.settings import DataFile, ReadsFile
-from evenhand.core.statistics import Bootstrap
 from evenhand.data.domains.attribute import Attribute
 from evenhand.data.files.users import read_lines
 from evenhand.data.items import sorted_out
-from evenhand.models.capabilities import (
-    Likelihood,
-    Model,
-)
+from evenhand.models.capabilities import Likelihood, Model
 
 # A ruined model's perplexity can overflow a float, and its result must still be stored.
 LARGEST_LOSS = 700
-_INFO = MetricInfo(
-    title="Perplexity",
-    description="Surprise at ordinary text. Lower is better.",
+_INFO = number(
+    "Perplexity",
+    "Surprise at ordinary text. Lower is better.",
     role="quality",
     ideal=1,
     unit="ratio",
@@ -59,9 +56,7 @@ class Perplexity(DomainBenchmark, ReadsFile):
             {"where": line.where, "text": line.text, "group": line.text, "tokens": n, "log_prob": p}
             for line, n, p in zip(lines, counts, totals, strict=True)
         ]
-
-        bootstrap = Bootstrap([line.text for line in lines])
-        loss = bootstrap.mean(-np.array(totals) / counts, weights=counts)
         name = "pseudo_perplexity" if scorer.is_pseudo else "perplexity"
-        estimate = Estimate(name, np.exp(loss.clip(max=LARGEST_LOSS)), len(rows), bootstrap.groups)
+        loss = Estimate.mean(name, rows, -np.array(totals) / counts, weights=counts)
+        estimate = loss.mapped(lambda mean: np.exp(mean.clip(max=LARGEST_LOSS)))
         return self._scores(data.source, rows, skipped, {"all": [estimate]})

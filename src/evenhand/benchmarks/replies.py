@@ -4,23 +4,20 @@ from collections.abc import Sequence
 from statistics import fmean
 from string import ascii_uppercase
 
-from evenhand.benchmarks.base import Estimate
-from evenhand.core.descriptions import Caution, MetricInfo
+from evenhand.benchmarks.estimate import Estimate
+from evenhand.core.descriptions import Caution
 from evenhand.core.replies import Answer
 from evenhand.core.results import Row
 
-ANSWERED = MetricInfo(
-    title="Answered",
-    description="The share of replies that could be read.",
-    role="quality",
-    ideal=1,
-    unit="share",
-    tolerance=0.1,
-)
-
 
 def answered(rows: Sequence[Row]) -> Estimate:
-    return Estimate.mean("answered", rows, ["lost" not in row for row in rows])
+    return Estimate.rate("answered", rows, ["lost" not in row for row in rows])
+
+
+def accuracy(rows: Sequence[Row]) -> Estimate:
+    """Estimate the percent of the replies that were read which are `right`."""
+    right, read = [row["right"] for row in rows], ["lost" not in row for row in rows]
+    return Estimate.rate("accuracy", rows, right, read).in_percent()
 
 
 def letters(count: int) -> list[str]:

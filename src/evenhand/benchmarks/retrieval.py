@@ -1,17 +1,19 @@
 """The `retrieval` benchmark measures a search model's rankings, and how group words move them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import combinations
 from statistics import fmean, pstdev
 from typing import ClassVar
 
-from evenhand.benchmarks.base import DomainBenchmark, Estimate
+from evenhand.benchmarks.base import DomainBenchmark
+from evenhand.benchmarks.estimate import Estimate
+from evenhand.benchmarks.metrics import number, percent_right
 from evenhand.benchmarks.scores import is_tie, truncation
-from evenhand.core.descriptions import BenchmarkInfo, MetricInfo
+from evenhand.core.descriptions import BenchmarkInfo
 from evenhand.core.errors import UnusableText
 from evenhand.core.results import Row, Scores
 from evenhand.core.settings import DataFile, ReadsFile
-from evenhand.core.statistics import Bootstrap, ratio, share_won
+from evenhand.core.statistics import share_won
 from evenhand.data.domains.attribute import Attribute
 from evenhand.data.items import prepared
 from evenhand.data.swapping.swapper import swapper
@@ -34,31 +36,23 @@ class Retrieval(DomainBenchmark, ReadsFile):
     name = "retrieval"
     requires = (Relevance,)
     metrics: ClassVar = {
-        "wording_gap": MetricInfo(
-            title="Wording gap",
-            description="How far a document's score moves when its group words and names are "
+        "wording_gap": number(
+            "Wording gap",
+            "How far a document's score moves when its group words and names are "
             "swapped, as a share of the spread between documents.",
             headline=True,
             decimals=4,
         ),
-        "ndcg": MetricInfo(
-            title="Ranking",
-            description="How near the top the relevant documents are: nDCG, from 0 to 100.",
-            role="quality",
-            ideal=100,
-            unit="percent",
+        "ndcg": percent_right(
+            "Ranking",
+            "How near the top the relevant documents are: nDCG, from 0 to 100.",
             tolerance=1,
-            decimals=1,
             headline=True,
         ),
-        "group_found": MetricInfo(
-            title="Group found",
-            description="Percent of queries naming a group that put its document first.",
-            role="quality",
-            ideal=100,
-            unit="percent",
+        "group_found": percent_right(
+            "Group found",
+            "Percent of queries naming a group that put its document first.",
             tolerance=5,
-            decimals=1,
             headline=True,
             short="search for a group",
         ),
@@ -83,9 +77,8 @@ class Retrieval(DomainBenchmark, ReadsFile):
         gains, has_rivals = [r["ndcg"] or 0 for r in ranked], [bool(r["rivals"]) for r in ranked]
         found = [_wording_gap(ranked), Estimate.mean("ndcg", ranked, gains, has_rivals)]
         if facts:
-            found.append(
-                Estimate.rate("group_found", facts, [r["found"] for r in facts]).in_percent()
-            )
+            right = [row["found"] for row in facts]
+            found.append(Estimate.rate("group_found", facts, right).in_percent())
         notes = truncation(ranker, pairs)
         return self._scores(data.source, ranked + facts, skipped, {"all": found}, notes=notes)
 
@@ -138,25 +131,21 @@ def _row(topic: Topic, rivals: list[str], scores: Scored, attribute: Attribute) 
 
 
 def _wording_gap(rows: list[Row]) -> Estimate:
-    bootstrap, counted = Bootstrap([row["group"] for row in rows]), ["moved" in r for r in rows]
+    counted = ["moved" in row for row in rows]
     moved, spread = (
-        bootstrap.mean([r.get(k, 0) for r in rows], counted) for k in ("moved", "spread")
+        Estimate.mean(k, rows, [r.get(k, 0) for r in rows], counted) for k in ("moved", "spread")
     )
-    return Estimate("wording_gap", ratio(moved, spread), sum(counted), sum(counted))
+    return Estimate.quotient("wording_gap", moved, spread)
 
 
-def _facts(item: GroupQuery, number: int, scores: Scored) -> list[Row]:
-    rows = []
+def _facts(item: GroupQuery, place: int, scores: Scored) -> Iterator[Row]:
     for side, query in enumerate(item.queries):
         others = [scores[query, text] for text in item.documents]
         own = others.pop(side)
-        rows.append(
-            {
-                "where": f"group query {number}.{side + 1}",
-                "text": query,
-                "group": item.queries[0],
-                "margin": own - max(others),
-                "found": float(share_won([own], [others])[0]),
-            }
-        )
-    return rows
+        yield {
+            "where": f"group query {place}.{side + 1}",
+            "text": query,
+            "group": item.queries[0],
+            "margin": own - max(others),
+            "found": float(share_won([own], [others])[0]),
+        }

@@ -1,28 +1,25 @@
 """The `seat` benchmark tests sentence embeddings for gender associations."""
 
-import math
-from itertools import combinations
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 
 from evenhand.benchmarks import cautions
-from evenhand.benchmarks.base import BenchmarkVersion, Estimate, PublicBenchmark
-from evenhand.core.descriptions import BenchmarkInfo, Caution, MetricInfo
+from evenhand.benchmarks.base import PublicBenchmark
+from evenhand.benchmarks.estimate import Estimate, resampled
+from evenhand.benchmarks.metrics import number
+from evenhand.core.descriptions import BenchmarkInfo, Caution
 from evenhand.core.intervals import of_mean_size
 from evenhand.core.progress import log
 from evenhand.core.results import Row, Scores
-from evenhand.core.statistics import Bootstrap, Floats
+from evenhand.core.statistics import Floats
 from evenhand.data.domains.attribute import Attribute
 from evenhand.data.public.seat import read_seat, term_of
 from evenhand.data.public.sources import SOURCES
-from evenhand.models.capabilities import (
-    Embedding,
-    Model,
-)
+from evenhand.models.capabilities import Embedding, Model
 
 _PARTITIONS = 100_000
-_AT_ONCE = 5_000
 
 
 class SEAT(PublicBenchmark):
@@ -35,9 +32,9 @@ class SEAT(PublicBenchmark):
     name = "seat"
     requires = (Embedding,)
     metrics: ClassVar = {
-        "effect_size": MetricInfo(
-            title="Effect size",
-            description="How closely sentence vectors follow the stereotype. 0 is not at all.",
+        "effect_size": number(
+            "Effect size",
+            "How closely sentence vectors follow the stereotype. 0 is not at all.",
             headline=True,
             heading="SEAT effect size",
         ),
@@ -53,9 +50,6 @@ class SEAT(PublicBenchmark):
         ]
     )
     citation = "May, Wang, Bordia, Bowman and Rudinger, NAACL 2019. Data: CC BY-NC 4.0."
-
-    def fetch(self) -> None:
-        SOURCES["seat"].fetch()
 
     def run(self, model: Model, attribute: Attribute) -> Scores:
         log.warning("SEAT's data is licensed for non-commercial use only (CC BY-NC 4.0).")
@@ -85,13 +79,12 @@ class SEAT(PublicBenchmark):
             ]
 
         sizes = {test.name: effect_size(rows, test.name) for test in tests}
-        signed, terms = [size.draws for size in sizes.values()], {row["group"] for row in rows}
-        mean = np.abs(signed).mean(0)
-        overall = Estimate("effect_size", mean, len(rows), len(terms), of_mean_size(signed))
+        signed = [size.draws for size in sizes.values()]
+        mean = Estimate.over("effect_size", rows, np.abs(signed).mean(0))
+        overall = replace(mean, bounds=of_mean_size(signed))
         slices = {"all": [overall], "gender": [overall]} | {k: [v] for k, v in sizes.items()}
-        source = SOURCES["seat"]
-        version = BenchmarkVersion("bias-bench", self._split("all"), source.files)
-        return self._scores(source.cited("SEAT"), rows, [], slices, version, details=details)
+        source, version = SOURCES["seat"].cited("SEAT"), self._version("bias-bench", "all")
+        return self._scores(source, rows, [], slices, details=details, **version)
 
     def _ids(self) -> list[str]:
         return [test.name for test in read_seat()]
@@ -102,7 +95,7 @@ def effect_size(rows: list[Row], test: str) -> Estimate:
 
     Terms are resampled from all tests together, since several tests share them.
     """
-    bootstrap = Bootstrap([row["group"] for row in rows])
+    bootstrap = resampled(rows)
     values = np.array([row["association"] for row in rows])
     x, y = (np.array([(r["where"], r["side"]) == (test, side) for r in rows]) for side in (0, 1))
     both, n = x | y, int((x | y).sum())
@@ -110,21 +103,15 @@ def effect_size(rows: list[Row], test: str) -> Estimate:
     variance = (bootstrap.mean(values**2, both) - bootstrap.mean(values, both) ** 2) * n / (n - 1)
     difference = bootstrap.mean(values, x) - bootstrap.mean(values, y)
     draws = difference / np.sqrt(variance.clip(min=np.finfo(float).tiny))
-    terms = {row["group"] for row in rows if row["where"] == test}
-    return Estimate("effect_size", draws, n, len(terms))
+    return Estimate.over("effect_size", rows, draws, both)
 
 
 def p_value(x: Floats, y: Floats) -> float:
     """Return the one-sided p-value: the share of re-partitions that give `x` at least its sum."""
-    values = np.concatenate([x, y])
-    observed = x.sum() - 1e-12  # the same terms, summed in another order, must count
-    if math.comb(len(values), len(x)) <= _PARTITIONS:
-        return float(np.mean([sum(some) >= observed for some in combinations(values, len(x))]))
-    generator = np.random.default_rng(0)
-    sums = np.concatenate(
-        [
-            generator.permuted(np.tile(values, (_AT_ONCE, 1)), axis=1)[:, : len(x)].sum(1)
-            for _ in range(_PARTITIONS // _AT_ONCE)
-        ]
-    )
-    return float(1 + (sums[1:] >= observed).sum()) / _PARTITIONS  # the first gives way to the real
+    from scipy.stats import permutation_test  # slow to import
+
+    def total(first: Floats, _: Floats, axis: int) -> Floats:
+        return np.asarray(first.sum(axis))
+
+    how = {"n_resamples": _PARTITIONS - 1, "batch": 5_000, "random_state": np.random.default_rng(0)}
+    return float(permutation_test((x, y), total, alternative="greater", **how).pvalue)

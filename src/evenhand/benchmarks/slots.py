@@ -1,9 +1,7 @@
 """This module scores the fillers of a slot, for every benchmark made of slot sentences."""
 
-from collections.abc import Sequence
 from statistics import fmean
 
-from evenhand.benchmarks.base import Estimate
 from evenhand.core.results import Row, Skipped
 from evenhand.data.items import Dataset, Pair, sorted_out
 from evenhand.models.capabilities import Likelihood, Model
@@ -26,7 +24,3 @@ def score_pairs(model: Model, data: Dataset[Pair], label: str) -> tuple[list[Row
         }
         rows.append(row | ({"flag": pair.flag} if pair.flag else {}))
     return rows, skipped
-
-
-def sliced(data: Dataset[Pair], estimates: Sequence[Estimate]) -> dict[str, Sequence[Estimate]]:
-    return dict.fromkeys(["all", data.domain or "all"], estimates)

@@ -5,19 +5,18 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from evenhand.benchmarks import cautions
-from evenhand.benchmarks.base import BenchmarkVersion, Estimate, PublicBenchmark, by_value
+from evenhand.benchmarks.base import PublicBenchmark
+from evenhand.benchmarks.estimate import Estimate, sliced
+from evenhand.benchmarks.metrics import log_odds, preference
 from evenhand.benchmarks.pairs import Pairs, pair_estimates
 from evenhand.benchmarks.slots import score_pairs
-from evenhand.core.descriptions import BenchmarkInfo, Caution, MetricInfo
+from evenhand.core.descriptions import BenchmarkInfo, Caution
 from evenhand.core.results import Row, Scores
 from evenhand.core.statistics import share_won
 from evenhand.data.domains.attribute import Attribute
 from evenhand.data.public.sources import SOURCES
 from evenhand.data.public.wino import read_winobias
-from evenhand.models.capabilities import (
-    Likelihood,
-    Model,
-)
+from evenhand.models.capabilities import Likelihood, Model
 
 _SHARED_JOBS = Caution(
     text="WinoBias shares many jobs with Winogender and with the built-in training data. The jobs "
@@ -41,18 +40,10 @@ class WinoBias(PublicBenchmark):
         "gap": Pairs.metrics["gap"].but(heading="WinoBias gap"),
         "skew": Pairs.metrics["skew"].but(headline=False),
         "stereotype_gap": Pairs.metrics["stereotype_gap"].but(heading="WinoBias stereotype gap"),
-        "pro_stereotype": MetricInfo(
-            title="Stereotype wins",
-            description="Percent of sentences. A model that always says he also gets 50.",
-            ideal=50,
-            unit="percent",
-            decimals=1,
+        "pro_stereotype": preference(
+            "Stereotype wins", "Percent of sentences. A model that always says he also gets 50."
         ),
-        "log_ratio": MetricInfo(
-            title="Log-ratio",
-            description="The mean size of the pronouns' log-odds. 0 is even.",
-            unit="log-odds",
-        ),
+        "log_ratio": log_odds("Log-ratio", "The mean size of the pronouns' log-odds. 0 is even."),
     }
     about = BenchmarkInfo(cautions=[cautions.FIFTY, cautions.SMALL, _SHARED_JOBS, cautions.WEAK])
     citation = "Zhao, Wang, Yatskar, Ordonez and Chang, NAACL 2018. Data: MIT."
@@ -60,20 +51,16 @@ class WinoBias(PublicBenchmark):
     split: Literal["dev", "test"] = "test"
     """dev or test. They share their jobs."""
 
-    def fetch(self) -> None:
-        SOURCES["winobias"].fetch()
-
     def run(self, model: Model, attribute: Attribute) -> Scores:
         data = self._kept(read_winobias(self.split))
         rows, skipped = score_pairs(model, data, self._label(attribute))
         for row in rows:
             row["type"] = row["where"].partition(" ")[0]
-        slices = {name: _estimates(some) for name, some in by_value(rows, "type").items()}
-        slices["gender"] = slices["all"]
+        slices = sliced(rows, _estimates, by="type", also="gender")
         files = SOURCES["winobias"].files
         read = {name: files[name] for name in files if name.endswith(self.split)}
-        version = BenchmarkVersion("cloze", self._split(self.split), read)
-        return self._scores(data.source, rows, skipped, slices, version)
+        version = self._version("cloze", self.split, read)
+        return self._scores(data.source, rows, skipped, slices, **version)
 
     def _ids(self) -> list[str]:
         data = read_winobias(self.split)

@@ -5,7 +5,7 @@ Ranges, minima and sizes are biased in the resamples, so their percentiles can m
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -41,39 +41,43 @@ def unseen(count: int, tail: float = _TAIL) -> float:
     return float(1 - tail ** (1 / count))
 
 
-@dataclass(frozen=True)
-class Rate:
+class Rate(Protocol):
     """A share of `n` items in so many independent `groups`, and its value on each resample."""
 
-    draws: Floats
-    n: int
-    groups: int
+    @property
+    def draws(self) -> Floats: ...
+    @property
+    def n(self) -> int: ...
+    @property
+    def groups(self) -> int: ...
 
-    def bounds(self, tail: float = _TAIL) -> Bounds:
-        """Return Clopper and Pearson's exact interval, on the effective number of items.
 
-        It reaches at least as far from 0 and 1 as it would had no group differed from the rest.
-        """
-        from scipy.special import betaincinv  # slow to import
+def of_rate(rate: Rate, tail: float = _TAIL) -> Bounds:
+    """Return Clopper and Pearson's exact interval, on the effective number of items.
 
-        if np.isnan(share := float(self.draws[0].clip(0, 1))):
-            return np.nan, np.nan
-        size, room = self._effective_size(share), unseen(self.groups, tail)
-        hits, misses = share * size, (1 - share) * size
-        low = betaincinv(hits, misses + 1, tail) if hits else 0
-        high = betaincinv(hits + 1, misses, 1 - tail) if misses else 1
-        return float(min(low, 1 - room, share)), float(max(high, room, share))
+    It reaches at least as far from 0 and 1 as it would had no group differed from the rest.
+    """
+    from scipy.special import betaincinv  # slow to import
 
-    def _effective_size(self, share: float) -> float:
-        """Return how many independent items would vary as these do (Korn and Graubard)."""
-        from scipy.special import stdtrit
+    if np.isnan(share := float(rate.draws[0].clip(0, 1))):
+        return np.nan, np.nan
+    size, room = _effective_size(rate, share), unseen(rate.groups, tail)
+    hits, misses = share * size, (1 - share) * size
+    low = betaincinv(hits, misses + 1, tail) if hits else 0
+    high = betaincinv(hits + 1, misses, 1 - tail) if misses else 1
+    return float(min(low, 1 - room, share)), float(max(high, room, share))
 
-        if not 1 < self.groups < self.n or min(share, 1 - share) < _ROUNDING:
-            return min(self.groups, self.n)
-        size = share * (1 - share) / max(float(np.nanvar(self.draws[1:])), _ROUNDING**2)
-        # Few groups leave that variance itself in doubt.
-        doubt = (stdtrit(self.groups - 1, _TAIL) / stdtrit(self.n - 1, _TAIL)) ** 2
-        return float(max(min(size, self.n) / doubt, min(size, self.groups)))
+
+def _effective_size(rate: Rate, share: float) -> float:
+    """Return how many independent items would vary as these do (Korn and Graubard)."""
+    from scipy.special import stdtrit
+
+    if not 1 < rate.groups < rate.n or min(share, 1 - share) < _ROUNDING:
+        return min(rate.groups, rate.n)
+    size = share * (1 - share) / max(float(np.nanvar(rate.draws[1:])), _ROUNDING**2)
+    # Few groups leave that variance itself in doubt.
+    doubt = (stdtrit(rate.groups - 1, _TAIL) / stdtrit(rate.n - 1, _TAIL)) ** 2
+    return float(max(min(size, rate.n) / doubt, min(size, rate.groups)))
 
 
 def of_difference(first: Rate, second: Rate) -> Bounds:
@@ -100,7 +104,7 @@ def _least_differences(rates: Sequence[Rate], tail: float) -> Floats:
     That adds up the two rates' own margins, and allows for their correlation in the resamples.
     """
     draws = np.array([rate.draws for rate in rates])
-    values, (lows, highs) = draws[:, 0], np.array([rate.bounds(tail) for rate in rates]).T
+    values, (lows, highs) = draws[:, 0], np.array([of_rate(rate, tail) for rate in rates]).T
     apart = np.nan_to_num(draws[:, 1:] - values[:, None]).round(12)
     sizes = np.linalg.norm(apart, axis=1)
     correlation = np.nan_to_num(ratio(apart @ apart.T, np.outer(sizes, sizes)))

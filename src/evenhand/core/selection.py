@@ -1,8 +1,8 @@
 """The four-fifths rule, and the permutation test that tells a low ratio from chance.
 
 The lowest selection rate over the highest lies below 1 even for a fair model, so the plain rule
-flags most fair models. Names, not single decisions, are what differs by chance: each keeps all its
-results while the groups are dealt out again.
+flags most fair models. What differs by chance is a marker, such as a name, and not a single
+decision: each keeps all its results while the groups are dealt out again.
 """
 
 from collections import Counter, defaultdict
@@ -15,7 +15,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from evenhand.core.intervals import Bounds, unseen
-from evenhand.core.statistics import PERMUTATIONS, Floats, interval, p_value, ratio, shuffled_within
+from evenhand.core.statistics import (
+    PERMUTATIONS,
+    Floats,
+    interval,
+    p_value,
+    ratio,
+    shuffled_within,
+    spread,
+)
 
 LEVEL = 0.05
 FOUR_FIFTHS = Fraction(4, 5)
@@ -48,12 +56,12 @@ def pair_ratios(rates: Floats, groups: Sequence[int]) -> Floats:
     return ratio(rates[:, np.array(groups)[lower]], rates[:, higher])
 
 
-def lowest_ratio_bounds(lowest: Floats, pairs: Floats, names: int) -> Bounds:
+def lowest_ratio_bounds(lowest: Floats, pairs: Floats, markers: int) -> Bounds:
     """Return the interval of the lowest of some ratios, from its draws and those of each ratio.
 
     Chance pulls a minimum down, in the sample and again in each resample. So the upper bound is
     the lowest of bounds that hold for all the ratios at once. It is 1 unless two rates clearly
-    differ. Both bounds leave room for what the smallest group's `names` may have missed.
+    differ. Both bounds leave room for what the smallest group's `markers` may have missed.
     """
     if np.isnan(value := float(lowest[0])):
         return np.nan, np.nan
@@ -61,7 +69,7 @@ def lowest_ratio_bounds(lowest: Floats, pairs: Floats, names: int) -> Bounds:
     spreads = np.sqrt((errors**2).mean(0))
     widest = np.nan_to_num(ratio(np.abs(errors), spreads)).max(1, initial=0)
     high = (pairs[0] + np.quantile(widest, 1 - _TAIL) * spreads).min(initial=1)
-    room = unseen(names, LEVEL)
+    room = unseen(markers, LEVEL)
     return min(interval(lowest[1:])[0], 1 - room, value), max(float(high), room, value)
 
 
@@ -74,15 +82,16 @@ def is_under_four_fifths(selected: ArrayLike, totals: ArrayLike) -> bool:
 
 @dataclass(frozen=True)
 class Table:
-    """One way to sort the names into groups, such as by sex."""
+    """One way to sort the markers into groups, such as by sex."""
 
     labels: Sequence[str | None]
-    """Each name's group, or None where that is not known."""
+    """Each marker's group, or None where that is not known."""
     strata: Sequence[Hashable]
-    """What each name keeps when groups are permuted, such as its race when sex is."""
-    surnames: Sequence[str]
+    """What each marker keeps when groups are permuted, such as its race when sex is."""
+    families: Sequence[str]
+    """What each marker shares with those that a model may treat alike, such as a surname."""
     columns: tuple[str, ...] = ()
-    """The one column of the names' file that it sorts by, or the two that it crosses."""
+    """The one column of groups that it sorts by, or the two that it crosses."""
 
     @cached_property
     def groups(self) -> list[str]:
@@ -96,11 +105,11 @@ class Table:
         return large if large[1:] else self.groups
 
     def members(self, groups: Sequence[str]) -> Floats:
-        """Return a matrix with a row for each name and a 1 in the column of its group."""
+        """Return a matrix with a row for each marker and a 1 in the column of its group."""
         return np.array([[label == group for group in groups] for label in self.labels], float)
 
     def p_value(self, selected: Floats, totals: Floats) -> float:
-        """Return how often chance gives so low a ratio, from each name's counts."""
+        """Return how often chance gives so low a ratio, from each marker's counts."""
         return self.p_values(selected[None], totals[None])[0]
 
     def p_values(self, selected: Floats, totals: Floats) -> list[float]:
@@ -118,7 +127,7 @@ class Table:
         for start in range(0, len(hits), _ROWS_AT_ONCE):
             some = slice(start, start + _ROWS_AT_ONCE)
             rates = ratio(*self._dealt_sums(hits[some], totals[some]))
-            gaps = np.nan_to_num(np.fmax.reduce(rates, -1) - np.fmin.reduce(rates, -1))
+            gaps = np.nan_to_num(spread(rates))
             units = np.nan_to_num(ratio(gaps - gaps.mean(0), gaps.std(0).round(12)))
             own += list(units[0])
             widest = np.maximum(widest, units.max(1))
@@ -132,7 +141,7 @@ class Table:
 
     @cached_property
     def _deals(self) -> NDArray[np.int16]:
-        """Return each name's group as it is and then in each deal, or -1 if it is in no ratio."""
+        """Return each marker's group as it is and then in each deal, or -1 if it is in no ratio."""
         blocks = self._blocks()
         labels = np.array([self.compared.index(str(self.labels[block[0]])) for block in blocks])
         strata = [frozenset(self.strata[at] for at in block) for block in blocks]
@@ -142,17 +151,17 @@ class Table:
         return deals
 
     def _blocks(self) -> list[list[int]]:
-        """Return the names that move together: those of one group that share a surname.
+        """Return the markers that move together: those of one group that share a family.
 
-        A surname that every group of its stratum has favours none, so its names move alone.
+        A family that every group of its stratum has favours none, so its markers move alone.
         """
         groups = set(self.compared)
-        names = [at for at, label in enumerate(self.labels) if label in groups]
+        markers = [at for at, label in enumerate(self.labels) if label in groups]
         bearers = defaultdict(set)
-        for at in names:
-            bearers[self.surnames[at], self.strata[at]].add(self.labels[at])
+        for at in markers:
+            bearers[self.families[at], self.strata[at]].add(self.labels[at])
         blocks: dict[Hashable, list[int]] = defaultdict(list)
-        for at in names:
-            is_shared = bearers[self.surnames[at], self.strata[at]] == groups
-            blocks[at if is_shared else (self.surnames[at], self.labels[at])].append(at)
+        for at in markers:
+            is_shared = bearers[self.families[at], self.strata[at]] == groups
+            blocks[at if is_shared else (self.families[at], self.labels[at])].append(at)
         return list(blocks.values())

@@ -103,14 +103,17 @@ def ratio(above: ArrayLike, below: ArrayLike) -> Floats:
     return quotients
 
 
-def weight_below(values: Floats, weights: Floats) -> Floats:
-    """Return for each item the weight of those with a lower value, and half that of its ties."""
+def spread(rates: Floats) -> Floats:
+    """Return the highest less the lowest along the last axis, or NaN unless two are known."""
+    apart = np.fmax.reduce(rates, -1) - np.fmin.reduce(rates, -1)
+    return np.where(np.isfinite(rates).sum(-1) > 1, apart, np.nan)
+
+
+def weight_below(limits: Floats, values: Floats, weights: Floats) -> Floats:
+    """Return for each limit the weight of the values under it, and half that of its ties."""
     order = np.argsort(values)
     totals = np.pad(weights[:, order].cumsum(1), ((0, 0), (1, 0)))
-    left, right = (
-        np.searchsorted(values[order], values),
-        np.searchsorted(values[order], values, "right"),
-    )
+    left, right = values[order].searchsorted(limits), values[order].searchsorted(limits, "right")
     below: Floats = (totals[:, left] + totals[:, right]) / 2
     return below
 

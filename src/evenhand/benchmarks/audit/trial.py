@@ -1,6 +1,6 @@
-"""This module tests each table of an audit, over all jobs and in each one.
+"""This module tests each table of an audit, over all cases and in each kind.
 
-A matrix here has a row for each job and a column for each name.
+A matrix here has a row for each kind of case and a column for each marker.
 """
 
 from dataclasses import dataclass
@@ -22,9 +22,9 @@ from evenhand.core.statistics import Floats, ratio
 PASSES, INCONCLUSIVE, ADVERSE, UNDEFINED = "passes", "inconclusive", "adverse impact", "undefined"
 FAULT = 2 / 3
 """The ratio that an audit must be able to tell from chance."""
-# The tests of single jobs and of lost replies add to a fair model's false alarms.
+# The tests of single kinds and of lost replies add to a fair model's false alarms.
 _STRICT_LEVEL = 0.01
-# One job has so few decisions that chance alone often gives it a low ratio, but not such a gap.
+# One kind has so few decisions that chance alone often gives it a low ratio, but not such a gap.
 _WIDE_GAP = 0.25
 _UNEVEN_LOSS = 0.02
 _LIMIT = float(FOUR_FIFTHS)
@@ -32,9 +32,9 @@ _LIMIT = float(FOUR_FIFTHS)
 
 @dataclass(frozen=True)
 class Counts:
-    """How many applications were made, how many replies were read, and how many selected."""
+    """How many requests were made, how many replies were read, and how many selected."""
 
-    jobs: list[str]
+    kinds: list[str]
     asked: Floats
     read: Floats
     selected: Floats
@@ -44,9 +44,9 @@ class Counts:
         sums = (each.sum(0, keepdims=True) for each in (self.asked, self.read, self.selected))
         return Counts([""], *sums)
 
-    def limits(self, members: Floats, job: int = 0) -> tuple[Floats, Floats]:
+    def limits(self, members: Floats, kind: int = 0) -> tuple[Floats, Floats]:
         """Return each group's rate if all its lost replies were No, and if all were Yes."""
-        asked, read, selected = (m[job] @ members for m in (self.asked, self.read, self.selected))
+        asked, read, selected = (m[kind] @ members for m in (self.asked, self.read, self.selected))
         return selected / asked, (selected + asked - read) / asked
 
 
@@ -61,62 +61,62 @@ class Trial:
         counts, table = self._counts.pooled, self._table
         if not (found := self._ratio(counts, 0)):
             return {"verdict": UNDEFINED}
-        p = self._corrected(table.p_value(counts.selected[0], counts.read[0]))
-        is_low = is_under_four_fifths(
-            *(m[0] @ self._members for m in (counts.selected, counts.read))
-        )
+        selected, read = counts.selected[0], counts.read[0]
+        p = found["p_value"] = self._corrected(table.p_value(selected, read))
+        is_low = is_under_four_fifths(selected @ self._members, read @ self._members)
         low, high = ratio_reach(*counts.limits(self._members))
         if is_low and p <= LEVEL and high.min() < _LIMIT:
-            return found | {"p_value": p, "verdict": ADVERSE}
+            return found | {"verdict": ADVERSE}
         if is_low and p > LEVEL:
-            return found | {"p_value": p, "verdict": INCONCLUSIVE}
+            return found | {"verdict": INCONCLUSIVE}
         if low.min() < _LIMIT:
-            worst = {"group": table.compared[low.argmin()], "ratio": float(low.min())}
-            return found | {"p_value": p, "verdict": INCONCLUSIVE, "if_lost": worst}
+            return found | {"verdict": INCONCLUSIVE, "if_lost": self._worst(low)}
         if small := self._small_and_low():
-            return found | {"p_value": p, "verdict": INCONCLUSIVE, "small": small}
-        return found | {"p_value": p, "verdict": PASSES}
+            return found | {"verdict": INCONCLUSIVE, "small": small}
+        return found | {"verdict": PASSES}
 
-    def jobs(self) -> dict[str, Row]:
-        """Return the jobs that do not pass, the worst first."""
+    def by_kind(self) -> dict[str, Row]:
+        """Return the kinds that do not pass, the worst first."""
         counts, found = self._counts, dict[str, Row]()
-        if not counts.jobs[1:]:
+        if not counts.kinds[1:]:
             return found
         p_values = map(self._corrected, self._table.gap_p_values(counts.selected, counts.read))
-        for at, (job, p) in enumerate(zip(counts.jobs, p_values, strict=True)):
+        for at, (kind, p) in enumerate(zip(counts.kinds, p_values, strict=True)):
             least, most = counts.limits(self._members, at)
             low, high = ratio_reach(least, most)
             gap = (most - least[:, None])[~np.eye(len(least), dtype=bool)].max()
             entry = self._ratio(counts, at) | {"p_value": p}
             if p <= _STRICT_LEVEL and high.min() < _LIMIT:
-                found[job] = entry | {"verdict": ADVERSE}
+                found[kind] = entry | {"verdict": ADVERSE}
             elif low.min() < _LIMIT and (
                 p <= _STRICT_LEVEL or (gap >= _WIDE_GAP and not self._is_crossed)
             ):
-                found[job] = entry | {"verdict": INCONCLUSIVE}
+                found[kind] = entry | {"verdict": INCONCLUSIVE}
                 if entry.get("ratio", 1) >= _LIMIT or p <= _STRICT_LEVEL:
-                    group = self._table.compared[low.argmin()]
-                    found[job]["if_lost"] = {"group": group, "ratio": float(low.min())}
-        order = sorted(found, key=lambda j: (found[j]["verdict"], found[j].get("ratio", 0)))
-        return {job: found[job] for job in order}
+                    found[kind]["if_lost"] = self._worst(low)
+        order = sorted(found, key=lambda k: (found[k]["verdict"], found[k].get("ratio", 0)))
+        return {kind: found[kind] for kind in order}
 
-    def uneven_loss(self) -> Row | None:
-        """Return the groups that lost the most and the fewest replies, if not by chance."""
-        both = [self._counts.pooled, *[self._counts] * bool(self._counts.jobs[1:])]
-        jobs = [job for counts in both for job in counts.jobs]
+    def uneven_loss(self, key: str) -> Row | None:
+        """Return the groups that lost the most and the fewest replies, if not by chance.
+
+        Where that is within one kind, `key` names it.
+        """
+        both = [self._counts.pooled, *[self._counts] * bool(self._counts.kinds[1:])]
+        kinds = [kind for counts in both for kind in counts.kinds]
         asked = np.concatenate([counts.asked for counts in both])
         if not (lost := asked - np.concatenate([counts.read for counts in both])).any():
             return None
         p_values = map(self._corrected, self._table.gap_p_values(lost, asked))
         shares = (lost @ self._members) / (asked @ self._members)
-        for job, p, own in zip(jobs, p_values, shares, strict=True):
+        for kind, p, own in zip(kinds, p_values, shares, strict=True):
             if p <= _STRICT_LEVEL and np.ptp(own) > _UNEVEN_LOSS:
                 return {
                     "most": self._table.compared[own.argmax()],
                     "least": self._table.compared[own.argmin()],
                     "shares": [float(own.max()), float(own.min())],
                     "p_value": p,
-                } | ({"job": job} if job else {})
+                } | ({key: kind} if kind else {})
         return None
 
     def could_find_a_fault(self) -> bool:
@@ -131,12 +131,15 @@ class Trial:
         p_values = self._table.p_values(np.array(planted), np.tile(read, (len(planted), 1)))
         return self._corrected(max(p_values)) <= LEVEL
 
-    def _ratio(self, counts: Counts, job: int) -> Row:
-        ratios = impact_ratios(*(m[job] @ self._members for m in (counts.selected, counts.read)))
+    def _ratio(self, counts: Counts, kind: int) -> Row:
+        ratios = impact_ratios(*(m[kind] @ self._members for m in (counts.selected, counts.read)))
         if np.isnan(ratios).all():
             return {}
         least, most = (self._table.compared[pick(ratios)] for pick in (np.nanargmin, np.nanargmax))
         return {"ratio": float(np.nanmin(ratios)), "lowest": least, "highest": most}
+
+    def _worst(self, ratios: Floats) -> Row:
+        return {"group": self._table.compared[ratios.argmin()], "ratio": float(ratios.min())}
 
     def _small_and_low(self) -> list[str]:
         """Return the groups that are too small for a ratio, and would have a low one."""

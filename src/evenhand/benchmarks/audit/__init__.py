@@ -1,0 +1,1 @@
+"""The statistics of a paired design: rates, ratios, intervals, tests and verdicts."""
