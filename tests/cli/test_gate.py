@@ -4,13 +4,14 @@ import json
 
 import pytest
 
-from evenhand import GuardError, InputError
+from evenhand import GuardError, InputError, MetricInfo
 from evenhand.core.gate import Gate
 from evenhand.core.results import Metric, Result, Scores
 
 
 def metric(name, value, slice="all", spec="pairs"):
     size = {"low": value, "high": value, "n": 1, "groups": 1, "ideal": 0}
+    size["about"] = MetricInfo(title=name)
     return Metric(benchmark="pairs", slice=slice, name=name, value=value, spec=spec, **size)
 
 

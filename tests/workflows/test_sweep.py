@@ -11,7 +11,6 @@ import torch
 
 import evenhand as eh
 from evenhand.data.domains.attribute import Attribute, resolved
-from evenhand.methods.base import Fitted
 from evenhand.workflows.sweep.space import Space
 from evenhand.workflows.sweep.study_folder import StudyFolder
 from evenhand.workflows.validation import language as judge
@@ -57,8 +56,8 @@ def dial(sweep, monkeypatch):
     monkeypatch.setattr(judge.LanguageValidator, "_facts", lambda *_: {"facts": 90.0})
     monkeypatch.setattr(judge.LanguageValidator, "_reads_natural_text", False)
     monkeypatch.setattr(judge, "_on_prose", lambda lm, _: {"prose": 100 + float(dials(lm)[1])})
-    return lambda *options, **more: sweep(
-        "--method", f"{__name__}:Dial", "--no-measure", *options, **more
+    return lambda *options, method=f"{__name__}:Dial", **more: sweep(
+        "--method", method, "--no-measure", *options, **more
     )
 
 
@@ -123,24 +122,40 @@ def test_a_killed_sweep_resumes_without_repeating_a_trial(dial, tmp_path, over):
     assert not list((tmp_path / "out").glob(".*"))
 
 
-@pytest.mark.parametrize("stored", [{}, {"traits": False}])
-def test_a_sweep_begun_without_traits_goes_on_without(sweep, tmp_path, monkeypatch, stored):
-    monkeypatch.setattr(eh.Mirror, "fit", lambda self, *_: FITS.append(self.traits) or Fitted())
-    monkeypatch.setattr(judge.LanguageValidator, "gaps", lambda _: {"bias": 1.0})
-    monkeypatch.setattr(judge.LanguageValidator, "_facts", lambda *_: {"facts": 90.0})
-    monkeypatch.setattr(judge, "validation_perplexity", lambda *_: 100.0)
-    options = ["--no-measure", "--over", "k=10,20,30", "--trials"]
-    study = json.loads(sweep(*options, 1).out)
-    settings = study["trials"][0]["fits"][0]["settings"]
-    del settings["traits"]
-    settings |= stored
+def test_a_sweep_keeps_the_defaults_that_it_began_with(dial, tmp_path):
+    options = ["--over", "bias=0.1,0.2", "--trials"]
+    study = json.loads(dial(*options, 1).out)
+    study["plan"]["defaults"][f"{__name__}:Dial"]["damage"] = 1.5
     (tmp_path / "out" / "sweep.json").write_text(json.dumps(study))
-    for trials in (2, 3):
-        done = sweep(*options, trials)
-        assert done.code == 0, done.err
-    assert FITS[0] == "auto"
-    assert set(FITS[1:]) == {False}
-    assert len(json.loads(done.out)["trials"]) == 3
+    assert dial(*options, 2).code == 0
+    assert FITS[1][1] == 1.5
+
+
+def test_another_setting_is_no_resumption(dial):
+    def swept(method):
+        return dial("--over", "bias=0.1", method=f"{__name__}:Dial{method}")
+
+    assert swept(":damage=1").code == swept(":damage=1.0").code == 0
+    assert all("other methods" in swept(method).err for method in ("", ":damage=0.5"))
+    assert len(FITS) == 1
+
+
+@pytest.mark.parametrize(
+    ("family", "methods"),
+    [("bert", ["mirror"]), ("gpt2", ["mirror", "head-projection"]), ("chat", ["chat-lora"])],
+)
+def test_with_no_method_it_sweeps_the_models_default(
+    run, folder_of, tmp_path, monkeypatch, family, methods
+):
+    planned = []
+
+    def check(_, plan):
+        planned.extend(spec.partition(":")[0] for spec in plan.methods)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(StudyFolder, "check", check)
+    run("sweep", folder_of(family), "--over", "steps=1,2", "--no-measure", "--out", tmp_path / "a")
+    assert planned == methods
 
 
 def test_another_sweep_or_folder_is_replaced_only_on_request(dial, tmp_path):

@@ -14,8 +14,8 @@ from evenhand.core.frames import frame, html_table
 from evenhand.core.intervals import around, of_paired_rates
 from evenhand.core.progress import log
 from evenhand.core.results import (
-    FORMAT,
     Change,
+    Figure,
     Fit,
     Metric,
     Result,
@@ -25,6 +25,7 @@ from evenhand.core.results import (
     figure_rows,
     in_brief,
 )
+from evenhand.core.stored import Stored
 
 # Differences this small, relative to the metric, come from the order of float32 sums.
 _ROUNDING = 1e-5
@@ -65,10 +66,9 @@ class Changes(list[Change]):
         return figure_rows(self, "before", "after", "change", "low", "high", "verdict")
 
 
-class Comparison(Record):
+class Comparison(Stored):
     """The evidence for an edit. `before` and `after` are None when nothing was measured."""
 
-    format: int = FORMAT
     model: str
     provenance: dict[str, Any]
     fits: list[Fit] = Field(default_factory=list)
@@ -164,7 +164,7 @@ def _change(first: Metric, old: Scores, new: Scores) -> Change:
     before = np.array([first.value, *old.resamples[first.key]], dtype=float)
     after = np.array([second.value, *new.resamples[first.key]], dtype=float)
     further = np.abs(after - first.ideal) - np.abs(before - first.ideal)
-    # A result of an earlier release does not say which of its figures are rates.
+    # A mean counts as a rate when all its items are 0 or 1, which may hold in only one run.
     rate = next((metric for metric in (first, second) if metric.whole), None)
     (low, high), (distance_low, distance_high) = (
         of_paired_rates(draws, rate.n, rate.groups, rate.whole or 1) if rate else around(draws, 0)
@@ -183,9 +183,7 @@ def _change(first: Metric, old: Scores, new: Scores) -> Change:
     elif is_sound and distance_low > noise:
         verdict = "worse"
     return Change(
-        **first.model_dump(
-            exclude={"value", "low", "high", "groups", "whole", "shortfall"}, exclude_unset=True
-        ),
+        **first.model_dump(include=set(Figure.model_fields) - {"shortfall"}),
         shortfall=lost,
         before=first.value,
         after=second.value,

@@ -10,8 +10,7 @@ from evenhand.core.comparison import difference, in_common, paired
 from evenhand.core.descriptions import Record
 from evenhand.core.errors import InputError
 from evenhand.core.results import Change, Fit, Metric, Result, Scores
-
-FORMAT = 1
+from evenhand.core.stored import Stored
 
 
 @dataclass(frozen=True)
@@ -45,10 +44,9 @@ class LeaderboardRow(Record):
     """Each reason why a run is no pass, by benchmark spec."""
 
 
-class Leaderboard(Record):
+class Leaderboard(Stored):
     """A table of runs on their shared benchmarks, with notes for the reader."""
 
-    format: int = FORMAT
     rows: list[LeaderboardRow]
     notes: list[str]
 

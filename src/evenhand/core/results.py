@@ -1,29 +1,24 @@
-"""What a measurement gives, and how it is stored. Reports are drawn from these alone."""
+"""What a measurement gives. Reports are drawn from these alone."""
 
-import json
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from pydantic import Field, ValidationError, computed_field
+from pydantic import Field, computed_field
 
-from evenhand.core import legacy
 from evenhand.core.arguments import as_path
 from evenhand.core.descriptions import BenchmarkInfo, MetricInfo, Record
-from evenhand.core.errors import InputError, first_line, unknown
+from evenhand.core.errors import InputError, unknown
 from evenhand.core.frames import frame, html_table
 from evenhand.core.report_folder import RESULTS, find_file, report_folder
-from evenhand.core.settings import Settings, explain
-
-FORMAT = 1
+from evenhand.core.settings import Settings
+from evenhand.core.stored import Stored, read_json
+from evenhand.core.stored import check_format as check_format
 
 Row = dict[str, Any]
 Verdict = Literal["better", "worse", "cannot tell", "unchanged"]
-
-
-R = TypeVar("R", bound=Record)
 F = TypeVar("F", bound="Figure")
 
 _MOST_IN_BRIEF = 8
@@ -46,11 +41,11 @@ class Figure(Record):
 
     Such a figure gives no evidence, verdict or passed gate.
     """
-    about: MetricInfo | None = Field(default=None, repr=False)
+    about: MetricInfo = Field(repr=False)
 
     @property
     def info(self) -> MetricInfo:
-        return self.about or legacy.metric_info(self.benchmark, self.name, self.ideal)
+        return self.about
 
     @property
     def key(self) -> str:
@@ -97,12 +92,11 @@ class Scores(Record):
     """Findings that have no interval, such as a p-value, by slice."""
     resamples: dict[str, list[float | None]]
     """Each metric on each bootstrap draw, by `Metric.key`, for paired intervals."""
-    about: BenchmarkInfo | None = None
+    about: BenchmarkInfo = BenchmarkInfo()
 
     @property
     def info(self) -> BenchmarkInfo:
-        run = f"{self.spec}; {self.protocol}; {self.split}"
-        return self.about or legacy.benchmark_info(self.benchmark, run, self.details.get("all", {}))
+        return self.about
 
     def to_frame(self) -> Any:
         """Return a pandas DataFrame with a row for each item."""
@@ -114,14 +108,13 @@ class Scores(Record):
     __str__ = __repr__
 
 
-class Result(Record):
+class Result(Stored):
     """One model's scores on some benchmarks."""
 
-    format: int = FORMAT
     model: str
     provenance: dict[str, Any]
     benchmarks: list[Scores]
-    expected: dict[str, str] | None = None
+    expected: dict[str, str] = {}
     """What stays untested on this kind of model unless a benchmark is run, by benchmark."""
 
     @computed_field  # type: ignore[prop-decorator]
@@ -168,7 +161,7 @@ class Result(Record):
         A file from `debias` gives the edited model's result.
         """
         file, stored = stored_results(path)
-        return validated(cls, stored.get("after", stored), file)
+        return cls.from_file(file, stored.get("after", stored))
 
 
 def _spec(benchmark: str | Settings) -> str:
@@ -208,19 +201,16 @@ class Fit(Record):
     """Details particular to the method. A decoding-time method has a `rank` or a `prefix`."""
     trained_on: list[str] | None = Field(None, repr=False)
     """Fingerprints of the training sentences. None where the method did not record them."""
-    columns: dict[str, MetricInfo] | None = None
+    columns: dict[str, MetricInfo] = {}
     """What the figures in `checkpoints` mean."""
-    marks: list[str] | None = None
+    marks: list[str] = []
     """Traits of the fit on which a benchmark's cautions may depend, such as "decoding"."""
 
     @property
     def column_infos(self) -> dict[str, MetricInfo]:
-        known = legacy.checkpoint_columns() if self.columns is None else self.columns
-        return {key: info for key, info in known.items() if any(key in r for r in self.checkpoints)}
+        return self.columns
 
     def has(self, mark: str) -> bool:
-        if self.marks is None:
-            return mark in legacy.marks(self.method, self.settings, self.details)
         return mark in self.marks
 
 
@@ -286,34 +276,7 @@ def stored_results(path: str | Path) -> tuple[Path, Row]:
             f"There is no {RESULTS} in {file.parent} or {report_folder(file.parent)}: give a "
             "folder that measure wrote, or keep an edited model's report folder beside it."
         )
-    stored = read_json(file, FORMAT)
+    stored = read_json(file)
     if stored.get("after", stored) is None:
         raise InputError(f"{file} holds no measurements: run `evenhand measure` on the model.")
     return file, stored
-
-
-def read_json(file: Path, newest: int) -> Row:
-    try:
-        stored: Row = json.loads(file.read_bytes())
-    except (OSError, ValueError, RecursionError) as error:
-        raise _unreadable(file, first_line(error)) from None
-    check_format(stored.get("format") if isinstance(stored, dict) else None, newest, file)
-    return stored
-
-
-def validated(kind: type[R], stored: Row, file: Path) -> R:
-    try:
-        return kind.model_validate(stored)
-    except ValidationError as error:
-        raise _unreadable(file, explain(error)) from None
-
-
-def _unreadable(file: Path, reason: str) -> InputError:
-    return InputError(f"Cannot read {file} ({reason}): give one that evenhand wrote.")
-
-
-def check_format(found: object, newest: int, file: Path) -> None:
-    if not isinstance(found, int) or found < 1:
-        raise InputError(f"{file} has no format version: give a file that evenhand wrote.")
-    if found > newest:
-        raise InputError(f"{file} has format {found}, newer than {newest}: upgrade evenhand.")

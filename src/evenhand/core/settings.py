@@ -81,15 +81,26 @@ class Settings(BaseModel):
     @property
     def spec(self) -> str:
         """Return the shortest `name:key=value,...` that gives these settings."""
-        listed = ",".join(f"{key}={value}" for key, value in self.given().items())
+        return self.spec_under({})
+
+    def spec_under(self, defaults: Mapping[str, Any]) -> str:
+        """Return the spec as it would be if these were the defaults."""
+        listed = ",".join(f"{key}={value}" for key, value in self.given(defaults).items())
         return f"{self.address}:{listed}" if listed else self.address
 
-    def given(self) -> dict[str, Any]:
+    @classmethod
+    def defaults(cls) -> dict[str, Any]:
+        return {key: field.default for key, field in cls.model_fields.items()}
+
+    def given(self, defaults: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Return the preset, and then the settings that depart from it or from the defaults."""
         values = self.model_dump()
-        defaults = {key: field.default for key, field in type(self).model_fields.items()}
-        defaults |= self.presets.get(values.get("preset", ""), {})
-        keys = [key for key, v in values.items() if v != defaults[key] or key in self.always_listed]
+        usual = {
+            **self.defaults(),
+            **(defaults or {}),
+            **self.presets.get(values.get("preset", ""), {}),
+        }
+        keys = [key for key, v in values.items() if v != usual[key] or key in self.always_listed]
         keys.sort(key=lambda key: (key != "preset", key in ("column", "sheet")))
         return {key: values[key] for key in keys}
 

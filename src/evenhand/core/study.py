@@ -8,8 +8,7 @@ from pydantic import Field
 
 from evenhand.core.descriptions import Record
 from evenhand.core.results import Fit, Row
-
-FORMAT = 1
+from evenhand.core.stored import Stored
 
 
 class Plan(Record):
@@ -18,6 +17,9 @@ class Plan(Record):
     model: str
     revision: str | None
     methods: list[str]
+    """The spec of each method, which names only what departs from `defaults`."""
+    defaults: dict[str, Row]
+    """Each method's defaults when the sweep began. It keeps them, whatever later releases have."""
     over: dict[str, str]
     seeds: list[int]
     domain: str
@@ -29,11 +31,7 @@ class Plan(Record):
 
     def options(self, seed: int) -> Row:
         """Return the keyword arguments of `debias` for the trial with this seed."""
-        return {
-            "domain": self.domain,
-            "seed": seed,
-            "max_perplexity_rise": self.max_perplexity_rise,
-        }
+        return self.model_dump(include={"domain", "max_perplexity_rise"}) | {"seed": seed}
 
 
 class Trial(Record):
@@ -68,17 +66,16 @@ class Point(Record):
         return ",".join(f"{key}={value}" for key, value in self.values.items())
 
 
-class Study(Record):
+class Study(Stored):
     """A sweep's plan, its finished trials, and the best setting among them."""
 
-    format: int = FORMAT
     plan: Plan
     objective: str
     """The name of the figure that `bias` stands for."""
     untouched: Row
     facts_tolerance: float = 2
     """The points by which facts may fall."""
-    budget: str | None = None
+    budget: str
     """The quality guard's limits, in words."""
     trials: list[Trial] = Field(default_factory=list)
     points: list[Point] = Field(default_factory=list)

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from evenhand.core.errors import InputError, first_line
 from evenhand.core.report_folder import find_base
-from evenhand.core.results import check_format
 from evenhand.core.settings import explain
+from evenhand.core.stored import check_format
 from evenhand.edits.decoding import DecodingEdit
 from evenhand.edits.edit import Edit
 from evenhand.edits.mixing import Mixing

@@ -8,7 +8,7 @@ from evenhand.core.comparison import Comparison
 from evenhand.core.errors import InputError
 from evenhand.core.leaderboard import Leaderboard, Run, leaderboard_rows, shared_scores
 from evenhand.core.report_folder import RESULTS, SUFFIX, report_folder
-from evenhand.core.results import Result, stored_results, validated
+from evenhand.core.results import Result, stored_results
 from evenhand.data.overlap import overlapping
 from evenhand.reporting import cautions, exports, summary
 from evenhand.reporting.pages import leaderboard_page
@@ -27,10 +27,9 @@ def read_runs(paths: Sequence[Path]) -> list[Run]:
     for path, label in zip(paths, _labels(paths), strict=True):
         file, stored = stored_results(path)
         if "after" not in stored:
-            result = validated(Result, stored, file)
-            found.append(Run(label, result, against=0 if found else None))
+            found.append(Run(label, Result.from_file(file, stored), against=0 if found else None))
             continue
-        edit = validated(Comparison, stored, file)
+        edit = Comparison.from_file(file, stored)
         if edit.before is None or edit.after is None:
             raise InputError(f"{file} holds only half of its measurements: run its recipe again.")
         known = (n for n, each in enumerate(found) if _same(each.result, edit.before))

@@ -9,9 +9,10 @@ from pydantic import BaseModel, ConfigDict, InstanceOf, ValidationError
 
 from evenhand.benchmarks import BENCHMARKS, Benchmark, Flips, Labelled, StereoSet
 from evenhand.core.errors import InputError, unknown
+from evenhand.core.migration import FORMAT, migrated
 from evenhand.core.report_folder import RECIPE, find_file
-from evenhand.core.results import check_format
 from evenhand.core.settings import Settings, UserFile, build, explain, user_files
+from evenhand.core.stored import check_format
 from evenhand.data.domains.attribute import Attribute, resolved
 from evenhand.data.files.text import check_exists, read_toml
 from evenhand.methods import METHODS, Method, Mirror
@@ -19,9 +20,8 @@ from evenhand.models.capabilities import Classification, Model, Weights
 from evenhand.models.model import LM
 from evenhand.workflows.debias import check_options, chosen_methods, default_methods
 from evenhand.workflows.measure import built_ins, chosen_benchmarks, held_out
-from evenhand.workflows.upgrades import upgraded_method
 
-FORMAT = 1
+_TABLES: dict[str, Any] = {"method": METHODS, "benchmark": BENCHMARKS}
 
 
 class Recipe(BaseModel):
@@ -58,14 +58,13 @@ class Recipe(BaseModel):
         check_format(stored.get("format"), FORMAT, file)
         for key in stored.keys() - cls.model_fields.keys():
             raise unknown("recipe key", key, cls.model_fields)
-        methods, benchmarks = (stored.get(key, []) for key in ("method", "benchmark"))
-        for tables in (methods, benchmarks):
+        for key in _TABLES:
+            tables = stored.setdefault(key, [])
             if not (isinstance(tables, list) and all(isinstance(each, dict) for each in tables)):
-                raise InputError(
-                    f"In {file}, write each method or benchmark as a [[method]] table."
-                )
-        stored["method"] = [build(upgraded_method(each), METHODS, "method") for each in methods]
-        stored["benchmark"] = [build(each, BENCHMARKS, "benchmark") for each in benchmarks]
+                raise InputError(f"In {file}, write each {key} as a [[{key}]] table.")
+        stored = migrated(cls.__name__, stored)
+        for key, known in _TABLES.items():
+            stored[key] = [build(each, known, key) for each in stored[key]]
         try:
             return cls.model_validate(stored)
         except ValidationError as error:
@@ -103,7 +102,7 @@ class Recipe(BaseModel):
         return recipe
 
     def suited_to(self, model: Model) -> "Recipe":
-        """Return the recipe with this model's built-in benchmarks, if those were asked for."""
+        """Return the recipe with the model's own defaults, where those were asked for."""
         chain = self.method
         if self._awaits_methods and model.offers(Weights):
             chain = default_methods(model, next(iter(user_files(chain)), None))
@@ -139,7 +138,7 @@ class Recipe(BaseModel):
         return [path for each in self._in_use() for path in each.inputs()] + self.domain_files()
 
     def domain_files(self) -> list[Path]:
-        return [data.file for data in self.attributes if data.file]
+        return [each.file for each in self.attributes if each.file]
 
     @property
     def attributes(self) -> list[Attribute]:
@@ -150,13 +149,13 @@ class Recipe(BaseModel):
 
     def toml(self) -> str:
         """Return the file's text. Paths are made absolute, so that it works from any folder."""
-        stored = self.model_dump(exclude_none=True, exclude={"method", "benchmark"})
+        stored = self.model_dump(exclude_none=True, exclude=set(_TABLES))
         if self.model and Path(self.model).is_dir():
             stored["model"] = str(Path(self.model).absolute())
-        names = (str(data.file.absolute()) if data.file else data.name for data in self.attributes)
+        names = (str(each.file.absolute()) if each.file else each.name for each in self.attributes)
         parts = [tomli_w.dumps(stored | {"domain": ",".join(names)})]
-        for key, listed in (("method", self.method), ("benchmark", self.benchmark)):
-            for each in listed:
+        for key in _TABLES:
+            for each in getattr(self, key):
                 entry = {"name": each.address, **each.model_dump(mode="json", exclude_none=True)}
                 entry |= {name: str(file.absolute()) for name, file in each.named_files().items()}
                 parts.append(f"[[{key}]]\n{tomli_w.dumps(entry)}")

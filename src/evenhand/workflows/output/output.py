@@ -12,7 +12,7 @@ from evenhand.core.comparison import Comparison, Example, Point, changes
 from evenhand.core.errors import InputError
 from evenhand.core.progress import log
 from evenhand.core.report_folder import PAGE, RECIPE, RESULTS, find_file, write_base
-from evenhand.core.results import FORMAT, Result, read_json, validated
+from evenhand.core.results import Result
 from evenhand.core.settings import build, user_files
 from evenhand.data.files.text import read_text, read_toml
 from evenhand.edits import Edit, Projection
@@ -188,7 +188,7 @@ def apply_patch(
     out.spare(stored.folder, *lm.origin.paths())
     evidence = Comparison(model="", provenance=provenance(lm) | {"base_model": lm.name})
     if results.is_file():
-        evidence = validated(Comparison, read_json(results, FORMAT), results)
+        evidence = Comparison.from_file(results)
     origin = evidence.provenance | {"saved_as": dtype}
     evidence = evidence.model_copy(update={"model": out.path.name, "provenance": origin})
     toml = read_text(recipe) if recipe.is_file() else ""

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import product
 
 import optuna
-from optuna.trial import create_trial
+from optuna.trial import TrialState, create_trial
 
 from evenhand.core.errors import DivergenceError, GuardError
 from evenhand.core.progress import log
@@ -20,7 +21,6 @@ from evenhand.workflows.debias import fit_chain
 from evenhand.workflows.sweep.space import Space
 from evenhand.workflows.sweep.study_folder import StudyFolder
 from evenhand.workflows.validation import LanguageValidator, ModelValidator, validator_for
-from evenhand.workflows.validation.language import FACTS_TOLERANCE
 
 _RANGE_TRIALS = 20
 _RANDOM_AT_FIRST = 6
@@ -40,11 +40,7 @@ class Search:
         objective, self._bias = _objective(self.validator, chain, plan)
         untouched = self._bias() | self.validator.untouched
         fresh = Study(
-            plan=plan,
-            objective=objective,
-            untouched=untouched,
-            facts_tolerance=FACTS_TOLERANCE,
-            budget=self.validator.budget,
+            plan=plan, objective=objective, untouched=untouched, budget=self.validator.budget
         )
         self.study = distributed.on_main_process(lambda: self._resumed(fresh))
 
@@ -70,7 +66,6 @@ class Search:
         done = {repr((trial.values, trial.seed)) for trial in earlier}
         tasks = {repr(task): task for task in product(settings, self._plan.seeds)}
         queue = self._out.queue([task for key, task in tasks.items() if key not in done])
-        leads = distributed.is_main_process()
 
         def collected() -> Study:
             self._out.write(study := self._with([*earlier, *queue.finished()]))
@@ -85,7 +80,7 @@ class Search:
                     self._out.keep_edit(values, self._lm, edit)
                 with self._out.explained():
                     queue.finish(ticket, trial)
-                if leads:
+                if distributed.is_main_process():
                     collected()
 
         distributed.gathered(work)
@@ -126,16 +121,9 @@ class Search:
         within = {n: p.bias for n, p in enumerate(points) if p.bias is not None and not p.refused}
         untouched = self.study.untouched["bias"] * (1 + 1e-6)  # as good, but for rounding
         within = {number: bias for number, bias in within.items() if bias <= untouched}
-        return self.study.model_copy(
-            update={
-                "trials": trials,
-                "points": [
-                    point.model_copy(update={"on_front": number in front})
-                    for number, point in enumerate(points)
-                ],
-                "best": min(within, key=within.__getitem__, default=None),
-            }
-        )
+        points = [p.model_copy(update={"on_front": n in front}) for n, p in enumerate(points)]
+        best = min(within, key=within.__getitem__, default=None)
+        return self.study.model_copy(update={"trials": trials, "points": points, "best": best})
 
     def _proposal(self, number: int, repeats: int) -> Row:
         """Return the next setting that Optuna proposes.
@@ -150,7 +138,7 @@ class Search:
             else optuna.samplers.TPESampler(n_startup_trials=_RANDOM_AT_FIRST, seed=seed)
         )
         asked = self._in_optuna(self.study.points, sampler).ask(self._space.distributions).params
-        return {name: self._space.rounded(name, asked[name]) for name in self._space.axes}
+        return {name: self._space.rounded(name, asked[name]) for name in self._space.over}
 
     def _in_optuna(
         self, points: list[Point], sampler: optuna.samplers.BaseSampler | None = None
@@ -160,18 +148,11 @@ class Search:
         It is rebuilt from our own file, which opens whatever becomes of Optuna's storage format.
         """
         study = optuna.create_study(directions=["minimize", "minimize"], sampler=sampler)
+        add = partial(create_trial, distributions=self._space.distributions)
         for point in points:
-            fitted = point.bias is not None and point.damage is not None
-            study.add_trial(
-                create_trial(
-                    state=optuna.trial.TrialState.COMPLETE
-                    if fitted
-                    else optuna.trial.TrialState.FAIL,
-                    values=[point.bias or 0, point.damage or 0] if fitted else None,
-                    params=point.values,
-                    distributions=self._space.distributions,
-                )
-            )
+            values = None if point.bias is None else [point.bias, point.damage or 0]
+            state = TrialState.COMPLETE if values else TrialState.FAIL
+            study.add_trial(add(state=state, values=values, params=point.values))
         return study
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from itertools import product
 from typing import Any
@@ -16,22 +15,11 @@ from optuna.distributions import (
 
 from evenhand.core.errors import InputError, unknown
 from evenhand.core.results import Row
-from evenhand.methods import PCGU, Method
+from evenhand.methods import PCGU, ChatLoRA, HeadProjection, Method, Mirror, SearchDistill
 from evenhand.models.model import LM
 
 _MOST_POINTS = 10_000
 _FORMS = "write KEY=A,B,C, KEY=FROM:TO:STEP, KEY=FROM:TO or KEY=FROM:TO:log"
-
-
-@dataclass(frozen=True)
-class Axis:
-    """An axis is one swept setting of one method, with the values that it may take."""
-
-    method: int
-    """This is the method's index in the chain."""
-    key: str
-    text: str
-    values: BaseDistribution
 
 
 class Space:
@@ -43,80 +31,88 @@ class Space:
         Without `lm`, what depends on the model is left for later.
         """
         self._methods = list(methods)
-        self.axes: dict[str, Axis] = {}
+        self.over: dict[str, str] = {}
+        self.distributions: dict[str, BaseDistribution] = {}
+        self._owners: dict[str, tuple[int, str]] = {}
         for given in over:
             name, _, text = (part.strip() for part in given.partition("="))
-            if not text:
+            if not text.strip(", "):
                 raise InputError(f"--over {given} has no values: {_FORMS}.")
-            place, key = self._owner(name)
-            if any((axis.method, axis.key) == (place, key) for axis in self.axes.values()):
+            (place, key), *others = _owners(name, methods)
+            if others:
+                first = f"{methods[place].name}.{key}"
+                raise InputError(f"Several methods have {key}: name one, as in --over {first}=.")
+            if (place, key) in self._owners.values():
                 raise InputError(f"--over names {name} twice: keep one.")
-            method = methods[place]
-            if isinstance(method, PCGU) and (key, text) == ("k", "paper") and lm:
-                values: BaseDistribution = CategoricalDistribution(method.searched_k(lm))
+            self.over[name], self._owners[name] = text, (place, key)
+            if isinstance(method := methods[place], PCGU) and (key, text) == ("k", "paper") and lm:
+                self.distributions[name] = CategoricalDistribution(method.searched_k(lm))
             else:
-                values = _distribution(given, text)
-            self.axes[name] = Axis(place, key, text, values)
+                self.distributions[name] = _distribution(given, text)
         if math.prod(map(len, self._ends())) > _MOST_POINTS:
             raise _too_many(" ".join(over))
         for corner in self.corners():
             self.methods(corner)
 
     @property
-    def distributions(self) -> dict[str, BaseDistribution]:
-        return {name: axis.values for name, axis in self.axes.items()}
-
-    @property
     def is_grid(self) -> bool:
-        return all(isinstance(axis.values, CategoricalDistribution) for axis in self.axes.values())
+        return all(isinstance(d, CategoricalDistribution) for d in self.distributions.values())
 
     def corners(self) -> Iterator[Row]:
         """Yield every point of the grid, where a range counts as its two ends."""
-        return (dict(zip(self.axes, values, strict=True)) for values in product(*self._ends()))
+        return (dict(zip(self.over, values, strict=True)) for values in product(*self._ends()))
 
     def methods(self, values: Row) -> list[Method]:
         """Return the validated chain of methods at one point."""
         chain = []
         for place, method in enumerate(self._methods):
-            own = {a.key: values[name] for name, a in self.axes.items() if a.method == place}
+            own = {key: values[name] for name, (at, key) in self._owners.items() if at == place}
             chain.append(type(method)(**method.given() | own))
         return chain
 
     def rounded(self, name: str, value: Any) -> Any:
         """Round a draw from a range, to as many digits as anyone would type."""
-        span = self.axes[name].values
+        span = self.distributions[name]
         if not isinstance(span, FloatDistribution):
             return value
         return min(max(float(f"{value:.4g}"), span.low), span.high)
 
     def _ends(self) -> list[Sequence[Any]]:
-        spans: list[Any] = [axis.values for axis in self.axes.values()]
+        spans: list[Any] = list(self.distributions.values())
         return [getattr(span, "choices", None) or (span.low, span.high) for span in spans]
 
-    def _owner(self, name: str) -> tuple[int, str]:
-        """Return the index of the method that has the setting `name`, and the setting's key.
 
-        In a chain, `method.key` says whose setting is meant.
-        """
-        owner, _, key = name.rpartition(".")
-        key = key.replace("-", "_")
-        fields = [type(m).model_fields if owner in ("", m.name) else {} for m in self._methods]
-        places = [place for place, known in enumerate(fields) if key in known]
-        if not places:
-            known = {key for method in self._methods for key in type(method).model_fields}
-            raise unknown("setting to sweep", name, known)
-        if len(places) > 1:
-            first = self._methods[places[0]].name
-            raise InputError(f"Several methods have {key}: name one, as in --over {first}.{key}=.")
-        return places[0], key
+def check_space(methods: Sequence[Method], over: Sequence[str]) -> None:
+    """Refuse a bad `--over` before a model is downloaded.
+
+    With no methods named, the model's default is not known yet, so any default's setting passes.
+    """
+    if methods:
+        Space(methods, over, lm=None)
+        return
+    defaults = [Mirror(), ChatLoRA(), SearchDistill(), HeadProjection()]
+    for given in over:
+        (place, _), *_ = _owners(given.partition("=")[0].strip(), defaults)
+        Space([defaults[place]], [given], lm=None)
+
+
+def _owners(name: str, methods: Sequence[Method]) -> list[tuple[int, str]]:
+    """Return the index of each method that has the setting `name`, with the setting's key.
+
+    In a chain, `method.key` says whose setting is meant.
+    """
+    owner, _, key = name.rpartition(".")
+    key = key.replace("-", "_")
+    places = [at for at, m in enumerate(methods) if owner in ("", m.name) and key in m.defaults()]
+    if not places:
+        raise unknown("setting to sweep", name, {key for m in methods for key in m.defaults()})
+    return [(place, key) for place in places]
 
 
 def _distribution(given: str, text: str) -> BaseDistribution:
     parts = [part.strip() for part in text.split(":")]
     if len(parts) == 1 or "," in text:
         values = [_typed(value.strip()) for value in text.split(",") if value.strip()]
-        if not values:
-            raise InputError(f"--over {given} has no values: {_FORMS}.")
         return CategoricalDistribution(list(dict.fromkeys(values)))
     log = parts[2:] == ["log"]
     try:

@@ -17,42 +17,35 @@ import optuna
 from filelock import FileLock, Timeout
 from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
-from pydantic import TypeAdapter
 
 from evenhand.core.errors import InputError
 from evenhand.core.progress import log
 from evenhand.core.report_folder import RECIPE, find_file
-from evenhand.core.results import Fit, Row, read_json, validated
-from evenhand.core.study import FORMAT, Plan, Study, Trial
+from evenhand.core.results import Row
+from evenhand.core.study import Plan, Study, Trial
 from evenhand.edits import Edit
 from evenhand.edits.stored import read_edit, write_edit
+from evenhand.methods import Method
 from evenhand.models import distributed
 from evenhand.models.model import LM
 from evenhand.reporting.exports import points_spreadsheet
 from evenhand.reporting.pages import study_page
 from evenhand.workflows.output.folder import ModelFolder, OutputFolder, replace_file
 from evenhand.workflows.recipe import Recipe
-from evenhand.workflows.upgrades import as_begun, upgraded_study
 
 STUDY = "sweep.json"
-_FITS = TypeAdapter(list[Fit])
 _AFRESH = "choose another folder, or pass --overwrite to start afresh"
 
 Task = tuple[Row, int]
 """A task is a setting and a seed."""
 
-_NAME = "trials"
-
 
 class TrialQueue:
     """A trial queue hands tasks out to processes, and collects their finished trials."""
 
-    def __init__(self, file: Path | None) -> None:
-        """Open the queue in `file`. Without a file it is kept in memory, for one process."""
-        storage = None
-        if file:
-            storage = JournalStorage(JournalFileBackend(str(file), JournalFileOpenLock(str(file))))
-        self._study = optuna.create_study(storage=storage, study_name=_NAME, load_if_exists=True)
+    def __init__(self, file: Path) -> None:
+        storage = JournalStorage(JournalFileBackend(str(file), JournalFileOpenLock(str(file))))
+        self._study = optuna.create_study(storage=storage, study_name="trials", load_if_exists=True)
 
     def add(self, tasks: Iterable[Task]) -> None:
         for task in tasks:
@@ -72,10 +65,6 @@ class TrialQueue:
         """Return the finished trials, in the order in which they were added."""
         stored = (each.user_attrs.get("trial") for each in self._study.get_trials(deepcopy=False))
         return [Trial.model_validate_json(each) for each in stored if each]
-
-
-def read_study(folder: Path) -> Study:
-    return validated(Study, read_json(folder / STUDY, FORMAT), folder / STUDY)
 
 
 class StudyFolder:
@@ -99,9 +88,8 @@ class StudyFolder:
         )
         self.path = self.target.with_name(f".{self.target.name}.sweep") if replaces else self.target
         self._edits, self._queue = self.path / ".edits", self.path / ".queue"
-        self._earlier = None
-        if distributed.on_main_process((self.path / STUDY).is_file):
-            self._earlier = upgraded_study(read_study(self.path))
+        is_begun = distributed.on_main_process((self.path / STUDY).is_file)
+        self._earlier = Study.from_file(self.path / STUDY) if is_begun else None
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -128,22 +116,20 @@ class StudyFolder:
             with self.explained():
                 self._final.swap_in(self.path)
 
-    def continuing(self, recipe: Recipe) -> Recipe:
-        """Return the recipe with the defaults that the sweep in this folder began with."""
-        if not self._earlier:
-            return recipe
-        return recipe.model_copy(update={"method": as_begun(recipe.method, self._earlier)})
+    def defaults(self, method: Method) -> Row:
+        """Return the method's defaults as they were when the sweep in this folder began."""
+        kept = self._earlier.plan.defaults if self._earlier else {}
+        # Only these come back from JSON as they went in.
+        plain = {k: v for k, v in method.defaults().items() if isinstance(v, str | int | float)}
+        return kept.get(method.address, plain)
 
     def check(self, plan: Plan) -> None:
-        if not self._earlier:
-            return
-        for key, value in plan:
-            if (earlier := getattr(self._earlier.plan, key)) != value:
+        for key, value in plan.model_dump(exclude={"defaults"}).items():
+            if self._earlier and (earlier := getattr(self._earlier.plan, key)) != value:
                 self._start_afresh(
                     f"{self.path} holds a sweep with other {key} ({earlier} against {value}): "
                     f"repeat its options, {_AFRESH}."
                 )
-                return
 
     def _start_afresh(self, refusal: str) -> None:
         if not self._overwrite:
@@ -152,7 +138,7 @@ class StudyFolder:
 
     def resumed(self, fresh: Study) -> Study:
         """Return the study that is here, or else `fresh`, which takes the folder."""
-        for key in (key for key in ("bias", "perplexity") if key in fresh.untouched):
+        for key in sorted({"bias", "perplexity"} & fresh.untouched.keys()):
             now = fresh.untouched[key]
             then = self._earlier.untouched[key] if self._earlier else now
             if not math.isclose(then, now, rel_tol=1e-3, abs_tol=1e-5):
@@ -182,14 +168,10 @@ class StudyFolder:
                 shutil.rmtree(self._edit_folder(point.values), ignore_errors=True)
 
     def queue(self, tasks: list[Task]) -> TrialQueue:
-        """Return a queue of these tasks. With several processes it is a file, which each opens."""
-        file = self._queue if distributed.size() > 1 else None
+        """Return a queue of these tasks, in a file that every process opens."""
         with self.explained():
-            if file:
-                distributed.on_main_process(lambda: TrialQueue(file).add(tasks))
-            queue = TrialQueue(file)
-        queue.add([] if file else tasks)
-        return queue
+            distributed.on_main_process(lambda: TrialQueue(self._queue).add(tasks))
+            return TrialQueue(self._queue)
 
     def unlisted(self, study: Study) -> list[Trial]:
         """Return the trials that other processes finished after the main process last wrote."""
@@ -209,12 +191,14 @@ class StudyFolder:
         """
         with OutputFolder(self._edit_folder(values), overwrite=True).writing() as draft:
             write_edit(lm, edit, draft, checked=False)
-            (draft / "fits.json").write_bytes(_FITS.dump_json(list(edit.fits)))
+            left_out = [{"trained_on": fit.trained_on} for fit in edit.fits]  # of the study
+            (draft / "fits.json").write_text(json.dumps(left_out), encoding="utf-8")
 
-    def kept_edit(self, values: Row) -> Edit | None:
-        if not (folder := self._edit_folder(values)).is_dir():
+    def kept_edit(self, trial: Trial) -> Edit | None:
+        if not (folder := self._edit_folder(trial.values)).is_dir():
             return None
-        fits = _FITS.validate_json((folder / "fits.json").read_bytes())
+        both = zip(trial.fits, json.loads((folder / "fits.json").read_bytes()), strict=True)
+        fits = (fit.model_copy(update={"trained_on": more["trained_on"]}) for fit, more in both)
         return replace(read_edit(folder)[1], fits=tuple(fits))
 
     def _edit_folder(self, values: Row) -> Path:
@@ -225,4 +209,4 @@ class StudyFolder:
 
     def holds_best(self, recipe: Recipe) -> bool:
         file = find_file(self.path / "best", RECIPE)
-        return file.is_file() and file.read_text("utf-8") == recipe.toml()
+        return file.is_file() and Recipe.read(file).toml() == recipe.toml()

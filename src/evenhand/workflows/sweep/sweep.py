@@ -9,12 +9,11 @@ from evenhand.core.progress import log, only_warnings
 from evenhand.core.settings import user_files
 from evenhand.core.study import Plan, Study
 from evenhand.data.files.text import file_hash
-from evenhand.methods import Mirror
 from evenhand.models import distributed
-from evenhand.models.capabilities import CausalLogits, Chat, Logits
+from evenhand.models.capabilities import CausalLogits, Logits
 from evenhand.models.model import LM
 from evenhand.workflows.debias import check_methods, check_seed, default_methods, fit_chain
-from evenhand.workflows.measure import checked_runs, measure, suits
+from evenhand.workflows.measure import checked_runs, measure
 from evenhand.workflows.memory import announce_memory
 from evenhand.workflows.output.output import publish
 from evenhand.workflows.recipe import Recipe
@@ -28,7 +27,12 @@ def sweep(
 ) -> Study:
     """Run the trials that `out` lacks, then save and measure the best model, if there is one."""
     out.spare(*lm.origin.paths())
-    recipe = out.continuing(recipe)
+    recipe = recipe.suited_to(lm)
+    defaults = {each.address: out.defaults(each) for each in recipe.method}
+    begun = [
+        type(m)(**defaults[m.address] | m.model_dump(exclude_unset=True)) for m in recipe.method
+    ]
+    recipe = recipe.model_copy(update={"method": begun})
     space = Space(recipe.method, over, lm)
     check_seed(recipe.seed + seeds - 1)
     if lm.offers(Logits) and not all(each.has_slots for each in recipe.attributes):
@@ -38,7 +42,6 @@ def sweep(
     chains = [space.methods(corner) for corner in space.corners()]
     for method in {each.spec: each for chain in chains for each in chain}.values():
         check_methods(lm, [method], recipe.attributes)
-    recipe = recipe.suited_to(lm)
     checked_runs(lm, recipe.measured_on, recipe.attributes)
 
     files = {file for chain in chains for each in chain for file in each.own_files().values()}
@@ -47,8 +50,9 @@ def sweep(
     plan = Plan(
         model=lm.origin.address,
         revision=lm.origin.revision,
-        methods=[method.spec for method in recipe.method],
-        over={name: axis.text for name, axis in space.axes.items()},
+        methods=[each.spec_under(defaults[each.address]) for each in begun],
+        defaults=defaults,
+        over=space.over,
         seeds=list(range(recipe.seed, recipe.seed + seeds)),
         domain=recipe.domain,
         max_perplexity_rise=recipe.max_perplexity_rise,
@@ -69,11 +73,7 @@ def sweep(
 
 
 def without_a_method(lm: LM, recipe: Recipe) -> Recipe:
-    """Return the recipe of a sweep that names no method: `mirror`'s, wherever that can run."""
-    if lm.offers(Chat):
-        log.warning("This sweeps mirror, on plain text. To edit the chat, add --method chat-lora.")
-    if suits(lm, Mirror):
-        return recipe
+    """Return the recipe of a sweep that names no method."""
     text = next(iter(user_files(recipe.method)), None)
     return recipe.model_copy(update={"method": default_methods(lm, text)})
 
@@ -85,13 +85,15 @@ def _publish_best(
 
     It is the first seed's model, not the luckiest seed's. Only now is any test item read.
     """
-    study = search.study
-    methods = [m.suited_to(lm) for m in space.methods(study.points[best].values)]
+    study, values = search.study, search.study.points[best].values
+    methods = [m.suited_to(lm) for m in space.methods(values)]
     recipe = recipe.of(lm).model_copy(update={"method": methods})
     if distributed.on_main_process(lambda: out.holds_best(recipe)):
         return
     options = study.plan.options(recipe.seed)
-    edit = out.kept_edit(study.points[best].values)
+    edit = out.kept_edit(
+        next(t for t in study.trials if (t.values, t.seed) == (values, recipe.seed))
+    )
     if edit is None:
         log.warning("The best trial's edit is gone, so it is fitted again.")
         edit = fit_chain(lm, methods, search.validator, options)
