@@ -48,7 +48,7 @@ from .models.capabilities import (
     Model,
     TextGeneration,
 )
-from .models.model import LM
+from .models.kinds import LM
 from .workflows.debias import debias
 from .workflows.generate import generate
 from .workflows.load import load

@@ -124,7 +124,7 @@ def test_gaps_are_differences_in_shares(gpt2, classifier, monkeypatch):
         ]
 
     labels = ["bad", "good", "odd"]
-    monkeypatch.setattr("evenhand.models.offers.continuations", written)
+    monkeypatch.setattr("evenhand.models.generation.continuations", written)
     monkeypatch.setattr(
         "evenhand.models.classifier.Classifier.classify",
         lambda _, texts, __: [[labels.index(text.split()[-1])] for text in texts],

@@ -3,30 +3,27 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import torch
 from transformers import GenerationConfig
 
 from evenhand.models.capabilities import Decoding
 from evenhand.models.engine import kernels
 from evenhand.models.engine.batches import in_batches
+from evenhand.models.model import LM
 from evenhand.models.quiet import quiet_transformers
 from evenhand.models.tokens import Ids
-
-if TYPE_CHECKING:
-    from evenhand.models.model import LM
 
 ROWS = 100
 
 
-def continuations(lm: "LM", prompts: Sequence[Ids], decoding: Decoding, seed: int) -> list[str]:
+def continuations(lm: LM, prompts: Sequence[Ids], decoding: Decoding, seed: int) -> list[str]:
     """Return the text after each prompt, with its leading space, up to any end-of-text token."""
     return list(map(lm.tokens.following, prompts, new_tokens(lm, prompts, decoding, seed)))
 
 
 def new_tokens(
-    lm: "LM", prompts: Sequence[Ids], decoding: Decoding, seed: int, stops: Sequence[int] = ()
+    lm: LM, prompts: Sequence[Ids], decoding: Decoding, seed: int, stops: Sequence[int] = ()
 ) -> list[Ids]:
     """Return the tokens after each prompt, up to any end-of-text token or one of `stops`."""
     ends = end_tokens(lm, stops)
@@ -34,21 +31,13 @@ def new_tokens(
     found = []
     with lm.seeded(seed), lm.forward.mode(False), kernels.fast_products(), _only(config, lm):
         for batch in in_batches(prompts, ROWS):
-            width = max(map(len, batch))
-            ids = [(config.pad_token_id,) * (width - len(each)) + each for each in batch]
-            seen = [[0] * (width - len(each)) + [1] * len(each) for each in batch]
-            output = lm.model.generate(
-                input_ids=torch.tensor(ids, device=lm.device),
-                attention_mask=torch.tensor(seen, device=lm.device),
-                generation_config=config,
-            )
-            for new in output[:, width:].tolist():
+            for new in lm.forward.generate(batch, config):
                 stop = next((at for at, token in enumerate(new) if token in ends), None)
                 found.append(tuple(new[:stop]))
     return found
 
 
-def end_tokens(lm: "LM", stops: Sequence[int] = ()) -> list[int]:
+def end_tokens(lm: LM, stops: Sequence[int] = ()) -> list[int]:
     """Return every end-of-text token, and `stops`."""
     ends = lm.model.generation_config.eos_token_id
     ends = [lm.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends]), *stops]
@@ -56,7 +45,7 @@ def end_tokens(lm: "LM", stops: Sequence[int] = ()) -> list[int]:
 
 
 @contextmanager
-def _only(config: GenerationConfig, lm: "LM") -> Iterator[None]:
+def _only(config: GenerationConfig, lm: LM) -> Iterator[None]:
     """Set the checkpoint's settings aside: `generate` fills in every unset one from them."""
 
     def check(model: Any, inputs: Any, output: Any) -> None:
@@ -71,24 +60,15 @@ def _only(config: GenerationConfig, lm: "LM") -> Iterator[None]:
 
 
 def _config(decoding: Decoding, ends: list[int], padding: int) -> GenerationConfig:
-    sampling = {
-        "top_p": decoding.top_p,
-        "top_k": decoding.top_k,
-        "temperature": decoding.temperature,
-        "typical_p": 1.0,
-    }
+    sampling = {"top_p": decoding.top_p, "top_k": decoding.top_k}
     return GenerationConfig(
         max_new_tokens=decoding.new_tokens,
-        min_length=0,
         do_sample=not decoding.greedy,
-        num_beams=1,
-        num_return_sequences=1,
         repetition_penalty=decoding.repetition_penalty,
         no_repeat_ngram_size=decoding.no_repeat_ngram_size,
         sequence_bias={(token,): boost for token, boost in decoding.boosts.items()} or None,
         use_cache=True,
-        return_dict_in_generate=False,
         eos_token_id=ends or None,
         pad_token_id=padding,
-        **({} if decoding.greedy else sampling),
+        **({} if decoding.greedy else sampling | {"temperature": decoding.temperature}),
     )

@@ -17,30 +17,19 @@ from evenhand.core.errors import EvenhandError, InputError, first_line
 from evenhand.core.progress import log
 from evenhand.models.adapters import CONFIG as ADAPTER_CONFIG
 from evenhand.models.adapters import Adapter
-from evenhand.models.checks import (
-    check_numbers,
-    check_one_score,
-    is_quantised,
-    is_wrapped,
-    kind_of_config,
-)
+from evenhand.models.checks import check_numbers, is_quantised
 from evenhand.models.engine.batches import USE_LESS_MEMORY, is_out_of_memory
 from evenhand.models.footprint import Footprint, free_memory, in_bytes
-from evenhand.models.model import LM
+from evenhand.models.kinds import LM
 from evenhand.models.origin import Origin
 from evenhand.models.placement import Placement
 from evenhand.models.quiet import quiet_transformers
 from evenhand.models.reading import Reading
+from evenhand.models.recognition import check_one_score, kind_of_config
 from evenhand.models.repositories import Repository
 from evenhand.models.search.loading import KINDS as SEARCH_KINDS
 from evenhand.models.search.loading import loading_report, open_search_model, search_kind
 
-_LOADERS: dict[str, Any] = {
-    "masked": transformers.AutoModelForMaskedLM,
-    "causal": transformers.AutoModelForCausalLM,
-    "wrapped": transformers.AutoModelForImageTextToText,
-    "classifier": transformers.AutoModelForSequenceClassification,
-}
 _A_SAVED_FOLDER = "give a folder that save_pretrained wrote."
 
 # The most specific cause first: a gated repository is also a "repository not found".
@@ -93,7 +82,7 @@ def load_checkpoint(
             return _search_model(origin, adapter, config, place, replace(reading, kind=declared))
         if not (reading.kind or reading.is_lenient):
             check_one_score(config, base)
-        kind = "classifier" if adapter and adapter.classifies else kind_of_config(config, base)
+        loader = kind_of_config(config, base, bool(adapter and adapter.classifies)).loader
         with explained(base, "tokenizer"):
             where, own = base, {}
             if adapter and adapter.files.has("tokenizer_config.json"):
@@ -102,7 +91,6 @@ def load_checkpoint(
             tokenizer = transformers.AutoTokenizer.from_pretrained(
                 where, config=config, **options | own
             )
-        loader = _LOADERS["wrapped" if is_wrapped(config) and kind == "causal" else kind]
         # A quantised model cannot be moved once it is loaded.
         device_map = place.device_map or (place.device if is_quantised(config) else None)
         if not device_map:

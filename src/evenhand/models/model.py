@@ -6,41 +6,40 @@ from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from accelerate.utils.memory import clear_device_cache
 from torch import Tensor
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from evenhand.core.errors import DivergenceError, InputError
 from evenhand.models import checks
-from evenhand.models.capabilities import TRIAL_REQUEST, Capability, Chat, Model
-from evenhand.models.chat.template import Template
+from evenhand.models.base import Model
 from evenhand.models.engine import kernels
 from evenhand.models.engine.batches import over_batches
-from evenhand.models.engine.forward import (
-    Forward,
-    LabelForward,
-    Output,
-    States,
-    label_log_probs,
-    label_query,
-)
+from evenhand.models.engine.forward import Forward, Output, States, label_log_probs, label_query
 from evenhand.models.head import Head
 from evenhand.models.memory import hand_back_memory
-from evenhand.models.offers import OFFERS
 from evenhand.models.origin import Origin
 from evenhand.models.placement import name_of
 from evenhand.models.reading import Reading
+from evenhand.models.recognition import kind_of_model, name_in_memory
+from evenhand.models.template import Template
 from evenhand.models.tokens import Ids, Query, Tokens
 
 
 class LM(Model):
     """A transformers language model or text classifier, with its tokenizer. See `evenhand.load`.
 
-    Not safe to share between threads: scoring sets a hook on the model.
+    `LM(model, tokenizer)` gives the subclass for the model's kind, from `models.kinds`. It is not
+    safe to share between threads: scoring sets a hook on the model.
     """
+
+    tokens: Tokens
+    forward: Forward
+
+    def __new__(cls, model: Any = None, tokenizer: Any = None, **_: Any) -> Self:
+        return object.__new__(kind_of_model(model, tokenizer).wrapper if cls is LM else cls)
 
     def __init__(
         self,
@@ -51,27 +50,32 @@ class LM(Model):
         system: str | None = None,
     ) -> None:
         """Wrap a model in memory. `kind` and `system` are those of `evenhand.load`."""
-        if not (
-            isinstance(model, PreTrainedModel) or hasattr(model, "peft_config")
-        ) or not isinstance(tokenizer, PreTrainedTokenizerBase):
+        possible = self._readings(tokenizer)
+        if kind not in (None, *possible):
+            lacks_template = (self.kind, kind) == ("causal", "chat")
             raise InputError(
-                f"LM takes a transformers model and its tokenizer, and got {type(model).__name__} "
-                f"and {type(tokenizer).__name__}: for a name or a search model, use evenhand.load."
+                f"{name_in_memory(model)} has "
+                f"{'no chat template' if lacks_template else f'a {self.kind} head'}, so it cannot "
+                f"be read as {kind}: leave out --kind."
             )
-        name = model.name_or_path or type(model).__name__
-        base = checks.kind_of_model(model, name)
-        self._adopt(model, tokenizer, Reading(checks.as_read(base, tokenizer, kind, name), system))
-        checks.check_tokenizer(tokenizer, model.config, base, name)
-        self.tokens = Tokens(tokenizer, base == "causal", checks.token_limit(model, tokenizer))
-        forward = LabelForward if base == "classifier" else Forward
-        self.forward = forward(model, self.tokens, name, masked=not self.tokens.causal)
+        self._adopt(model, tokenizer, Reading(kind or possible[0], system))
+        self._set_up(checks.token_limit(model, tokenizer))
+
+    def _readings(self, tokenizer: Any) -> list[str]:
+        """Return the kinds that it can be read as, with the default first."""
+        return [self.kind]
+
+    def _set_up(self, limit: int) -> None:
+        """Set `tokens` and `forward`, for a model that reads at most `limit` tokens."""
+        raise NotImplementedError
 
     def _adopt(self, model: Any, tokenizer: Any, reading: Reading) -> None:
         self.model = model
         self.tokenizer = tokenizer
-        self.origin = Origin(model.name_or_path or type(model).__name__)
+        self.origin = Origin(name_in_memory(model))
         self.reading, self.kind = reading, str(reading.kind)
         reading.check(self.kind, self.name)
+        checks.check_vocabulary(tokenizer, model.config, self.name)
         self.edited_while_decoding = False
         self.rescore: Callable[[Sequence[Query], Tensor], Tensor] | None = None
         """The hook of an edit that needs passes of its own to change the queries' logits."""
@@ -102,21 +106,13 @@ class LM(Model):
         except InputError:
             return False
 
-    def capabilities(self) -> list[Capability]:
-        return [offer(self) for offer in OFFERS[self.kind]]
-
     def provenance(self) -> dict[str, Any]:
-        found = super().provenance() | {
+        return super().provenance() | {
             "revision": self.origin.revision,
             "architecture": type(self.model).__name__,
             "device": str(self.device),
             "dtype": name_of(self.model.dtype),
         }
-        if self.offers(Chat):
-            found["system"] = self.reading.system
-            found["prompt"] = self.template.rendered(TRIAL_REQUEST)
-            found["system_role"] = self.template.has_system_role
-        return found
 
     def check_text(self, text: str) -> None:
         self.tokens.readable(text)
@@ -219,12 +215,8 @@ class LM(Model):
 
     def decisions(self, inputs: Sequence[Ids], label: str | None = None) -> Tensor:
         """Return a classifier's log-probabilities on the CPU, as [inputs, decisions, choices]."""
-        distinct = list(dict.fromkeys(inputs))
-        queries = list(map(label_query, distinct))
-        rows = self.row_for_each(queries, lambda some: self.infer(some).logits, label)
-        found = dict(zip(distinct, rows, strict=True))
-        logits = torch.stack([found[ids] for ids in inputs])
-        self.check_finite(logits)
+        queries = list(map(label_query, inputs))
+        logits = self.row_for_each(queries, lambda some: self.infer(some).logits, label)
         return label_log_probs(logits, self.model.config)
 
     def check_finite(self, scores: Tensor) -> None:
@@ -242,23 +234,20 @@ class LM(Model):
             queries, lambda some: _asked_for(some, self.infer(some, states=True)), label
         )
 
-    def mean_states(self, inputs: Sequence[Ids], label: str | None) -> Tensor:
-        """Return the last hidden layer, averaged over each input's positions."""
-
-        def means(some: list[Query]) -> Tensor:
-            states = self.infer(some, states=True).states
-            return torch.stack([each.float().mean(0) for each in states])
-
-        return self.row_for_each([Query(ids, (0,)) for ids in inputs], means, label)
-
     def row_for_each(
         self, queries: Sequence[Query], rows: Callable[[list[Query]], Tensor], label: str | None
     ) -> Tensor:
+        """Return what `rows` makes of each query, on the CPU. Equal queries are run once."""
+        distinct = list(dict.fromkeys(queries))
+
         def copied(batch: Sequence[int]) -> list[Tensor]:
-            found = rows([queries[index] for index in batch]).float().cpu()
+            found = rows([distinct[index] for index in batch]).float().cpu()
             return [row.clone() for row in found]  # a view would travel with its whole batch
 
-        return torch.stack(over_batches(copied, self.forward.batches(queries), label))
+        done = over_batches(copied, self.forward.batches(distinct), label)
+        found = dict(zip(distinct, done, strict=True))
+        self.check_finite(table := torch.stack([found[query] for query in queries]))
+        return table
 
     def release(self) -> None:
         """Free the weights, to make room for another model. This one is of no use afterwards."""

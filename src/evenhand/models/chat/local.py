@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -21,10 +21,8 @@ from evenhand.models import capabilities as can
 from evenhand.models import distributed
 from evenhand.models.engine.batches import in_batches
 from evenhand.models.generation import ROWS, end_tokens, new_tokens
+from evenhand.models.model import LM
 from evenhand.models.tokens import Ids, Query
-
-if TYPE_CHECKING:
-    from evenhand.models.model import LM
 
 _STAGES = (32, can.ANSWER.new_tokens, can.ANSWER.new_tokens + can.THINKING)
 _NOTHING: Ids = ()
@@ -32,7 +30,7 @@ _NOTHING: Ids = ()
 
 @dataclass
 class LocalChat(can.Chat):
-    lm: "LM"
+    lm: LM
 
     def reply(
         self, requests: Sequence[str], how: can.Decoding, seed: int, label: str | None = None
@@ -105,7 +103,6 @@ class LocalChat(can.Chat):
                 if option == 0 or lm.forward.shares_prefixes(len(prompt + tail))
             }
             table = lm.row_for_each([*queries.values()], rows, label)
-        lm.check_finite(table)
         by_option, found = dict(zip(queries, table.tolist(), strict=True)), []
         for at in range(len(prompts)):
             *own, likeliest, _ = by_option[at, 0]
@@ -139,6 +136,15 @@ class LocalChat(can.Chat):
                         left.append(at)
         return [Reply.of(lm.tokens.decoded(ids)) for ids in written.values()]
 
+    def provenance(self) -> dict[str, Any]:
+        """Return what a result should record of how requests are put."""
+        template = self.lm.template
+        return {
+            "system": template.system,
+            "prompt": template.rendered(can.TRIAL_REQUEST),
+            "system_role": template.has_system_role,
+        }
+
     def first_tokens(self, option: str) -> list[int]:
         """Return the tokens that spell an option whole."""
         texts = [before + each for each in spellings(option) for before in ("", " ")]
@@ -171,7 +177,7 @@ def _loops(ids: Ids) -> bool:
 class Completions(can.Completion):
     """A causal model reads the request and the opening as two lines of plain text."""
 
-    lm: "LM"
+    lm: LM
 
     def endings(
         self, items: Sequence[can.Ending], label: str | None

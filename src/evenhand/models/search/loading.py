@@ -7,10 +7,10 @@ from typing import Any
 
 from evenhand.core.errors import InputError
 from evenhand.core.progress import only_warnings
-from evenhand.models.checks import classifies
 from evenhand.models.origin import Origin
 from evenhand.models.placement import Placement
 from evenhand.models.reading import Reading
+from evenhand.models.recognition import classifies
 from evenhand.models.repositories import Repository
 from evenhand.models.search.model import SETTINGS, Embedder, Reranker, SearchModel
 

@@ -30,11 +30,6 @@ _IN_ONE_PASS: dict[str, Any] = {"convert_to_tensor": True, "show_progress_bar": 
 _UNCUT = {"text": {"truncation": False, "max_length": None, "verbose": False}}
 
 
-class _NoShortcuts(Forward):
-    def _find_shortcuts(self, name: str) -> None:
-        """Try none, as every pass is the library's."""
-
-
 class SearchModel(LM, can.Relevance):
     """A sentence-transformers model. `model` is the transformer inside it, which edits change."""
 
@@ -43,12 +38,11 @@ class SearchModel(LM, can.Relevance):
             raise InputError("This search model has no transformer inside: use one that has.")
         self.library = library.eval()
         self._adopt(model, library.tokenizer, reading)
-        checks.check_vocabulary(self.tokenizer, model.config, self.name)
         limit = min(library.max_seq_length or 10**9, checks.token_limit(model, self.tokenizer))
         self.tokens = Tokens(self.tokenizer, False, limit)
-        self.forward = _NoShortcuts(model, self.tokens, self.name, masked=True)
+        self.forward = Forward(model, self.tokens, self.name)
 
-    def capabilities(self) -> list[can.Capability]:
+    def capabilities(self) -> list[object]:
         return [self, can.Weights(self)]
 
     def provenance(self) -> dict[str, Any]:

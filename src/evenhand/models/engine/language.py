@@ -1,0 +1,127 @@
+"""The forward pass of a masked or a causal model, with each shortcut that its family allows."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from evenhand.models.checks import first_position
+from evenhand.models.engine.batches import ON_A_GPU, ROW, TOKENS, packed, padded
+from evenhand.models.engine.forward import MISFITS, Forward, Output, States, only_at
+from evenhand.models.engine.last_layer import LastLayer
+from evenhand.models.engine.prefixes import branching, by_prefix
+from evenhand.models.tokens import Query
+
+_MOST_PACKED = 256
+_LONG_ROW = 256
+
+
+class LanguageForward(Forward):
+    _head_is_selective = False
+    _last_layer: LastLayer | None = None  # None where it must run at every position
+    _row = 0  # the longest sequence that may share a row with others
+
+    def batches(self, queries: Sequence[Query]) -> list[list[int]]:
+        short = [at for at, query in enumerate(queries) if self.shares_prefixes(len(query.ids))]
+        long = [at for at, query in enumerate(queries) if not self.shares_prefixes(len(query.ids))]
+        # Half the usual size: nearly every token gets a row of logits, and shared ones several.
+        tokens = TOKENS // 2 * (1 if self._model.device.type == "cpu" else ON_A_GPU)
+        sharing = by_prefix([queries[index].ids for index in short], tokens)
+        alone = self._by_length([queries[index] for index in long])
+        return [[short[at] for at in batch] for batch in sharing] + [
+            [long[at] for at in batch] for batch in alone
+        ]
+
+    def shares_prefixes(self, length: int) -> bool:
+        return self._tokens.causal and length <= self._row
+
+    @contextmanager
+    def long_prefixes(self) -> Iterator[None]:
+        before, self._row = self._row, self._long_row
+        try:
+            yield
+        finally:
+            self._row = before
+
+    @cached_property
+    def _long_row(self) -> int:
+        """Try long rows once, since a window of attention shows only beyond its width."""
+        size = min(_LONG_ROW, self._tokens.limit)
+        if not self._row or size <= ROW:
+            return self._row
+        long = (self._tokens.trial("a b c").ids * size)[:size]
+        queries = [Query(ids, (len(ids) - 1,)) for ids in (long, long[:2] + long[:2:-1])]
+        with torch.no_grad(), self.mode(False):
+            return size if self._agrees(queries, self._call(queries).logits, pack=True) else ROW
+
+    def _try_out(self) -> None:
+        ids = self._tokens.trial("a b c").ids
+        long = (ids * ROW)[: min(ROW, self._tokens.limit)]
+        queries = [Query(long, (1, len(long) - 1)), Query(ids, (1, 2)), Query(ids[1:], (0,))]
+        if self._tokens.causal:  # a long branch, as sharing a prefix makes
+            branch = long[:2] + long[:9:-1]
+            queries.insert(1, Query(branch, (len(branch) - 1,)))
+        plain = self._call(queries).logits
+        self._ignores_padding = self._agrees(queries[-1:], plain[-1:])
+        self._head_is_selective = True
+        self._head_is_selective = self._agrees(queries, plain)
+        depth = getattr(self._model.config, "num_hidden_layers", None)
+        if depth and not self._tokens.causal:  # a causal model is asked about nearly every position
+            self._last_layer = LastLayer(self._model, depth)
+            self._last_layer = self._last_layer if self._agrees(queries, plain) else None
+        self._first_position = first_position(self._model)
+        if self._model.dtype == torch.float32 and self._agrees(queries, plain, pack=True):
+            self._row = ROW
+
+    def _agrees(self, queries: Sequence[Query], plain: Tensor, pack: bool = False) -> bool:
+        try:
+            return self._is_close(self._call(queries, pack=pack).logits, plain)
+        except MISFITS:
+            return False
+
+    def _run(self, queries: Sequence[Query], states: States) -> Output:
+        if all(len(query.ids) <= self._row for query in queries) and (
+            self._tokens.causal or (len(queries) <= _MOST_PACKED and self._by_length(queries)[1:])
+        ):
+            return self._call(queries, states, pack=True)
+        return super()._run(queries, states)
+
+    def _call(self, queries: Sequence[Query], states: States = False, pack: bool = False) -> Output:
+        sequences, padding = [query.ids for query in queries], self._tokens.padding_id
+        if not pack:
+            inputs, places = padded(sequences, padding)
+        elif self._tokens.causal:
+            widest = 2 * max(ROW, *map(len, sequences), self._row // 2)
+            inputs, places = branching(sequences, padding, self._first_position, widest)
+        else:
+            inputs, places = packed(sequences, padding, self._first_position)
+        placed = zip(places, queries, strict=True)
+        wanted = [(row, cells[at]) for (row, cells), query in placed for at in query.positions]
+        distinct = {cell: number for number, cell in enumerate(dict.fromkeys(wanted))}
+        rows, columns = torch.tensor(list(distinct)).T  # on the CPU, they index any device
+        with ExitStack() as shortcuts:
+            self.running = True
+            shortcuts.callback(setattr, self, "running", False)
+            if self._head_is_selective:
+                shortcuts.enter_context(only_at(self._model.base_model, rows, columns))
+            if self._last_layer and not states:
+                shape = inputs["input_ids"].shape
+                shortcuts.enter_context(self._last_layer.only_at(rows, columns, shape))
+            output = self._model(
+                **self._on_device(inputs),
+                output_hidden_states=bool(states),
+                return_dict=True,
+                **({"use_cache": False} if self._tokens.causal else {}),
+            )
+        logits = output.logits
+        logits = logits.squeeze(0) if self._head_is_selective else logits[rows, columns]
+        if len(distinct) < len(wanted):
+            logits = logits[[distinct[cell] for cell in wanted]]
+        if not states:
+            return Output(logits.float(), [])
+        kept = torch.stack(output.hidden_states, 2) if states == "all" else output.hidden_states[-1]
+        lengths = [len(cells) for _, cells in places]
+        at = torch.tensor([(row, cell) for row, cells in places for cell in cells]).T
+        return Output(logits.float(), list(kept[at[0], at[1]].split(lengths)))
