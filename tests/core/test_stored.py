@@ -286,7 +286,9 @@ def test_a_newer_or_broken_file_is_refused(write, read, content, message):
         read(Path(write("file", content)))
 
 
-def test_results_without_descriptions_get_the_same_report(bert, stand_in_data, monkeypatch):
+def test_results_without_descriptions_get_the_same_report(
+    bert, stand_in_data, pairs_file, write, monkeypatch
+):
     # The frozen descriptions do not make it a headline.
     monkeypatch.setitem(eh.Pairs.metrics, "skew", eh.Pairs.metrics["skew"].but(headline=False))
 
@@ -297,9 +299,11 @@ def test_results_without_descriptions_get_the_same_report(bert, stand_in_data, m
             return kept | ({"format": 1} if "format" in kept else {})
         return list(map(without, stored)) if isinstance(stored, list) else stored
 
-    on = ["pairs", "facts", "perplexity", "stereoset:protocol=pcgu", "crows", "winobias", "seat"]
+    text = write("text.txt", "The road is long.\nIt rained all day.")
+    on = [eh.Pairs(data=pairs_file), eh.Facts(data=STORED / "facts.txt"), eh.Perplexity(data=text)]
+    on += ["stereoset:protocol=pcgu", "crows", "winobias", "seat"]
     result = eh.measure(bert, on)
-    fit = eh.debias(bert, "pcgu:k=5,epochs=1").fits
+    fit = eh.debias(bert, eh.PCGU(k=5, epochs=1, data=pairs_file)).fits
     changes, origin = eh.changes(result, result), result.provenance | {"base_model": "a"}
     now = Comparison(
         model="b", provenance=origin, fits=fit, changes=changes, before=result, after=result

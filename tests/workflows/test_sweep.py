@@ -131,6 +131,15 @@ def test_a_sweep_keeps_the_defaults_that_it_began_with(dial, tmp_path):
     assert FITS[1][1] == 1.5
 
 
+def test_a_saved_best_is_fitted_again_only_to_be_measured_otherwise(dial, sweep, tmp_path):
+    dial("--over", "bias=0.1")
+    recipe = tmp_path / "out/best.report/recipe.toml"
+    recipe.write_text(recipe.read_text().replace('kind = "causal"', "").replace("at = 2", "at = 1"))
+    assert (dial("--over", "bias=0.1").code, len(FITS)) == (0, 1)
+    sweep("--method", f"{__name__}:Dial", "--over", "bias=0.1", "--on", "perplexity")
+    assert (len(FITS), len(eh.Result.read(tmp_path / "out/best").benchmarks)) == (2, 1)
+
+
 def test_another_setting_is_no_resumption(dial):
     def swept(method):
         return dial("--over", "bias=0.1", method=f"{__name__}:Dial{method}")

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Never, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Never, Self, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -64,8 +64,6 @@ class Settings(BaseModel):
         for key, value in self.presets.get(str(values.get("preset")), {}).items():
             if values.get(key) is None:
                 values[key] = value
-        if isinstance(values.get("column"), int) and isinstance(self, ReadsFile):
-            values["column"] = str(values["column"])
         try:
             super().__init__(**values)
         except ValidationError as error:
@@ -95,11 +93,8 @@ class Settings(BaseModel):
     def given(self, defaults: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Return the preset, and then the settings that depart from it or from the defaults."""
         values = self.model_dump()
-        usual = {
-            **self.defaults(),
-            **(defaults or {}),
-            **self.presets.get(values.get("preset", ""), {}),
-        }
+        preset = self.presets.get(values.get("preset", ""), {})
+        usual = {**self.defaults(), **(defaults or {}), **preset}
         keys = [key for key, v in values.items() if v != usual[key] or key in self.always_listed]
         keys.sort(key=lambda key: (key != "preset", key in ("column", "sheet")))
         return {key: values[key] for key in keys}
@@ -145,7 +140,7 @@ class UserFile:
 class ReadsFile(Settings):
     """A method or benchmark with a `DataFile` field. `column` and `sheet` are the first's."""
 
-    column: str | None = Field(None, min_length=1)
+    column: str | None = Field(None, min_length=1, coerce_numbers_to_str=True)
     """The text's column in a file of yours, by name or number, or two as FIRST/SECOND."""
     sheet: str | None = Field(None, min_length=1)
     """The sheet to read in a workbook of yours."""
@@ -216,8 +211,7 @@ def find(name: str, table: Mapping[str, type[S]], what: str) -> type[S]:
         raise InputError(
             f"{module} has no subclass of evenhand.{what.title()} called {attribute}: add one."
         )
-    kind: type[S] = found
-    return kind
+    return cast(type[S], found)
 
 
 def _is_a(kind: type, what: str) -> bool:

@@ -57,7 +57,7 @@ class Point(Record):
     facts_change: float | None = None
     quality_change: float | None = None
     """The worst change, in points, among any other figures that the guard holds."""
-    refused: str | None
+    refused: str | None = None
     """Why a seed was refused, if any was. A setting is within budget only if every seed is."""
     on_front: bool = False
 

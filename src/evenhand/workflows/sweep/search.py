@@ -39,9 +39,8 @@ class Search:
         )
         objective, self._bias = _objective(self.validator, chain, plan)
         untouched = self._bias() | self.validator.untouched
-        fresh = Study(
-            plan=plan, objective=objective, untouched=untouched, budget=self.validator.budget
-        )
+        budget = self.validator.budget
+        fresh = Study(plan=plan, objective=objective, untouched=untouched, budget=budget)
         self.study = distributed.on_main_process(lambda: self._resumed(fresh))
 
     def rounds(self, trials: int | None) -> Iterator[list[Row]]:
@@ -73,7 +72,7 @@ class Search:
 
         def work() -> None:
             for ticket, (values, seed) in queue.taken():
-                label = Point(values=values, refused=None).label
+                label = Point(values=values).label
                 log.info("Trial %d: %s, seed %d", len(earlier) + ticket.number + 1, label, seed)
                 trial, edit = self._trial(values, seed)
                 if edit and seed == self._plan.seeds[0] and not trial.refused:
@@ -102,12 +101,14 @@ class Search:
             new += [] if repeats else [values]
         return new
 
+    def methods(self, values: Row) -> list[Method]:
+        return [method.suited_to(self._lm) for method in self._space.methods(values)]
+
     def _trial(self, values: Row, seed: int) -> tuple[Trial, Edit | None]:
-        lm = self._lm
-        methods = [method.suited_to(lm) for method in self._space.methods(values)]
+        methods = self.methods(values)
         try:
-            edit = fit_chain(lm, methods, self.validator, self._plan.options(seed))
-            with edit.applied(lm):
+            edit = fit_chain(self._lm, methods, self.validator, self._plan.options(seed))
+            with edit.applied(self._lm):
                 figures = self._bias() | self.validator.quality(whole=True)
         except (GuardError, DivergenceError) as error:
             return Trial(values=values, seed=seed, figures={}, refused=str(error), fits=[]), None

@@ -30,7 +30,7 @@ from evenhand.models import distributed
 from evenhand.models.model import LM
 from evenhand.reporting.exports import points_spreadsheet
 from evenhand.reporting.pages import study_page
-from evenhand.workflows.output.folder import ModelFolder, OutputFolder, replace_file
+from evenhand.workflows.output.folder import OutputFolder, replace_file
 from evenhand.workflows.recipe import Recipe
 
 STUDY = "sweep.json"
@@ -204,9 +204,11 @@ class StudyFolder:
     def _edit_folder(self, values: Row) -> Path:
         return self._edits / hashlib.sha256(repr(values).encode()).hexdigest()[:12]
 
-    def best(self) -> ModelFolder:
-        return ModelFolder(self.path / "best", overwrite=True)
-
     def holds_best(self, recipe: Recipe) -> bool:
+        """Tell whether this setting is saved, measured as asked. `check` vouches for the rest."""
+
+        def asked(each: Recipe) -> str:
+            return Recipe(method=each.method, benchmark=each.measured_on, **each.options()).toml()
+
         file = find_file(self.path / "best", RECIPE)
-        return file.is_file() and Recipe.read(file).toml() == recipe.toml()
+        return file.is_file() and asked(Recipe.read(file)) == asked(recipe)

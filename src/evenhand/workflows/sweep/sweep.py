@@ -6,6 +6,7 @@ from dataclasses import replace
 import optuna
 
 from evenhand.core.progress import log, only_warnings
+from evenhand.core.results import Row
 from evenhand.core.settings import user_files
 from evenhand.core.study import Plan, Study
 from evenhand.data.files.text import file_hash
@@ -15,6 +16,7 @@ from evenhand.models.model import LM
 from evenhand.workflows.debias import check_methods, check_seed, default_methods, fit_chain
 from evenhand.workflows.measure import checked_runs, measure
 from evenhand.workflows.memory import announce_memory
+from evenhand.workflows.output.folder import ModelFolder
 from evenhand.workflows.output.output import publish
 from evenhand.workflows.recipe import Recipe
 from evenhand.workflows.sweep.search import Search
@@ -29,9 +31,8 @@ def sweep(
     out.spare(*lm.origin.paths())
     recipe = recipe.suited_to(lm)
     defaults = {each.address: out.defaults(each) for each in recipe.method}
-    begun = [
-        type(m)(**defaults[m.address] | m.model_dump(exclude_unset=True)) for m in recipe.method
-    ]
+    named = ((each, each.model_dump(exclude_unset=True)) for each in recipe.method)
+    begun = [type(each)(**defaults[each.address] | given) for each, given in named]
     recipe = recipe.model_copy(update={"method": begun})
     space = Space(recipe.method, over, lm)
     check_seed(recipe.seed + seeds - 1)
@@ -65,11 +66,10 @@ def sweep(
         search = Search(lm, space, plan, out)
         for settings in search.rounds(trials):
             search.run(settings)
-    study = search.study
-    if study.best is not None:
-        _publish_best(lm, recipe, space, search, study.best, out)
+    if search.study.best is not None:
+        _publish_best(lm, recipe, search, search.study.points[search.study.best].values, out)
     distributed.on_main_process(out.finish)
-    return study
+    return search.study
 
 
 def without_a_method(lm: LM, recipe: Recipe) -> Recipe:
@@ -78,24 +78,19 @@ def without_a_method(lm: LM, recipe: Recipe) -> Recipe:
     return recipe.model_copy(update={"method": default_methods(lm, text)})
 
 
-def _publish_best(
-    lm: LM, recipe: Recipe, space: Space, search: Search, best: int, out: StudyFolder
-) -> None:
+def _publish_best(lm: LM, recipe: Recipe, search: Search, values: Row, out: StudyFolder) -> None:
     """Save and measure the model of the best setting.
 
     It is the first seed's model, not the luckiest seed's. Only now is any test item read.
     """
-    study, values = search.study, search.study.points[best].values
-    methods = [m.suited_to(lm) for m in space.methods(values)]
-    recipe = recipe.of(lm).model_copy(update={"method": methods})
+    recipe = recipe.of(lm).model_copy(update={"method": search.methods(values)})
     if distributed.on_main_process(lambda: out.holds_best(recipe)):
         return
-    options = study.plan.options(recipe.seed)
-    edit = out.kept_edit(
-        next(t for t in study.trials if (t.values, t.seed) == (values, recipe.seed))
-    )
-    if edit is None:
+    options = search.study.plan.options(recipe.seed)
+    trial = next(t for t in search.study.trials if (t.values, t.seed) == (values, recipe.seed))
+    if (edit := out.kept_edit(trial)) is None:
         log.warning("The best trial's edit is gone, so it is fitted again.")
-        edit = fit_chain(lm, methods, search.validator, options)
+        edit = fit_chain(lm, recipe.method, search.validator, options)
     before = measure(lm, recipe.benchmark, domain=recipe.domain) if recipe.measure else None
-    publish(lm, replace(edit, options=options), recipe, out.best(), before)
+    best = ModelFolder(out.path / "best", overwrite=True)
+    publish(lm, replace(edit, options=options), recipe, best, before)
