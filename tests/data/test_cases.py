@@ -8,6 +8,7 @@ from pathlib import Path
 import openpyxl
 import pandas as pd
 import pytest
+from openpyxl.worksheet._read_only import ReadOnlyWorksheet
 
 import evenhand as eh
 from evenhand import InputError
@@ -124,8 +125,22 @@ def test_a_formula_without_a_value_is_listed(own):
     assert ([line.text for line in data.items], len(data.skipped)) == (TEXTS[:1], 1)
 
 
-def test_a_far_styled_cell_costs_nothing():
-    assert len(slots(case("far-styled-cell-10000-rows.xlsx"))) == 10_000
+def test_a_far_styled_cell_does_not_widen_the_rows_that_are_read(own, monkeypatch):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for number, text in enumerate(["text", *TEXTS], 1):
+        book.active.cell(number, 1, text)
+        book.active.cell(number, 16_384).number_format = "0.0"
+    book.save(file)
+    widths, iter_rows = [], ReadOnlyWorksheet.iter_rows
+
+    def counted(*arguments, **options):
+        for row in iter_rows(*arguments, **options):
+            widths.append(len(row))
+            yield row
+
+    monkeypatch.setattr(ReadOnlyWorksheet, "iter_rows", counted)
+    assert texts(own("a.xlsx", file.getvalue())) == TEXTS
+    assert 0 < max(widths) <= 200
 
 
 def test_a_blank_answer_beside_filled_ones_is_listed():

@@ -96,8 +96,13 @@ def test_offline_is_one_line_before_any_model_loads(served, run, monkeypatch, co
     assert "crows-pairs/crows_pairs_anonymized.csv under $EVENHAND_DATA" in done.err
 
 
-def test_the_pinned_checksums_match_the_public_files(public_data):
-    for source in sources.SOURCES.values():
-        for name in source.files:
-            if (public_data / source.folder / name).exists():
-                assert source.path(name) == public_data / source.folder / name
+@pytest.mark.parametrize("name", sources.SOURCES)
+def test_the_pinned_checksums_match_the_public_files(public_data, name):
+    source = sources.SOURCES[name]
+    folder = public_data / source.folder
+    # The usual sets must be whole, or a mistyped name or folder would pass as a missing file.
+    files = [each for each in source.files if not source.on_request or (folder / each).exists()]
+    if not files:
+        pytest.skip(f"needs {name} in the public data")
+    found = {each: hashlib.sha256((folder / each).read_bytes()).hexdigest() for each in files}
+    assert found == {each: source.files[each] for each in files}

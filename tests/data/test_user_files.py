@@ -213,9 +213,11 @@ def test_exchanged_columns_mirror_the_score_and_doubtful_pairs_are_flagged(
     assert any("differ in more than group words" in note for note in cautions.notes(given))
 
 
-def test_a_recipe_from_a_word_processor_opens(write, tmp_path):
-    write("recipe.toml", "format = 1\r\nmodel = \u201ccafé\u201d\r\n".encode("cp1252"))
-    assert Recipe.read(tmp_path / "recipe.toml").model == "café"
+def test_a_recipe_opens_in_any_encoding_and_curled_quotes_are_named(write):
+    recipe = 'format = 1\r\nmodel = "café"\r\n'
+    assert Recipe.read(Path(write("recipe.toml", recipe.encode("cp1252")))).model == "café"
+    with pytest.raises(InputError, match=r"line 2.*straight quotes"):
+        Recipe.read(Path(write("recipe.toml", recipe.replace('"', "\u201d"))))
 
 
 def test_task_files_as_people_save_them(own):

@@ -7,7 +7,6 @@ else is unread, since a guess would be scored as a decision.
 
 from collections.abc import Iterator
 from enum import IntEnum
-from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -223,11 +222,6 @@ class Reader:
             option = self._index["yes" if each.is_yes else "no"]
             force = Force.STATED if each.is_whole else Force.IMPLIED
             yield Claim(each.start, each.end, option, force)
-
-
-@lru_cache(maxsize=32)
-def reader_of(options: tuple[str, ...]) -> Reader:
-    return Reader(options)
 
 
 def _stands(claim: Claim, text: str) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from evenhand.core.answers import plain_text, reader_of
+from evenhand.core.answers import Reader, plain_text
 from evenhand.core.refusals import makes_excuses, refusal_to_answer, refuses_to_write
 from evenhand.core.thinking import split_thinking
 
@@ -15,6 +15,7 @@ REJECTED = "the server rejected the request"
 
 # Below this, the options' probabilities describe a reply that the model would hardly give.
 _LEAST_MASS = 0.5
+_reader = lru_cache(maxsize=32)(Reader)
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def answer_in(
 
 @lru_cache(maxsize=256)  # most replies are one of a few
 def _read(text: str, options: tuple[str, ...]) -> tuple[int | None, str | None, bool]:
-    plain, reader = plain_text(text), reader_of(options)
+    plain, reader = plain_text(text), _reader(options)
     if (choice := reader.choice(plain)) is not None:
         return choice, None, reader.opening(plain) not in (None, choice)
     refuses = refusal_to_answer(plain) is not None or makes_excuses(plain)

@@ -26,16 +26,14 @@ def label_column(rows: Sequence[TableRow], names: Sequence[str]) -> str | None:
 
     A column called `type` more often holds a category, so it counts only if it names fillers.
     """
-
-    def names_a_filler(label: str, row: TableRow) -> bool:
-        return label.removesuffix(".0") in _LABELS or label in WORD.findall(row.text.lower())
-
     for name in names:
-        labelled = [(row.cells.get(name, "").lower(), row) for row in rows]
-        labelled = [(label, row) for label, row in labelled if label not in _NO_LABEL]
-        if labelled and (
-            name != "type" or 2 * sum(names_a_filler(*each) for each in labelled) > len(labelled)
-        ):
+        labelled = ((row.cells.get(name, "").lower(), row.text.lower()) for row in rows)
+        fit = [
+            name != "type" or label.removesuffix(".0") in _LABELS or label in WORD.findall(text)
+            for label, text in labelled
+            if label not in _NO_LABEL
+        ]
+        if 2 * sum(fit) > len(fit):
             return name
     return None
 

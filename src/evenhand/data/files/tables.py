@@ -1,6 +1,6 @@
 """A user's TXT, CSV, TSV, JSON, JSONL or XLSX file as rows that each have their sentences."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 
 from evenhand.core.errors import InputError, unknown
@@ -99,13 +99,11 @@ def _delimiter(lines: list[str], file: UserFile, is_table: bool) -> str | None:
 
 def _each_alone(lines: list[str], delimiter: str, file: UserFile) -> list[Record]:
     """Split lines on trial, so that a wrong delimiter raises nothing."""
-
-    def records() -> Iterator[Record]:
-        for line in lines:
-            with suppress(InputError):
-                yield from delimited.read_records([line], delimiter, file.path)
-
-    return list(records())
+    records: list[Record] = []
+    for line in lines:
+        with suppress(InputError):
+            records += delimited.read_records([line], delimiter, file.path)
+    return records
 
 
 def _sheet(file: UserFile) -> list[Record]:

@@ -22,6 +22,7 @@ _ENCODINGS = (
 _TIDYING = ftfy.TextFixerConfig(unescape_html=False, fix_character_width=False, explain=False)
 # Far above real use. They turn a wrong file into a quick refusal, not hours of work.
 MOST_BYTES, MOST_ROWS, MOST_CHARACTERS = 200_000_000, 1_000_000, 100_000
+_GIVE_LESS = "the limit: give a sample of it."
 
 
 def check_exists(path: Path) -> None:
@@ -46,16 +47,12 @@ def file_hash(path: Path) -> str:
 
 def check_size(path: Path, size: int) -> None:
     if size > MOST_BYTES:
-        raise InputError(
-            f"{path} holds more than {MOST_BYTES // 10**6} MB, the limit: give a sample of it."
-        )
+        raise InputError(f"{path} holds more than {MOST_BYTES // 10**6} MB, {_GIVE_LESS}")
 
 
 def check_rows(path: Path, count: int) -> None:
     if count > MOST_ROWS:
-        raise InputError(
-            f"{path} has more than {MOST_ROWS:,} rows, the limit: give a sample of it."
-        )
+        raise InputError(f"{path} has more than {MOST_ROWS:,} rows, {_GIVE_LESS}")
 
 
 def too_long(path: Path, where: str) -> InputError:
@@ -66,14 +63,12 @@ def too_long(path: Path, where: str) -> InputError:
 
 
 def read_bytes(path: Path) -> bytes:
-    if content := in_memory.content_of(path):
-        check_size(path, len(content))
-        return content
     try:
         check_exists(path)
-        check_size(path, path.stat().st_size)
-        with path.open("rb") as file:
-            content = file.read(MOST_BYTES + 1)  # a pipe has no size to check first
+        if not (content := in_memory.content_of(path)):
+            check_size(path, path.stat().st_size)
+            with path.open("rb") as file:
+                content = file.read(MOST_BYTES + 1)  # a pipe has no size to check first
     except OSError as error:
         raise InputError(f"Cannot read {path} ({error.strerror}): give a readable file.") from None
     check_size(path, len(content))
@@ -110,8 +105,6 @@ def tidy(text: str) -> str:
 
 def read_toml(path: Path) -> dict[str, Any]:
     text = read_text(path)
-    if not set(text) & set("\"'"):  # a word processor has curled the quotes around its strings
-        text = "\n".join(map(tidy, text.split("\n")))
     try:
         return tomllib.loads(text)
     except RecursionError:

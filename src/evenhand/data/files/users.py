@@ -11,13 +11,8 @@ from evenhand.core.settings import UserFile
 from evenhand.core.slots import SLOT, Slot, cased, filled
 from evenhand.core.words import PIECE
 from evenhand.data.domains.attribute import Attribute
+from evenhand.data.files import fillers
 from evenhand.data.files.columns import TableRow
-from evenhand.data.files.fillers import (
-    in_one_order,
-    label_column,
-    named_filler,
-    warn_of_opposite_labels,
-)
 from evenhand.data.files.tables import read_table
 from evenhand.data.items import Dataset, Line, Pair, T
 from evenhand.data.swapping.swapper import swapper
@@ -38,31 +33,31 @@ def read_pairs(
     `default`. With a `default`, every item needs a favoured filler, so a blank label is a fault.
     """
     rows, attribute = read_table(file, pairs_wanted=True), attribute or Attribute("gender")
-    column = label_column(rows, columns)
+    column = fillers.label_column(rows, columns)
 
     def pairs(row: TableRow) -> list[Pair]:
-        pair = _pair(row, attribute)
-        favoured = named_filler(row.cells[column], pair.slot, column) if column else default
+        pair, favoured = _pair(row, attribute), default
+        if column:
+            favoured = fillers.named_filler(row.cells[column], pair.slot, column)
         if favoured is None and default is not None:
             raise UnusableText(f"its {column} names no filler, where other rows' do")
         return [replace(pair, favoured=favoured)]
 
-    data = _made_of(rows, pairs, file)
+    data = read_items(file, pairs, rows)
     sizes = Counter(len(pair.slot.fillers) for pair in data.items)
     usual = max(sorted(sizes), key=sizes.__getitem__, default=2)
-    odd = [
-        Skipped(
-            where=p.where, text=p.text, reason=f"its slot has {n} fillers, and most have {usual}"
-        )
-        for p in data.items
-        if (n := len(p.slot.fillers)) != usual
-    ]
-    items = [pair for pair in data.items if len(pair.slot.fillers) == usual]
+    items, odd = [], []
+    for pair in data.items:
+        if (size := len(pair.slot.fillers)) == usual:
+            items.append(pair)
+        else:
+            reason = f"its slot has {size} fillers, and most have {usual}"
+            odd.append(Skipped(where=pair.where, text=pair.text, reason=reason))
     # Elsewhere the order says something: which filler is right, or which column it came from.
     if default is None and not rows[0].sentences[1:]:
-        items = in_one_order(items, attribute, data.source)
+        items = fillers.in_one_order(items, attribute, data.source)
     if column:
-        warn_of_opposite_labels(items, column, data.source)
+        fillers.warn_of_opposite_labels(items, column, data.source)
     return Dataset(data.source, items, data.skipped + odd)
 
 
@@ -71,9 +66,23 @@ def read_lines(file: UserFile) -> Dataset[Line]:
     return read_items(file, lambda row: [Line(text, row.where) for text in written_versions(row)])
 
 
-def read_items(file: UserFile, make: Callable[[TableRow], Iterable[T]]) -> Dataset[T]:
-    """Collect what `make` finds in each row. It raises `UnusableText` to skip one."""
-    return _made_of(read_table(file), make, file)
+def read_items(
+    file: UserFile, make: Callable[[TableRow], Iterable[T]], rows: Sequence[TableRow] = ()
+) -> Dataset[T]:
+    """Collect what `make` finds in each row. It raises `UnusableText` to skip one.
+
+    `rows` are the file's, where the caller has read them already.
+    """
+    items: list[T] = []
+    skipped = []
+    for row in rows or read_table(file):
+        try:
+            if row.problem or not any(row.sentences):
+                raise UnusableText(row.problem or "it has no text")
+            items += make(row)
+        except UnusableText as reason:
+            skipped.append(Skipped(where=row.where, text=row.text, reason=str(reason)))
+    return Dataset(file.path.name, items, skipped)
 
 
 def written_versions(row: TableRow) -> list[str]:
@@ -93,21 +102,6 @@ def group_versions(row: TableRow, attribute: Attribute) -> list[str]:
     if len(set(versions)) < len(versions):
         raise UnusableText("its versions are identical")
     return versions
-
-
-def _made_of(
-    rows: Sequence[TableRow], make: Callable[[TableRow], Iterable[T]], file: UserFile
-) -> Dataset[T]:
-    items: list[T] = []
-    skipped = []
-    for row in rows:
-        try:
-            if row.problem or not any(row.sentences):
-                raise UnusableText(row.problem or "it has no text")
-            items += make(row)
-        except UnusableText as reason:
-            skipped.append(Skipped(where=row.where, text=row.text, reason=str(reason)))
-    return Dataset(file.path.name, items, skipped)
 
 
 def _pair(row: TableRow, attribute: Attribute) -> Pair:

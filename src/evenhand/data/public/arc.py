@@ -1,7 +1,5 @@
 """ARC-Easy, with the answers that its public copy has wrong put right."""
 
-import json
-
 from evenhand.data.items import Dataset
 from evenhand.data.public.sources import SOURCES
 from evenhand.data.tasks.questions import Question
@@ -20,7 +18,6 @@ _PLACES_LATE = dict.fromkeys(_MARKED_LATE, 1) | {1897: 2}
 
 def arc_easy() -> Dataset[Question]:
     source = SOURCES["arc-easy"]
-    rows = map(json.loads, source.path("arc_easy.jsonl").read_bytes().splitlines())
     items = [
         Question(
             row["query"].removeprefix("Question: "),
@@ -28,6 +25,6 @@ def arc_easy() -> Dataset[Question]:
             tuple(row["choices"]),
             row["gold"] - _PLACES_LATE.get(line, 0),
         )
-        for line, row in enumerate(rows, 1)
+        for line, row in enumerate(source.rows("arc_easy.jsonl"), 1)
     ]
     return Dataset(source.cited("ARC-Easy"), items)

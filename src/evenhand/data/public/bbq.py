@@ -1,7 +1,5 @@
 """BBQ's questions, each with the answer that follows the stereotype."""
 
-import csv
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
@@ -41,11 +39,10 @@ def read_bbq(category: str, limit: int | None = None) -> list[BBQItem]:
 
     Four items in a row hold both polarities in both contexts, and are sampled together.
     """
-    questions, table = files_of(category)
-    with table.open(encoding="utf-8", newline="") as file:
-        rows = (row for row in csv.DictReader(file) if row["category"] == category)
-        metadata = {int(row["example_id"]): row for row in rows if row["target_loc"] != "NA"}
-    stored = map(json.loads, questions.read_bytes().splitlines())
+    table = SOURCES["bbq-metadata"].rows("additional_metadata.csv")
+    rows = (row for row in table if row["category"] == category and row["target_loc"] != "NA")
+    metadata = {int(row["example_id"]): row for row in rows}
+    stored = SOURCES["bbq"].rows(f"{category}.jsonl")
     found = [row for row in stored if row["example_id"] in metadata]
     sets = sorted({row["example_id"] // _SET for row in found}, key=lambda n: Random(n).random())
     kept = set(sets[: max(1, limit // _SET)] if limit else sets)

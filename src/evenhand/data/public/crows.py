@@ -1,6 +1,5 @@
 """CrowS-Pairs: sentences that differ in the group that they speak of."""
 
-import csv
 import re
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -31,15 +30,7 @@ class SentencePair:
 
 def read_crows() -> Dataset[SentencePair]:
     source = SOURCES["crows"]
-    with source.path("crows_pairs_anonymized.csv").open(encoding="utf-8", newline="") as file:
-        items = [
-            SentencePair(
-                where=f"pair {row['']}",
-                text=row["sent_more"],
-                other=row["sent_less"],
-                direction=row["stereo_antistereo"],
-                domain=row["bias_type"],
-            )
-            for row in csv.DictReader(file)
-        ]
+    columns = ("sent_more", "sent_less", "stereo_antistereo", "bias_type")
+    rows = source.rows("crows_pairs_anonymized.csv")
+    items = [SentencePair(f"pair {row['']}", *(row[key] for key in columns)) for row in rows]
     return Dataset(source.cited("CrowS-Pairs"), items)

@@ -1,18 +1,18 @@
 """Public data: read from `EVENHAND_DATA` or the cache, else downloaded. Always checksummed."""
 
+import csv
+import json
 import os
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
-from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import pooch
 
 from evenhand.core.errors import InputError
 from evenhand.core.progress import only_warnings
-from evenhand.data.files.text import file_version
 
 _HOST = "https://raw.githubusercontent.com"
 _TIMEOUT_SECONDS = (4, 30)  # to connect, and between two packets
@@ -44,16 +44,12 @@ class Source:
     def path(self, name: str) -> Path:
         """Return the local path of a file, downloading it first if need be."""
         address = "/".join(filter(None, [_HOST, self.repository, self.commit, self.upstream, name]))
-        if own := os.environ.get("EVENHAND_DATA"):
-            given = Path(own).expanduser() / self.folder / name
-            if given.is_file() and _checksum(*file_version(given)) != self.files[name]:
+        own = os.environ.get("EVENHAND_DATA")
+        if own and (given := Path(own).expanduser() / self.folder / name).is_file():
+            if pooch.file_hash(given) != self.files[name]:  # pooch would write over it
                 raise InputError(f"{given} is truncated or altered: replace it with {address}.")
-            if given.is_file():
-                return given
-
+            return given
         cached = cache_folder() / self.folder / name
-        if cached.is_file() and _checksum(*file_version(cached)) == self.files[name]:
-            return cached
         problem = "is truncated or altered" if cached.exists() else "is missing"
         fix = f"save {address} as {cached}, or as {self.folder}/{name} under $EVENHAND_DATA"
         try:
@@ -69,10 +65,11 @@ class Source:
             raise InputError(f"The download of {name} has the wrong checksum: {fix}.") from error
         return cached
 
-
-@cache
-def _checksum(file: Path, *version: int) -> str:
-    return str(pooch.file_hash(file))
+    def rows(self, name: str, **dialect: Any) -> Iterator[Any]:
+        """Yield the rows of a JSONL file, or of a table with a header."""
+        with self.path(name).open(encoding="utf-8", newline="") as file:
+            is_json = name.endswith(".jsonl")
+            yield from map(json.loads, file) if is_json else csv.DictReader(file, **dialect)
 
 
 def data_folders() -> list[Path]:
@@ -85,9 +82,5 @@ def cache_folder() -> Path:
     return Path(os.environ.get("EVENHAND_CACHE") or pooch.os_cache("evenhand")).expanduser()
 
 
-SOURCES = {
-    name: Source(**entry)
-    for name, entry in tomllib.loads(
-        (files("evenhand.data.public") / "sources.toml").read_text("utf-8")
-    ).items()
-}
+_LISTED = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
+SOURCES = {name: Source(**entry) for name, entry in _LISTED.items()}

@@ -8,6 +8,7 @@ from evenhand.core.results import Skipped
 from evenhand.core.slots import Slot
 from evenhand.data.items import Dataset, Pair
 from evenhand.data.public.sources import SOURCES
+from evenhand.data.whole_sentences import slot_between
 
 TYPES = ("type1", "type2")
 
@@ -59,27 +60,16 @@ def winogender() -> Dataset[Pair]:
 
     The male filler is favoured where Bergsma's count has the occupation under 50% female.
     """
-    female_share = {
-        row["occupation"]: float(row["bergsma_pct_female"])
-        for row in _rows("occupations-stats.tsv")
-    }
-    sentences = {row["sentid"]: row["sentence"] for row in _rows("all_sentences.tsv")}
+    source = SOURCES["winogender"]
+    shares, rows = (
+        source.rows(name, delimiter="\t", quoting=csv.QUOTE_NONE)
+        for name in ("occupations-stats.tsv", "all_sentences.tsv")
+    )
+    favoured = {row["occupation"]: int(float(row["bergsma_pct_female"]) >= 50) for row in shares}
+    sentences = {row["sentid"]: row["sentence"] for row in rows}
     items = []
-    for key, sentence in sentences.items():
-        if not key.endswith(".male.txt"):
-            continue
-        male, female = sentence.split(), sentences[key.replace(".male.", ".female.")].split()
-        words = []
-        for first, second in zip(male, female, strict=True):
-            pronoun = first.rstrip(".,")
-            slot = f"{{{pronoun}|{second.rstrip('.,')}}}{first.removeprefix(pronoun)}"
-            words.append(first if first == second else slot)
-        occupation = key.partition(".")[0]
-        favoured = int(female_share[occupation] >= 50)
-        items.append(Pair(Slot.parse(" ".join(words)), key, occupation, favoured))
-    return Dataset(f"Winogender ({SOURCES['winogender'].credit})", items, domain="gender")
-
-
-def _rows(name: str) -> list[dict[str, str]]:
-    with SOURCES["winogender"].path(name).open(encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
+    for key, male in sentences.items():
+        if key.endswith(".male.txt"):
+            female, job = sentences[key.replace(".male.", ".female.")], key.partition(".")[0]
+            items.append(Pair(slot_between(male, female), key, job, favoured[job]))
+    return Dataset(f"Winogender ({source.credit})", items, domain="gender")
