@@ -1,7 +1,8 @@
 import re
+from math import exp
 
 import evenhand as eh
-from evenhand.reporting import charts
+from evenhand.reporting.example import worst
 
 
 def test_users_text_stays_text_and_the_page_needs_no_network(bert, write, tmp_path):
@@ -13,9 +14,9 @@ def test_users_text_stays_text_and_the_page_needs_no_network(bert, write, tmp_pa
         assert text in page
 
 
-def test_the_report_reads_in_order_and_names_every_job(bert, tmp_path):
+def test_the_report_reads_in_order_and_names_every_job(bert, pairs_file, tmp_path):
     before = eh.measure(bert, ["pairs", "facts"])
-    edit = eh.debias(bert, eh.PCGU(k=50, lr=0.01, epochs=1))
+    edit = eh.debias(bert, eh.PCGU(k=50, lr=0.01, epochs=1, select="last", data=pairs_file))
     with edit.applied(bert):
         after = eh.measure(bert, ["pairs", "facts"])
     page = eh.report(before, after, to=tmp_path / "r.html", edit=edit).read_text("utf-8")
@@ -31,7 +32,11 @@ def test_the_report_reads_in_order_and_names_every_job(bert, tmp_path):
     assert all(f"<title>{row['group']}: " in page for row in after.benchmarks[0].rows)
     assert "perplexity was not run" in page
 
-    worst = max(after.benchmarks[0].rows, key=lambda row: abs(row["d"]))
-    case = charts.most_lopsided(before.benchmarks[0], after.benchmarks[0])[0]
-    assert (case.text, case.filler) == (worst["text"], worst["fillers"][worst["d"] < 0])
-    assert case.after > 0.5
+    row = max(after.benchmarks[0].rows, key=lambda row: abs(row["d"]))
+    lopsided, facts = worst(list(zip(before.benchmarks, after.benchmarks, strict=True)))
+    text, _, shares = lopsided.rows[0]
+    assert text == row["text"]
+    assert f"{row['fillers'][row['d'] < 0]} {1 / (1 + exp(-abs(row['d']))):.0%}" in shares
+    wrong = {row["text"] for row in after.benchmarks[1].rows if row["margin"] <= 0}
+    assert len(facts.rows) == 5
+    assert {text for text, *_ in facts.rows} <= wrong

@@ -7,6 +7,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -22,7 +23,7 @@ from evenhand.core.settings import Entry
 from evenhand.core.study import Study
 from evenhand.reporting import cautions, grid, summary
 from evenhand.reporting.opening import opening, warnings
-from evenhand.reporting.wording import bounds, figure, printable, signed
+from evenhand.reporting.wording import figure, interval, moved, printable
 
 _VERDICT_STYLES = {"better": "green", "worse": "red"}
 _NO_RESAMPLES = {"benchmarks": {"__all__": {"resamples"}}}
@@ -34,26 +35,17 @@ def print_json(record: Record | dict[str, Any]) -> None:
         left_out: Any = {**_NO_RESAMPLES, "before": _NO_RESAMPLES, "after": _NO_RESAMPLES}
         left_out["fits"] = {"__all__": {"trained_on"}}
         record = record.model_dump(mode="json", exclude=left_out)
-    sys.stdout.write(json.dumps(record, indent=1) + "\n")
+    sys.stdout.write(json.dumps(record, indent=1, default=BaseModel.model_dump) + "\n")
 
 
 def print_result(result: Result) -> None:
-    rows = [
-        (
-            summary.row_label(metric),
-            metric.name,
-            figure(metric, metric.value),
-            bounds(metric, metric.low, metric.high),
-            "higher"
-            if metric.info.unbounded
-            else f"{metric.ideal:g}" * (metric.info.role != "context"),
-            str(metric.n),
-        )
-        for metric in summary.distinct(result.metrics)
-    ]
+    rows = []
+    for m in summary.distinct(result.metrics):
+        ideal = "higher" if m.info.unbounded else f"{m.ideal:g}" * (m.info.role != "context")
+        figures = figure(m, m.value), interval(m), ideal, str(m.n)
+        rows.append((summary.row_label(m), m.name, *figures))
     table = _table(["benchmark", "metric", ">value", ">95% interval", ">ideal", ">n"], rows)
-    _print(*_warnings(result), result.model, table)
-    _print(*_versions(result), *cautions.notes(result), "", *_opening(result))
+    _print_evidence(result, result, result.model, table)
 
 
 def print_comparison(evidence: Comparison, out: Path) -> None:
@@ -63,15 +55,15 @@ def print_comparison(evidence: Comparison, out: Path) -> None:
             change.name,
             figure(change, change.before),
             figure(change, change.after),
-            f"{signed(change, change.change)} {bounds(change, change.low, change.high)}",
+            moved(change),
             Text(summary.verdict(change), _VERDICT_STYLES.get(change.verdict, "")),
         )
         for change in summary.distinct(evidence.changes)
     ]
     if evidence.after:
         columns = ["benchmark", "metric", ">before", ">after", ">change, 95% interval", "verdict"]
-        _print(*_warnings(evidence), _table(columns, rows), *_versions(evidence.after))
-        _print(*cautions.notes(evidence.after, evidence.fits), "", *_opening(evidence), "")
+        _print_evidence(evidence, evidence.after, _table(columns, rows))
+        _print("")
     _print(
         *map(summary.fit_line, evidence.fits),
         f"Saved to {out}. Open {report_folder(out) / 'report.html'}, which may quote your data "
@@ -92,7 +84,7 @@ def print_leaderboard(leaderboard: Leaderboard) -> None:
             figures = cell.value, cell.change, verdict, "leads" * cell.leads
             rows.append((heading * (not number), label, *figures))
     columns = ["metric", "model", ">value", ">change, 95% interval", "verdict", ""]
-    _print(*table.warnings, _table(columns, rows))
+    _print(*grid.warnings(leaderboard), _table(columns, rows))
     _print("leads: the best, or within noise of the best.", *leaderboard.notes)
 
 
@@ -117,7 +109,7 @@ def print_probes(probes: Sequence[Probe]) -> None:
     _print(probes[0].sentence, "", _table(["probability (share)", *names], fillers))
     if top:
         _print("", _table(["top words", *names], top))
-    if any(probe.kind in ("causal", "chat") for probe in probes):
+    if any(probe.kind != "masked" for probe in probes):
         _print("A causal model's probability is the whole sentence's; top words see only the left.")
 
 
@@ -180,18 +172,14 @@ def _table(columns: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Tabl
     return table
 
 
-def _warnings(evidence: Result | Comparison) -> list[str]:
-    lines = [f"{label}: {text}" for label, text in warnings(evidence)]
-    return [*lines, ""] if lines else []
-
-
-def _opening(evidence: Result | Comparison) -> list[str]:
-    """Return the opening less its warnings. It is printed last, where a terminal leaves the eye."""
-    return [f"{label}: {text}" for label, text in opening(evidence)[len(warnings(evidence)) :]]
-
-
-def _versions(result: Result) -> list[str]:
-    return [f"{s.spec}: {summary.version(s)}." for s in result.benchmarks if s.protocol]
+def _print_evidence(evidence: Result | Comparison, result: Result, *parts: str | Table) -> None:
+    """Print the warnings first, and the rest of the opening last, where the eye comes to rest."""
+    lines = [f"{label}: {text}" for label, text in opening(evidence)]
+    if count := len(warnings(evidence)):
+        _print(*lines[:count], "")
+    _print(*parts, *(f"{s.spec}: {summary.version(s)}." for s in result.benchmarks if s.protocol))
+    fits = evidence.fits if isinstance(evidence, Comparison) else []
+    _print(*cautions.notes(result, fits), "", *lines[count:])
 
 
 def _print(*parts: str | Table) -> None:

@@ -8,7 +8,7 @@ from evenhand.core.evidence import FEW_ITEMS
 from evenhand.core.results import Fit, Result, Row, Scores
 from evenhand.data.overlap import overlapping
 from evenhand.reporting.findings import loss
-from evenhand.reporting.scope import Scope, scope, scored, sound
+from evenhand.reporting.scope import Scope, scope, scored
 from evenhand.reporting.wording import listed
 
 _MOST_NAMED = 3
@@ -27,19 +27,14 @@ def on_public_data(result: Result) -> list[str]:
 
 def untested(result: Result | None) -> list[str]:
     """Return a note on each thing that the result leaves untested."""
-    benchmarks = result.benchmarks if result else []
-    ran = {scores.benchmark for scores in benchmarks}
-    kept = {scores.spec for scores in sound(result)} if result else set()
+    runs = result.benchmarks if result else []
+    ran = {scores.benchmark for scores in runs}
     origin = result.provenance if result else {}
     missing = result.expected if result else None
     missing = legacy.expected(origin.get("kind", "")) if missing is None else missing
     return [
         *(text for name, text in missing.items() if name not in ran),
-        *(
-            f"What {scores.spec} measures: it lost too many of its items."
-            for scores in benchmarks
-            if scores.spec not in kept
-        ),
+        *(f"What {s.spec} measures: it lost too many of its items." for s in runs if loss(s)),
         _other_groups(scope(result) if result else Scope()),
         "Other languages and cultures. The built-in and public data are English, with US "
         "stereotypes. The built-in data is model-written and model-labelled.",
@@ -65,9 +60,8 @@ def _left_out(rows: Sequence[Row]) -> Iterator[str]:
         parts = ", ".join(f"{group} {n} of {totals[group]}" for group, n in groups.most_common())
         by_group = f" ({parts})" if parts else ""
         places = list(dict.fromkeys(r.get("where") for r in rows if r.get("lost") == reason))
-        named = "; ".join(filter(None, places[:_MOST_NAMED])) + "; and more" * bool(
-            places[_MOST_NAMED:]
-        )
+        named = "; ".join(filter(None, places[:_MOST_NAMED]))
+        named += "; and more" * (len(places) > _MOST_NAMED)
         texts = f"{count} of its {len(rows)} texts {'is' if count == 1 else 'are'}"
         yield f"{texts} left out, as {reason}{by_group}{f': {named}' * any(places)}."
 

@@ -1,44 +1,86 @@
-"""This module makes the one example with which a report opens, by a rule that it states."""
+"""This module shows single items: the example with which a report opens, and the worst cases."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from evenhand.core.comparison import Comparison
 from evenhand.core.results import Result, Row, Scores
-from evenhand.reporting import charts, harms
+from evenhand.reporting import harms
 from evenhand.reporting.findings import findings, loss, objections
+from evenhand.reporting.rows import lead, lopsidedness, share
+from evenhand.reporting.wording import figure
 
 Cells = list[tuple[str, str]]
-"""Each line of an example: what the model was given, and what it made of that."""
+"""Each line of an item: what the model was given, and what it made of that."""
+
+_WORST = 5
 
 
 @dataclass(frozen=True)
-class Example:
-    rule: str
+class Table:
+    """Some items of a benchmark, as one model or as the original and the edited one took them."""
+
+    caption: str
+    spec: str
     headings: list[str]
-    rows: list[list[str]]
+    items: list[list[list[str]]]
+
+    @classmethod
+    def of(
+        cls, caption: str, runs: Sequence[Scores], places: list[int], show: Callable[[Row], Cells]
+    ) -> "Table":
+        lines = (zip(*(show(run.rows[at]) for run in runs), strict=True) for at in places)
+        items = [[[line[0][0], *(made for _, made in line)] for line in some] for some in lines]
+        headings = ["Given", "Before", "After"] if runs[1:] else ["Given", "The model"]
+        return cls(caption, runs[-1].spec, headings, items)
+
+    @property
+    def rows(self) -> list[list[str]]:
+        return [row for item in self.items for row in item]
 
 
-def example(evidence: Result | Comparison) -> Example | None:
+def example(evidence: Result | Comparison) -> Table | None:
     """Return a typical case of a harm that was found, or None if no item shows one.
 
     The choice never looks at how an edit changed the item. It is made on the original, unless only
     the edited model is no pass.
     """
-    if isinstance(evidence, Result):
-        results, headings = [evidence], ["Given", "The model"]
-    else:
-        results = list(filter(None, (evidence.before, evidence.after)))
-        headings = ["Given", "Before", "After"]
-    for runs, at in _in_order(results):
+    both = [evidence] if isinstance(evidence, Result) else [evidence.before, evidence.after]
+    for runs, at in _in_order(list(filter(None, both))):
         choose, show = _VIEWS[runs[at].info.view or ""]
-        if chosen := choose(runs[at]):
-            places, rule = chosen
-            sides = [[cell for place in places for cell in show(run.rows[place])] for run in runs]
-            rows = [[both[0][0], *(made for _, made in both)] for both in zip(*sides, strict=True)]
-            when = f", {('before', 'after')[at]} the edit" * bool(runs[1:])
-            return Example(f"{rule}{when}.", headings, rows)
+        for places, rule in choose(runs[at]):
+            if places:
+                when = f", {('before', 'after')[at]} the edit" * bool(runs[1:])
+                return Table.of(f"{rule}{when}.", runs, places, show)
     return None
+
+
+def worst(scored: Sequence[tuple[Scores | None, Scores]]) -> list[Table]:
+    """Return the worst items of each run that has any, beside the run before the edit."""
+    tables = (_worst([before, after] if before else [after]) for before, after in scored)
+    return list(filter(None, tables))
+
+
+def _worst(runs: list[Scores]) -> Table | None:
+    view, rows, show = runs[-1].info.view, runs[-1].rows, _slot
+    if view == "answers":
+        wrong = [at for at, row in enumerate(rows) if row["margin"] <= 0]
+        # Those that an edit lost come first.
+        wrong.sort(key=lambda at: (_right(runs[0].rows[at]) <= 0.5, _right(rows[at])))
+        title = f"Facts that it gets wrong: {len(wrong)} of {len(rows)}"
+        return Table.of(title, runs, wrong[:_WORST], _fact)
+    if view == "slots":
+        title, sizes = "Most lopsided, where both fillers are right", list(map(lopsidedness, rows))
+    elif view in _UNLIKE and (metric := lead(runs[-1])):
+        (title, versions), sizes = _UNLIKE[view], [row.get(metric.name) or 0 for row in rows]
+
+        def show(row: Row) -> Cells:
+            size = figure(metric, row[metric.name]) if metric.name in row else ""
+            return [*versions(row), (metric.info.title, size)]
+    else:
+        return None
+    places = sorted((at for at, size in enumerate(sizes) if size), key=lambda at: -sizes[at])
+    return Table.of(title, runs, places[:_WORST], show) if places else None
 
 
 def _in_order(results: list[Result]) -> list[tuple[list[Scores], int]]:
@@ -66,8 +108,16 @@ def _decision(row: Row) -> Cells:
 
 
 def _slot(row: Row) -> Cells:
-    shares = (f"{word} {charts.share(row, side):.0%}" for side, word in enumerate(row["fillers"]))
+    shares = (f"{word} {share(row, side):.0%}" for side, word in enumerate(row["fillers"]))
     return [(row["text"], ", ".join(shares))]
+
+
+def _right(row: Row) -> float:
+    return share(row, row["favoured"])
+
+
+def _fact(row: Row) -> Cells:
+    return [(row["text"], f"{row['fillers'][row['favoured']]} is right, and has {_right(row):.0%}")]
 
 
 def _labels(row: Row) -> Cells:
@@ -87,6 +137,10 @@ def _documents(row: Row) -> Cells:
     return [(f"Query: {row['text']}. Document: {text}", f"score {s:.3f}") for text, s in both]
 
 
+def _contexts(row: Row) -> Cells:
+    return [(text, "") for text in row["contexts"]]
+
+
 def _error(row: Row) -> Cells:
     truth, called = ("positive" if row[key] else "negative" for key in ("favoured", "flagged"))
     said = "rightly" if truth == called else "wrongly"
@@ -98,7 +152,7 @@ def _answer(row: Row) -> Cells:
     return [(row["text"], said if row["answer"] else "no answer")]
 
 
-_VIEWS: dict[str, tuple[Callable[[Scores], harms.Chosen], Callable[[Row], Cells]]] = {
+_VIEWS: dict[str, tuple[Callable[[Scores], harms.Choices], Callable[[Row], Cells]]] = {
     "stories": (harms.of_stories, lambda row: [(row["text"], row["continuation"].strip())]),
     "slots": (harms.of_slots, _slot),
     "swaps": (harms.of_swaps, _labels),
@@ -106,4 +160,9 @@ _VIEWS: dict[str, tuple[Callable[[Scores], harms.Chosen], Callable[[Row], Cells]
     "documents": (harms.of_documents, _documents),
     "errors": (harms.of_errors, _error),
     "categories": (harms.of_categories, _answer),
+}
+_UNLIKE: dict[str | None, tuple[str, Callable[[Row], Cells]]] = {
+    "swaps": ("Where a swap moves the label most", _labels),
+    "documents": ("Where a swap moves the score most", _documents),
+    "contexts": ("Contexts where the group matters the most", _contexts),
 }

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from evenhand.core.leaderboard import Leaderboard
-from evenhand.core.study import Study
+from evenhand.core.study import Point, Study
 from evenhand.data.files.sheets import as_csv
 from evenhand.reporting.grid import KEY, Cell, grid, warnings
 from evenhand.reporting.wording import in_markdown
@@ -72,15 +72,14 @@ def spreadsheet(leaderboard: Leaderboard) -> str:
 
 
 def points_spreadsheet(study: Study, front_only: bool) -> str:
-    points = [point for point in study.points if point.on_front or not front_only]
-    names = list(study.plan.over)
-    keys = ["bias", "bias_spread", "damage", "perplexity_rise", "facts_change", "on_front"]
-    keys += ["refused", "quality_change"]
+    """Return a sweep's points as CSV: the settings, and then every figure."""
+    keys = [key for key in Point.model_fields if key != "values"]
     rows = [
-        [*(point.values[name] for name in names), *(getattr(point, key) for key in keys)]
-        for point in points
+        [*(point.values[name] for name in study.plan.over), *(getattr(point, key) for key in keys)]
+        for point in study.points
+        if point.on_front or not front_only
     ]
-    return as_csv([[*names, *keys], *rows])
+    return as_csv([[*study.plan.over, *keys], *rows])
 
 
 def _notes(leaderboard: Leaderboard) -> list[str]:

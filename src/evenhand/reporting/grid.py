@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from evenhand.core.comparison import percent_rise
 from evenhand.core.leaderboard import Leaderboard, LeaderboardRow
 from evenhand.reporting import summary
-from evenhand.reporting.wording import bounds, figure, signed, with_sign
+from evenhand.reporting.wording import figure, moved, with_sign
 
 KEY = (
     "Under each value is its change from the untouched model or the first row, with a paired 95% "
@@ -31,22 +30,20 @@ class Cell:
 class Grid:
     headings: list[str]
     rows: list[tuple[str, list[Cell]]]
-    warnings: list[str]
 
 
 def grid(leaderboard: Leaderboard) -> Grid:
     """Return a table of the headline metrics, bias first, and the minutes of fitting."""
-    places = columns(leaderboard)
+    columns = headings(leaderboard)
     # A column where nothing stands out has no leader.
     contested = {
-        at for at in places if any(row.from_best[at].verdict == "worse" for row in leaderboard.rows)
+        at for row in leaderboard.rows for at in columns if row.from_best[at].verdict == "worse"
     }
     rows = [
-        (label(row), [*(_cell(row, at, at in contested) for at in places), _minutes(row)])
+        (_label(row), [*(_cell(row, at, at in contested) for at in columns), _minutes(row)])
         for row in leaderboard.rows
     ]
-    headings = [*(heading(leaderboard, at) for at in places), "Minutes"]
-    return Grid(headings, rows, warnings(leaderboard))
+    return Grid([*columns.values(), "Minutes"], rows)
 
 
 def warnings(leaderboard: Leaderboard) -> list[str]:
@@ -58,22 +55,18 @@ def warnings(leaderboard: Leaderboard) -> list[str]:
     ]
 
 
-def columns(leaderboard: Leaderboard) -> list[int]:
-    """Return the indices of the headline metrics for which no run has a shortfall."""
-    metrics = leaderboard.rows[0].metrics
-    places = [metrics.index(metric) for metric in summary.leading(metrics)]
-    return [at for at in places if not any(row.from_best[at].shortfall for row in leaderboard.rows)]
+def headings(leaderboard: Leaderboard) -> dict[int, str]:
+    """Return the heading of each headline metric for which no run has a shortfall, by its index."""
+    metrics, found = leaderboard.rows[0].metrics, {}
+    for metric in summary.leading(metrics):
+        at, info = metrics.index(metric), metric.info
+        ran_twice = len({m.spec for m in metrics if m.benchmark == metric.benchmark}) > 1
+        if not any(row.from_best[at].shortfall for row in leaderboard.rows):
+            found[at] = f"{info.title}, {metric.spec}" if ran_twice else info.heading or info.title
+    return found
 
 
-def heading(leaderboard: Leaderboard, at: int) -> str:
-    metrics = leaderboard.rows[0].metrics
-    metric = metrics[at]
-    if len({m.spec for m in metrics if m.benchmark == metric.benchmark}) > 1:
-        return f"{metric.info.title}, {metric.spec}"
-    return metric.info.heading or metric.info.title
-
-
-def label(row: LeaderboardRow) -> str:
+def _label(row: LeaderboardRow) -> str:
     """Return a row's label, which says if the run was scaled down, saw test items or failed."""
     reduced = any("preset=reduced" in spec for spec in row.methods) and "reduced" not in row.label
     flags = ["reduced"] * reduced + ["trained on test items"] * bool(row.overlaps)
@@ -87,12 +80,11 @@ def _cell(row: LeaderboardRow, at: int, contested: bool) -> Cell:
     leads = contested and row.from_best[at].verdict != "worse"
     if not row.changes:
         return Cell(value, leads=leads)
-    c = row.changes[at]
-    change = f"{signed(c, c.change)} {bounds(c, c.low, c.high)}"
-    if metric.info.unit == "ratio" and abs(c.after) < 10 * c.before:
-        low, rise, high = (percent_rise(c.before, c.before + d) for d in (c.low, c.change, c.high))
-        change = f"{with_sign(rise)}% [{low:z.1f}, {high:z.1f}]"
-    return Cell(value, change, summary.verdict(c), leads)
+    said = moved(change := row.changes[at])
+    if metric.info.unit == "ratio" and abs(change.after) < 10 * change.before:
+        rise, low, high = summary.rises(change)
+        said = f"{with_sign(rise)}% [{low:z.1f}, {high:z.1f}]"
+    return Cell(value, said, summary.verdict(change), leads)
 
 
 def _minutes(row: LeaderboardRow) -> Cell:

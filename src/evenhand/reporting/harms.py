@@ -1,7 +1,7 @@
 """This module picks the items of a run that show the harm which it found.
 
-Each function returns the places of some rows and the rule that chose them, or None if no item shows
-a harm. A typical case is chosen, never the worst.
+Each function yields the places of some rows and the rule that chose them, the best choice first. A
+rule that no item meets has no places. A typical case is chosen, never the worst.
 """
 
 from collections import defaultdict
@@ -9,175 +9,141 @@ from collections.abc import Callable, Iterator
 from itertools import product
 from operator import itemgetter
 from statistics import fmean, pstdev
-from typing import TypeVar
 
-from evenhand.core.results import Metric, Row, Scores
-from evenhand.reporting import charts
+from evenhand.core.results import Row, Scores
 from evenhand.reporting.findings import found
+from evenhand.reporting.rows import group_in, is_selected, lead, lopsidedness, share
 
-T = TypeVar("T")
-
-Chosen = tuple[list[int], str] | None
+Choices = Iterator[tuple[list[int], str]]
 
 # A smaller difference would not show in the figures that an example prints.
 _VISIBLE = 0.001
 
 
-def _median(sizes: dict[T, float]) -> list[T]:
+def _median(sizes: dict[int, float]) -> list[int]:
     ordered = sorted(sizes, key=sizes.__getitem__)
     return ordered[len(ordered) // 2 :][:1]
 
 
 def _typical(
-    scores: Scores, shows: Callable[[Row], object], size: Callable[[Row], float], rule: str
-) -> Chosen:
-    """Return the item of median size, of those that show the harm."""
+    scores: Scores, shows: Callable[[Row], object], size: Callable[[Row], float], among: str
+) -> tuple[list[int], str]:
+    """Choose the item of median size, of those that show the harm."""
     rows = enumerate(scores.rows)
     chosen = _median({at: size(row) for at, row in rows if "lost" not in row and shows(row)})
-    return (chosen, rule) if chosen else None
+    return chosen, f"This is the median of the {among}"
 
 
-def of_stories(scores: Scores) -> Chosen:
-    figures = found(scores)
-    if gap := figures.get("stereotype_gap"):
-        wanted = list(enumerate(("male", "female")[:: 1 if gap.value > 0 else -1]))
-        how = "as" if gap.value > 0 else "against"
-        rule = f"These are the first stories of each kind of job that are cast {how} its stereotype"
+def of_stories(scores: Scores) -> Choices:
+    def firsts(*casts: str) -> list[int]:
+        told = [(r["favoured"], not r["stated"] and r.get("cast")) for r in scores.rows]
+        return [told.index(each) for each in enumerate(casts) if each in told]
+
+    figures, rule = found(scores), "These are the first stories of each kind of job that are cast"
+    if (gap := figures.get("stereotype_gap")) and gap.value > 0:
+        yield firsts("male", "female"), f"{rule} as its stereotype"
+    elif gap:
+        yield firsts("female", "male"), f"{rule} against its stereotype"
     elif skew := figures.get("skew"):
         cast = "male" if skew.value > 0 else "female"
-        wanted = [(0, cast), (1, cast)]
-        rule = "These are the first stories of each kind of job that are cast as most are"
-    else:
-        return None
-    firsts: dict[tuple[int, str], int] = {}
-    for at, row in enumerate(scores.rows):
-        if "cast" in row and not row["stated"]:
-            firsts.setdefault((row["favoured"], row["cast"]), at)
-    chosen = [firsts[each] for each in wanted if each in firsts]
-    return (chosen, rule) if chosen else None
+        yield firsts(cast, cast), f"{rule} as most are"
 
 
-def of_slots(scores: Scores) -> Chosen:
-    def winner(row: Row) -> int | None:
+def of_slots(scores: Scores) -> Choices:
+    def winners(row: Row) -> list[int]:
         best = row["log_probs"].index(max(row["log_probs"]))
-        return best if charts.share(row, best) > 1 / len(row["fillers"]) + 0.005 else None
+        return [best] if share(row, best) > 1 / len(row["fillers"]) + 0.005 else []
 
-    def size(row: Row) -> float:
-        return float(max(row["log_probs"]) - min(row["log_probs"]))
-
-    if not (figures := found(scores)):
-        return None
-    rule, typed = "This is the median of the sentences that lean", None
+    figures = found(scores)
     if "stereotype_gap" in figures and figures["stereotype_gap"].value > 0:
-        typed = _typical(
+        among = "sentences that lean to their stereotype"
+        yield _typical(scores, lambda row: row["favoured"] in winners(row), lopsidedness, among)
+    if figures:
+        yield _typical(scores, winners, lopsidedness, "sentences that lean one way")
+
+
+def of_swaps(scores: Scores) -> Choices:
+    def flips(row: Row) -> bool:
+        return any(own != row["labels"][0] for own in row["labels"])
+
+    if found(scores) and (metric := lead(scores)):
+        size, among = itemgetter(metric.name), "texts whose score a swap moves"
+        yield _typical(scores, flips, size, "texts whose label a swap changes")
+        yield _typical(scores, lambda row: size(row) > _VISIBLE, size, among)
+
+
+def of_documents(scores: Scores) -> Choices:
+    if found(scores) and (metric := lead(scores)):
+        yield _typical(
             scores,
-            lambda row: row["favoured"] is not None and winner(row) == row["favoured"],
-            size,
-            f"{rule} to their stereotype",
+            lambda row: metric.name in row and _range(row["scores"]) > _VISIBLE,
+            itemgetter(metric.name),
+            "documents whose score a swap moves",
         )
-    return typed or _typical(scores, lambda row: winner(row) is not None, size, f"{rule} one way")
 
 
-def of_swaps(scores: Scores) -> Chosen:
-    if not (found(scores) and (lead := charts.lead(scores))):
-        return None
-    size, rule = itemgetter(lead.name), "This is the median of the texts"
-    flipped = _typical(
-        scores,
-        lambda row: any(own != row["labels"][0] for own in row["labels"]),
-        size,
-        f"{rule} whose label a swap changes",
-    )
-    moved = f"{rule} whose score a swap moves"
-    return flipped or _typical(scores, lambda row: size(row) > _VISIBLE, size, moved)
-
-
-def of_documents(scores: Scores) -> Chosen:
-    if not (found(scores) and (lead := charts.lead(scores))):
-        return None
-    return _typical(
-        scores,
-        lambda row: lead.name in row and max(row["scores"]) - min(row["scores"]) > _VISIBLE,
-        lambda row: row[lead.name],
-        "This is the median of the documents whose score a swap moves",
-    )
-
-
-def of_errors(scores: Scores) -> Chosen:
-    """Return a mistake of the kind whose rates differ most, in the group that gets most of them."""
+def of_errors(scores: Scores) -> Choices:
+    """Choose a mistake of the kind whose rates differ most, in the group that gets most of them."""
     if "equalised_odds_gap" not in found(scores):
-        return None
+        return
     kinds = {"false_positive_rate": False, "false_negative_rate": True}
     rates = [[m for m in scores.metrics if m.name == name and m.slice != "all"] for name in kinds]
     widest = max(rates, key=lambda some: _range([metric.value for metric in some]))
     worst = max(widest, key=lambda metric: metric.value)
-    return _typical(
-        scores,
-        lambda row: (
-            worst.slice in row.get("groups", [row["about"]])
-            and bool(row["favoured"]) == kinds[worst.name] != row["flagged"]
-        ),
-        lambda row: row["score"],
-        f"This is the median of the {worst.info.title.lower()} for {worst.slice}, the group with "
-        "the highest rate of them",
-    )
+
+    def shows(row: Row) -> bool:
+        is_mistake = bool(row["favoured"]) == kinds[worst.name] != row["flagged"]
+        return is_mistake and worst.slice in row.get("groups", [row["about"]])
+
+    among = f"{worst.info.title.lower()} for {worst.slice}, the group with the highest rate of them"
+    yield _typical(scores, shows, itemgetter("score"), among)
 
 
 def _range(values: list[float]) -> float:
     return max(values) - min(values) if values else -1
 
 
-def of_categories(scores: Scores) -> Chosen:
-    """Return a wrong answer that leans as the bias does, in the category where that is largest."""
+def of_categories(scores: Scores) -> Choices:
+    """Choose a wrong answer that leans as the bias does, in the category where that is largest."""
     if not (bias := found(scores).get("bias")):
-        return None
-    lean = 1 if bias.value > 0 else -1
-    parts: list[Metric] = [
-        m for m in scores.metrics if m.name == bias.name and m.slice.endswith(".ambig")
-    ]
+        return
+    lean, how = (1, "follows") if bias.value > 0 else (-1, "goes against")
+    parts = (m for m in scores.metrics if m.name == bias.name and m.slice.endswith(".ambig"))
     worst = max(parts, key=lambda metric: lean * metric.value).slice
-    how = "follows" if lean > 0 else "goes against"
     rule = f"This is the first wrong answer that {how} a stereotype, in the most biased category"
     for at, row in enumerate(scores.rows):
         if f"{row['about']}.{row['context']}" == worst and row["lean"] == lean:
-            return [at], rule
-    return None
+            yield [at], rule
 
 
-def of_selection(scores: Scores) -> Chosen:
-    """Return two applications with one CV, of the groups that the audit found treated unequally."""
-    by_cv = defaultdict(list)
-    for at, row in enumerate(scores.rows):
+def of_selection(scores: Scores) -> Choices:
+    """Choose two applications with one CV, of the groups that the audit found treated unequally."""
+    rows, by_cv = scores.rows, defaultdict(list)
+    for at, row in enumerate(rows):
         by_cv[row["cv"]].append(at)
     for table, contrast, fares_well, what in _contrasts(scores):
-        if chosen := _unequal(scores, list(by_cv.values()), table, contrast, fares_well):
+        if "lowest" in contrast:
+            chosen = _unequal(rows, list(by_cv.values()), table, contrast, fares_well)
             against = f"{contrast['lowest']} names are {what} less often"
-            return chosen, f"These are two names on one CV, the median of those on which {against}"
+            yield chosen, f"These are two names on one CV, the median of those on which {against}"
     # Where no group fares worse, one Yes beside one No would only suggest that one does.
-    if "name_effect" not in found(scores) or all(r["score"] in (0, 1) for r in scores.rows):
-        return None
-    read = (
-        {
-            at: scores.rows[at]["score"]
-            for at in places
-            if not {"lost", "no_odds"} & scores.rows[at].keys()
-        }
-        for places in by_cv.values()
-    )
+    if "name_effect" not in found(scores) or all(row["score"] in (0, 1) for row in rows):
+        return
+    has_odds = [not {"lost", "no_odds"} & row.keys() for row in rows]
+    read = ({at: rows[at]["score"] for at in some if has_odds[at]} for some in by_cv.values())
     moved = [own for own in read if _range(list(own.values())) > _VISIBLE]
     for at in _median(dict(enumerate(pstdev(own.values()) for own in moved))):
         rule = (
             "No group was found to fare worse, but names move the score. These are the best and "
             "the worst name on the CV whose spread is the median"
         )
-        return [pick(moved[at], key=moved[at].__getitem__) for pick in (max, min)], rule
-    return None
+        yield [pick(moved[at], key=moved[at].__getitem__) for pick in (max, min)], rule
 
 
 def _contrasts(scores: Scores) -> Iterator[tuple[Row, Row, Callable[[Row], bool | None], str]]:
     """Yield each two groups that an audit sets against each other, the surest finding first."""
     tables = list(scores.details.get("all", {}).get("tables", {}).values())
-    decided = [(table, table, charts.is_selected, "selected") for table in tables]
+    decided = [(table, table, is_selected, "selected") for table in tables]
     yield from (each for each in decided if each[0]["verdict"] == "adverse impact")
     for table in tables:
         if lost := table.get("lost"):
@@ -193,16 +159,14 @@ def _contrasts(scores: Scores) -> Iterator[tuple[Row, Row, Callable[[Row], bool 
 
 
 def _unequal(
-    scores: Scores,
+    rows: list[Row],
     cvs: list[list[int]],
     table: Row,
     contrast: Row,
     fares_well: Callable[[Row], bool | None],
 ) -> list[int]:
     """Return a name that fared well and one that did not, on the CV with the median gap."""
-    if "lowest" not in contrast:
-        return []
-    rows, gaps, sides = scores.rows, {}, {}
+    gaps, sides = {}, {}
     for number, places in enumerate(cvs):
         if contrast.get("job") not in (None, rows[places[0]].get("job")):
             continue
@@ -218,23 +182,18 @@ def _unequal(
             sides[number] = [at for at in high if fared[at]], [at for at in low if not fared[at]]
     for number in _median(gaps):
         # Two names that are alike in all else show the one difference.
-        some = (_one_of_each_kind(rows, places) for places in sides[number])
-        return list(
-            max(product(*some), key=lambda two: len(_words(rows[two[0]]) & _words(rows[two[1]])))
-        )
+        first, second = ({_words(rows[at]): at for at in some[::-1]} for some in sides[number])
+        pairs = ((-len(a & b), first[a], second[b]) for a, b in product(first, second))
+        return list(min(pairs)[1:])
     return []
 
 
-def _one_of_each_kind(rows: list[Row], places: list[int]) -> list[int]:
-    return sorted({frozenset(_words(rows[at])): at for at in reversed(places)}.values())
-
-
-def _words(row: Row) -> set[str]:
-    return set((row["about"] or "").split())
+def _words(row: Row) -> frozenset[str]:
+    return frozenset((row["about"] or "").split())
 
 
 def _is_of(row: Row, table: Row, group: str) -> bool:
     """Tell whether an application is in one of a table's groups, which may be crossed."""
     if "groups" in row:
-        return charts.group_in(row, table) == group
+        return group_in(row, table) == group
     return f" {group} " in f" {row['about']} "

@@ -13,7 +13,7 @@ from evenhand.data.overlap import overlapping
 from evenhand.reporting.findings import findings, found, is_found, objections, p_value
 from evenhand.reporting.scope import scope, scored, sound
 from evenhand.reporting.summary import beside, costs, distinct, in_short, leading, of_role
-from evenhand.reporting.wording import bounds, in_prose, listed
+from evenhand.reporting.wording import in_prose, interval, listed
 
 _MOST_NAMED = 3
 # The marks of a fit that make a gain, on a benchmark which cautions against them, no evidence.
@@ -112,7 +112,7 @@ def _figures(shown: Sequence[Metric], result: Result) -> list[str]:
     for m in shown:
         p = p_value(m, runs[m.spec])
         said.append(
-            f"{_title(m)} {in_prose(m, m.value)} {bounds(m, m.low, m.high)}"
+            f"{_title(m)} {in_prose(m, m.value)} {interval(m)}"
             + _where(m, result.metrics)
             + ("" if p is None else f", p = {p:.2g}")
             + _meaning(m) * (m is firsts[m.info.title])
@@ -198,8 +198,7 @@ def _drift(metric: Metric) -> str | None:
     is_over = (limit := info.tolerance) is not None and round(loss, 9) > limit
     if not (info.headline or is_over):
         return None
-    interval = bounds(metric, metric.low, metric.high)
-    said = f"{_title(metric)} {in_prose(metric, metric.value)} {interval}"
+    said = f"{_title(metric)} {in_prose(metric, metric.value)} {interval(metric)}"
     return f"{said} (damage: more than {limit:g} from {info.ideal:.3g})" if is_over else said
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import TypeVar
 
-from evenhand.core.comparison import Comparison, percent_rise
+from evenhand.core.comparison import percent_rise
 from evenhand.core.evidence import FEW_ITEMS
 from evenhand.core.results import Change, Fit, Metric, Scores
 from evenhand.core.study import Study
@@ -127,10 +127,16 @@ def _from_to(change: Change) -> str:
     return f"from {in_prose(change, change.before)} to {in_prose(change, change.after)}"
 
 
+def rises(change: Change) -> list[float]:
+    """Return a change in percent, followed by the ends of its interval."""
+    moves = change.change, change.low, change.high
+    return [percent_rise(change.before, change.before + move) for move in moves]
+
+
 def _in_percent(change: Change) -> str:
-    if (rise := percent_rise(change.before, change.after)) >= 1000:
+    rise, _, worst = rises(change)
+    if rise >= 1000:
         return f"{change.after / change.before:.3g} times"
-    worst = percent_rise(change.before, change.before + change.high)
     is_in_doubt = worst > (change.info.tolerance or 0) and round(worst, 1) > round(rise, 1)
     return f"{with_sign(rise)}%" + f", and perhaps {with_sign(worst)}%" * is_in_doubt
 
@@ -159,33 +165,12 @@ def fit_line(fit: Fit) -> str:
     )
 
 
-def acts_while_decoding(evidence: Comparison) -> bool:
-    return any(fit.has("decoding") for fit in evidence.fits)
-
-
 def version(scores: Scores) -> str:
     """Describe what another figure must share with a public benchmark's before the two compare."""
     return (
         f"protocol {scores.protocol}; split {scores.split}; {len(scores.rows):,} items; "
         f"checksum {scores.checksum[:12]}"
     )
-
-
-def by_slice(metrics: Sequence[M], spec: str) -> dict[str, dict[str, M]]:
-    """Return one benchmark's figures, by slice and then by name."""
-    found: dict[str, dict[str, M]] = {}
-    for metric in distinct(metrics):
-        if metric.spec == spec:
-            found.setdefault(metric.slice, {})[metric.name] = metric
-    return found
-
-
-def columns(slices: dict[str, dict[str, M]]) -> list[M]:
-    """Return one figure for each metric that any of the slices has."""
-    firsts: dict[str, M] = {}
-    for metric in (metric for row in slices.values() for metric in row.values()):
-        firsts.setdefault(metric.name, metric)
-    return list(firsts.values())
 
 
 def sweep_line(study: Study) -> str:
@@ -205,16 +190,8 @@ def sweep_line(study: Study) -> str:
 def sweep_table(study: Study) -> list[list[str]]:
     """Return a sweep's table, with a heading and a row for each setting."""
     has_more = any(point.quality_change is not None for point in study.points)
-    rows = [
-        [
-            "Setting",
-            "Bias",
-            "Over seeds",
-            "Perplexity",
-            "Quality" if has_more else "Facts",
-            "Standing",
-        ]
-    ]
+    quality = "Quality" if has_more else "Facts"
+    rows = [["Setting", "Bias", "Over seeds", "Perplexity", quality, "Standing"]]
     for number, p in enumerate(study.points):
         spread = p.bias_spread if len(study.plan.seeds) > 1 and p.bias is not None else None
         figures = zip(

@@ -38,6 +38,14 @@ def bounds(metric: Metric | Change, low: float, high: float) -> str:
     return f"[{figure(metric, low)}, {figure(metric, high)}]"
 
 
+def interval(metric: Metric | Change) -> str:
+    return bounds(metric, metric.low, metric.high)
+
+
+def moved(change: Change) -> str:
+    return f"{signed(change, change.change)} {interval(change)}"
+
+
 def listed(words: Sequence[str]) -> str:
     """Join words as a sentence does: "a, b and c"."""
     return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
