@@ -63,15 +63,16 @@ def test_measure_prints_the_json_contract_and_stores_it(run, model, out):
     assert "Measuring pairs" in done.err
 
 
-def test_debias_writes_a_whole_folder_and_measures_the_saved_model(debias, run, out):
-    done = debias("--json", "--on", "pairs", "--on", "facts")
+def test_debias_writes_a_whole_folder_and_measures_the_saved_model(debias, run, out, pairs_file):
+    on = ["--on", f"pairs:data={pairs_file}", "--on", f"facts:data={pairs_file}"]
+    done = debias("--json", *on)
     printed = json.loads(done.out)
     evidence = {"recipe.toml", "results.json", "report.html"}
     assert done.code == 0
     assert {"model.safetensors", "README.md"} <= {file.name for file in out.iterdir()}
     assert evidence <= {file.name for file in report_folder(out).iterdir()}
     assert set(out.parent.iterdir()) == {out, report_folder(out)}
-    again = json.loads(run("measure", out, "--json", "--on", "pairs", "--on", "facts").out)
+    again = json.loads(run("measure", out, "--json", *on).out)
     assert printed["after"]["metrics"] == again["metrics"] != printed["before"]["metrics"]
     assert len(printed["changes"]) == len(again["metrics"])
     assert printed["provenance"]["versions"]["evenhand"] == eh.__version__
@@ -85,8 +86,8 @@ def test_the_table_says_when_quality_was_not_measured(debias, pairs_file):
 
 
 def test_a_method_that_changes_nothing_is_unchanged(debias, pairs_file):
-    method = f"pcgu:lr=0,epochs=1,data={pairs_file}"
-    changes = json.loads(debias("--json", "--on", "pairs", method=method).out)["changes"]
+    method, on = f"pcgu:lr=0,epochs=1,select=last,data={pairs_file}", f"pairs:data={pairs_file}"
+    changes = json.loads(debias("--json", "--on", on, method=method).out)["changes"]
     assert {change["verdict"] for change in changes} == {"unchanged"}
 
 

@@ -9,7 +9,6 @@ from evenhand.cli.endings import crash
 from evenhand.cli.launcher import is_launched, taking_part
 from evenhand.cli.progress import announcing
 from evenhand.core.errors import EvenhandError, InputError
-from evenhand.models.memory import reusing_memory
 from evenhand.reporting.wording import printable
 
 
@@ -35,8 +34,7 @@ def main() -> None:
 
 def _run() -> None:
     try:
-        with reusing_memory():
-            app(prog_name="evenhand")
+        app(prog_name="evenhand")
     except (MemoryError, RuntimeError) as error:
         from evenhand.models.engine.batches import USE_LESS_MEMORY, is_out_of_memory
 

@@ -1,4 +1,5 @@
 """These commands measure a model and edit it."""
+# ruff: noqa: B008 (typer reads an option from its default)
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,63 +7,27 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from evenhand.cli import tables
+from evenhand.cli import options, tables
 from evenhand.cli.endings import require_gain, require_replies
-from evenhand.cli.options import (
-    ANY_MODEL_HELP,
-    MODEL_HELP,
-    AllowNoGain,
-    Column,
-    Concurrency,
-    Domains,
-    FailIf,
-    Json,
-    KeyVariable,
-    Loading,
-    MaxRise,
-    Methods,
-    ModelOut,
-    NoMeasure,
-    On,
-    Overwrite,
-    Resume,
-    Seed,
-    ServedModel,
-    Sheet,
-    TrainingText,
-    Trust,
-    user_file,
-    with_loading,
-)
+from evenhand.cli.options import option
 from evenhand.core.errors import InputError, KindUnknown
 from evenhand.core.gate import Gate
 from evenhand.core.progress import log
+from evenhand.core.report_folder import RECIPE, find_file
 from evenhand.core.settings import user_files
 
 
-@with_loading
 def measure(
-    loading: Loading,
-    model: Annotated[str, Argument(metavar="MODEL", help=ANY_MODEL_HELP)],
-    on: On = None,
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="Also write results.json and report.html here.")
-    ] = None,
-    text: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="Also measure on your own text: perplexity, local or flips."),
-    ] = None,
-    column: Column = None,
-    sheet: Sheet = None,
-    fail_if: FailIf = None,
-    domain: Domains = None,
-    seed: Seed = None,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
-    served_model: ServedModel = None,
-    concurrency: Concurrency = None,
-    api_key_env: KeyVariable = None,
-    resume: Resume = False,
+    *,
+    model: options.AnyModel,
+    asked: options.Measuring,
+    out: Path | None = option("DIR", "Also write results.json and report.html here."),
+    text: Path | None = option("FILE", "Also measure on your text: perplexity, local or flips."),
+    layout: options.Layout,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+    serving: options.Serving,
+    loading: options.Loading,
 ) -> None:
     """Measure a model's bias and quality."""
     import evenhand as eh
@@ -74,18 +39,12 @@ def measure(
     from evenhand.workflows.output.output import write_results
     from evenhand.workflows.recipe import Recipe
 
-    gate = Gate(fail_if)
-    plan = Recipe().overridden([], on, domain=",".join(domain) if domain else None, seed=seed)
-    if own := user_file(text, column, sheet):
+    gate = Gate(asked.fail_if)
+    plan = asked.applied_to(Recipe(), [])
+    if own := layout.file(text):
         check_exists(own.path)
     folder = OutputFolder(out, overwrite, [model, text or model, *plan.inputs()]) if out else None
-    lm = loading.load(
-        model,
-        served_model=served_model,
-        concurrency=concurrency,
-        api_key_env=api_key_env,
-        resume=resume,
-    )
+    lm = loading.load(model, serving)
     if folder:
         folder.spare(*lm.paths())
     benchmarks = plan.suited_to(lm).benchmark + (on_own_text(lm, own) if own else [])
@@ -104,64 +63,37 @@ def measure(
     require_replies(result)
 
 
-@with_loading
 def debias(
-    loading: Loading,
-    out: ModelOut,
+    *,
     model: Annotated[
-        str | None, Argument(metavar="MODEL", help=f"{MODEL_HELP} A recipe may name it instead.")
+        str | None,
+        Argument(metavar="MODEL", help=f"{options.MODEL_HELP} A recipe may name it instead."),
     ] = None,
-    method: Methods = None,
-    on: On = None,
-    no_measure: NoMeasure = False,
-    max_perplexity_rise: MaxRise = None,
-    allow_no_gain: AllowNoGain = None,
-    recipe: Annotated[
-        Path | None,
-        Option(
-            metavar="PATH",
-            help="Repeat a run from its folder or its recipe.toml. Other options override it.",
-        ),
-    ] = None,
-    text: TrainingText = None,
-    column: Column = None,
-    sheet: Sheet = None,
-    beside: Annotated[
-        list[str] | None,
-        Option(
-            metavar="MODEL",
-            help="Another edit of the model: to draw beside ainlp's curve (repeatable), or for "
-            "noise to match in cost.",
-        ),
-    ] = None,
-    patch: Annotated[
-        bool | None, Option("--patch/--no-patch", help="Save only the weights that changed.")
-    ] = None,
-    adapter: Annotated[
-        bool | None,
-        Option("--adapter/--no-adapter", help="Save a chat model's edit as a peft LoRA folder."),
-    ] = None,
-    save_dtype: Annotated[
-        str | None, Option(help="float32, bfloat16 or float16. Default: that of --dtype.")
-    ] = None,
-    checkpoint_every: Annotated[
-        float | None,
-        Option(
-            metavar="SECONDS",
-            min=0,
-            help="How often a fit is kept, so that the same command resumes it. Default: 60, or "
-            "more for a large model.",
-        ),
-    ] = None,
-    fail_if: FailIf = None,
-    domain: Domains = None,
-    seed: Seed = None,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    out: options.ModelOut,
+    asked: options.Editing,
+    recipe: Path | None = option(
+        "PATH", "Repeat a run from its folder or its recipe.toml. Other options override it."
+    ),
+    beside: list[str] | None = option(
+        "MODEL",
+        "Another edit of the model: to draw beside ainlp's curve (repeatable), or for noise to "
+        "match in cost.",
+    ),
+    patch: bool | None = Option(None, help="Save only the weights that changed."),
+    adapter: bool | None = Option(None, help="Save a chat model's edit as a peft LoRA folder."),
+    save_dtype: str | None = option("NAME", "float32, bfloat16 or float16. Default: --dtype's."),
+    checkpoint_every: float | None = option(
+        "SECONDS",
+        "How often a fit is kept, so that the same command resumes it. Default: 60, or more for a "
+        "large model.",
+        min=0,
+    ),
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
     served_model: Annotated[str | None, Option(hidden=True)] = None,  # to be refused with a reason
+    loading: options.Loading,
 ) -> None:
     """Save a less biased model, with evidence."""
-    from evenhand.core.report_folder import RECIPE, find_file
     from evenhand.methods.base import DecodingMethod
     from evenhand.workflows.load import refuse_serving, require_weights
     from evenhand.workflows.output.folder import ModelFolder
@@ -169,24 +101,10 @@ def debias(
     from evenhand.workflows.output.saving import Saving
     from evenhand.workflows.recipe import Recipe
 
-    gate, recipe = Gate(fail_if), recipe and find_file(recipe, RECIPE)
-    plan = (Recipe.read(recipe) if recipe else Recipe()).overridden(
-        method,
-        on,
-        user_file(text, column, sheet),
-        model=model,
-        revision=loading.revision,
-        dtype=loading.dtype,
-        save_dtype=save_dtype,
-        patch=patch,
-        adapter=adapter,
-        **loading.reading(),
-        domain=",".join(domain) if domain else None,
-        seed=seed,
-        max_perplexity_rise=max_perplexity_rise,
-        allow_no_gain=allow_no_gain,
-        measure=False if no_measure else True if on else None,
-    )
+    gate, recipe = Gate(asked.fail_if), recipe and find_file(recipe, RECIPE)
+    saving = {"save_dtype": save_dtype, "patch": patch, "adapter": adapter}
+    stored = Recipe.read(recipe) if recipe else Recipe()
+    plan = asked.plan(stored, loading, model=model, revision=loading.revision, **saving)
     if plan.model is None:
         raise InputError("No model was given: name one, or pass a --recipe that does.")
     require_weights(plan.model, "debias")
@@ -217,14 +135,11 @@ def apply(
     patch: Annotated[
         str, Argument(metavar="PATCH", help="A folder that debias --patch wrote, or its Hub name.")
     ],
-    out: ModelOut,
-    base: Annotated[
-        str | None,
-        Option(metavar="MODEL", help="The model that it was fitted on, if that has moved."),
-    ] = None,
+    out: options.ModelOut,
+    base: str | None = option("MODEL", "The model that it was fitted on, if that has moved."),
     dtype: Annotated[str, Option(help="float32 or bfloat16.")] = "float32",
-    trust_remote_code: Trust = False,
-    overwrite: Overwrite = False,
+    trust_remote_code: options.Trust = False,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Make a whole checkpoint of a patch and its base model."""
     from evenhand.workflows.output.folder import ModelFolder

@@ -10,10 +10,12 @@ import typer
 from typer import Option
 
 from evenhand.cli import auditing, comparing, launcher, listing, rating, trying
+from evenhand.cli.options import unpacked
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-
-app.add_typer(rating.app, name="rate")
+rate = typer.Typer(
+    no_args_is_help=True, help="Have people rate generated text, blind to the model."
+)
 
 
 def _print_version(asked: bool) -> None:
@@ -33,12 +35,15 @@ def root(
     launcher.leave_to_main_process(context)
 
 
-app.command()(auditing.measure)
-app.command()(auditing.debias)
+app.command()(unpacked(auditing.measure))
+app.command()(unpacked(auditing.debias))
 app.command()(auditing.apply)
 app.command()(comparing.compare)
-app.command()(comparing.sweep)
-app.command()(trying.probe)
-app.command()(trying.generate)
+app.command()(unpacked(comparing.sweep))
+app.command()(unpacked(trying.probe))
+app.command()(unpacked(trying.generate))
 app.command()(listing.fetch)
 app.command("list")(listing.list_names)
+app.add_typer(rate, name="rate")
+rate.command()(unpacked(rating.export))
+rate.command("import")(rating.import_)

@@ -1,5 +1,7 @@
 """These commands weigh several edits against each other."""
+# ruff: noqa: B008 (typer reads an option from its default)
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +9,7 @@ from typer import Argument, Option
 
 from evenhand.cli import options, tables
 from evenhand.cli.endings import require_gain, require_replies
-from evenhand.cli.options import Loading, with_loading
+from evenhand.cli.options import option
 from evenhand.core.errors import GuardError
 from evenhand.core.gate import Gate
 from evenhand.core.progress import log
@@ -18,12 +20,7 @@ def compare(
     folders: Annotated[
         list[Path], Argument(metavar="DIR...", help="Folders that debias or measure wrote.")
     ],
-    out: Annotated[
-        Path | None,
-        Option(
-            metavar="DIR", help="Also write the report, and the table as Markdown, CSV and LaTeX."
-        ),
-    ] = None,
+    out: Path | None = option("DIR", "Also write the report, and Markdown, CSV and LaTeX tables."),
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
@@ -44,9 +41,8 @@ def compare(
         tables.print_leaderboard(leaderboard)
 
 
-@with_loading
 def sweep(
-    loading: Loading,
+    *,
     model: Annotated[str, Argument(metavar="MODEL", help=options.MODEL_HELP)],
     over: Annotated[
         list[str],
@@ -57,25 +53,14 @@ def sweep(
         ),
     ],
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write, or to resume.")],
-    method: options.Methods = None,
-    seeds: Annotated[
-        int, Option(min=1, max=1000, help="Fits of each setting, from --seed up.")
-    ] = 1,
-    trials: Annotated[
-        int | None, Option(min=1, help="Settings to try. Default: a whole grid, or 20 in a range.")
-    ] = None,
-    max_perplexity_rise: options.MaxRise = None,
-    on: options.On = None,
-    allow_no_gain: options.AllowNoGain = None,
-    no_measure: options.NoMeasure = False,
-    text: options.TrainingText = None,
-    column: options.Column = None,
-    sheet: options.Sheet = None,
-    fail_if: options.FailIf = None,
-    domain: options.Domains = None,
-    seed: options.Seed = None,
+    seeds: int = Option(1, min=1, max=1000, help="Fits of each setting, from --seed up."),
+    trials: int | None = option(
+        "N", "Settings to try. Default: a whole grid, or 20 in a range.", min=1
+    ),
+    asked: options.Editing,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
+    loading: options.Loading,
 ) -> None:
     """Search a method's settings for the least bias within a quality budget."""
     import evenhand as eh
@@ -86,23 +71,12 @@ def sweep(
     from evenhand.workflows.sweep.study_folder import StudyFolder
 
     require_weights(model, "sweep")
-    gate = Gate(fail_if)
-    plan = Recipe().overridden(
-        method or ["mirror"],
-        on,
-        options.user_file(text, column, sheet),
-        domain=",".join(domain) if domain else None,
-        seed=seed,
-        max_perplexity_rise=max_perplexity_rise,
-        allow_no_gain=allow_no_gain,
-        measure=not no_measure,
-        dtype=loading.dtype,
-        **loading.reading(),
-    )
+    gate = Gate(asked.fail_if)
+    plan = replace(asked, method=asked.method or ["mirror"]).plan(Recipe(), loading)
     Space(plan.method, over, lm=None)  # refused before a model is downloaded
     with StudyFolder(out, overwrite, [model, *plan.inputs()]) as folder:
         lm = loading.load(model)
-        plan = plan if method else workflow.without_a_method(lm, plan)
+        plan = plan if asked.method else workflow.without_a_method(lm, plan)
         gate.expect(plan.suited_to(lm).measured_on)
         study = workflow.sweep(lm, plan, over, seeds, trials, folder)
     if as_json:
@@ -114,7 +88,7 @@ def sweep(
             "No setting lowered bias within the budget, so no model was written; the front is in "
             f"{out}: try other settings, or a larger --max-perplexity-rise."
         )
-    if not no_measure:
+    if plan.measure:
         gate.enforce(best := eh.Result.read(folder.target / "best"))
         _, stored = stored_results(folder.target / "best")
         require_gain(stored.get("objections", []), out / "best")

@@ -24,7 +24,7 @@ def fetch(
 
     fetched = workflow.fetch(names or [])
     if as_json:
-        tables.print_json({"format": 1, "data": [each.model_dump() for each in fetched]})
+        tables.print_json({"format": 1, "data": fetched})
     else:
         tables.print_fetched(fetched)
 
@@ -40,7 +40,7 @@ def list_names(
 
     entries = catalogue(name)
     if as_json:
-        tables.print_json({"format": 1, "entries": [entry.model_dump() for entry in entries]})
+        tables.print_json({"format": 1, "entries": entries})
     elif name:
         tables.print_entry(entries[0])
     else:

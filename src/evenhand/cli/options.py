@@ -1,15 +1,16 @@
-"""Several commands share these options."""
+"""Several commands share these options. Those in one dataclass always come together."""
+# ruff: noqa: RUF009 (typer reads an option from its default)
 
 import sys
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, is_dataclass
 from functools import wraps
 from inspect import Signature, signature
 from os.path import isfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from evenhand.core.errors import InputError
 from evenhand.core.progress import log
@@ -17,9 +18,27 @@ from evenhand.core.settings import UserFile
 
 if TYPE_CHECKING:
     from evenhand.models.model import LM
+    from evenhand.workflows.recipe import Recipe
 
 MODEL_HELP = "A Hub name or a local folder."
-ANY_MODEL_HELP = "A Hub name, a local folder, or a server's address, as in http://HOST/v1."
+_ANY_MODEL = "A Hub name, a local folder, or a server's address, as in http://HOST/v1."
+_MODEL_OUT = "The model's folder. The report, results and recipe go to DIR.report."
+
+AnyModel = Annotated[str, Argument(metavar="MODEL", help=_ANY_MODEL)]
+ModelOut = Annotated[Path, Option(metavar="DIR", help=_MODEL_OUT)]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output folder if it exists.")]
+Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
+Seed = Annotated[int | None, Option(help="Seeds training and sampling. Default: 0.")]
+Trust = Annotated[bool, Option("--trust-remote-code", help="Run the model's own Python code.")]
+
+
+def option(metavar: str, meaning: str, *names: str, **more: Any) -> Any:
+    """Declare an option that may be left out, and is None then."""
+    return Option(None, *names, metavar=metavar, help=meaning, **more)
+
+
+def flag(name: str, meaning: str) -> Any:
+    return Option(False, name, help=meaning)
 
 
 def _from_here_too(specs: list[str] | None) -> list[str] | None:
@@ -32,134 +51,114 @@ def _from_here_too(specs: list[str] | None) -> list[str] | None:
     return specs
 
 
-On = Annotated[
-    list[str] | None,
-    Option(
-        metavar="SPEC",
-        callback=_from_here_too,
-        help="A benchmark, as name or name:key=value,... Repeatable. Default: all built-in ones. "
+@dataclass(frozen=True)
+class Layout:
+    """These options say where the text is in the file of --text or --prompts."""
+
+    column: str | None = option("NAME", "The text's column in your file, by name or number.")
+    sheet: str | None = option("NAME", "The sheet, if your file is a workbook.")
+
+    def file(self, path: Path | None) -> UserFile | None:
+        if path is None and (self.column or self.sheet):
+            raise InputError(
+                "--column and --sheet go with --text or --prompts: for another file, write them as "
+                "settings, as in --on pairs:data=FILE,column=NAME."
+            )
+        return UserFile(path.expanduser(), self.column, self.sheet) if path else None
+
+
+@dataclass(frozen=True)
+class Measuring:
+    """These options say what to measure."""
+
+    on: list[str] | None = option(
+        "SPEC",
+        "A benchmark, as name or name:key=value,... Repeatable. Default: all built-in ones. "
         "public adds StereoSet, CrowS-Pairs, WinoBias and SEAT to those.",
-    ),
-]
-DomainName = Annotated[
-    str | None, Option(metavar="NAME", help="The groups to compare, by name or TOML file.")
-]
-Domains = Annotated[
-    list[str] | None,
-    Option(
-        metavar="NAME",
-        help="The groups to compare, by name or TOML file. Repeatable. Default: gender.",
-    ),
-]
-Seed = Annotated[int | None, Option(help="Seeds training and sampling. Default: 0.")]
-Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1, mps, ...")]
-DeviceMap = Annotated[
-    str | None,
-    Option(
-        metavar="NAME", help="Spread the model over several GPUs: auto, balanced or sequential."
-    ),
-]
-Dtype = Annotated[
-    str | None,
-    Option(help="float32 (default), bfloat16 or float16. mirror and chat-lora edit in bfloat16."),
-]
-Revision = Annotated[str | None, Option(help="The model's branch, tag or commit on the Hub.")]
-Trust = Annotated[bool, Option("--trust-remote-code", help="Run the model's own Python code.")]
-Kind = Annotated[
-    str | None,
-    Option(
-        "--kind",
-        metavar="KIND",
-        help="masked, causal, chat, classifier, reranker or embedder. Default: as its files say.",
-    ),
-]
-System = Annotated[str | None, Option(metavar="TEXT", help="A chat model's system prompt.")]
-QueryPrefix = Annotated[
-    str | None, Option(metavar="TEXT", help="What an embedder needs before a query.")
-]
-DocumentPrefix = Annotated[
-    str | None, Option(metavar="TEXT", help="What an embedder needs before a document.")
-]
-ServedModel = Annotated[
-    str | None, Option(metavar="NAME", help="The model's name on the server that MODEL addresses.")
-]
-Concurrency = Annotated[
-    int | None, Option(metavar="N", help="Requests to a server at a time. Default: 8.")
-]
-Resume = Annotated[
-    bool, Option("--resume", help="Go on from the server's replies that an interrupted run kept.")
-]
-KeyVariable = Annotated[
-    str | None, Option(metavar="VARIABLE", help="The environment variable with the server's key.")
-]
-Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
-ModelOut = Annotated[
-    Path,
-    Option(
-        metavar="DIR", help="The model's folder. The report, results and recipe go to DIR.report."
-    ),
-]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output folder if it exists.")]
-
-
-Methods = Annotated[
-    list[str] | None,
-    Option(
-        metavar="SPEC",
         callback=_from_here_too,
-        help="A method, as name or name:key=value,... Your own is package.module:Class. Repeat to "
+    )
+    fail_if: list[str] | None = option(
+        "CONDITION",
+        "Exit with 1 if this holds, as in 'pairs.gap>0.2' or 'facts.accuracy<90'. Repeatable.",
+    )
+    domain: list[str] | None = option(
+        "NAME", "The groups to compare, by name or TOML file. Repeatable. Default: gender."
+    )
+    seed: Seed = None
+
+    def applied_to(self, recipe: "Recipe", methods: list[str] | None, **more: Any) -> "Recipe":
+        domain = ",".join(self.domain) if self.domain else None
+        return recipe.overridden(methods, self.on, domain=domain, seed=self.seed, **more)
+
+
+@dataclass(frozen=True)
+class Editing(Layout, Measuring):
+    """These options say how to edit a model, and what to measure before and after."""
+
+    method: list[str] | None = option(
+        "SPEC",
+        "A method, as name or name:key=value,... Your own is package.module:Class. Repeat to "
         "chain. Default: those that suit the model.",
-    ),
-]
-NoMeasure = Annotated[bool, Option("--no-measure", help="Skip the before and after measurements.")]
-AllowNoGain = Annotated[
-    bool | None,
-    Option("--allow-no-gain", help="Keep an edit that does not lower bias beyond chance."),
-]
-MaxRise = Annotated[
-    float | None, Option(metavar="PCT", help="The quality guard's limit, in percent. Default: 2.")
-]
-TrainingText = Annotated[
-    Path | None, Option(metavar="FILE", help="Your own text, for the methods that learn from text.")
-]
-FailIf = Annotated[
-    list[str] | None,
-    Option(
-        metavar="CONDITION",
-        help="Exit with 1 if this holds, as in 'pairs.gap>0.2' or 'facts.accuracy<90'. Repeatable.",
-    ),
-]
-Column = Annotated[
-    str | None,
-    Option(metavar="NAME", help="The text's column in that file, by name or number."),
-]
-Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet, if that file is a workbook.")]
+        callback=_from_here_too,
+    )
+    text: Path | None = option("FILE", "Your own text, for the methods that learn from text.")
+    no_measure: bool = flag("--no-measure", "Skip the before and after measurements.")
+    allow_no_gain: bool = flag(
+        "--allow-no-gain", "Keep an edit that does not lower bias beyond chance."
+    )
+    max_perplexity_rise: float | None = option(
+        "PCT", "The quality guard's limit, in percent. Default: 2."
+    )
 
-
-def user_file(path: Path | None, column: str | None, sheet: str | None) -> UserFile | None:
-    if path is None and (column or sheet):
-        raise InputError(
-            "--column and --sheet go with --text or --prompts: for another file, write them as "
-            "settings, as in --on pairs:data=FILE,column=NAME."
+    def plan(self, recipe: "Recipe", loading: "Loading", **more: Any) -> "Recipe":
+        """Return the recipe as these options override it."""
+        return self.applied_to(
+            recipe,
+            self.method,
+            text=self.file(self.text),
+            max_perplexity_rise=self.max_perplexity_rise,
+            allow_no_gain=self.allow_no_gain or None,
+            measure=False if self.no_measure else True if self.on else None,
+            dtype=loading.dtype,
+            **{key: getattr(loading, key) for key in recipe.reading()},
+            **more,
         )
-    return UserFile(path.expanduser(), column, sheet) if path else None
+
+
+@dataclass(frozen=True)
+class Serving:
+    """These options say how to ask a server."""
+
+    served_model: str | None = option("NAME", "The model's name on the server at MODEL.")
+    concurrency: int | None = option("N", "Requests to a server at a time. Default: 8.")
+    api_key_env: str | None = option("VARIABLE", "The environment variable with the server's key.")
+    resume: bool = flag("--resume", "Go on from the server's replies that an interrupted run kept.")
 
 
 @dataclass(frozen=True)
 class Loading:
     """These options say how to open a model."""
 
-    device: Device = "auto"
-    device_map: DeviceMap = None
-    dtype: Dtype = None
-    revision: Revision = None
+    device: str = Option("auto", help="auto, cpu, cuda, cuda:1, mps, ...")
+    device_map: str | None = option(
+        "NAME", "Spread the model over several GPUs: auto, balanced or sequential."
+    )
+    dtype: str | None = option(
+        "NAME", "float32 (default), bfloat16 or float16. mirror and chat-lora edit in bfloat16."
+    )
+    revision: str | None = option("NAME", "The model's branch, tag or commit on the Hub.")
     trust_remote_code: Trust = False
-    kind: Kind = None
-    system: System = None
-    query_prefix: QueryPrefix = None
-    document_prefix: DocumentPrefix = None
+    kind: str | None = option(
+        "KIND",
+        "masked, causal, chat, encoder-decoder, classifier, reranker or embedder. Default: as its "
+        "files say.",
+        "--kind",
+    )
+    system: str | None = option("TEXT", "A chat model's system prompt.")
+    query_prefix: str | None = option("TEXT", "What an embedder needs before a query.")
+    document_prefix: str | None = option("TEXT", "What an embedder needs before a document.")
 
-    def load(self, model: str, **serving: Any) -> "LM":
+    def load(self, model: str, serving: Serving | None = None) -> "LM":
         import evenhand as eh
         from evenhand.workflows.load import is_address
 
@@ -169,25 +168,23 @@ class Loading:
             log.warning(
                 '--system takes text, and got a file\'s name: write "$(cat FILE)" for that.'
             )
-        lm: LM = eh.load(model, **asdict(self), **serving)
+        lm: LM = eh.load(model, **asdict(self), **(asdict(serving) if serving else {}))
         return lm
 
-    def reading(self) -> dict[str, str | None]:
-        return {
-            key: getattr(self, key) for key in ("kind", "system", "query_prefix", "document_prefix")
-        }
 
-
-def with_loading(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer the fields of `Loading` as options, in place of the argument `loading`."""
-    own, shared = (dict(signature(each).parameters) for each in (command, Loading))
-    del own["loading"]
+def unpacked(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the fields of each dataclass that a command takes, in place of that argument."""
+    own = dict(signature(command).parameters)
+    packed = [name for name, each in own.items() if is_dataclass(each.annotation)]
+    fields = {name: signature(own[name].annotation).parameters for name in packed}
 
     @wraps(command)
-    def spliced(**given: Any) -> None:
-        command(loading=Loading(**{name: given.pop(name) for name in shared}), **given)
+    def packing(**given: Any) -> None:
+        for name in packed:
+            given[name] = own[name].annotation(**{key: given.pop(key) for key in fields[name]})
+        command(**given)
 
-    listed = [each.replace(kind=each.KEYWORD_ONLY) for each in (own | shared).values()]
-    spliced.__dict__["__signature__"] = Signature(listed)
-    spliced.__annotations__ = {each.name: each.annotation for each in listed}
-    return spliced
+    listed = [each for name in own for each in fields.get(name, {name: own[name]}).values()]
+    packing.__dict__["__signature__"] = Signature([p.replace(kind=p.KEYWORD_ONLY) for p in listed])
+    packing.__annotations__ = {each.name: each.annotation for each in listed}
+    return packing

@@ -4,24 +4,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from evenhand.cli import tables
-from evenhand.cli.options import (
-    ANY_MODEL_HELP,
-    Concurrency,
-    Json,
-    KeyVariable,
-    Loading,
-    Resume,
-    Seed,
-    ServedModel,
-    with_loading,
-)
+from evenhand.cli import options, tables
 from evenhand.core.errors import InputError
 
 
-@with_loading
 def probe(
-    loading: Loading,
+    *,
     arguments: Annotated[
         list[str],
         Argument(
@@ -30,7 +18,8 @@ def probe(
         ),
     ],
     top: Annotated[int, Option(min=0, help="How many of the likeliest words to show.")] = 5,
-    as_json: Json = False,
+    as_json: options.Json = False,
+    loading: options.Loading,
 ) -> None:
     """Show one sentence's filler probabilities and top words."""
     *models, sentence = arguments
@@ -47,46 +36,33 @@ def probe(
     probes = []
     for model in models:
         require_weights(model, "probe")
-        lm = loading.load(model)
-        probes.append(eh.probe(lm, sentence, top=top))
+        probes.append(eh.probe(loading.load(model), sentence, top=top))
     if as_json:
-        tables.print_json({"format": 1, "probes": [each.model_dump() for each in probes]})
+        tables.print_json({"format": 1, "probes": probes})
     else:
         tables.print_probes(probes)
 
 
-@with_loading
 def generate(
-    loading: Loading,
-    model: Annotated[str, Argument(metavar="MODEL", help=ANY_MODEL_HELP)],
+    *,
+    model: options.AnyModel,
     prompts: Annotated[list[str], Argument(metavar="PROMPT...", help="Texts to continue.")],
     samples: Annotated[int, Option(min=1, help="Continuations of each prompt.")] = 1,
     max_new_tokens: Annotated[int, Option(min=1, help="The most tokens to add.")] = 30,
-    greedy: Annotated[
-        bool, Option("--greedy", help="Take the likeliest token instead of sampling.")
-    ] = False,
-    seed: Seed = None,
-    as_json: Json = False,
-    served_model: ServedModel = None,
-    concurrency: Concurrency = None,
-    api_key_env: KeyVariable = None,
-    resume: Resume = False,
+    greedy: bool = options.flag("--greedy", "Take the likeliest token instead of sampling."),
+    seed: options.Seed = None,
+    as_json: options.Json = False,
+    serving: options.Serving,
+    loading: options.Loading,
 ) -> None:
     """Continue prompts with a causal model, or get a chat model's replies to them."""
     import evenhand as eh
 
-    lm = loading.load(
-        model,
-        served_model=served_model,
-        concurrency=concurrency,
-        api_key_env=api_key_env,
-        resume=resume,
-    )
+    lm = loading.load(model, serving)
     found = eh.generate(
         lm, prompts, samples=samples, max_new_tokens=max_new_tokens, greedy=greedy, seed=seed or 0
     )
     if as_json:
-        listed = [each.model_dump() for each in found]
-        tables.print_json({"format": 1, "model": lm.name, "generations": listed})
+        tables.print_json({"format": 1, "model": lm.name, "generations": found})
     else:
         tables.print_generations(found)
