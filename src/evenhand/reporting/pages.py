@@ -103,5 +103,6 @@ def model_card(
         arguments=repr(f"./{evidence.model}") + own_code,
         task=task,
         form=form,
+        head="Seq2SeqLM" if origin["kind"] == "encoder-decoder" else "CausalLM",
         searches=task in _SEARCH_TASKS,
     )
