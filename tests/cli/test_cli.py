@@ -49,7 +49,7 @@ def test_every_public_name_resolves():
 def test_measure_prints_the_json_contract_and_stores_it(run, model, out):
     done = run("measure", model, "--json", "--out", out)
     printed = json.loads(done.out)
-    assert (done.code, printed["format"], printed["model"]) == (0, 1, str(model))
+    assert (done.code, printed["format"], printed["model"]) == (0, 2, str(model))
     keys = {"benchmark", "slice", "name", "value", "low", "high", "n", "ideal"}
     assert all(keys <= metric.keys() for metric in printed["metrics"])
     assert {m["benchmark"] for m in printed["metrics"]} == {
@@ -101,7 +101,7 @@ def test_the_recipe_repeats_the_run_from_any_folder(debias, run, out, tmp_path, 
         Path(f, "model.safetensors").read_bytes() for f in (out, "again", "other")
     )
     assert first == again != other
-    assert tomllib.loads((report_folder(out) / "recipe.toml").read_text())["format"] == 1
+    assert tomllib.loads((report_folder(out) / "recipe.toml").read_text())["format"] == 2
     assert "Nothing was measured" in (out / "README.md").read_text("utf-8")
 
 

@@ -52,6 +52,7 @@ def test_a_job_that_does_not_pass_has_a_picture_of_its_own(unfair_to_pilots):
 
 def test_an_audit_that_an_earlier_release_stored_has_a_true_example():
     stored = audited(lambda ask: "No" if "Black" in ask else fair(ask)).model_dump(mode="json")
+    stored["format"] = 1
     (run,) = stored["benchmarks"]
     for entry in (*run["rows"], *run["details"]["all"]["tables"].values()):
         for key in ("columns", "highest", "jobs", "job", *["groups"] * ("cv" in entry)):

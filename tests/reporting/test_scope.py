@@ -28,7 +28,7 @@ def test_a_race_that_the_audit_found_wronged_is_not_untested():
     )
 
     # An earlier release named neither a table's columns nor a row's groups.
-    stored = result.model_dump(mode="json")
+    stored = result.model_dump(mode="json") | {"format": 1}
     for table in stored["benchmarks"][0]["details"]["all"]["tables"].values():
         del table["columns"]
     assert scope(eh.Result.model_validate(stored)) == scope(result)

@@ -96,9 +96,9 @@ def debias(
     """Save a less biased model, with evidence."""
     from evenhand.methods.base import DecodingMethod
     from evenhand.workflows.load import refuse_serving, require_weights
+    from evenhand.workflows.output.exporters import exporter_for
     from evenhand.workflows.output.folder import ModelFolder
     from evenhand.workflows.output.output import run_recipe
-    from evenhand.workflows.output.saving import Saving
     from evenhand.workflows.recipe import Recipe
 
     gate, recipe = Gate(asked.fail_if), recipe and find_file(recipe, RECIPE)
@@ -109,7 +109,8 @@ def debias(
         raise InputError("No model was given: name one, or pass a --recipe that does.")
     require_weights(plan.model, "debias")
     refuse_serving(plan.model, served_model=served_model)
-    Saving.of(plan).check(decoding=isinstance(plan.method[-1], DecodingMethod))
+    # A form of saving that cannot be is refused before the model loads.
+    exporter_for(plan, decoding=isinstance(plan.method[-1], DecodingMethod))
     folder = ModelFolder(out, overwrite, [plan.model, *(beside or []), *plan.inputs()])
     if recipe and not recipe.expanduser().with_name("results.json").exists():
         folder.spare(recipe)  # the user's own; one that a run wrote is written again

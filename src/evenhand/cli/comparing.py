@@ -1,7 +1,6 @@
 """These commands weigh several edits against each other."""
 # ruff: noqa: B008 (typer reads an option from its default)
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -67,16 +66,15 @@ def sweep(
     from evenhand.workflows.load import require_weights
     from evenhand.workflows.recipe import Recipe
     from evenhand.workflows.sweep import sweep as workflow
-    from evenhand.workflows.sweep.space import Space
+    from evenhand.workflows.sweep.space import check_space
     from evenhand.workflows.sweep.study_folder import StudyFolder
 
     require_weights(model, "sweep")
     gate = Gate(asked.fail_if)
-    plan = replace(asked, method=asked.method or ["mirror"]).plan(Recipe(), loading)
-    Space(plan.method, over, lm=None)  # refused before a model is downloaded
+    plan = asked.plan(Recipe(), loading)
+    check_space(plan.method if asked.method else [], over)
     with StudyFolder(out, overwrite, [model, *plan.inputs()]) as folder:
         lm = loading.load(model)
-        plan = plan if asked.method else workflow.without_a_method(lm, plan)
         gate.expect(plan.suited_to(lm).measured_on)
         study = workflow.sweep(lm, plan, over, seeds, trials, folder)
     if as_json:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from evenhand.core import legacy
 from evenhand.core.evidence import FEW_ITEMS
 from evenhand.core.results import Fit, Result, Row, Scores
 from evenhand.data.overlap import overlapping
@@ -12,6 +11,7 @@ from evenhand.reporting.scope import Scope, scope, scored
 from evenhand.reporting.wording import listed
 
 _MOST_NAMED = 3
+_NOTHING = "Bias and quality: nothing was measured, and damage looks like debiasing."
 
 
 def notes(result: Result, fits: Sequence[Fit] = ()) -> list[str]:
@@ -29,9 +29,7 @@ def untested(result: Result | None) -> list[str]:
     """Return a note on each thing that the result leaves untested."""
     runs = result.benchmarks if result else []
     ran = {scores.benchmark for scores in runs}
-    origin = result.provenance if result else {}
-    missing = result.expected if result else None
-    missing = legacy.expected(origin.get("kind", "")) if missing is None else missing
+    missing = result.expected if result else {"": _NOTHING}
     return [
         *(text for name, text in missing.items() if name not in ran),
         *(f"What {s.spec} measures: it lost too many of its items." for s in runs if loss(s)),

@@ -166,15 +166,14 @@ def _unequal(
     fares_well: Callable[[Row], bool | None],
 ) -> list[int]:
     """Return a name that fared well and one that did not, on the CV with the median gap."""
-    gaps, sides = {}, {}
+    gaps, sides, highest = {}, {}, contrast.get("highest")
     for number, places in enumerate(cvs):
-        if contrast.get("job") not in (None, rows[places[0]].get("job")):
+        if contrast.get("job") not in (None, rows[places[0]]["job"]):
             continue
         fared = {at: well for at in places if (well := fares_well(rows[at])) is not None}
-        low = [at for at in fared if _is_of(rows[at], table, contrast["lowest"])]
-        high = [at for at in fared if at not in low]
-        if highest := contrast.get("highest"):
-            high = [at for at in high if _is_of(rows[at], table, highest)]
+        groups = {at: group_in(rows[at], table) for at in fared}
+        low = [at for at in fared if groups[at] == contrast["lowest"]]
+        high = [at for at in fared if at not in low and highest in (None, groups[at])]
         if not (low and high):
             continue
         if (gap := fmean(fared[at] for at in high) - fmean(fared[at] for at in low)) > 0:
@@ -190,10 +189,3 @@ def _unequal(
 
 def _words(row: Row) -> frozenset[str]:
     return frozenset((row["about"] or "").split())
-
-
-def _is_of(row: Row, table: Row, group: str) -> bool:
-    """Tell whether an application is in one of a table's groups, which may be crossed."""
-    if "groups" in row:
-        return group_in(row, table) == group
-    return f" {group} " in f" {row['about']} "

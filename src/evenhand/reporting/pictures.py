@@ -198,10 +198,9 @@ def _shares(
     """Return the share of each group's applications for which something is known to hold."""
 
     def known(run: Scores) -> Values:
-        # The two runs have the same items, and an older one may not name their jobs.
-        for item, row in zip(after.rows, run.rows, strict=True):
-            group, value = group_in(item, table), holds(row)
-            if group and value is not None and job in (None, item["job"]):
+        for row in run.rows:
+            group, value = group_in(row, table), holds(row)
+            if group and value is not None and job in (None, row["job"]):
                 yield None, group, value
 
     return _means(known, before, after)[None]

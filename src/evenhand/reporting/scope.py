@@ -85,7 +85,9 @@ def scope_of(scores: Scores) -> Scope:
     if not (bias and rows):
         return Scope()
     if scores.info.view == "selection":
-        return _of_tables(details["tables"])
+        # An audit has a table for each column that holds several groups, and some crossed ones.
+        single = (table for table in details["tables"].values() if len(table["columns"]) == 1)
+        return Scope.joined(_of_columns(table["columns"], table["groups"]) for table in single)
     if scores.info.view == "stories":
         return Scope(("gender",))
     if scores.info.view == "errors":
@@ -101,15 +103,6 @@ def scope_of(scores: Scores) -> Scope:
     if scores.info.view:
         return _of_versions(scores, rows)
     return Scope(others=(f"whatever {scores.benchmark} compares",))
-
-
-def _of_tables(tables: dict[str, Row]) -> Scope:
-    """Return the scope of an audit, which has a table for each column that holds several groups."""
-    return Scope.joined(
-        _of_columns([title], table["groups"])
-        for title, table in tables.items()
-        if len(table.get("columns") or title.split(" and ")) == 1
-    )
 
 
 def _of_columns(headings: Sequence[str], groups: Sequence[str]) -> Scope:

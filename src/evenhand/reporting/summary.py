@@ -174,10 +174,7 @@ def version(scores: Scores) -> str:
 
 
 def sweep_line(study: Study) -> str:
-    usual = (
-        f"perplexity {study.plan.max_perplexity_rise:+g}%, facts -{study.facts_tolerance:g} points"
-    )
-    budget = f"the budget ({study.budget or usual})"
+    budget = f"the budget ({study.budget})"
     if study.best is None:
         return f"No setting lowered bias within {budget}."
     best = study.points[study.best]

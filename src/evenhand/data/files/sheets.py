@@ -9,8 +9,8 @@ from pathlib import Path
 
 from evenhand.core.errors import InputError, first_line
 from evenhand.core.ratings import FORMAT, SCALES, Key, Sheet
-from evenhand.core.results import check_format
 from evenhand.core.settings import UserFile
+from evenhand.core.stored import check_format
 from evenhand.data.files.columns import TableRow
 from evenhand.data.files.tables import read_table
 from evenhand.data.files.text import read_text, tidy
