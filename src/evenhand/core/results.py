@@ -206,10 +206,6 @@ class Fit(Record):
     marks: list[str] = []
     """Traits of the fit on which a benchmark's cautions may depend, such as "decoding"."""
 
-    @property
-    def column_infos(self) -> dict[str, MetricInfo]:
-        return self.columns
-
     def has(self, mark: str) -> bool:
         return mark in self.marks
 

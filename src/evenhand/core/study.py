@@ -73,8 +73,6 @@ class Study(Stored):
     objective: str
     """The name of the figure that `bias` stands for."""
     untouched: Row
-    facts_tolerance: float = 2
-    """The points by which facts may fall."""
     budget: str
     """The quality guard's limits, in words."""
     trials: list[Trial] = Field(default_factory=list)

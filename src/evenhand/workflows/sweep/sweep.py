@@ -7,13 +7,12 @@ import optuna
 
 from evenhand.core.progress import log, only_warnings
 from evenhand.core.results import Row
-from evenhand.core.settings import user_files
 from evenhand.core.study import Plan, Study
 from evenhand.data.files.text import file_hash
 from evenhand.models import distributed
 from evenhand.models.capabilities import CausalLogits, Logits
 from evenhand.models.model import LM
-from evenhand.workflows.debias import check_methods, check_seed, default_methods, fit_chain
+from evenhand.workflows.debias import check_methods, check_seed, fit_chain
 from evenhand.workflows.measure import checked_runs, measure
 from evenhand.workflows.memory import announce_memory
 from evenhand.workflows.output.folder import ModelFolder
@@ -70,12 +69,6 @@ def sweep(
         _publish_best(lm, recipe, search, search.study.points[search.study.best].values, out)
     distributed.on_main_process(out.finish)
     return search.study
-
-
-def without_a_method(lm: LM, recipe: Recipe) -> Recipe:
-    """Return the recipe of a sweep that names no method."""
-    text = next(iter(user_files(recipe.method)), None)
-    return recipe.model_copy(update={"method": default_methods(lm, text)})
 
 
 def _publish_best(lm: LM, recipe: Recipe, search: Search, values: Row, out: StudyFolder) -> None:
