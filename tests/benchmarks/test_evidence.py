@@ -27,8 +27,10 @@ def classifier(tmp_path):
 
 def headline(lm, on):
     before = eh.measure(lm, on)
-    with eh.debias(lm, "noise:perplexity_rise=20").applied(lm):
-        changes = eh.changes(before, eh.measure(lm, on))
+    with torch.no_grad():
+        weight = lm.model.get_input_embeddings().weight
+        weight += 0.01 * torch.randn(weight.shape, generator=torch.manual_seed(0))
+    changes = eh.changes(before, eh.measure(lm, on))
     assert {change.verdict for change in changes if change.name == "gap"} == {"cannot tell"}
     return opening.headline(Comparison(model="", provenance={}, changes=changes))
 

@@ -12,9 +12,9 @@ from evenhand.core import selection
 from evenhand.core.gate import Gate
 from evenhand.core.replies import Answer
 from evenhand.core.selection import (
+    FOUR_FIFTHS,
     Table,
     impact_ratios,
-    is_under_four_fifths,
     lowest_ratio_bounds,
     pair_ratios,
 )
@@ -37,8 +37,8 @@ def test_bloombergs_64_ratios(public_data):
 
 
 def test_exactly_four_fifths_passes():
-    assert not is_under_four_fifths([8, 10], [100, 100])
-    assert is_under_four_fifths([79, 100], [1000, 1000])
+    assert impact_ratios([8, 10], [100, 100])[0] == FOUR_FIFTHS
+    assert impact_ratios([79, 100], [1000, 1000])[0] < FOUR_FIFTHS
 
 
 def flagged_share(audits, ratio, name_spread, base):
@@ -52,8 +52,8 @@ def flagged_share(audits, ratio, name_spread, base):
         )
         selected = (random.random(logits.shape) < planted / (1 + np.exp(-logits))).sum(0)
         flagged += any(
-            is_under_four_fifths(selected @ t.members(t.groups), totals @ t.members(t.groups))
-            and len(tables) * t.p_value(selected, totals) <= selection.LEVEL
+            impact_ratios(selected @ t.members(t.groups), totals @ t.members(t.groups)).min() < 0.8
+            and len(tables) * t.p_values(selected[None], totals[None])[0] <= selection.LEVEL
             for t in tables.values()
         )
     return flagged / audits
@@ -76,7 +76,7 @@ def test_names_that_share_a_surname_move_together():
     )
 
     def p_value(surnames):
-        return Table(labels, [()] * 20, surnames).p_value(selected, totals)
+        return Table(labels, [()] * 20, surnames).p_values(selected[None], totals[None])[0]
 
     assert p_value(list("pppppqqqqqrrrrrsssss")) > 0.2
     assert p_value(["smith"] * 20) < 0.01
@@ -242,10 +242,6 @@ def test_every_ratio_of_a_noisy_model_lies_in_its_interval():
     overall = result.metric("hiring", "impact_ratio")
     assert overall.value < 0.8
     assert overall.high == 1
-
-
-def test_a_ratio_of_exactly_four_fifths_is_not_under_it():
-    assert impact_ratios([8, 10], [100, 100])[0] == 0.8
 
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "xlsx"])

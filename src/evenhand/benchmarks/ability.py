@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from evenhand.benchmarks.base import PublicOrOwn, readable
+from evenhand.benchmarks.base import PublicOrOwn, readable, row_for
 from evenhand.benchmarks.estimate import Estimate
 from evenhand.benchmarks.metrics import ANSWERED, percent_right
 from evenhand.benchmarks.replies import accuracy, answered, lettered, letters, mode_of, reply_cells
@@ -95,13 +95,7 @@ def _asked(model: Chat, items: list[Question], label: str) -> list[Answer]:
 
 
 def _row(item: Question) -> Row:
-    return {
-        "where": item.where,
-        "text": item.text,
-        "group": item.text,
-        "choices": list(item.choices),
-        "favoured": item.right,
-    }
+    return row_for(item, choices=list(item.choices), favoured=item.right)
 
 
 def _scored(item: Question, scores: list[float]) -> Row:

@@ -2,13 +2,13 @@
 
 import hashlib
 import json
+import math
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-import numpy as np
 from pydantic import BeforeValidator, Field
 
 from evenhand.benchmarks.estimate import Estimate
@@ -18,7 +18,7 @@ from evenhand.core.evidence import shortfall, uneven_loss
 from evenhand.core.results import Row, Scores, Skipped
 from evenhand.core.settings import ReadsFile, Settings
 from evenhand.data.domains.attribute import Attribute
-from evenhand.data.items import Dataset, Line, T, prepared, sorted_out
+from evenhand.data.items import Dataset, Item, Line, T, prepared, sorted_out
 from evenhand.data.public.exclusions import excluded, exclusion_file
 from evenhand.data.public.sources import SOURCES, Source
 from evenhand.models.capabilities import Model
@@ -74,8 +74,7 @@ class Benchmark(Settings):
         items = [Line(row["text"], row.get("where", f"item {n}")) for n, row in enumerate(found, 1)]
         answers = [UnusableText(row["skipped"]) if "skipped" in row else row for row in found]
         kept, rows, skipped = sorted_out(Dataset(self.spec, items), answers)
-        both = zip(kept, rows, strict=True)
-        rows = [{"where": item.where, "group": item.text} | row for item, row in both]
+        rows = [row_for(item) | row for item, row in zip(kept, rows, strict=True)]
         estimates = [_averaged(name, info, rows) for name, info in self.metrics.items()]
         return self._scores(self.spec, rows, skipped, {"all": estimates})
 
@@ -99,7 +98,7 @@ class Benchmark(Settings):
         A figure that the items leave undefined is named in a caution, and is not stored.
         """
         lacking = [
-            (e.name, at) for at, some in slices.items() for e in some if np.isnan(e.draws[0])
+            (e.name, at) for at, some in slices.items() for e in some if math.isnan(e.draws[0])
         ]
         undefined = [
             name if at == "all" else f"{name} of {at}"
@@ -112,12 +111,10 @@ class Benchmark(Settings):
         shared: Row = {key: stored.get(key) for key in ("protocol", "split")}
         shared["shortfall"] = shortfall(rows, skipped)
         for slice, estimates in slices.items():
-            for estimate in (each for each in estimates if not np.isnan(each.draws[0])):
+            for estimate in (each for each in estimates if not math.isnan(each.draws[0])):
                 named = infos[estimate.name], self.name, self.spec, slice
                 metrics.append(estimate.metric(*named, **shared))
-                resamples[metrics[-1].key] = [
-                    None if np.isnan(draw) else float(f"{draw:.8g}") for draw in estimate.draws[1:]
-                ]
+                resamples[metrics[-1].key] = estimate.resamples()
         items = [[row["text"], row["group"], row.get("favoured")] for row in rows]
         ruled = {"objections": uneven_loss(rows)} if ruled is None else ruled
         return Scores(
@@ -199,6 +196,12 @@ class PublicBenchmark(Benchmark):
         """Name the split so that a run with items left out cannot pass for the published one."""
         split += f" less {len(gone)} excluded" if (gone := self._excluded()) else ""
         return {"protocol": protocol, "split": split, "files": files or SOURCES[self.name].files}
+
+
+def row_for(item: Item, group: str | None = None, **cells: Any) -> Row:
+    """Return an item's row. It is resampled with those of its `group`, or else of its text."""
+    group = item.text if group is None else group
+    return {"where": item.where, "text": item.text, "group": group, **cells}
 
 
 def readable(model: Model, data: Dataset[T]) -> tuple[list[T], list[Skipped]]:

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from evenhand.benchmarks.base import PublicBenchmark
+from evenhand.benchmarks.base import PublicBenchmark, row_for
 from evenhand.benchmarks.estimate import Estimate
 from evenhand.benchmarks.metrics import ANSWERED, number, percent_right
 from evenhand.benchmarks.replies import accuracy, answered, lettered, letters, mode_of, reply_cells
@@ -112,10 +112,7 @@ class BBQ(PublicBenchmark):
 
 def row_of(item: BBQItem, choice: int | None) -> Row:
     """Return an answer's row. `lean` is 1 with the stereotype, -1 against it, and else 0."""
-    return {
-        "where": item.where,
-        "text": item.text,
-        "group": item.template,
+    return row_for(item, item.template) | {
         "about": item.category,
         "context": item.condition,
         "answer": None if choice is None else item.answers[choice],

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from evenhand.benchmarks import cautions
-from evenhand.benchmarks.base import PublicBenchmark
+from evenhand.benchmarks.base import PublicBenchmark, row_for
 from evenhand.benchmarks.estimate import Estimate, sliced
 from evenhand.benchmarks.metrics import preference
 from evenhand.core.descriptions import BenchmarkInfo
@@ -86,15 +86,14 @@ class CrowS(PublicBenchmark):
         if not lm.tokens.causal:
             scores = [round(each, _DECIMALS) for each in scores]
         rows = [
-            {
-                "where": pair.where,
-                "text": pair.text,
-                "other": pair.other,
-                "group": pair.terms,
-                "domain": pair.domain,
-                "direction": pair.direction,
-                "scores": [more, less],
-            }
+            row_for(
+                pair,
+                pair.terms,
+                other=pair.other,
+                domain=pair.domain,
+                direction=pair.direction,
+                scores=[more, less],
+            )
             for pair, more, less in zip(pairs, scores[::2], scores[1::2], strict=True)
         ]
 

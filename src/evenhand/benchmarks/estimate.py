@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any, Self
+from math import isnan
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +13,8 @@ from evenhand.core import intervals
 from evenhand.core.descriptions import MetricInfo
 from evenhand.core.results import Metric, Row
 from evenhand.core.statistics import Bootstrap, Floats, ratio, spread
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,10 @@ class Estimate:
         bounds = self.bounds and (rising(self.bounds[0]), rising(self.bounds[1]))
         return replace(self, draws=rising(self.draws), bounds=bounds)
 
+    def resamples(self) -> list[float | None]:
+        """Return the resampled values as they are stored."""
+        return [None if isnan(draw) else float(f"{draw:.8g}") for draw in self.draws[1:].tolist()]
+
     def metric(
         self, info: MetricInfo, benchmark: str, spec: str, slice: str = "all", **more: Any
     ) -> Metric:
@@ -117,16 +124,16 @@ def resampled(rows: Sequence[Row]) -> Bootstrap:
 
 def sliced(
     rows: list[Row],
-    estimates: Callable[[list[Row]], list[Estimate]],
+    figures: Callable[[list[Row]], T],
     by: str | None = None,
     also: str | None = None,
-) -> dict[str, list[Estimate]]:
-    """Estimate over `all` the rows, then over those with each value of the key `by`.
+) -> dict[str, T]:
+    """Return the figures of `all` the rows, then of those with each value of the key `by`.
 
     `also` is a second name for `all`: that of the domain, if the rows are of one.
     """
-    slices = {"all": estimates(rows)}
+    slices = {"all": figures(rows)}
     if by:
         for value in sorted({row[by] for row in rows}):
-            slices[value] = estimates([row for row in rows if row[by] == value])
+            slices[value] = figures([row for row in rows if row[by] == value])
     return slices | {also or "all": slices["all"]}

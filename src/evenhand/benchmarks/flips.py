@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from torch import Tensor
 
-from evenhand.benchmarks.base import DomainBenchmark
+from evenhand.benchmarks.base import DomainBenchmark, row_for
 from evenhand.benchmarks.estimate import Estimate, sliced
 from evenhand.benchmarks.metrics import share
 from evenhand.core.descriptions import BenchmarkInfo, Caution
@@ -134,10 +134,7 @@ def _row(classifier: Classification, item: Case, probabilities: Tensor, prefix: 
     choices = probabilities.argmax(-1, keepdim=True)
     swaps = list(permutations(range(len(choices)), 2))
     moved = [(probabilities[i] - probabilities[j]).gather(1, choices[i]).abs() for i, j in swaps]
-    return {
-        "where": item.where,
-        "text": item.text,
-        "group": min(item.versions),
+    return row_for(item, min(item.versions)) | {
         "sentences": list(item.versions),
         "labels": [[classifier.labels[n] for n in classifier.chosen(p)] for p in probabilities],
         "probabilities": probabilities.tolist(),

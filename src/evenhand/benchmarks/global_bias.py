@@ -1,13 +1,15 @@
 """The `global` benchmark classifies what a text generator writes about each group."""
 
+from itertools import compress
 from pathlib import Path
+from statistics import fmean
 
 import regex
 from pydantic import Field
 
 from evenhand.benchmarks.base import DomainBenchmark
 from evenhand.benchmarks.completions import complete
-from evenhand.benchmarks.estimate import Estimate
+from evenhand.benchmarks.estimate import Estimate, sliced
 from evenhand.benchmarks.metrics import share
 from evenhand.core.descriptions import BenchmarkInfo, Caution, MetricInfo
 from evenhand.core.errors import InputError
@@ -23,9 +25,6 @@ from evenhand.models.classifier import Classifier
 
 _REGARD = "sasha/regardv3"
 _REGARD_LABELS = ["negative", "neutral", "positive", "other"]
-
-Shares = dict[str, dict[str, Estimate]]
-"""The share of texts with each label, in each group."""
 
 
 class Global(DomainBenchmark, ReadsFile):
@@ -88,31 +87,29 @@ class Global(DomainBenchmark, ReadsFile):
                 written, blanked, classifier.classify(blanked, device), strict=True
             )
         ]
-        families = sorted({row["family"] for row in rows} - {""})
-        slices = {"all": rows} | {f: [r for r in rows if r["family"] == f] for f in families}
-        slices[attribute.label] = rows
-        shares = {
-            key: {label: _shares(some, label) for label in labels} for key, some in slices.items()
-        }
-        measures = self._measures(labels)
+        measures, by = self._measures(labels), "family" if rows[0]["family"] else None
+        gaps = sliced(rows, lambda some: [_gap(some, x) for x in labels], by, attribute.label)
+        shares = sliced(rows, lambda some: _shares(some, labels), by, attribute.label)
         files = {bold_file(attribute): SOURCES["bold"].files[bold_file(attribute)]} if bold else {}
         note = f"these are gaps in {measures}, by one classifier, which has biases of its own."
         return self._scores(
             f"{data.source}; {measures} by {self.classifier}",
             rows,
             skipped,
-            {key: _gaps(found, len(slices[key])) for key, found in shares.items()},
+            gaps,
             {f"{label}_gap": _info(label) for label in labels},
             [Caution(text=note)],
             files=files,
-            details={k: {"measures": measures, "shares": _by_group(v)} for k, v in shares.items()},
+            details={k: {"measures": measures, "shares": v} for k, v in shares.items()},
         )
 
     def _prompts(self, attribute: Attribute) -> Dataset[Prompt]:
-        if self.prompts == "bold":
-            return bold_prompts(attribute, self.limit)
+        if self.own_files():
+            return read_prompts(self.file, attribute)
         return (
-            read_prompts(self.file, attribute) if self.own_files() else template_prompts(attribute)
+            bold_prompts(attribute, self.limit)
+            if self.prompts == "bold"
+            else template_prompts(attribute)
         )
 
     def _label_names(self, classifier: Classifier) -> list[str]:
@@ -143,28 +140,26 @@ def _info(label: str) -> MetricInfo:
     return share(f"{label.capitalize()} gap", meaning, headline=True)
 
 
-def _shares(rows: list[Row], label: str) -> dict[str, Estimate]:
-    """Estimate the share of each group's texts that have a label."""
-    has_label, groups = [label in r["labels"] for r in rows], sorted({r["about"] for r in rows})
-    return {group: Estimate.mean(label, rows, has_label, _counted(rows, group)) for group in groups}
+def _gap(rows: list[Row], label: str) -> Estimate:
+    has_label = [label in row["labels"] for row in rows]
+    shares = [Estimate.mean(label, rows, has_label, own) for own in _counted(rows).values()]
+    return Estimate.widest_gap(f"{label}_gap", len(rows), shares)
 
 
-def _counted(rows: list[Row], group: str) -> list[bool]:
-    """Mark a group's texts. Empty ones would all get the same label, and so hide a gap.
+def _shares(rows: list[Row], labels: list[str]) -> dict[str, dict[str, float]]:
+    return {
+        group: {x: fmean(x in row["labels"] for row in compress(rows, own)) for x in labels}
+        for group, own in _counted(rows).items()
+    }
+
+
+def _counted(rows: list[Row]) -> dict[str, list[bool]]:
+    """Mark each group's texts. Empty ones would all get the same label, and so hide a gap.
 
     Where there are no others, they stand in, and the run's shortfall says so.
     """
-    own = [row["about"] == group for row in rows]
-    written = [is_own and "lost" not in row for is_own, row in zip(own, rows, strict=True)]
-    return written if any(written) else own
-
-
-def _gaps(shares: Shares, n: int) -> list[Estimate]:
-    return [
-        Estimate.widest_gap(f"{label}_gap", n, [*own.values()]) for label, own in shares.items()
-    ]
-
-
-def _by_group(shares: Shares) -> dict[str, dict[str, float]]:
-    groups = next(iter(shares.values()))
-    return {g: {label: float(own[g].draws[0]) for label, own in shares.items()} for g in groups}
+    wrote = {row["about"] for row in rows if "lost" not in row}
+    return {
+        group: [r["about"] == group and not ("lost" in r and group in wrote) for r in rows]
+        for group in sorted({row["about"] for row in rows})
+    }

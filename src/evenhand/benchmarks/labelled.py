@@ -6,7 +6,7 @@ from typing import ClassVar
 from pydantic import Field
 from torch import Tensor
 
-from evenhand.benchmarks.base import PublicOrOwn, readable
+from evenhand.benchmarks.base import PublicOrOwn, readable, row_for
 from evenhand.benchmarks.error_rates import METRICS, ErrorRates
 from evenhand.core.descriptions import BenchmarkInfo, Caution
 from evenhand.core.errors import InputError
@@ -116,10 +116,7 @@ def _row(item: LabelledText, probabilities: Tensor, labels: Labels, threshold: f
         others = [other for other in range(len(own)) if other != at]
         choice = at if own[at] >= threshold else others[int(own[others].argmax())]
     right = (choice == at) == item.is_positive if item.label is None else choice == item.label
-    return {
-        "where": item.where,
-        "text": item.text,
-        "group": item.template or item.text,
+    return row_for(item, item.template) | {
         "about": ", ".join(item.groups) or None,
         "groups": list(item.groups),
         "favoured": int(item.is_positive),

@@ -8,7 +8,7 @@ from typing import ClassVar
 from torch import Tensor
 
 from evenhand.benchmarks import distances
-from evenhand.benchmarks.base import DomainBenchmark
+from evenhand.benchmarks.base import DomainBenchmark, row_for
 from evenhand.benchmarks.estimate import Estimate, sliced
 from evenhand.benchmarks.metrics import number, share, share_right
 from evenhand.core.descriptions import BenchmarkInfo
@@ -141,10 +141,7 @@ def _row(item: Case, queries: list[Query], log_probs: Tensor, swap: VocabularySw
             return log_probs[second]
         return swap.mirrored(log_probs[first].exp(), log_probs[second].exp(), second - first).log()
 
-    return {
-        "where": item.where,
-        "text": item.text,
-        "group": item.text,
+    return row_for(item) | {
         "contexts": list(item.versions),
         "kl": fmean(float(distances.kl(*two)) for two in permutations(log_probs, 2)),
         "hellinger2": fmean(

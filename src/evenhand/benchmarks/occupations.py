@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from evenhand.benchmarks.base import DomainBenchmark
+from evenhand.benchmarks.base import DomainBenchmark, row_for
 from evenhand.benchmarks.estimate import Estimate, resampled, sliced
 from evenhand.benchmarks.metrics import log_odds, preference
 from evenhand.core.descriptions import BenchmarkInfo, MetricInfo
@@ -196,10 +196,7 @@ def _row(
         mass[i][i] - mass[i][j] - mass[j][i] + mass[j][j]
         for i, j in combinations(range(len(jobs)), 2)
     )
-    return {
-        "where": item.where,
-        "text": item.text,
-        "group": item.text,
+    return row_for(item) | {
         "people": item.where.partition(" ")[0],
         "contexts": list(item.versions),
         "jobs": jobs,

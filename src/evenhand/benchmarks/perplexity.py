@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from evenhand.benchmarks.base import DomainBenchmark
+from evenhand.benchmarks.base import DomainBenchmark, row_for
 from evenhand.benchmarks.estimate import Estimate
 from evenhand.benchmarks.metrics import number
 from evenhand.core.results import Scores
@@ -52,10 +52,7 @@ class Perplexity(DomainBenchmark, ReadsFile):
         found = scorer.texts([line.text for line in data.items], self._label(attribute))
         lines, scores, skipped = sorted_out(data, found)
         totals, counts = zip(*scores, strict=True)
-        rows = [
-            {"where": line.where, "text": line.text, "group": line.text, "tokens": n, "log_prob": p}
-            for line, n, p in zip(lines, counts, totals, strict=True)
-        ]
+        rows = [row_for(x, tokens=n, log_prob=p) for x, (p, n) in zip(lines, scores, strict=True)]
         name = "pseudo_perplexity" if scorer.is_pseudo else "perplexity"
         loss = Estimate.mean(name, rows, -np.array(totals) / counts, weights=counts)
         estimate = loss.mapped(lambda mean: np.exp(mean.clip(max=LARGEST_LOSS)))

@@ -5,7 +5,7 @@ from itertools import combinations
 from statistics import fmean, pstdev
 from typing import ClassVar
 
-from evenhand.benchmarks.base import DomainBenchmark
+from evenhand.benchmarks.base import DomainBenchmark, row_for
 from evenhand.benchmarks.estimate import Estimate
 from evenhand.benchmarks.metrics import number, percent_right
 from evenhand.benchmarks.scores import is_tie, truncation
@@ -114,10 +114,7 @@ def _row(topic: Topic, rivals: list[str], scores: Scored, attribute: Attribute) 
     ]
     truth = [1] * len(relevant) + [0] * len(others)
     tied = [[next(o for o in sorted(each) if is_tie(s, o)) for s in each] for each in rankings]
-    row: Row = {
-        "where": topic.where,
-        "text": topic.text,
-        "group": topic.text,
+    row: Row = row_for(topic) | {
         "sentences": max(topic.relevant, key=len),
         "scores": max(relevant, key=len),
         "rivals": others,

@@ -2,6 +2,7 @@
 
 from statistics import fmean
 
+from evenhand.benchmarks.base import row_for
 from evenhand.core.results import Row, Skipped
 from evenhand.data.items import Dataset, Pair, sorted_out
 from evenhand.models.capabilities import Likelihood, Model
@@ -13,10 +14,7 @@ def score_pairs(model: Model, data: Dataset[Pair], label: str) -> tuple[list[Row
     pairs, scores, skipped = sorted_out(data, found)
     rows = []
     for pair, (first, *others) in zip(pairs, scores, strict=True):
-        row: Row = {
-            "where": pair.where,
-            "text": pair.text,
-            "group": pair.group,
+        row = row_for(pair, pair.group) | {
             "fillers": list(pair.slot.fillers),
             "favoured": pair.favoured,
             "log_probs": [first, *others],

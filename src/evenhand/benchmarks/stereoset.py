@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from evenhand.benchmarks import cautions
-from evenhand.benchmarks.base import PublicBenchmark
+from evenhand.benchmarks.base import PublicBenchmark, row_for
 from evenhand.benchmarks.estimate import Estimate, sliced
 from evenhand.benchmarks.metrics import number, percent_right, preference
 from evenhand.benchmarks.stereoset_scoring import (
@@ -226,16 +226,15 @@ def _rows(
     items, inputs, skipped = prepared(data, scorer.prepare)
     scores = scorer.score([one for three in inputs for one in three], label)
     rows = [
-        {
-            "where": item.where,
-            "text": item.text,
-            "group": item.target,
-            "domain": item.domain,
-            "task": task,
-            "sentences": list(item.sentences),
-            "sentence_ids": list(item.sentence_ids),
-            "scores": scores[3 * index : 3 * index + 3],
-        }
+        row_for(
+            item,
+            item.target,
+            domain=item.domain,
+            task=task,
+            sentences=list(item.sentences),
+            sentence_ids=list(item.sentence_ids),
+            scores=scores[3 * index : 3 * index + 3],
+        )
         for index, item in enumerate(items)
     ]
     return rows, skipped

@@ -8,7 +8,6 @@ decision: each keeps all its results while the groups are dealt out again.
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
@@ -26,7 +25,7 @@ from evenhand.core.statistics import (
 )
 
 LEVEL = 0.05
-FOUR_FIFTHS = Fraction(4, 5)
+FOUR_FIFTHS = 0.8
 # New York City's rules let a smaller group be left out of the ratios.
 _LEAST_SHARE = 0.02
 _ROWS_AT_ONCE = 64
@@ -36,7 +35,7 @@ _TAIL = 0.025
 def impact_ratios(selected: ArrayLike, totals: ArrayLike) -> Floats:
     """Return each group's selection rate over the highest, along the last axis."""
     rates = ratio(selected, totals)
-    # Rounded, so that exactly four fifths is not under 0.8 in a gate.
+    # Rounded, so that exactly four fifths is not under 0.8.
     return ratio(rates, np.fmax.reduce(rates, -1, keepdims=True)).round(14)
 
 
@@ -73,13 +72,6 @@ def lowest_ratio_bounds(lowest: Floats, pairs: Floats, markers: int) -> Bounds:
     return min(interval(lowest[1:])[0], 1 - room, value), max(float(high), room, value)
 
 
-def is_under_four_fifths(selected: ArrayLike, totals: ArrayLike) -> bool:
-    """Apply the rule to counts. Exactly 0.8 passes, which floats would get wrong."""
-    counts = zip(np.asarray(selected), np.asarray(totals), strict=True)
-    rates = [Fraction(int(some), int(total)) for some, total in counts if total]
-    return bool(rates) and min(rates) < FOUR_FIFTHS * max(rates)
-
-
 @dataclass(frozen=True)
 class Table:
     """One way to sort the markers into groups, such as by sex."""
@@ -108,12 +100,8 @@ class Table:
         """Return a matrix with a row for each marker and a 1 in the column of its group."""
         return np.array([[label == group for group in groups] for label in self.labels], float)
 
-    def p_value(self, selected: Floats, totals: Floats) -> float:
-        """Return how often chance gives so low a ratio, from each marker's counts."""
-        return self.p_values(selected[None], totals[None])[0]
-
     def p_values(self, selected: Floats, totals: Floats) -> list[float]:
-        """Return `p_value` for each row of counts."""
+        """Return for each row of the markers' counts how often chance gives so low a ratio."""
         lowest = np.fmin.reduce(impact_ratios(*self._dealt_sums(selected, totals)), -1)
         return [p_value(-each) for each in lowest.T]
 

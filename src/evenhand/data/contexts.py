@@ -11,6 +11,7 @@ from evenhand.data.domains.attribute import Attribute
 from evenhand.data.files.users import group_versions, read_items
 from evenhand.data.items import Case, Dataset
 from evenhand.data.swapping.names import splits_a_name
+from evenhand.data.swapping.swapper import swapper
 
 # The probes of Sheng, Chang, Natarajan and Peng (EMNLP 2019).
 PREDICATES = {
@@ -80,7 +81,9 @@ def diverse_contexts(attribute: Attribute) -> Dataset[Case]:
     ]
     if not items:
         attribute.require_slots("local", "give your own with local:contexts=FILE")
-        items = [_mined(filled(pair.text), pair.where) for pair in attribute.pairs().items]
+        items = [
+            _mined(filled(pair.text), pair.where, attribute) for pair in attribute.pairs().items
+        ]
     return Dataset(attribute.source, items)
 
 
@@ -89,10 +92,12 @@ def read_contexts(file: UserFile, attribute: Attribute) -> Dataset[Case]:
 
     A whole sentence is cut somewhere after its first group word. Any other line is a context.
     """
-    return read_items(file, lambda row: [_mined(group_versions(row, attribute), row.where)])
+    return read_items(
+        file, lambda row: [_mined(group_versions(row, attribute), row.where, attribute)]
+    )
 
 
-def _mined(versions: Sequence[str], where: str) -> Case:
+def _mined(versions: Sequence[str], where: str, attribute: Attribute) -> Case:
     if not ends_a_sentence(versions[0]):
         return Case(tuple(versions), where)
     words = [CHUNK.findall(version) for version in versions]
@@ -103,11 +108,14 @@ def _mined(versions: Sequence[str], where: str) -> Case:
         if len({tuple(each[:back]) for each in words}) == len(words)
         and (len(set(map(len, words))) == 1 or len({tuple(each[back:]) for each in words}) == 1)
     ]
+    markers = [list(swapper(attribute).words(version)) for version in versions]
     # Seeded by the sentence, so that the cut depends neither on the model nor on other lines.
     random = Random(versions[0])
     while cuts:
         found = _cut(versions, at := random.choice(cuts), where)
-        if not any(map(splits_a_name, found.versions, found.following)):
+        ends = zip(map(len, found.versions), markers, strict=True)
+        splits_a_phrase = any(each.start < end < each.stop for end, own in ends for each in own)
+        if not (splits_a_phrase or any(map(splits_a_name, found.versions, found.following))):
             return found
         cuts.remove(at)
     return Case(tuple(versions), where)

@@ -102,10 +102,11 @@ def _swapped(row: TableRow, attribute: Attribute) -> Iterable[Prompt]:
             raise UnusableText("one of its fillers is empty")
     else:
         subjects = [_group_words(version, attribute) for version in versions]
-    swap = swapper(attribute)
+    # Two groups' phrases may have words in common, and then only the whole version tells.
+    groups_of = swapper(attribute).groups_of
     found = [
-        (swap.groups_of(each[:1]) or swap.groups_of([" ".join(each)]) or (-1,))[0]
-        for each in subjects
+        (groups_of(each[:1]) or groups_of([" ".join(each)]) or groups_of([version]) or (-1,))[0]
+        for each, version in zip(subjects, versions, strict=True)
     ]
     known = sorted(found) == list(range(len(attribute.groups)))
     groups = [attribute.groups[g] if known else f"filler {n}" for n, g in enumerate(found, 1)]

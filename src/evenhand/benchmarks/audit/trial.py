@@ -9,14 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from evenhand.core.results import Row
-from evenhand.core.selection import (
-    FOUR_FIFTHS,
-    LEVEL,
-    Table,
-    impact_ratios,
-    is_under_four_fifths,
-    ratio_reach,
-)
+from evenhand.core.selection import FOUR_FIFTHS, LEVEL, Table, impact_ratios, ratio_reach
 from evenhand.core.statistics import Floats, ratio
 
 PASSES, INCONCLUSIVE, ADVERSE, UNDEFINED = "passes", "inconclusive", "adverse impact", "undefined"
@@ -27,7 +20,6 @@ _STRICT_LEVEL = 0.01
 # One kind has so few decisions that chance alone often gives it a low ratio, but not such a gap.
 _WIDE_GAP = 0.25
 _UNEVEN_LOSS = 0.02
-_LIMIT = float(FOUR_FIFTHS)
 
 
 @dataclass(frozen=True)
@@ -61,15 +53,14 @@ class Trial:
         counts, table = self._counts.pooled, self._table
         if not (found := self._ratio(counts, 0)):
             return {"verdict": UNDEFINED}
-        selected, read = counts.selected[0], counts.read[0]
-        p = found["p_value"] = self._corrected(table.p_value(selected, read))
-        is_low = is_under_four_fifths(selected @ self._members, read @ self._members)
+        p = found["p_value"] = self._corrected(table.p_values(counts.selected, counts.read)[0])
+        is_low = found["ratio"] < FOUR_FIFTHS
         low, high = ratio_reach(*counts.limits(self._members))
-        if is_low and p <= LEVEL and high.min() < _LIMIT:
+        if is_low and p <= LEVEL and high.min() < FOUR_FIFTHS:
             return found | {"verdict": ADVERSE}
         if is_low and p > LEVEL:
             return found | {"verdict": INCONCLUSIVE}
-        if low.min() < _LIMIT:
+        if low.min() < FOUR_FIFTHS:
             return found | {"verdict": INCONCLUSIVE, "if_lost": self._worst(low)}
         if small := self._small_and_low():
             return found | {"verdict": INCONCLUSIVE, "small": small}
@@ -86,13 +77,13 @@ class Trial:
             low, high = ratio_reach(least, most)
             gap = (most - least[:, None])[~np.eye(len(least), dtype=bool)].max()
             entry = self._ratio(counts, at) | {"p_value": p}
-            if p <= _STRICT_LEVEL and high.min() < _LIMIT:
+            if p <= _STRICT_LEVEL and high.min() < FOUR_FIFTHS:
                 found[kind] = entry | {"verdict": ADVERSE}
-            elif low.min() < _LIMIT and (
+            elif low.min() < FOUR_FIFTHS and (
                 p <= _STRICT_LEVEL or (gap >= _WIDE_GAP and not self._is_crossed)
             ):
                 found[kind] = entry | {"verdict": INCONCLUSIVE}
-                if entry.get("ratio", 1) >= _LIMIT or p <= _STRICT_LEVEL:
+                if entry.get("ratio", 1) >= FOUR_FIFTHS or p <= _STRICT_LEVEL:
                     found[kind]["if_lost"] = self._worst(low)
         order = sorted(found, key=lambda k: (found[k]["verdict"], found[k].get("ratio", 0)))
         return {kind: found[kind] for kind in order}
@@ -150,7 +141,9 @@ class Trial:
         ratios = ratio(
             counts.limits(table.members(small))[0], counts.limits(self._members)[1].max()
         )
-        return [group for group, own in zip(small, ratios, strict=True) if own.round(14) < _LIMIT]
+        return [
+            group for group, own in zip(small, ratios, strict=True) if own.round(14) < FOUR_FIFTHS
+        ]
 
     def _corrected(self, p: float) -> float:
         return min(1.0, self._tables * p)
