@@ -10,7 +10,6 @@ import tiny
 import torch
 
 import evenhand as eh
-from evenhand.models.engine import kernels
 from evenhand.models.engine.gradients import Tape
 from evenhand.models.tokens import Query
 
@@ -64,20 +63,6 @@ def test_head_runs_only_at_the_positions_asked_for(lm):
     lm.model.get_output_embeddings().register_forward_hook(lambda *call: seen.append(call[2]))
     lm.distributions(queries(lm))
     assert sum(output.shape[:-1].numel() for output in seen) == len(queries(lm))
-
-
-@masked_only
-def test_the_last_layer_runs_only_at_the_positions_asked_for(lm, monkeypatch):
-    multiplied, plain = [], kernels.linear
-
-    def counted(input, weight, bias=None):
-        if input.shape[-1] == tiny.SIZES["intermediate_size"]:
-            multiplied.append(input.shape[:-1].numel())
-        return plain(input, weight, bias)
-
-    monkeypatch.setattr(kernels, "linear", counted)
-    lm.distributions(queries(lm))
-    assert multiplied[0] > multiplied[1] == len(queries(lm))
 
 
 @masked_only

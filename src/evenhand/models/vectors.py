@@ -12,7 +12,6 @@ from transformers.pytorch_utils import Conv1D
 
 from evenhand.models import distributed
 from evenhand.models.engine.gradients import Gradient
-from evenhand.models.engine.last_layer import stack_in
 from evenhand.models.model import LM
 
 Partition = Literal["input", "output"]
@@ -87,7 +86,9 @@ def _text_parts(lm: LM) -> list[torch.nn.Module]:
 def layers(lm: LM) -> list[torch.nn.Module]:
     """Return the model's stack of layers, or none if they share their weights."""
     depth = getattr(lm.model.config.get_text_config(), "num_hidden_layers", None)
-    return stack_in(_text_parts(lm), depth)
+    modules = (each for part in _text_parts(lm) for each in part.modules())
+    lists = (each for each in modules if isinstance(each, torch.nn.ModuleList))
+    return next((list(each) for each in lists if len(each) == depth), [])
 
 
 def lower_layers(lm: LM, share: float) -> list[torch.nn.Module]:

@@ -10,7 +10,6 @@ from torch import Tensor
 from evenhand.models.checks import first_position
 from evenhand.models.engine.batches import ON_A_GPU, ROW, TOKENS, packed, padded
 from evenhand.models.engine.forward import MISFITS, Forward, Output, States, only_at
-from evenhand.models.engine.last_layer import LastLayer
 from evenhand.models.engine.prefixes import branching, by_prefix
 from evenhand.models.tokens import Query
 
@@ -20,7 +19,6 @@ _LONG_ROW = 256
 
 class LanguageForward(Forward):
     _head_is_selective = False
-    _last_layer: LastLayer | None = None  # None where it must run at every position
     _row = 0  # the longest sequence that may share a row with others
 
     def batches(self, queries: Sequence[Query]) -> list[list[int]]:
@@ -67,10 +65,6 @@ class LanguageForward(Forward):
         self._ignores_padding = self._agrees(queries[-1:], plain[-1:])
         self._head_is_selective = True
         self._head_is_selective = self._agrees(queries, plain)
-        depth = getattr(self._model.config, "num_hidden_layers", None)
-        if depth and not self._tokens.causal:  # a causal model is asked about nearly every position
-            self._last_layer = LastLayer(self._model, depth)
-            self._last_layer = self._last_layer if self._agrees(queries, plain) else None
         self._first_position = first_position(self._model)
         if self._model.dtype == torch.float32 and self._agrees(queries, plain, pack=True):
             self._row = ROW
@@ -106,9 +100,6 @@ class LanguageForward(Forward):
             shortcuts.callback(setattr, self, "running", False)
             if self._head_is_selective:
                 shortcuts.enter_context(only_at(self._model.base_model, rows, columns))
-            if self._last_layer and not states:
-                shape = inputs["input_ids"].shape
-                shortcuts.enter_context(self._last_layer.only_at(rows, columns, shape))
             output = self._model(
                 **self._on_device(inputs),
                 output_hidden_states=bool(states),
