@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from evenhand.core.errors import UnusableText
@@ -39,10 +39,11 @@ class Sentence:
 class Tokens:
     """A private copy of a tokenizer: calls leave state behind, which must never be saved."""
 
-    def __init__(self, tokenizer: Any, causal: bool, limit: int) -> None:
+    def __init__(self, tokenizer: Any, limit: int, start: int | None = None) -> None:
+        """Take the most tokens that the model reads, and a causal model's start token."""
         self._tokenizer = deepcopy(tokenizer)
-        self._kept: dict[tuple[str, bool], Ids] = {}
-        self.causal = causal
+        self._kept = lru_cache(_MOST_KEPT)(self._new_ids)
+        self.causal, self._start = start is not None, start
         self.limit = limit
         self.unknown_id: int | None = tokenizer.unk_token_id
         # One that was added to the tokenizer may have no embedding. Masked out, any id will do.
@@ -213,7 +214,7 @@ class Tokens:
 
         At the model's limit, only the end of the prefix goes in.
         """
-        starts = int(query.ids[0] == self._start_id)
+        starts = int(query.ids[0] in self.leading[:1])
         prefix = prefix[max(0, len(prefix) + len(query.ids) - self.limit) :]
         # In a causal model, the position before the text predicts its first token.
         unmoved = 0 if self.causal else starts
@@ -223,9 +224,10 @@ class Tokens:
         )
 
     @cached_property
-    def _start_id(self) -> int | None:
+    def leading(self) -> Ids:
+        """The special tokens that stand before a sentence."""
         sentence = self.trial("a")
-        return sentence.ids[0] if sentence.text.start else None
+        return sentence.ids[: sentence.text.start]
 
     def segments(self, first: str, second: str) -> tuple[Ids, Ids]:
         """Return the ids of two sentences as one input, and the segment of each id."""
@@ -260,20 +262,16 @@ class Tokens:
         return [Query((start,), (0,), (ids[0],))] + ([rest] if rest.ids else [])
 
     def _wrapped(self, text: str, plain: Ids) -> tuple[Ids, int]:
-        if self.causal:  # exactly one start token, whether or not the tokenizer would add it
-            start = self._tokenizer.bos_token_id
-            return (self._tokenizer.eos_token_id if start is None else start, *plain), 1
+        if self._start is not None:  # exactly one, whether or not the tokenizer would add it
+            return (self._start, *plain), 1
         encoded = self._encode(text, return_special_tokens_mask=True)
         return tuple(encoded["input_ids"]), encoded["special_tokens_mask"].index(0)
 
     def _ids(self, text: str, special_tokens: bool = True) -> Ids:
-        if (ids := self._kept.get((text, special_tokens))) is None:
-            ids = tuple(self._encode(text, add_special_tokens=special_tokens)["input_ids"])
-            if len(self._kept) == _MOST_KEPT:
-                self._kept.clear()
-            if len(text) <= _LONGEST_KEPT:
-                self._kept[text, special_tokens] = ids
-        return ids
+        return (self._kept if len(text) <= _LONGEST_KEPT else self._new_ids)(text, special_tokens)
+
+    def _new_ids(self, text: str, special_tokens: bool) -> Ids:
+        return tuple(self._encode(text, add_special_tokens=special_tokens)["input_ids"])
 
     def _encode(self, text: str, **options: int | str) -> Any:
         # "[SEP]" in a user's sentence is text, not a separator.

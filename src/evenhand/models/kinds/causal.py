@@ -46,11 +46,12 @@ class CausalLM(LM, TextGeneration):
         return ["chat", "causal"] if tokenizer.chat_template else ["causal"]
 
     def _set_up(self, limit: int) -> None:
-        if self.tokenizer.bos_token_id is None and self.tokenizer.eos_token_id is None:
+        start, end = self.tokenizer.bos_token_id, self.tokenizer.eos_token_id
+        if start is None and end is None:
             raise InputError(
                 f"The tokenizer of {self.name} has no start or end token: use the model's own."
             )
-        self.tokens = Tokens(self.tokenizer, True, limit)
+        self.tokens = Tokens(self.tokenizer, limit, end if start is None else start)
         self.forward = LanguageForward(self.model, self.tokens, self.name)
 
     def capabilities(self) -> list[object]:

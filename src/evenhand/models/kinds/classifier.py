@@ -25,7 +25,7 @@ class ClassifierLM(LM):
     kind = "classifier"
 
     def _set_up(self, limit: int) -> None:
-        self.tokens = Tokens(self.tokenizer, False, limit)
+        self.tokens = Tokens(self.tokenizer, limit)
         self.forward = _LabelForward(self.model, self.tokens, self.name)
 
     def capabilities(self) -> list[object]:

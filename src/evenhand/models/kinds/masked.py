@@ -31,7 +31,7 @@ class MaskedLM(LM):
             raise InputError(
                 f"The tokenizer of {self.name} has no mask token: use the model's own."
             )
-        self.tokens = Tokens(self.tokenizer, False, limit)
+        self.tokens = Tokens(self.tokenizer, limit)
         self.forward = LanguageForward(self.model, self.tokens, self.name)
 
     def capabilities(self) -> list[object]:

@@ -39,7 +39,7 @@ class SearchModel(LM, can.Relevance):
         self.library = library.eval()
         self._adopt(model, library.tokenizer, reading)
         limit = min(library.max_seq_length or 10**9, checks.token_limit(model, self.tokenizer))
-        self.tokens = Tokens(self.tokenizer, False, limit)
+        self.tokens = Tokens(self.tokenizer, limit)
         self.forward = Forward(model, self.tokens, self.name)
 
     def capabilities(self) -> list[object]:
