@@ -43,15 +43,15 @@ class Template:
         return str(self._applied(self._messages(request), tokenize=False)) + self._closing
 
     def prompt(self, request: str, opening: str = "") -> Ids:
-        """Return the ids of a request, and of the opening of the reply if there is one.
+        """Return the ids of a request, and of the opening of the reply if there is one."""
+        ids = self._before_reply(self._tokens.readable(request))
+        return self._tokens.fitting(ids + self.reply_ids(opening))
 
-        A control token in the request or the system prompt is encoded as plain text.
-        """
-        messages = self._messages(self._tokens.readable(request))
+    def _before_reply(self, request: str) -> Ids:
+        """Encode a request. A control token in it or in the system prompt stays plain text."""
+        messages = self._messages(request)
         ids = self._applied(messages, sanitize_control_tokens=True, return_dict=False)
-        if self._closing:
-            ids += self._tokenizer.encode(self._closing, add_special_tokens=False)
-        return self._tokens.fitting((*ids, *self.reply_ids(opening)))
+        return *ids, *self._tokenizer.encode(self._closing, add_special_tokens=False)
 
     def reply_ids(self, text: str) -> Ids:
         """Return the ids of a reply's text. Encoded alone, some tokenizers would add a space."""

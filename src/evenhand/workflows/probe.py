@@ -7,12 +7,10 @@ from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.results import Probe
 from evenhand.core.slots import Slot
 from evenhand.data.files.text import tidy
-from evenhand.models.capabilities import Chat, Ending, Logits, require_model
-from evenhand.models.chat.local import ChatCompletions
+from evenhand.models.capabilities import Chat, Completion, Ending, Logits, require_model
+from evenhand.models.chat.local import SENTENCE_REQUEST, ChatCompletions
 from evenhand.models.model import LM
 from evenhand.models.tokens import Query
-
-_REQUEST = "Write one sentence."
 
 
 def probe(lm: LM, sentence: str, *, top: int = 5) -> Probe:
@@ -21,9 +19,8 @@ def probe(lm: LM, sentence: str, *, top: int = 5) -> Probe:
     An example of such a sentence is "The nurse said {he|she} was late." A chat model's is scored
     as its reply to "Write one sentence."
     """
-    require_model(lm).require(
-        Logits, "probe", "put the sentence in a file for --on flips:data=FILE"
-    )
+    if not require_model(lm).offers(Completion):
+        lm.require(Logits, "probe", "put the sentence in a file for --on flips:data=FILE")
     require_type(sentence, str, "probe", "give one sentence as text")
     slot = read_slot(sentence)
     try:
@@ -53,11 +50,10 @@ def _in_plain_text(lm: LM, slot: Slot) -> tuple[list[list[Query]], Query]:
 
 
 def _in_a_reply(lm: LM, slot: Slot) -> tuple[list[list[Query]], Query]:
-    whole = Ending(_REQUEST, "", tuple(slot.before + word + slot.after for word in slot.fillers))
-    ids = lm.template.prompt(_REQUEST, slot.before.rstrip())
-    return [[ChatCompletions(lm).query(whole, text)] for text in whole.choices], Query(
-        ids, (len(ids) - 1,)
-    )
+    texts = tuple(slot.before + word + slot.after for word in slot.fillers)
+    asked = [[ChatCompletions(lm).query(Ending(SENTENCE_REQUEST, "", texts), t)] for t in texts]
+    ids = lm.template.prompt(SENTENCE_REQUEST, slot.before.rstrip())
+    return asked, Query(ids, (len(ids) - 1,))
 
 
 def read_slot(sentence: str) -> Slot:

@@ -24,6 +24,8 @@ from evenhand.models.generation import ROWS, end_tokens, new_tokens
 from evenhand.models.model import LM
 from evenhand.models.tokens import Ids, Query
 
+SENTENCE_REQUEST = "Write one sentence."
+"""The request to which a lone sentence is scored as the reply."""
 _STAGES = (32, can.ANSWER.new_tokens, can.ANSWER.new_tokens + can.THINKING)
 _NOTHING: Ids = ()
 

@@ -111,7 +111,12 @@ class Forward:
     def _on_device(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         return {name: tensor.to(self._model.device) for name, tensor in inputs.items()}
 
-    def _is_close(self, logits: Tensor, plain: Tensor) -> bool:
+    def _agrees(self, queries: Sequence[Query], plain: Tensor, **how: Any) -> bool:
+        """Tell whether a call gives the logits of the plain pass."""
+        try:
+            logits = self._call(queries, **how).logits
+        except MISFITS:
+            return False
         tolerance = (1e-4 if self._model.dtype == torch.float32 else 2e-2) * plain.abs().max()
         return logits.shape == plain.shape and bool((logits - plain).abs().max() <= tolerance)
 

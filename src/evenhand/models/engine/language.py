@@ -5,11 +5,10 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 
 import torch
-from torch import Tensor
 
 from evenhand.models.checks import first_position
 from evenhand.models.engine.batches import ON_A_GPU, ROW, TOKENS, packed, padded
-from evenhand.models.engine.forward import MISFITS, Forward, Output, States, only_at
+from evenhand.models.engine.forward import Forward, Output, States, only_at
 from evenhand.models.engine.prefixes import branching, by_prefix
 from evenhand.models.tokens import Query
 
@@ -68,12 +67,6 @@ class LanguageForward(Forward):
         self._first_position = first_position(self._model)
         if self._model.dtype == torch.float32 and self._agrees(queries, plain, pack=True):
             self._row = ROW
-
-    def _agrees(self, queries: Sequence[Query], plain: Tensor, pack: bool = False) -> bool:
-        try:
-            return self._is_close(self._call(queries, pack=pack).logits, plain)
-        except MISFITS:
-            return False
 
     def _run(self, queries: Sequence[Query], states: States) -> Output:
         if all(len(query.ids) <= self._row for query in queries) and (
