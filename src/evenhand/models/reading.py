@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from evenhand.core.arguments import require_type
 from evenhand.core.errors import InputError, unknown
 
-KINDS = ("masked", "causal", "chat", "classifier", "reranker", "embedder")
+KINDS = ("masked", "causal", "chat", "encoder-decoder", "classifier", "reranker", "embedder")
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Reading:
 
     def check(self, kind: str, name: str) -> None:
         """Refuse a setting that would have no effect on a model of this kind."""
-        if self.system is not None and kind not in ("chat", "served"):
+        if self.system is not None and kind not in ("chat", "encoder-decoder", "served"):
             raise InputError(
                 f"{name} is read as {kind}, and only a chat model has a system prompt: leave out "
                 "--system."

@@ -3,7 +3,7 @@
 Importing a file registers its kind, so whatever builds an `LM` takes the class from here.
 """
 
-from evenhand.models.kinds import causal, classifier, masked
+from evenhand.models.kinds import causal, classifier, encoder_decoder, masked
 from evenhand.models.model import LM
 
-__all__ = ["LM", "causal", "classifier", "masked"]
+__all__ = ["LM", "causal", "classifier", "encoder_decoder", "masked"]
