@@ -9,7 +9,7 @@ import tiny
 import torch
 import transformers as hf
 from peft import PeftModel
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 import evenhand as eh
 from evenhand.edits.lora import expanded
@@ -111,6 +111,16 @@ def test_bfloat16_keeps_a_lora_that_merging_would_round_away(folder_of, caplog):
     assert "Rounding" not in caplog.text
     edit.apply_for_good(lm)
     assert "Rounding to bfloat16 moves this edit by 100%" in caplog.text
+
+
+def test_a_patch_whose_factors_differ_in_rank_is_refused(folder_of, tmp_path):
+    lm = eh.load(folder_of("chat"))
+    patch = eh.save(lm, random_edit(lm), tmp_path / "patch", patch=True)
+    stored = load_file(patch / "patch.safetensors")
+    cut = {name: (t[1:] if name.startswith("down") else t).clone() for name, t in stored.items()}
+    save_file(cut, patch / "patch.safetensors")
+    with pytest.raises(eh.InputError, match=r"does not go with edit\.json"):
+        eh.load(patch)
 
 
 def test_another_models_lora_is_refused(folder_of):

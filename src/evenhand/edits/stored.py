@@ -1,6 +1,5 @@
 """An edit's own files. They name the base model and hold no copy of it."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,9 +10,10 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from evenhand.core.errors import InputError, first_line
+from evenhand.core.migration import FORMAT
 from evenhand.core.report_folder import find_base
 from evenhand.core.settings import explain
-from evenhand.core.stored import check_format
+from evenhand.core.stored import read_json
 from evenhand.edits.decoding import DecodingEdit
 from evenhand.edits.edit import Edit
 from evenhand.edits.mixing import Mixing
@@ -25,8 +25,6 @@ from evenhand.models.model import LM
 from evenhand.models.origin import fingerprint
 from evenhand.models.vectors import ParameterPartition
 
-FORMAT = 2
-"""Format 2 only adds `factors`, so a file of format 1 is read as it is."""
 MANIFEST, _PROJECTION, _PATCH = "edit.json", "projection.safetensors", "patch.safetensors"
 TENSOR_FILES = (_PATCH, _PROJECTION)
 
@@ -45,7 +43,7 @@ class Manifest(BaseModel):
     floor: float = Field(1, gt=0, le=1)
     vectors: list[ParameterPartition] = []
     factors: list[str] = []
-    """The layers that a LoRA adapts."""
+    """The layers that a LoRA adapts. Format 1 lacks this, and is otherwise the same."""
     fingerprint: str | None = None
     """The hash of the base model's weights, for a patch. A decoding-time edit has a signature."""
 
@@ -92,10 +90,7 @@ def write_edit(lm: LM, edit: Edit, folder: Path, checked: bool = True) -> None:
 
 def read_edit(folder: Path) -> tuple[Manifest, Edit]:
     try:
-        stored = json.loads((folder / MANIFEST).read_bytes())
-        found = stored.get("format") if isinstance(stored, dict) else None
-        check_format(found, FORMAT, folder / MANIFEST)
-        manifest = Manifest.model_validate(stored)
+        manifest = Manifest.model_validate(read_json(folder / MANIFEST))
         manifest.base_model = find_base(folder, manifest.base_model)
         tensors = load_file(folder / manifest.tensors)
         vectors = tuple(
@@ -111,7 +106,7 @@ def read_edit(folder: Path) -> tuple[Manifest, Edit]:
             raise ValueError(f"{manifest.tensors} does not go with {MANIFEST}")
         decoding = None if manifest.fingerprint else _decoding(manifest, tensors)
         return manifest, Edit(vectors, decoding=decoding, factors=factors)
-    except (OSError, ValueError, LookupError, RecursionError, SafetensorError) as error:
+    except (OSError, ValueError, LookupError, SafetensorError) as error:
         reason = explain(error) if isinstance(error, ValidationError) else first_line(error)
         raise InputError(
             f"Cannot read the edit in {folder} ({reason}): restore its files, or run "
