@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -91,7 +92,9 @@ class Adapter:
                 f"{self.files.name} does not fit its base model {self.base} (it lacks "
                 f"{lacking[0]}): mend base_model_name_or_path in its {CONFIG}."
             )
-        merged = adapted.merge_and_unload(safe_merge=True).requires_grad_()
+        # peft warns that it unties a head that was never tied, such as Flan-T5's.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            merged = adapted.merge_and_unload(safe_merge=True).requires_grad_()
         for key in self.config.keys() & {"pad_token_id", "bos_token_id", "eos_token_id"}:
             setattr(merged.config, key, self.config[key])
         return merged
