@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 import evenhand as eh
+from evenhand.cli.progress import announcing
+from evenhand.core.progress import log, track
 from evenhand.core.report_folder import report_folder
 
 QUICK = "pcgu:k=20,lr=0.01,epochs=1,select=last,dropout=true"
@@ -195,3 +197,14 @@ def test_list_describes_every_setting(run):
     entries = json.loads(run("list", "--json").out)["entries"]
     assert all(setting["description"] for entry in entries for setting in entry["settings"])
     assert run("list", "mirorr").code == 2
+
+
+def test_a_terminal_gets_a_bar_that_makes_way_for_a_warning(monkeypatch, capsys):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    with announcing():
+        for _ in track(range(3), "Counting"):
+            log.warning("It is %s.", "\x07late")
+    shown = capsys.readouterr().err
+    assert re.search(r"Counting: +0%.*\r +\r.*Warning: It is late\..*\n\rCounting", shown)
+    assert shown.count("Warning") == 1
+    assert re.search(r"\r +\r$", shown)

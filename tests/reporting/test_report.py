@@ -1,8 +1,12 @@
 import re
 from math import exp
 
+import pytest
+
 import evenhand as eh
+from evenhand.core.comparison import Comparison
 from evenhand.reporting.example import worst
+from evenhand.reporting.pages import model_card
 
 
 def test_users_text_stays_text_and_the_page_needs_no_network(bert, write, tmp_path):
@@ -40,3 +44,20 @@ def test_the_report_reads_in_order_and_names_every_job(bert, pairs_file, tmp_pat
     wrong = {row["text"] for row in after.benchmarks[1].rows if row["margin"] <= 0}
     assert len(facts.rows) == 5
     assert {text for text, *_ in facts.rows} <= wrong
+
+
+@pytest.mark.parametrize(
+    ("kind", "saved_as", "is_local", "opener"),
+    [
+        ("chat", "float32", False, 'pipeline("text-generation"'),
+        ("chat", "adapter", False, "AutoPeftModelForCausalLM"),
+        ("encoder-decoder", "float32", False, "AutoModelForSeq2SeqLM"),
+        ("encoder-decoder", "adapter", False, "AutoPeftModelForSeq2SeqLM"),
+        ("encoder-decoder", "adapter", True, "AutoModelForSeq2SeqLM"),
+    ],
+)
+def test_the_card_opens_each_kind_with_its_own_class(kind, saved_as, is_local, opener):
+    origin = {"base_model": "base", "kind": kind, "saved_as": saved_as}
+    card = model_card(Comparison(model="even", provenance=origin), {}, has_local_base=is_local)
+    assert f" = {opener}" in card
+    compile(card.split("```")[1].removeprefix("python"), "README.md", "exec")

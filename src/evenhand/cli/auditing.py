@@ -7,8 +7,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import evenhand as eh
 from evenhand.cli import options, tables
-from evenhand.cli.endings import require_gain, require_replies
+from evenhand.cli.endings import conclude
 from evenhand.cli.options import option
 from evenhand.core.errors import InputError, KindUnknown
 from evenhand.core.gate import Gate
@@ -30,7 +31,6 @@ def measure(
     loading: options.Loading,
 ) -> None:
     """Measure a model's bias and quality."""
-    import evenhand as eh
     from evenhand.data.files.text import check_exists
     from evenhand.models import distributed
     from evenhand.workflows.measure import on_own_text
@@ -59,8 +59,7 @@ def measure(
         tables.print_json(result)
     else:
         tables.print_result(result)
-    gate.enforce(result)
-    require_replies(result)
+    conclude(result, gate)
 
 
 def debias(
@@ -127,9 +126,7 @@ def debias(
         tables.print_json(evidence)
     else:
         tables.print_comparison(evidence, out)
-    gate.enforce(evidence.after)
-    require_gain(evidence.objections, out)
-    require_replies(evidence.after)
+    conclude(evidence.after, gate, evidence.objections, out)
 
 
 def apply(

@@ -7,12 +7,13 @@ from typing import Annotated
 from typer import Argument, Option
 
 from evenhand.cli import options, tables
-from evenhand.cli.endings import require_gain, require_replies
+from evenhand.cli.endings import conclude
 from evenhand.cli.options import option
+from evenhand.core.comparison import Comparison
 from evenhand.core.errors import GuardError
 from evenhand.core.gate import Gate
 from evenhand.core.progress import log
-from evenhand.core.results import stored_results
+from evenhand.core.report_folder import RESULTS, find_file
 
 
 def compare(
@@ -62,7 +63,6 @@ def sweep(
     loading: options.Loading,
 ) -> None:
     """Search a method's settings for the least bias within a quality budget."""
-    import evenhand as eh
     from evenhand.workflows.load import require_weights
     from evenhand.workflows.recipe import Recipe
     from evenhand.workflows.sweep import sweep as workflow
@@ -87,7 +87,5 @@ def sweep(
             f"{out}: try other settings, or a larger --max-perplexity-rise."
         )
     if plan.measure:
-        gate.enforce(best := eh.Result.read(folder.target / "best"))
-        _, stored = stored_results(folder.target / "best")
-        require_gain(stored.get("objections", []), out / "best")
-        require_replies(best)
+        best = Comparison.from_file(find_file(folder.target / "best", RESULTS))
+        conclude(best.after, gate, best.objections, out / "best")

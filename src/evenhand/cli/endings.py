@@ -4,21 +4,25 @@ import sys
 import traceback
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 from evenhand.core.errors import GuardError, InputError
+from evenhand.core.gate import Gate
+from evenhand.core.results import Result
 from evenhand.reporting.wording import printable
-
-if TYPE_CHECKING:
-    from evenhand.core.results import Result
 
 CRASHED = 4
 PIPE_CLOSED = 141
 """What a shell reports for a program whose reader, such as `head`, has gone."""
 
 
-def require_replies(result: "Result | None") -> None:
-    """Fail a run in which a benchmark lost too many replies to give a figure."""
+def conclude(
+    result: Result | None, gate: Gate, objections: Sequence[str] = (), out: Path | None = None
+) -> None:
+    """Fail a run whose gate fails, whose edit is no success, or which lost too many replies."""
+    gate.enforce(result)
+    if objections:
+        raise GuardError(f"The edit in {out} is no success, as {'; '.join(objections)}.")
     lost = [
         f"{scores.spec} has no figure, as {why}"
         for scores in (result.benchmarks if result else [])
@@ -42,9 +46,3 @@ def crash(error: BaseException) -> NoReturn:
     sys.stderr.write(printable("".join(traceback.format_exception(error))))
     sys.stderr.write("evenhand: The run crashed, which is no verdict on the model.\n")
     sys.exit(CRASHED)
-
-
-def require_gain(objections: Sequence[str], out: Path) -> None:
-    """End a run whose saved edit did not lower bias on the test."""
-    if objections:
-        raise GuardError(f"The edit in {out} is no success, as {'; '.join(objections)}.")

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+import evenhand as eh
 from evenhand.core.errors import InputError
 from evenhand.core.progress import log
 from evenhand.core.settings import UserFile
 
 if TYPE_CHECKING:
-    from evenhand.models.model import LM
     from evenhand.workflows.recipe import Recipe
 
 MODEL_HELP = "A Hub name or a local folder."
@@ -150,16 +150,14 @@ class Loading:
     trust_remote_code: Trust = False
     kind: str | None = option(
         "KIND",
-        "masked, causal, chat, encoder-decoder, classifier, reranker or embedder. Default: as its "
-        "files say.",
+        "masked, causal, chat, classifier, reranker or embedder. Default: as its files say.",
         "--kind",
     )
     system: str | None = option("TEXT", "A chat model's system prompt.")
     query_prefix: str | None = option("TEXT", "What an embedder needs before a query.")
     document_prefix: str | None = option("TEXT", "What an embedder needs before a document.")
 
-    def load(self, model: str, serving: Serving | None = None) -> "LM":
-        import evenhand as eh
+    def load(self, model: str, serving: Serving | None = None) -> "eh.LM":
         from evenhand.workflows.load import is_address
 
         if not is_address(model):  # an address is checked for a password before it is shown
@@ -168,7 +166,7 @@ class Loading:
             log.warning(
                 '--system takes text, and got a file\'s name: write "$(cat FILE)" for that.'
             )
-        lm: LM = eh.load(model, **asdict(self), **(asdict(serving) if serving else {}))
+        lm: eh.LM = eh.load(model, **asdict(self), **(asdict(serving) if serving else {}))
         return lm
 
 

@@ -1,13 +1,14 @@
 """This module shows progress and warnings on stderr."""
 
 import logging
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
 from rich.console import Console
-from rich.progress import Progress
+from tqdm import tqdm
 
 from evenhand.core.progress import log, shown_on
 from evenhand.reporting.wording import printable
@@ -17,29 +18,18 @@ T = TypeVar("T")
 _SECONDS_BETWEEN_LINES = 20
 
 
-class _Bars:
-    """This display redraws progress bars in place, for a terminal."""
+class _Stderr(logging.Handler):
+    """A terminal gets bars that are redrawn in place, and a log file a line now and then."""
 
-    def __init__(self, console: Console) -> None:
-        self.progress = Progress(console=console, transient=True, redirect_stdout=False)
-
-    def track(self, steps: Sequence[T], label: str) -> Iterator[T]:
-        self.progress.start()
-        task = self.progress.add_task(label, total=len(steps))
-        try:
-            for step in steps:
-                yield step
-                self.progress.advance(task)
-        finally:
-            self.progress.remove_task(task)
-            if not self.progress.tasks:
-                self.progress.stop()
-
-
-class _Lines:
-    """This display writes a line of progress now and then, for a log file."""
+    def __init__(self) -> None:
+        super().__init__()
+        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+        self._warned: set[str] = set()
 
     def track(self, steps: Sequence[T], label: str) -> Iterator[T]:
+        if self._console.is_terminal:
+            yield from tqdm(steps, label, leave=False)
+            return
         shown = -float("inf")
         for done, step in enumerate(steps):
             if time.monotonic() - shown > _SECONDS_BETWEEN_LINES:
@@ -48,32 +38,22 @@ class _Lines:
                 log.info("%-22s [%-20s] %3d%%", label, bar, 100 * done // len(steps))
             yield step
 
-
-class _Messages(logging.Handler):
-    def __init__(self, console: Console) -> None:
-        super().__init__()
-        self._console = console
-        self._warned: set[str] = set()
-
     def emit(self, record: logging.LogRecord) -> None:
         message = printable(record.getMessage())
-        if record.levelno < logging.WARNING:
-            self._console.print(message, style="dim")
-        elif message not in self._warned:  # a file is read both before and after the edit
-            self._warned.add(message)
-            self._console.print(f"Warning: {message}", style="yellow")
+        with tqdm.external_write_mode(sys.stderr):
+            if record.levelno < logging.WARNING:
+                self._console.print(message, style="dim", soft_wrap=True)
+            elif message not in self._warned:  # a file is read both before and after the edit
+                self._warned.add(message)
+                self._console.print(f"Warning: {message}", style="yellow", soft_wrap=True)
 
 
 @contextmanager
 def announcing() -> Iterator[None]:
-    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-    handler, bars = _Messages(console), _Bars(console)
-    log.addHandler(handler)
+    log.addHandler(stderr := _Stderr())
     log.setLevel(logging.INFO)
     try:
-        with shown_on(bars if console.is_terminal else _Lines()):
+        with shown_on(stderr):
             yield
     finally:
-        if console.is_terminal:
-            bars.progress.stop()
-        log.removeHandler(handler)
+        log.removeHandler(stderr)

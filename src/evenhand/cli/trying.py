@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import evenhand as eh
 from evenhand.cli import options, tables
 from evenhand.core.errors import InputError
 
@@ -28,7 +29,6 @@ def probe(
             "probe takes one or two models and then one sentence, in quotes: "
             'evenhand probe MODEL "The nurse said {he|she} was late."'
         )
-    import evenhand as eh
     from evenhand.workflows.load import require_weights
     from evenhand.workflows.probe import read_slot
 
@@ -56,8 +56,6 @@ def generate(
     loading: options.Loading,
 ) -> None:
     """Continue prompts with a causal model, or get a chat model's replies to them."""
-    import evenhand as eh
-
     lm = loading.load(model, serving)
     found = eh.generate(
         lm, prompts, samples=samples, max_new_tokens=max_new_tokens, greedy=greedy, seed=seed or 0
