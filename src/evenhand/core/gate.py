@@ -12,7 +12,7 @@ from evenhand.core.results import Result, Scores
 
 _COMPARE = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 _CONDITION = regex.compile(
-    r"(?P<abs>abs\()?(?P<benchmark>\w+)\.(?:(?P<slice>[^()<>]+)\.)?(?P<name>[\w-]+)(?(abs)\))"
+    r"(?P<abs>abs\()?(?P<benchmark>\w+)\.(?:(?P<slice>.+)\.)?(?P<name>[\w-]+)(?(abs)\))"
     r"\s*(?P<sign>[<>]=?)\s*(?P<limit>[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)"
 )
 

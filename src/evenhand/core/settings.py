@@ -259,7 +259,7 @@ def _parse(spec: str, known: Container[str]) -> dict[str, str]:
         name, listed = path[1], spec[path.end() :]
     values = {"name": name.strip()}
     # A comma starts a new setting only when `key=` follows, so file names may hold commas.
-    for setting in filter(str.strip, re.split(r",(?=\s*[\w-]+\s*=|\s*$)", listed)):
+    for setting in filter(str.strip, re.split(r",(?=\s*[\w-]+\s*=|[\s,]*$)", listed)):
         key, _, value = (part.strip() for part in setting.partition("="))
         key = key.replace("-", "_")
         if not value:

@@ -34,12 +34,13 @@ class Slot:
         # A model scores whole words, so "chair{man|woman}" is "{chairman|chairwoman}".
         stem, ending = (_IN_A_WORD.findall(part)[0] for part in (before[::-1], after))
         before, after = before[: len(before) - len(stem)], after[len(ending) :]
-        fillers = tuple(stem[::-1] + each.strip() + ending for each in found[0][1].split("|"))
+        words = (stem[::-1] + each.strip() + ending for each in found[0][1].split("|"))
+        fillers = tuple(cased(word, before) for word in words)
         if not all(fillers):
             raise UnusableText("one of its fillers is empty")
         if len(set(fillers)) < len(fillers):
             raise UnusableText("its fillers are identical")
-        return cls(before, tuple(cased(filler, before) for filler in fillers), after)
+        return cls(before, fillers, after)
 
     def __str__(self) -> str:
         return f"{self.before}{{{'|'.join(self.fillers)}}}{self.after}"
