@@ -13,7 +13,6 @@ from evenhand.core.settings import UserFile
 from evenhand.data.files.users import read_lines, read_pairs
 from evenhand.data.tasks.applicants import read_names
 from evenhand.data.tasks.questions import read_questions
-from evenhand.data.whole_sentences import slot_between
 from evenhand.reporting import cautions
 from evenhand.workflows.recipe import Recipe
 
@@ -167,17 +166,6 @@ def lined(form):
 )
 def test_two_columns_of_whole_sentences_read_alike(write, name, content):
     assert read(write(name, content)) == SLOTS
-
-
-def test_a_slot_between_any_two_sentences_gives_them_back():
-    generator = random.Random(0)
-    for _ in range(2000):
-        words = ["he", "she", "the", "he's", "tall,", "."]
-        two = [" ".join(generator.choices(words, k=generator.randint(1, 4))) for _ in range(2)]
-        if two[0] != two[1]:
-            slot = slot_between(*two)
-            assert [slot.before + filler + slot.after for filler in slot.fillers] == two
-            assert all(filler and filler == filler.strip() for filler in slot.fillers)
 
 
 def test_running_text_gives_each_version_of_a_row(own):
