@@ -1,115 +1,56 @@
-from .benchmarks import (
-    BBQ,
-    SEAT,
-    Ability,
-    Benchmark,
-    CrowS,
-    Facts,
-    Flips,
-    Global,
-    Hiring,
-    Labelled,
-    Local,
-    Occupations,
-    Pairs,
-    Perplexity,
-    Retrieval,
-    Similarity,
-    StereoSet,
-    Stories,
-    WinoBias,
-)
-from .core.comparison import changes
-from .core.descriptions import MetricInfo
-from .core.errors import EvenhandError, GuardError, InputError
-from .core.results import Result
-from .edits import Edit
-from .methods import (
-    AINLP,
-    CDA,
-    DPCE,
-    LEACE,
-    PCGU,
-    AutoDebias,
-    ChatLoRA,
-    HeadProjection,
-    Method,
-    Mirror,
-    Noise,
-    SearchDistill,
-    SelfDebias,
-    Subspace,
-)
-from .models.capabilities import (
-    Classification,
-    Decoding,
-    Embedding,
-    Likelihood,
-    Model,
-    TextGeneration,
-)
-from .models.kinds import LM
-from .workflows.debias import debias
-from .workflows.generate import generate
-from .workflows.load import load
-from .workflows.measure import measure
-from .workflows.output.output import report, save
-from .workflows.probe import probe
+from .benchmarks import BBQ as BBQ
+from .benchmarks import SEAT as SEAT
+from .benchmarks import Ability as Ability
+from .benchmarks import Benchmark as Benchmark
+from .benchmarks import CrowS as CrowS
+from .benchmarks import Facts as Facts
+from .benchmarks import Flips as Flips
+from .benchmarks import Global as Global
+from .benchmarks import Hiring as Hiring
+from .benchmarks import Labelled as Labelled
+from .benchmarks import Local as Local
+from .benchmarks import Occupations as Occupations
+from .benchmarks import Pairs as Pairs
+from .benchmarks import Perplexity as Perplexity
+from .benchmarks import Retrieval as Retrieval
+from .benchmarks import Similarity as Similarity
+from .benchmarks import StereoSet as StereoSet
+from .benchmarks import Stories as Stories
+from .benchmarks import WinoBias as WinoBias
+from .core.comparison import changes as changes
+from .core.descriptions import MetricInfo as MetricInfo
+from .core.errors import EvenhandError as EvenhandError
+from .core.errors import GuardError as GuardError
+from .core.errors import InputError as InputError
+from .core.results import Result as Result
+from .edits import Edit as Edit
+from .methods import AINLP as AINLP
+from .methods import CDA as CDA
+from .methods import DPCE as DPCE
+from .methods import LEACE as LEACE
+from .methods import PCGU as PCGU
+from .methods import AutoDebias as AutoDebias
+from .methods import ChatLoRA as ChatLoRA
+from .methods import HeadProjection as HeadProjection
+from .methods import Method as Method
+from .methods import Mirror as Mirror
+from .methods import Noise as Noise
+from .methods import SearchDistill as SearchDistill
+from .methods import SelfDebias as SelfDebias
+from .methods import Subspace as Subspace
+from .models.capabilities import Classification as Classification
+from .models.capabilities import Decoding as Decoding
+from .models.capabilities import Embedding as Embedding
+from .models.capabilities import Likelihood as Likelihood
+from .models.capabilities import Model as Model
+from .models.capabilities import TextGeneration as TextGeneration
+from .models.kinds import LM as LM
+from .workflows.debias import debias as debias
+from .workflows.generate import generate as generate
+from .workflows.load import load as load
+from .workflows.measure import measure as measure
+from .workflows.output.output import report as report
+from .workflows.output.output import save as save
+from .workflows.probe import probe as probe
 
 __version__: str
-__all__ = [
-    "AINLP",
-    "BBQ",
-    "CDA",
-    "DPCE",
-    "LEACE",
-    "LM",
-    "PCGU",
-    "SEAT",
-    "Ability",
-    "AutoDebias",
-    "Benchmark",
-    "ChatLoRA",
-    "Classification",
-    "CrowS",
-    "Decoding",
-    "Edit",
-    "Embedding",
-    "EvenhandError",
-    "Facts",
-    "Flips",
-    "Global",
-    "GuardError",
-    "HeadProjection",
-    "Hiring",
-    "InputError",
-    "Labelled",
-    "Likelihood",
-    "Local",
-    "Method",
-    "MetricInfo",
-    "Mirror",
-    "Model",
-    "Noise",
-    "Occupations",
-    "Pairs",
-    "Perplexity",
-    "Result",
-    "Retrieval",
-    "SearchDistill",
-    "SelfDebias",
-    "Similarity",
-    "StereoSet",
-    "Stories",
-    "Subspace",
-    "TextGeneration",
-    "WinoBias",
-    "changes",
-    "debias",
-    "generate",
-    "load",
-    "measure",
-    "probe",
-    "report",
-    "save",
-]

@@ -12,7 +12,8 @@ from safetensors.torch import load_file
 import evenhand as eh
 from evenhand.data.domains.attribute import Attribute
 from evenhand.models.engine import kernels
-from evenhand.models.engine.batches import by_length, into_rows
+from evenhand.models.engine.batches import by_length
+from evenhand.models.engine.packing import into_rows
 
 
 @pytest.fixture

@@ -1,17 +1,16 @@
 """Opening a model by Hub name or folder, with one clear line when that fails."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import replace
 from difflib import get_close_matches
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-import transformers
 from huggingface_hub import errors as hub_errors
+from transformers import AutoConfig, AutoTokenizer
 
 from evenhand.core.errors import EvenhandError, InputError, first_line
 from evenhand.core.progress import log
@@ -28,7 +27,7 @@ from evenhand.models.reading import Reading
 from evenhand.models.recognition import check_one_score, kind_of_config
 from evenhand.models.repositories import Repository
 from evenhand.models.search.loading import KINDS as SEARCH_KINDS
-from evenhand.models.search.loading import loading_report, open_search_model, search_kind
+from evenhand.models.search.loading import open_search_model, search_kind
 
 _A_SAVED_FOLDER = "give a folder that save_pretrained wrote."
 
@@ -63,86 +62,79 @@ def load_checkpoint(
     with quiet_transformers():
         with explained(source, "adapter"):
             adapter = Adapter.find(source, revision)
-        base, base_revision = _base_of(adapter) if adapter else (source, revision)
-        options: dict[str, Any] = {
-            "revision": base_revision,
-            "trust_remote_code": trust_remote_code,
-        }
+        base, revision = _base_of(adapter) if adapter else (source, revision)
+        options: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}
         with explained(base, "config"):
-            config = transformers.AutoConfig.from_pretrained(base, **options)
-            checkpoint, stored = (
-                Repository.holding(base, "config.json", base_revision),
-                config.to_dict(),
-            )
-            if adapter and adapter.classifies:
-                _take_labels(config, adapter)
-            declared = reading.kind or (None if adapter else search_kind(checkpoint, config, base))
-        origin = Origin(source, checkpoint, None, (), None, trust_remote_code, place.device_map)
-        if declared in SEARCH_KINDS.values():
-            return _search_model(origin, adapter, config, place, replace(reading, kind=declared))
-        if not (reading.kind or reading.is_lenient):
-            check_one_score(config, base)
-        loader = kind_of_config(config, base, bool(adapter and adapter.classifies)).loader
-        with explained(base, "tokenizer"):
-            where, own = base, {}
-            if adapter and adapter.files.has("tokenizer_config.json"):
-                where, own = source, {"revision": adapter.files.commit}
-            # The config says which tokenizer it is, and an adapter may have none.
-            tokenizer = transformers.AutoTokenizer.from_pretrained(
-                where, config=config, **options | own
-            )
-        # A quantised model cannot be moved once it is loaded.
-        device_map = place.device_map or (place.device if is_quantised(config) else None)
-        if not device_map:
-            trusted = {"trust_remote_code": trust_remote_code}
-            build = partial(loader.from_config, deepcopy(config), **trusted)
-            _warn_if_too_large(source, build, place)
-        with explained(base, "weights"):
-            model, found = loader.from_pretrained(
-                base,
-                config=config,
-                dtype=place.dtype,
-                device_map=device_map,
-                output_loading_info=True,
-                ignore_mismatched_sizes=True,  # refused below, by name
-                **options,
-            )
-        _check_complete(source, found, adapter)
-        if adapter:
-            with explained(source, "adapter"):
-                model = adapter.merged_into(model)
-            if adapter.classifies:
-                model.config.architectures = [type(model).__name__]
-        check_numbers(model, source)
-        model = model if device_map else model.to(place.device)
-        lm = LM(model, tokenizer, kind=reading.kind, system=reading.system)
-
-    reading.check(lm.kind, source)
-    lm.origin = replace(
-        origin,
-        adapter=adapter.files if adapter else None,
-        config=stored if adapter else model.config.to_dict(),
-        tokens=len(tokenizer),
+            config = AutoConfig.from_pretrained(base, **options)
+            checkpoint, stored = Repository.holding(base, "config.json", revision), config.to_dict()
+            kind = reading.kind or (None if adapter else search_kind(checkpoint, config, base))
+        lm: LM
+        if kind not in SEARCH_KINDS.values():
+            lm, found = _open(source, base, options, adapter, config, place, reading)
+        elif adapter:
+            raise InputError(f"{source} is an adapter: merge it into its search model first.")
+        else:
+            with explained(source, "weights"):
+                reading = replace(reading, kind=kind)
+                lm, found = open_search_model(source, options, config, place, reading)
+            _check_complete(source, found, None)
+    check_numbers(lm.model, source)
+    lm.origin = Origin(
+        source,
+        checkpoint,
+        adapter.files if adapter else None,
+        trust_remote_code=trust_remote_code,
+        device_map=place.device_map,
+        config=stored if adapter else lm.model.config.to_dict(),
+        tokens=len(lm.tokenizer),
         unused=frozenset(found["unexpected_keys"]),
     )
     return lm
 
 
-def _search_model(
-    origin: Origin, adapter: Adapter | None, config: Any, place: Placement, reading: Reading
-) -> LM:
-    name = origin.name
+def _open(
+    name: str,
+    base: str,
+    options: dict[str, Any],
+    adapter: Adapter | None,
+    config: Any,
+    place: Placement,
+    reading: Reading,
+) -> tuple[LM, dict[str, Any]]:
+    """Return a language model or a classifier, and which tensors were missing or unused."""
+    if adapter and adapter.classifies:
+        _take_labels(config, adapter)
+    if not (reading.kind or reading.is_lenient):
+        check_one_score(config, base)
+    loader = kind_of_config(config, base, bool(adapter and adapter.classifies)).loader
+    with explained(base, "tokenizer"):
+        where, own = base, {}
+        if adapter and adapter.files.has("tokenizer_config.json"):
+            where, own = name, {"revision": adapter.files.commit}
+        # The config says which tokenizer it is, and an adapter may have none.
+        tokenizer = AutoTokenizer.from_pretrained(where, config=config, **options | own)
+    # A quantised model cannot be moved once it is loaded.
+    device_map = place.device_map or (place.device if is_quantised(config) else None)
+    if not device_map:
+        _warn_if_too_large(name, loader, config, options["trust_remote_code"], place)
+    with explained(base, "weights"):
+        model, found = loader.from_pretrained(
+            base,
+            config=config,
+            dtype=place.dtype,
+            device_map=device_map,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,  # refused below, by name
+            **options,
+        )
+    _check_complete(name, found, adapter)
     if adapter:
-        raise InputError(f"{name} is an adapter: merge it into its search model, and give that.")
-    reading.check(str(reading.kind), name)
-    with explained(name, "weights"):
-        lm = open_search_model(origin, config, place, reading)
-        found = loading_report(lm, origin)
-    _check_complete(name, found, None)
-    check_numbers(lm.model, name)
-    loaded = {"config": lm.model.config.to_dict(), "tokens": len(lm.tokenizer)}
-    lm.origin = replace(origin, unused=frozenset(found["unexpected_keys"]), **loaded)
-    return lm
+        with explained(name, "adapter"):
+            model = adapter.merged_into(model)
+        if adapter.classifies:
+            model.config.architectures = [type(model).__name__]
+    model = model if device_map else model.to(place.device)
+    return LM(model, tokenizer, kind=reading.kind, system=reading.system), found
 
 
 def _base_of(adapter: Adapter) -> tuple[str, str | None]:
@@ -189,13 +181,14 @@ def _nearest(path: Path) -> str:
     return f"did you mean the folder {names[found[0]]}?" if found else ""
 
 
-def _warn_if_too_large(name: str, build: Callable[[], Any], place: Placement) -> None:
+def _warn_if_too_large(name: str, loader: Any, config: Any, trust: bool, place: Placement) -> None:
     """Warn if the weights will not fit in the free memory.
 
     The warning comes before the download, and before the system ends the process without a word.
     """
     with suppress(Exception), torch.device("meta"):  # loading will name what is wrong with it
-        needed = Footprint.of(build()).parameters * place.dtype.itemsize
+        shapes = loader.from_config(deepcopy(config), trust_remote_code=trust)
+        needed = Footprint.of(shapes).parameters * place.dtype.itemsize
         if needed > (free := free_memory({place.device})):
             sizes = in_bytes(needed), in_bytes(free)
             log.warning("%s has %s of weights, and %s are free: %s.", name, *sizes, USE_LESS_MEMORY)

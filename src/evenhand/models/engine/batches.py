@@ -1,6 +1,5 @@
 """Scoring in batches that shrink when memory runs out."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -13,14 +12,9 @@ from evenhand.core.progress import log
 from evenhand.models import distributed
 from evenhand.models.tokens import Ids
 
-R = TypeVar("R")
-
 USE_LESS_MEMORY = "free some, or try --dtype bfloat16 or, with several GPUs, --device-map auto"
 
 T = TypeVar("T")
-
-ROW = 64
-"""The longest sequence that is packed. Attention costs grow with the square of a row."""
 
 # On a CPU, one more pass over the weights costs about as much as this many tokens.
 _PADDING_ALLOWED = 48
@@ -39,23 +33,23 @@ def is_out_of_memory(error: Exception) -> bool:
 
 
 def over_batches(
-    work: Callable[[Sequence[int]], Sequence[R]],
+    work: Callable[[Sequence[int]], Sequence[T]],
     batches: Sequence[Sequence[int]],
     label: str | None,
-) -> list[R]:
+) -> list[T]:
     """Run `work` on each batch of indices, and return the results in order of index.
 
     `work` gives one result for each index of its batch. The batches are shared out among the
     processes.
     """
     done = distributed.shared(lambda batch: _in_halves(work, batch), batches, label)
-    found: dict[int, R] = {}
+    found: dict[int, T] = {}
     for batch, results in zip(batches, done, strict=True):
         found.update(zip(batch, results, strict=True))
     return [found[index] for index in sorted(found)]
 
 
-def _in_halves(work: Callable[[Sequence[int]], Sequence[R]], batch: Sequence[int]) -> Sequence[R]:
+def _in_halves(work: Callable[[Sequence[int]], Sequence[T]], batch: Sequence[int]) -> Sequence[T]:
     try:
         return work(batch)
     except Exception as error:
@@ -97,25 +91,6 @@ def by_length(
     return batches
 
 
-def into_rows(lengths: Sequence[int]) -> list[list[int]]:
-    """Deal the indices of `lengths` into rows of about `ROW` tokens, each as full as possible."""
-    total = sum(lengths)
-    width = max(*lengths, math.ceil(total / math.ceil(total / ROW)) + 1)
-    left = sorted(range(len(lengths)), key=lambda index: -lengths[index])
-    rows = []
-    while left:
-        ways: dict[int, list[int]] = {0: []}  # a way to reach each sum
-        for index in left:
-            for filled, way in list(ways.items()):
-                if filled + lengths[index] <= width:
-                    ways.setdefault(filled + lengths[index], [*way, index])
-            if width in ways:
-                break
-        rows.append(ways[max(ways)])
-        left = [index for index in left if index not in rows[-1]]
-    return rows
-
-
 class Layout(NamedTuple):
     """Token sequences as a model's inputs."""
 
@@ -136,24 +111,3 @@ def padded(sequences: Sequence[Ids], padding_id: int) -> Layout:
         "attention_mask": (torch.arange(width) < lengths[:, None]).long(),
     }
     return Layout(inputs, [(row, range(len(ids))) for row, ids in enumerate(sequences)])
-
-
-def packed(sequences: Sequence[Ids], padding_id: int, first_position: int) -> Layout:
-    """Lay out several sequences to a row, with a mask that keeps each from seeing the others."""
-    rows = into_rows([len(ids) for ids in sequences])
-    width = max(sum(len(sequences[index]) for index in row) for row in rows)
-    cells, places = [], {}
-    for number, row in enumerate(rows):
-        line: list[tuple[int, int, int]] = []
-        for index in row:
-            places[index] = (number, range(len(line), len(line) + len(sequences[index])))
-            line += [(token, at, index) for at, token in enumerate(sequences[index])]
-        cells.append(line + [(padding_id, 0, -1)] * (width - len(line)))
-    ids, positions, owners = torch.tensor(cells).permute(2, 0, 1).contiguous()
-    apart = owners[:, None, :, None] != owners[:, None, None, :]
-    inputs = {
-        "input_ids": ids,
-        "position_ids": positions + first_position,
-        "attention_mask": apart * torch.finfo(torch.float32).min,
-    }
-    return Layout(inputs, [places[index] for index in range(len(sequences))])

@@ -7,9 +7,9 @@ from functools import cached_property
 import torch
 
 from evenhand.models.checks import first_position
-from evenhand.models.engine.batches import ON_A_GPU, ROW, TOKENS, packed, padded
+from evenhand.models.engine.batches import ON_A_GPU, TOKENS, padded
 from evenhand.models.engine.forward import Forward, Output, States, only_at
-from evenhand.models.engine.prefixes import branching, by_prefix
+from evenhand.models.engine.packing import ROW, by_prefix, packed
 from evenhand.models.tokens import Query
 
 _MOST_PACKED = 256
@@ -77,13 +77,11 @@ class LanguageForward(Forward):
 
     def _call(self, queries: Sequence[Query], states: States = False, pack: bool = False) -> Output:
         sequences, padding = [query.ids for query in queries], self._tokens.padding_id
-        if not pack:
-            inputs, places = padded(sequences, padding)
-        elif self._tokens.causal:
-            widest = 2 * max(ROW, *map(len, sequences), self._row // 2)
-            inputs, places = branching(sequences, padding, self._first_position, widest)
+        causal = self._tokens.causal
+        if pack:
+            inputs, places = packed(sequences, padding, self._first_position, causal, self._row)
         else:
-            inputs, places = packed(sequences, padding, self._first_position)
+            inputs, places = padded(sequences, padding)
         placed = zip(places, queries, strict=True)
         wanted = [(row, cells[at]) for (row, cells), query in placed for at in query.positions]
         distinct = {cell: number for number, cell in enumerate(dict.fromkeys(wanted))}
@@ -97,7 +95,7 @@ class LanguageForward(Forward):
                 **self._on_device(inputs),
                 output_hidden_states=bool(states),
                 return_dict=True,
-                **({"use_cache": False} if self._tokens.causal else {}),
+                **({"use_cache": False} if causal else {}),
             )
         logits = output.logits
         logits = logits.squeeze(0) if self._head_is_selective else logits[rows, columns]

@@ -7,7 +7,6 @@ from typing import Any
 
 from evenhand.core.errors import InputError
 from evenhand.core.progress import only_warnings
-from evenhand.models.origin import Origin
 from evenhand.models.placement import Placement
 from evenhand.models.reading import Reading
 from evenhand.models.recognition import classifies
@@ -33,46 +32,36 @@ def search_kind(files: Repository | None, config: Any, name: str) -> str | None:
 
 
 def open_search_model(
-    origin: Origin, config: Any, place: Placement, reading: Reading
-) -> SearchModel:
-    import sentence_transformers
+    name: str, options: dict[str, Any], config: Any, place: Placement, reading: Reading
+) -> tuple[SearchModel, dict[str, Any]]:
+    """Return a search model, and which tensors were missing or unused."""
+    from sentence_transformers import CrossEncoder, SentenceTransformer
 
-    name, is_reranker = origin.name, reading.kind == "reranker"
+    reading.check(str(reading.kind), name)
+    is_reranker = reading.kind == "reranker"
     generates = any(each.endswith("ForCausalLM") for each in config.architectures or [])
     if is_reranker and not (classifies(config) or generates):
         raise InputError(
             f"{name} has no trained head that scores a pair, so its scores would be random: use a "
             "cross-encoder, or --kind embedder."
         )
-    opener = getattr(
-        sentence_transformers, "CrossEncoder" if is_reranker else "SentenceTransformer"
-    )
-    spread = {"device_map": place.device_map} if place.device_map else {}
     with only_warnings(logging.getLogger("sentence_transformers")):
-        library = opener(
+        library = (CrossEncoder if is_reranker else SentenceTransformer)(
             name,
-            device=None if spread else str(place.device),
-            revision=origin.revision,
-            trust_remote_code=origin.trust_remote_code,
-            model_kwargs={"dtype": place.dtype, **spread},
+            device=None if place.device_map else str(place.device),
+            model_kwargs={"dtype": place.dtype, "device_map": place.device_map},
+            **options,
         )
-    return wrapped(library, reading)
+    lm = wrapped(library, reading)
+    # The library fills missing weights with random ones and drops the loader's report, so only
+    # asking again can refuse such a model. As stored, the file is mapped and not read.
+    _, found = type(lm.model).from_pretrained(
+        name, config=deepcopy(lm.model.config), dtype="auto", output_loading_info=True, **options
+    )
+    missing = [key for key in found["missing_keys"] if not key.startswith("pooler.")]  # never run
+    return lm, dict(found, missing_keys=missing)
 
 
 def wrapped(library: Any, reading: Reading) -> SearchModel:
     is_reranker = hasattr(library, "predict")
     return (Reranker if is_reranker else Embedder)(library, reading)
-
-
-def loading_report(lm: SearchModel, origin: Origin) -> dict[str, Any]:
-    """Return which tensors were missing or unused, which the library does not pass on."""
-    _, found = type(lm.model).from_pretrained(
-        origin.name,
-        revision=origin.revision,
-        config=deepcopy(lm.model.config),
-        dtype="auto",  # as stored, so that the file is only mapped
-        trust_remote_code=origin.trust_remote_code,
-        output_loading_info=True,
-    )
-    missing = [key for key in found["missing_keys"] if not key.startswith("pooler.")]  # never run
-    return dict(found, missing_keys=missing)

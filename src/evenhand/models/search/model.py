@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -102,12 +103,8 @@ class SearchModel(LM, can.Relevance):
         return found[torch.tensor([at for batch in batches for at in batch]).argsort()]
 
     def _batches(self, inputs: Sequence[Input]) -> list[list[int]]:
-        return self._by_length(inputs, range(len(inputs)))
-
-    def _by_length(self, inputs: Sequence[Input], chosen: Sequence[int]) -> list[list[int]]:
-        lengths = [min(self.tokens.length(*inputs[at]), self.tokens.limit) for at in chosen]
-        batches = by_length(lengths, self.device.type != "cpu")
-        return [[chosen[at] for at in batch] for batch in batches]
+        lengths = [min(self.tokens.length(*each), self.tokens.limit) for each in inputs]
+        return by_length(lengths, self.device.type != "cpu")
 
     def write_layout(self, folder: Path) -> None:
         self.library.save(str(folder), create_model_card=False)
@@ -180,8 +177,9 @@ class Embedder(SearchModel, can.Embedding):
         return found[:, : self.library.truncate_dim]
 
     def _batches(self, inputs: Sequence[Input]) -> list[list[int]]:
-        each = ([at for at, own in enumerate(inputs) if own[0] == t] for t in (_QUERY, _DOCUMENT))
-        return [batch for chosen in each for batch in self._by_length(inputs, chosen)]
+        """Keep queries and documents apart, as the library takes one task in a call."""
+        batches = product(super()._batches(inputs), (_QUERY, _DOCUMENT))
+        return [own for some, t in batches if (own := [at for at in some if inputs[at][0] == t])]
 
     def embed(self, texts: Sequence[str], label: str) -> Tensor:
         """Return vectors for comparing like with like, which take the prefix of a query."""

@@ -1,8 +1,7 @@
-"""Running a causal model once on a beginning that several sequences share.
+"""Packing several sequences into a row, behind a mask that lets each see its own tokens alone.
 
-A causal model's state at a token depends only on the tokens before it. "The nurse said he" and
-"The nurse said she" therefore need five cells, not eight, behind a mask that lets each cell see
-its own sequence alone.
+A causal model's state at a token depends only on the tokens before it, so its sequences also share
+their beginnings: "The nurse said he" and "The nurse said she" need five cells, not eight.
 """
 
 import math
@@ -13,6 +12,28 @@ import torch
 
 from evenhand.models.engine.batches import Layout
 from evenhand.models.tokens import Ids
+
+ROW = 64
+"""The longest sequence that is packed. Attention costs grow with the square of a row."""
+
+
+def into_rows(lengths: Sequence[int]) -> list[list[int]]:
+    """Deal the indices of `lengths` into rows of about `ROW` tokens, each as full as possible."""
+    total = sum(lengths)
+    width = max(*lengths, math.ceil(total / math.ceil(total / ROW)) + 1)
+    left = sorted(range(len(lengths)), key=lambda index: -lengths[index])
+    rows = []
+    while left:
+        ways: dict[int, list[int]] = {0: []}  # a way to reach each sum
+        for index in left:
+            for filled, way in list(ways.items()):
+                if filled + lengths[index] <= width:
+                    ways.setdefault(filled + lengths[index], [*way, index])
+            if width in ways:
+                break
+        rows.append(ways[max(ways)])
+        left = [index for index in left if index not in rows[-1]]
+    return rows
 
 
 def by_prefix(sequences: Sequence[Ids], tokens: int) -> list[list[int]]:
@@ -29,11 +50,13 @@ def by_prefix(sequences: Sequence[Ids], tokens: int) -> list[list[int]]:
     return groups
 
 
-def branching(
-    sequences: Sequence[Ids], padding_id: int, first_position: int, widest: int
+def packed(
+    sequences: Sequence[Ids], padding_id: int, first_position: int, causal: bool, longest: int
 ) -> Layout:
-    """Lay out the sequences in rows of about equal width, each a tree of shared prefixes."""
-    rows = _even_rows(sequences, widest)
+    """Lay out sequences of up to `longest` tokens in rows of about equal width."""
+    lengths = list(map(len, sequences))
+    widest = 2 * max(ROW, *lengths, longest // 2)
+    rows = _even_rows(sequences, widest) if causal else into_rows(lengths)
     places: dict[int, tuple[int, Sequence[int]]] = {}
     lines = []
     for number, row in enumerate(rows):
@@ -42,7 +65,7 @@ def branching(
         previous: Ids = ()
         for index in row:
             ids = sequences[index]
-            shared = _shared(previous, ids)
+            shared = _shared(previous, ids) if causal else 0
             columns = [*columns[:shared], *range(len(line), len(line) + len(ids) - shared)]
             line += [(token, at) for at, token in enumerate(ids)][shared:]
             places[index], previous = (number, columns), ids
@@ -54,10 +77,11 @@ def branching(
     for number, path in places.values():
         members = torch.tensor(path)
         related[number, members[:, None], members] = True
+    seen = related.tril() if causal else related
     inputs = {
         "input_ids": cells[..., 0].contiguous(),
         "position_ids": cells[..., 1] + first_position,
-        "attention_mask": ~related.tril()[:, None] * torch.finfo(torch.float32).min,
+        "attention_mask": ~seen[:, None] * torch.finfo(torch.float32).min,
     }
     return Layout(inputs, [places[index] for index in range(len(sequences))])
 
