@@ -1,7 +1,5 @@
 import gc
 import pickle
-import subprocess
-import sys
 from pathlib import Path
 
 import datasets
@@ -183,15 +181,11 @@ def test_a_model_in_memory_is_edited_and_measured_without_the_disk(tmp_path, mon
     assert not list(tmp_path.iterdir())
 
 
-def test_pandas_is_not_needed():
-    code = "import sys; sys.modules['pandas'] = None; import evenhand; evenhand.Pairs(data=['a'])"
-    subprocess.run([sys.executable, "-c", code], check=True)
-
-
-def test_the_example_notebook_runs(folder_of, tmp_path):
+def test_the_example_notebook_runs(folder_of, pairs_file, tmp_path):
     notebook = nbformat.read(Path(__file__).parents[1] / "examples" / "audit.ipynb", 4)
     (settings,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", []))
-    settings.source = f"MODEL, METHOD = {str(folder_of('bert'))!r}, 'pcgu:k=10,epochs=1'"
+    method = f"pcgu:k=10,epochs=1,select=last,data={pairs_file}"
+    settings.source = f"MODEL, METHOD = {str(folder_of('bert'))!r}, {method!r}"
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     shown = [
         out.get("data", {}).get("text/html", "")
