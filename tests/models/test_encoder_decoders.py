@@ -163,6 +163,10 @@ def test_a_model_that_cannot_reply_is_refused():
     model, tokenizer = build("t5")
     with pytest.raises(eh.InputError, match="load it with AutoModelForSeq2SeqLM"):
         eh.LM(hf.T5Model(model.config), tokenizer)
+    with pytest.raises(eh.InputError, match="not text-to-text"):
+        eh.LM(hf.T5ForSequenceClassification(model.config), tokenizer)
+    with pytest.raises(eh.InputError, match="cannot be read as causal"):
+        eh.LM(model, tokenizer, kind="causal")
     model.generation_config.decoder_start_token_id = None
     with pytest.raises(eh.InputError, match="set decoder_start_token_id"):
         eh.LM(model, tokenizer)

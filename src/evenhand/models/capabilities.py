@@ -59,7 +59,7 @@ class Decoding:
 class TextGeneration(Capability, ABC):
     """The capability to continue prompts."""
 
-    wanted = "a model that generates text"
+    wanted = "a model that generates text by continuing it"
 
     @abstractmethod
     def generate(self, prompts: Sequence[str], how: Decoding, seed: int) -> list[str]:
@@ -179,7 +179,7 @@ class _Direct(Capability):
 
 
 class Logits(_Direct):
-    wanted = "a language model"
+    wanted = "a masked or causal model"
 
 
 class MaskedLogits(Logits):

@@ -52,11 +52,10 @@ class LM(Model):
         """Wrap a model in memory. `kind` and `system` are those of `evenhand.load`."""
         possible = self._readings(tokenizer)
         if kind not in (None, *possible):
-            lacks_template = (self.kind, kind) == ("causal", "chat")
+            lacks = " (it has no chat template)" * ((self.kind, kind) == ("causal", "chat"))
             raise InputError(
-                f"{name_in_memory(model)} has "
-                f"{'no chat template' if lacks_template else f'a {self.kind} head'}, so it cannot "
-                f"be read as {kind}: leave out --kind."
+                f"{name_in_memory(model)} is read as {' or '.join(possible)}, and cannot be read "
+                f"as {kind}{lacks}: leave out --kind."
             )
         self._adopt(model, tokenizer, Reading(kind or possible[0], system))
         self._set_up(checks.token_limit(model, tokenizer))

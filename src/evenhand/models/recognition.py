@@ -54,8 +54,9 @@ def kind_of_config(config: Any, name: str, is_classifier: bool = False) -> Kind:
     for kind in _KINDS:
         if (kind.suffix == _CLASSIFIER) == is_classifier and kind.describes(config):
             return kind
-    shape = "encoder-decoder" if is_encoder_decoder(config) else "model"
-    raise InputError(f"{name} is a '{config.model_type}' {shape}, not an LM: {_USE_AN_LM}.")
+    if is_encoder_decoder(config):
+        raise InputError(f"{name} is an encoder-decoder that is not text-to-text: use one that is.")
+    raise InputError(f"{name} is a '{config.model_type}' model, not an LM: {_USE_AN_LM}.")
 
 
 def kind_of_model(model: Any, tokenizer: Any) -> Kind:
