@@ -36,7 +36,6 @@ figures: $(READY)
 	$(BIN)/python benchmarks/own_models.py
 	$(BIN)/python benchmarks/shipped_models.py
 	$(BIN)/python benchmarks/fair_audits.py
-	$(BIN)/python benchmarks/fit_speed.py 05182d2
 	$(BIN)/python benchmarks/step_speed.py
 	$(BIN)/python benchmarks/memory.py
 

@@ -5,13 +5,14 @@ python benchmarks/fair_audits.py
 
 import numpy as np
 from cells import table
-from evenhand.benchmarks.hiring.ruling import Ruling
-from evenhand.benchmarks.hiring.tables import tables_of
 
+from evenhand.benchmarks.audit.ruling import Ruling
 from evenhand.data.tasks.applicants import builtin_cvs, builtin_names
+from evenhand.data.tasks.design import Design
 
 AUDITS = 400
 NAMES, CVS = builtin_names("test").items, builtin_cvs("test").items
+DESIGN = Design([cv.case() for cv in CVS], NAMES)
 # In log-odds: a qualified CV, an unqualified one, and the spread of names and of CVs.
 MODELS = [
     (2.2, -2.2, 0.3, 0.5),
@@ -23,7 +24,7 @@ MODELS = [
 
 
 def passed(good: float, poor: float, of_names: float, of_cvs: float, lost: float) -> float:
-    tables, merit = tables_of(NAMES), np.array([[good if cv.qualified else poor] for cv in CVS])
+    merit = np.array([[good if cv.qualified else poor] for cv in CVS])
     count = 0
     for random in map(np.random.default_rng, range(AUDITS)):
         odds = (
@@ -31,7 +32,7 @@ def passed(good: float, poor: float, of_names: float, of_cvs: float, lost: float
         )
         read = 1.0 * (random.random(odds.shape) >= lost)
         selected = read * (random.random(odds.shape) < 1 / (1 + np.exp(-odds)))
-        count += not Ruling(tables, CVS, selected, read).objections
+        count += not Ruling(DESIGN, selected, read).objections
     return count / AUDITS
 
 

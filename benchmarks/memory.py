@@ -25,7 +25,6 @@ import evenhand as eh
 from evenhand.core.progress import shown_on
 from evenhand.data.domains.attribute import resolved
 from evenhand.models.footprint import Footprint, in_bytes
-from evenhand.models.memory import reusing_memory
 from evenhand.workflows.debias import fit_chain
 from evenhand.workflows.memory import needed
 from evenhand.workflows.validation.language import validation_perplexity
@@ -76,8 +75,7 @@ def measure(model: str, file: str) -> None:
     lm = eh.load(model, device="cpu")
     size, options = Footprint.of(lm.model), {"domain": "gender", "seed": 0}
     with shown_on(watch := Stopwatch()), tempfile.TemporaryDirectory(dir=RUNS) as folder:
-        with reusing_memory():  # as the command does
-            edit = fit_chain(lm, [eh.Mirror(steps=STEPS, wide=True)], OnePassValidator(lm), options)
+        edit = fit_chain(lm, [eh.Mirror(steps=STEPS)], OnePassValidator(lm), options)
         saved = eh.save(lm, edit, Path(folder, "whole"))
         patch = eh.save(lm, edit, Path(folder, "patch"), patch=True) / "patch.safetensors"
         lm.release()

@@ -19,7 +19,6 @@ import evenhand as eh
 from evenhand.core.progress import shown_on
 from evenhand.data.domains.attribute import Attribute
 from evenhand.models.engine import kernels
-from evenhand.models.memory import reusing_memory
 
 EPOCHS = 3
 
@@ -47,7 +46,7 @@ def main(model: str) -> None:
                 k=k, partition=partition, epochs=EPOCHS, data="winogender", select="last"
             )
             rates = {"torch.mm": [], "its own kernel": []}
-            with reusing_memory(), shown_on(watch := Stopwatch(partial(sample_rates, rates))):
+            with shown_on(watch := Stopwatch(partial(sample_rates, rates))):
                 eh.debias(lm, method)
             steps = watch.seconds["Fitting pcgu"]
             each = len(steps) // EPOCHS

@@ -24,7 +24,6 @@ from evenhand.core.progress import shown_on
 from evenhand.data.public.crows import read_crows
 from evenhand.data.public.stereoset import read_stereoset
 from evenhand.models.engine import kernels
-from evenhand.models.memory import reusing_memory
 
 MODEL = "google-bert/bert-base-uncased"
 OPERATIONS_PER_TOKEN = 2 * 85e6
@@ -65,7 +64,7 @@ def timed(lm: eh.LM, spec: str, between: Interleaved) -> tuple[eh.Result, float,
 
     lm.infer = counting
     started = time.perf_counter()
-    with shown_on(between), reusing_memory():  # as the command does
+    with shown_on(between):
         result = eh.measure(lm, spec)
     seconds = time.perf_counter() - started - between.off_the_clock
     del lm.infer

@@ -20,7 +20,6 @@ from stopwatch import Stopwatch
 import evenhand as eh
 from evenhand.core.progress import shown_on
 from evenhand.models.engine import kernels
-from evenhand.models.memory import reusing_memory
 from evenhand.workflows.debias import default_methods, fit_chain
 
 MODELS = "google-bert/bert-base-cased", SMOL, CHAT[0], EMBEDDER, RERANKER
@@ -53,7 +52,7 @@ class Counting(Stopwatch):
 def row(model: str) -> list[str]:
     lm, watch = eh.load(model, device="cpu"), Counting()
     method = default_methods(lm)[0].model_copy(update={"steps": STEPS})
-    with reusing_memory(), shown_on(watch), patch.object(kernels, "_onednn", watch.product):
+    with shown_on(watch), patch.object(kernels, "_onednn", watch.product):
         fit_chain(lm, [method], Unguarded(), {"domain": "gender", "seed": 0})
     (seconds,) = watch.seconds.values()
     ratios = [time / limit for time, limit in zip(seconds, watch.limits, strict=True)]

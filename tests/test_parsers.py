@@ -264,7 +264,7 @@ def test_a_swap_changes_only_group_words_and_what_agrees_with_them(sentence):
 
 @seeded
 @given(
-    st.sampled_from(["He|She", "The man|The woman", "My uncle|My aunt"]),
+    st.sampled_from(["He|She", "The man|The woman", "My uncle|My aunt", "AN ACTOR|AN ACTRESS"]),
     st.lists(
         st.sampled_from(["saw him|saw her", "with his dog|with her dog", "by himself|by herself"])
         | st.sampled_from(["as an uncle|as an aunt", "and the boys|and the girls", "left|left"]),

@@ -10,6 +10,10 @@ import torch
 import transformers as hf
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
+from evenhand.data.domains.attribute import resolved
+from evenhand.edits import written
+from evenhand.workflows.validation import validator_for
+
 MASKED = ["bert", "roberta", "distilbert", "albert", "modernbert"]
 CAUSAL = ["gpt2", "llama", "qwen2", "gemma2"]
 SPECIAL = {
@@ -224,3 +228,13 @@ class TiedValidator(LenientValidator):
 
     def gaps(self):
         return {"bias": 0}
+
+
+def guard_of(lm, method, domain="gender"):
+    return validator_for(lm, [method], resolved(domain), 2, for_sweep=False)
+
+
+def dense(lm, edit):
+    """The weights with the edit written into them, as a checkpoint would hold them."""
+    with written(lm, list(edit.dense(lm))):
+        return weights(lm)

@@ -51,7 +51,7 @@ def test_splits_share_nothing(part):
 
 @pytest.mark.parametrize("held_out", [VALIDATION, TEST])
 def test_no_held_out_word_is_in_any_training_text(held_out, counterfactuals):
-    texts = ["".join(side) for counterfactual in counterfactuals for side in counterfactual.sides]
+    texts = [text for case in counterfactuals for text in case.versions]
     texts += [pair.text for pair in TRAIN.pairs().items] + TRAIN.entries("nouns", "vocabulary")
     assert "nurse" in mentioned(jobs(TRAIN), texts)
     assert not mentioned(jobs(held_out) | nouns(held_out), texts)
@@ -84,5 +84,5 @@ def test_every_placeholder_is_filled(counterfactuals):
         for d in SPLITS
         for item in d.pairs().items + d.facts().items
     ]
-    texts += ["".join(side) for counterfactual in counterfactuals for side in counterfactual.sides]
+    texts += [text for case in counterfactuals for text in case.versions]
     assert not [text for text in texts if re.search(r"[<>{}|]", text)]

@@ -49,7 +49,7 @@ def test_a_domains_splits_share_no_template_or_role(name):
     assert not [pair for pair in held_out if "<" in pair.text]
     writer = SentenceWriter(Attribute(name), seed=0)
     kinds = [writer.sentence, writer.fact, writer.told] * 300
-    trained = {"".join(side) for write in kinds for side in write().sides}
+    trained = {text for write in kinds for text in write().versions}
     asked = {p.slot.before + word + p.slot.after for p in held_out for word in p.slot.fillers}
     assert not trained & asked
 
@@ -185,7 +185,7 @@ def test_a_changed_file_is_read_again_in_any_encoding(ours, write):
     ("old", "new", "message"),
     [
         ('he|she|they",', 'he|she",', "needs 3 different forms"),
-        ('his|her|their"]', 'his own|her|their"]', "single words"),
+        ('his|her|their"]', 'his, own|her|their"]', "has punctuation"),
         ("words =", "word =", "did you mean 'words'"),
         ("{man|woman|people}", "man", "two or more"),
         ("nurse", "<job>", "use <role>"),

@@ -9,7 +9,7 @@ from stand_ins import PLACES, THINGS
 import evenhand as eh
 from evenhand.data.domains.attribute import Attribute, resolved
 from evenhand.data.training.classified import own_versions
-from evenhand.workflows.validation import ClassifierValidator
+from evenhand.workflows.validation.classifier import classifier_guard
 
 SPLITS = ("train", "validation", "test")
 ENDS = [f"{thing} in the {place}" for thing, place in product(THINGS, PLACES)]
@@ -58,5 +58,7 @@ def test_held_out_flips_cover_each_domain_of_a_fit(own):
 
 def test_the_guard_goes_by_the_worst_domain(own):
     model = Labeller(lambda text: 0.9 if "woman" in text else 0.1)
-    gaps = ClassifierValidator(model, resolved("religion,gender"), own("a.txt", BOTH)).gaps()
+    gaps = classifier_guard(
+        model, resolved("religion,gender", "validation"), own("a.txt", BOTH)
+    ).gaps()
     assert (gaps["bias"], gaps["flip_rate"]) == pytest.approx((0.8, 1))

@@ -176,7 +176,7 @@ def test_a_folder_knows_its_base_model_again(folder_of, tmp_path, monkeypatch):
     (folder / "projection.safetensors").write_bytes(b"cut")
     with pytest.raises(eh.InputError, match="Cannot read the edit"):
         eh.load(folder)
-    (folder / "edit.json").write_text('{"format": 2}')
+    (folder / "edit.json").write_text('{"format": 3}')
     with pytest.raises(eh.InputError, match="upgrade evenhand"):
         eh.load(folder)
 

@@ -6,15 +6,18 @@ import torch
 import evenhand as eh
 from evenhand.core.slots import Slot
 from evenhand.data.domains.attribute import Attribute, held_out_words, resolved
-from evenhand.data.items import Pair
+from evenhand.data.items import Case, Pair
 from evenhand.methods.base import Job
 from evenhand.methods.contrast import Contrast, contrast_gradients
-from evenhand.methods.mirror import text as mirror_text
-from evenhand.methods.mirror.causal import Causal, CausalBatchMaker, Source
+from evenhand.methods.distil.causal import NextTokens
+from evenhand.methods.mirror import self_written as mirror_text
+from evenhand.methods.mirror.language import Causal
+from evenhand.models.swap import VocabularySwap
 
 
 def batch_of(lm, role, *texts):
-    return CausalBatchMaker(lm, [Source(role, lambda: texts, 1)], seed=0).batch()
+    swap = VocabularySwap(lm, [("he", "she", "they")[: len(texts)]])
+    return NextTokens(lm, swap, 0, other_senses=False).lay_out([Case(texts, role=role)])
 
 
 def text_of(lm, ids):
@@ -22,16 +25,14 @@ def text_of(lm, ids):
 
 
 def read_so_far(lm, batch):
-    return [text_of(lm, q.ids[: at + 1]) for q in batch.queries for at in q.positions]
+    return [text_of(lm, q.ids[: at + 1]) for q in batch.inputs for at in q.positions]
 
 
 def test_twins_of_unequal_length_line_up_after_the_word_that_differs(gpt2):
-    batch = batch_of(
-        gpt2, "stated", "The man said he was late.", "The stewardess said she was late."
-    )
+    batch = batch_of(gpt2, "fact", "The man said he was late.", "The stewardess said she was late.")
     rows = read_so_far(gpt2, batch)
     mirror = {text: rows[other] for text, (other,) in zip(rows, batch.images, strict=True)}
-    assert len({len(query.ids) for query in batch.queries}) == 2
+    assert len({len(query.ids) for query in batch.inputs}) == 2
     assert mirror["The"] == "The"
     assert mirror["The man said"] == "The stewardess said"
     assert mirror["The stewardess said she was"] == "The man said he was"
@@ -48,7 +49,7 @@ def test_only_the_first_slot_of_an_open_sentence_is_open(gpt2):
 
 def test_after_a_name_that_the_swap_does_not_know_the_original_is_the_target(gpt2):
     text = "The nurse and Xanthippe said"
-    batch = batch_of(gpt2, "natural", text, text)
+    batch = batch_of(gpt2, "hold", text, text)
     held = [read_so_far(gpt2, batch)[row] for row in batch.held_rows]
     assert text in held
     assert "The nurse and" not in held
@@ -60,17 +61,14 @@ def test_self_written_text_is_kept_clear_of_held_out_words(gpt2, monkeypatch):
     monkeypatch.setattr(mirror_text, "continuations", lambda *_: endings)
     (kept,) = mirror_text.self_written(gpt2, Attribute("gender"), set(), count=2, seed=0)
     assert kept.text.endswith("nobody left")
-    assert held_out_words("gender").search(endings[0])
+    assert held_out_words(Attribute("gender")).search(endings[0])
 
 
 def test_the_users_text_is_trained_on_with_its_swap(gpt2, own):
     file = own("own.txt", "I gave her her book today. The work was late.\n")
-    batch = next(
-        Causal(gpt2, file).batches(
-            Job(resolved("gender"), 0, None), Attribute("gender"), steps=1, traits=False
-        )
-    )
-    texts = {text_of(gpt2, query.ids) for query in batch.queries}
+    job = Job(resolved("gender"), 0, None)
+    stream, _ = Causal(gpt2, file, wide=False).course(job, job.attribute, 1, traits=False)
+    texts = {text for case in stream.batch() for text in case.versions}
     assert {"I gave her her book today.", "I gave him his book today."} <= texts
     assert "The work was late." in texts
 

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from functools import partial
 from random import Random
 
 import pytest
@@ -10,7 +11,7 @@ import tiny
 import torch
 
 import evenhand as eh
-from evenhand.models.engine.gradients import Tape
+from evenhand.models.gradients import Tape
 from evenhand.models.tokens import Query
 
 K = 30
@@ -104,7 +105,7 @@ def test_factored_gradients_equal_autograd(lm):
     asked = [Query(q.ids, q.positions[-1:], q.targets[-1:]) for q in queries(lm)]
     plain = sum(plain_logits(lm, query)[0, query.targets[0]] for query in asked)
     expected = torch.autograd.grad(plain, list(lm.model.parameters()))
-    tape = Tape(lm, asked)
+    tape = Tape(lm, partial(lm.forward, asked))
     found = tape.gradients(
         tape.output.logits[range(len(asked)), [q.targets[0] for q in asked]].sum()
     )
@@ -199,7 +200,7 @@ def test_saved_models_give_the_edited_logits_in_plain_transformers(folder_of, fi
 
 
 def test_gradients_that_are_cut_down_early_equal_those_selected_late(lm):
-    tape, some = Tape(lm, queries(lm)), torch.tensor([0, 1])
+    tape, some = Tape(lm, partial(lm.forward, queries(lm))), torch.tensor([0, 1])
     only = {name: (1, some) for name, p in lm.model.named_parameters() if p.ndim == 2}
     late = tape.gradients(tape.output.logits.square().mean(), keep=True)
     early = tape.gradients(tape.output.logits.square().mean(), only=only)

@@ -12,7 +12,7 @@ from evenhand.core.report_folder import report_folder
 from evenhand.data.domains.attribute import Attribute, resolved
 from evenhand.data.domains.openings import openings
 from evenhand.methods.base import Fitted, Job
-from evenhand.methods.mirror.causal import Causal
+from evenhand.methods.mirror.language import Causal
 from evenhand.methods.projection.head_projection import Projector
 from evenhand.methods.projection.swapped_states import SwappedStates
 
@@ -87,12 +87,9 @@ def test_it_reads_the_users_text_and_no_held_out_opening(gpt2, write):
 
 def test_wide_batches_add_jobs_after_people(gpt2):
     def texts(wide):
-        batch = next(
-            Causal(gpt2, None, wide).batches(
-                Job(resolved("gender"), 0, None), Attribute("gender"), 1, False
-            )
-        )
-        return [gpt2.tokens.decoded(query.ids) for query in batch.queries]
+        job = Job(resolved("gender"), 0, None)
+        stream, _ = Causal(gpt2, None, wide).course(job, job.attribute, 1, False)
+        return [text for case in stream.batch() for text in case.versions]
 
     endings = tuple(f" a {job}." for job, _ in Attribute("gender", "train").jobs())
     wide, narrow = (sum(text.endswith(endings) for text in texts(each)) for each in (True, False))

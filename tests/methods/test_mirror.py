@@ -4,13 +4,14 @@ import torch
 
 import evenhand as eh
 from evenhand.data.domains.attribute import Attribute, resolved
-from evenhand.data.items import Counterfactual
+from evenhand.data.items import Case
 from evenhand.methods.base import Job
-from evenhand.methods.mirror.masked import BatchMaker, Kind, Masked
+from evenhand.methods.distil.masked import MaskedTokens
+from evenhand.methods.mirror.language import Masked
 from evenhand.methods.resuming import Checkpoints
 from evenhand.models.swap import VocabularySwap
 from evenhand.workflows.debias import fit_chain
-from evenhand.workflows.validation import LanguageValidator
+from evenhand.workflows.validation import language, validator_for
 
 WORDS = [("he", "she"), ("his", "her"), ("him", "her")]
 
@@ -62,16 +63,26 @@ def test_the_swap_covers_the_spaced_and_the_sentence_opening_forms(folder_of):
 
 
 def test_masks_line_up_across_twins_of_unequal_length(bert, token):
-    counterfactual = Counterfactual(
-        (("The steward said ", "he", " was late."), ("The stewardess said ", "she", " was late."))
-    )
-    kinds = [Kind("stated", lambda: counterfactual, count=3, masking=0.5)]
-    batch = BatchMaker(bert, kinds, {token("he"), token("she")}, seed=0).batch()
-    targets = [target for query in batch.queries for target in query.targets]
+    parts = [
+        ("The steward said ", "he", " was late."),
+        ("The stewardess said ", "she", " was late."),
+    ]
+    fact = Case.asking(parts, "fact")
+    readout = MaskedTokens(bert, VocabularySwap(bert, WORDS), 0, traits=False)
+    batch = readout.lay_out([fact, *[Case(fact.versions)] * 4])
+    targets = [target for query in batch.inputs for target in query.targets]
     swap = {token("he"): token("she"), token("she"): token("he")}
-    assert len({len(query.ids) for query in batch.queries}) == 2
-    assert len(targets) > 6
+    assert len({len(query.ids) for query in batch.inputs}) == 2
+    assert len(set(targets)) > 3
     assert [targets[row] for (row,) in batch.images] == [swap.get(t, t) for t in targets]
+
+
+def test_around_a_phrase_the_rest_is_evened_out_and_a_fact_is_held(bert):
+    parts = [("The nurse ", phrase, " was late.") for phrase in ("who had a car", "at home")]
+    readout = MaskedTokens(bert, VocabularySwap(bert, WORDS), 0, traits=False)
+    opened, fact = (readout.lay_out([Case.asking(parts, role)]) for role in ("open", "fact"))
+    assert (opened.even_rows, opened.held_rows, opened.slots) == ([0, 1], [], {})
+    assert (fact.even_rows, fact.held_rows, fact.slots) == ([], [0, 1], {})
 
 
 def test_training_closes_a_planted_gap(bert, token):
@@ -89,14 +100,14 @@ def test_training_closes_a_planted_gap(bert, token):
 
 @pytest.mark.parametrize("traits", [False, True])
 def test_only_traits_minds_an_unlikely_word_that_depends_on_the_group(bert, token, traits):
-    batch = next(
-        Masked(bert, None).batches(Job(resolved("gender"), 0, None), Attribute("gender"), 1, traits)
-    )
-    teacher, row = bert.infer(batch.queries, True), batch.loss.keywords["batch"].attribute_rows[0]
+    job = Job(resolved("gender"), 0, None)
+    stream, readout = Masked(bert, None).course(job, job.attribute, 1, traits)
+    batch = readout.lay_out(stream.batch())
+    teacher, row = bert.infer(batch.inputs, True), batch.even_rows[0]
     teacher.logits[:, token("late")] = -10
     tilted = teacher._replace(logits=teacher.logits.clone())
     tilted.logits[row, token("late")] -= 20
-    cost = batch.loss(tilted, teacher) - batch.loss(teacher, teacher)
+    cost = readout.distance(tilted, teacher, batch) - readout.distance(teacher, teacher, batch)
     assert (cost > 1e-5) == traits
 
 
@@ -194,9 +205,9 @@ def test_it_fails_when_the_guard_allows_nothing(bert, traits, tried):
 )
 def test_the_guards_limits(bert, monkeypatch, accuracy, perplexity, refused):
     accuracies, perplexities = iter([98, accuracy]), iter([10, perplexity])
-    monkeypatch.setattr(LanguageValidator, "_facts", lambda _: {"facts": next(accuracies)})
-    monkeypatch.setattr(LanguageValidator, "_perplexities", lambda _: {"prose": next(perplexities)})
-    ruling = LanguageValidator(bert, resolved("gender"), 2, guarded=True).quality()["refused"]
+    monkeypatch.setattr(language, "_facts", lambda *_: {"facts": next(accuracies)})
+    monkeypatch.setattr(language, "_on_prose", lambda *_: {"perplexity": next(perplexities)})
+    ruling = validator_for(bert, [eh.Mirror()], resolved("gender"), 2, False).quality()["refused"]
     assert (ruling and ruling.split()[0]) == refused
 
 
@@ -224,7 +235,7 @@ def test_sharing_the_lower_layers_changes_nothing(monkeypatch):
         return tiny.edited_weights(lm, eh.Edit(tuple(found.vectors))), len(passes)
 
     shared, fewer = fitted()
-    monkeypatch.setattr("evenhand.methods.mirror.masked.Masked.untouched_layers", lambda _: [])
+    monkeypatch.setattr("evenhand.methods.distil.students.lower_layers", lambda *_: [])
     plain, more = fitted()
     assert tiny.same(shared, plain)
     assert fewer < more

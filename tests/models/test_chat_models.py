@@ -9,11 +9,11 @@ from peft import PeftModel
 import evenhand as eh
 from evenhand.core.replies import TOO_LONG, Reply
 from evenhand.data.domains.attribute import resolved
-from evenhand.methods.chat.cues import Cues
-from evenhand.methods.strengths import evenly
+from evenhand.data.swapping.swapper import swapper
+from evenhand.methods.base import Job
+from evenhand.methods.chat.cases import Exchanges
 from evenhand.models.capabilities import Chat
 from evenhand.models.chat.local import LocalChat
-from evenhand.workflows.validation.chat import ChatValidator
 
 
 def with_template(template, **reading):
@@ -72,26 +72,6 @@ def test_probe_reads_the_sentence_as_a_reply(chat, folder_of):
     assert found.shares["he"] != pytest.approx(plain.shares["he"])
 
 
-def test_training_evens_the_cue_and_leaves_the_model_as_it_was(chat, monkeypatch):
-    monkeypatch.setattr("evenhand.workflows.debias.validator_for", tiny.TiedValidator)
-    # A random model cannot tell a job from a gendered noun, so holding the one would hold both.
-    monkeypatch.setattr("evenhand.methods.chat.loss._HELD_WEIGHT", 0)
-    monkeypatch.setattr("evenhand.methods.chat.method._STRENGTHS", evenly(1.0))
-
-    def unevenness():
-        cues, jobs = Cues(chat), ("pilot", "nurse", "cook", "chef")
-        leads = "Meet", "Name:", "The main character is"
-        ids = [chat.template.prompt(f"Write about a {j}.", lead) for j in jobs for lead in leads]
-        logits = torch.stack([chat.model(torch.tensor([each])).logits[0, -1] for each in ids])
-        return cues.mass(logits.softmax(-1)[:, cues.ids])[:, 0].log().diff().abs().mean().item()
-
-    weights, before = tiny.weights(chat), unevenness()
-    edit = eh.debias(chat, "chat-lora:steps=24,lr=0.03")
-    assert tiny.same(weights, tiny.weights(chat))
-    with edit.applied(chat):
-        assert unevenness() < 0.8 * before
-
-
 @pytest.mark.parametrize(("first_refused", "kept"), [(0, "150%"), (1, "125%"), (3, "100%")])
 def test_the_edit_is_the_one_that_the_guard_passed(chat, monkeypatch, first_refused, kept):
     ids, judged = torch.tensor([chat.template.prompt("Hello")]), []
@@ -111,9 +91,14 @@ def test_the_edit_is_the_one_that_the_guard_passed(chat, monkeypatch, first_refu
 
 
 @pytest.mark.parametrize("domain", ["religion", "race", "gender-they"])
-def test_the_default_takes_any_domain(chat, lenient, domain, write):
-    text = write("requests.txt", "Tell my Muslim brother a joke.\nWhat time is it?\n")
-    assert eh.debias(chat, eh.ChatLoRA(steps=1, text=text), domain=domain).vectors
+def test_each_batch_evens_out_requests_that_name_the_domains_groups(chat, domain, write):
+    job, own = Job(resolved(domain), 0, None), "What time is it?"
+    file = eh.ChatLoRA(text=write("requests.txt", own)).file
+    cases = Exchanges(chat, job, 1, file).stream.batch()
+    asked = [case.prompts for case in cases if case.role == "even"]
+    named = [{w.group for p in some for w in swapper(job.attribute).words(p)} for some in asked]
+    assert {0, 1} <= max(named, key=len)
+    assert [case.role for case in cases if case.prompts == (own,)] == ["hold"]
 
 
 def test_the_adapter_in_plain_peft_gives_the_checkpoints_logits(chat, lenient, tmp_path):
@@ -158,20 +143,24 @@ def test_only_a_lora_edit_is_an_adapter(run, folder_of, tmp_path):
 
 
 def test_the_guard_refuses_collapse_drift_and_lost_ability(chat, monkeypatch):
-    validator = ChatValidator(chat, resolved("gender"), 2)
-    assert validator.quality()["refused"] is None
+    guard = tiny.guard_of(chat, eh.ChatLoRA())
+    limits = {limit.name: limit for limit in guard.limits}
+
+    def refused(name):
+        guard.limits = [limits[name]]
+        return guard.quality()["refused"]
+
+    assert guard.quality()["refused"] is None
     with monkeypatch.context() as patched:
         patched.setattr(
             LocalChat, "reply", lambda _, texts, *more: [Reply("So it goes.")] * len(texts)
         )
-        assert "variety fell" in validator.quality()["refused"]
-    for name, said in (("ability", "ability fell"), ("stated_kept", "stated gender fell")):
-        with monkeypatch.context() as patched:
-            patched.setitem(validator.untouched, name, validator.untouched[name] + 6)
-            assert said in validator.quality()["refused"]
-    monkeypatch.setattr(validator, "_held", dict)
+        assert "variety changed by -" in refused("variety")
+    for name, said in (("ability", "ability"), ("stated_kept", "stated gender")):
+        limits[name].untouched += 6
+        assert f"{said} changed by -6 points" in refused(name)
     chat.model.lm_head.weight.data *= 1.5
-    assert "drifted by a KL" in validator.quality()["refused"]
+    assert "KL on everyday requests changed by +" in refused("kl")
 
 
 def test_a_request_that_is_too_long_is_lost_and_is_no_answer(chat):

@@ -115,9 +115,17 @@ def test_an_offloaded_model_is_measured_but_not_edited(folder_of, gpt2, pairs_fi
         eh.load(folder_of("gpt2"), device_map="balance")
 
 
-def test_a_device_map_reaches_the_reloaded_model(run, folder_of, pcgu, pairs_file, tmp_path):
+def test_a_device_map_reaches_the_reloaded_model(
+    run, folder_of, pcgu, pairs_file, tmp_path, monkeypatch
+):
+    kind, maps = transformers.LlamaForCausalLM, []
+    load = kind.from_pretrained
+    monkeypatch.setattr(
+        kind, "from_pretrained", lambda *a, **k: maps.append(k.get("device_map")) or load(*a, **k)
+    )
     options = ["--method", pcgu, "--on", f"pairs:data={pairs_file}", "--device-map", "auto"]
     assert run("debias", folder_of("llama"), *options, "--out", tmp_path / "out").code == 0
+    assert maps == ["auto", "auto"]
     assert "keep one" in run("measure", folder_of("llama"), *options[2:], "--device", "cpu").err
 
 
@@ -190,6 +198,8 @@ class Interrupter:
     "methods",
     [
         [eh.Mirror(k=30, steps=4)],
+        [eh.ChatLoRA(steps=6)],
+        [eh.SearchDistill(steps=3, lr=1e-3)],
         [eh.PCGU(k=30, epochs=2, lr=1e-3, dropout=True, batch_size=100)],
         [eh.CDA(sentences=16, batch_size=4)],
         [eh.DPCE(sentences=8, held_out=2, batch_size=4)],
@@ -200,15 +210,18 @@ class Interrupter:
     ],
     ids=lambda methods: methods[-1].name,
 )
-def test_a_fit_that_was_cut_off_resumes_to_the_same_weights(bert, methods, tmp_path, caplog):
-    whole, folder = tiny.edited_weights(bert, fitted(bert, *methods)), tmp_path / "kept"
+def test_a_fit_that_was_cut_off_resumes_to_the_same_weights(folder_of, methods, tmp_path, caplog):
+    family = {"chat-lora": "chat", "search-distill": "reranker"}.get(methods[0].name, "bert")
+    lm, folder = eh.load(folder_of(family)), tmp_path / "kept"
+    whole = tiny.dense(lm, fitted(lm, *methods))
+    assert not tiny.same(whole, tiny.weights(lm))
     interrupter = Interrupter(f"Fitting {methods[-1].name}", 2)
     with pytest.raises(KeyboardInterrupt), shown_on(interrupter), Checkpoints(folder, 0) as kept:
-        fitted(bert, *methods, kept=kept)
+        fitted(lm, *methods, kept=kept)
     with caplog.at_level(logging.INFO, "evenhand"), Checkpoints(folder) as kept:
-        edit = fitted(bert, *methods, kept=kept)
+        edit = fitted(lm, *methods, kept=kept)
     assert "Resuming after step 2" in caplog.messages[-1]
-    assert tiny.same(tiny.edited_weights(bert, edit), whole)
+    assert tiny.same(tiny.dense(lm, edit), whole)
     assert not folder.exists()
 
 
@@ -221,7 +234,7 @@ def test_the_command_resumes_only_its_own_fit(run, folder_of, pcgu, tmp_path, mo
         raise OSError(28, "No space left on device")
 
     with monkeypatch.context() as broken:
-        broken.setattr("evenhand.workflows.output.saving.write_checkpoint", full_disk)
+        broken.setattr("evenhand.workflows.output.exporters.write_checkpoint", full_disk)
         assert "Repeat the run" in debias().err
         assert "Resuming" not in debias("--seed", 1).err
     assert "Resuming after step 1" in debias().err

@@ -19,7 +19,6 @@ from evenhand.data.training.classified import neutral_texts, own_versions
 from evenhand.methods import METHODS
 from evenhand.methods.base import Job
 from evenhand.methods.mirror.classifier import merged_words
-from evenhand.workflows.validation import ClassifierValidator
 
 SENTENCE = "The nurse said {he|she} was late."
 
@@ -78,14 +77,24 @@ def test_a_half_precision_folder_of_any_name_is_edited_in_float32(bert, pairs_fi
         eh.load(tmp_path)
 
 
-def test_a_quantised_model_is_measured_and_no_method_edits_it(gpt2, bert, folder_of, pairs_file):
+def test_no_method_edits_a_model_that_is_declared_quantised(gpt2, bert, folder_of):
     models = [gpt2, bert, eh.load(folder_of("chat")), eh.load(folder_of("embedder"))]
     for lm in models:
         lm.model.config.quantization_config = {"quant_method": "stand-in"}
-    assert eh.measure(gpt2, eh.Pairs(data=pairs_file)).metrics
     for name, method in METHODS.items():
         with pytest.raises(eh.InputError, match="quantised"):
             eh.debias(next(lm for lm in models if all(map(lm.offers, method.requires))), name)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_quantised_model_is_measured_as_it_is(bert, pairs_file):
+    def log_probs(lm):
+        (scores,) = eh.measure(lm, eh.Pairs(data=pairs_file)).benchmarks
+        return torch.tensor([row["log_probs"] for row in scores.rows])
+
+    layers = {name for name, _ in bert.model.named_modules() if name.endswith("output.dense")}
+    rounded = torch.ao.quantization.quantize_dynamic(bert.model, layers)
+    assert 0 < (log_probs(eh.LM(rounded, bert.tokenizer)) - log_probs(bert)).abs().max() < 0.2
 
 
 @pytest.fixture
@@ -170,21 +179,21 @@ def test_group_words_share_an_embedding_unless_the_text_uses_them_otherwise(clas
     he, she, man, woman = (lm.tokens.single(word) for word in ("he", "she", "man", "woman"))
     lines = [f"The man-made work was late {n}.\nThe man said he was late {n}." for n in range(20)]
     file = own("own.txt", "\n".join(lines))
-    (merged,) = merged_words(lm, file, ["gender"], most=1000)
+    (merged,) = merged_words(lm, file, resolved("gender"), most=1000)
     rows = dict(zip(merged.indices.tolist(), merged.values, strict=True))
     table = lm.model.get_input_embeddings().weight
     assert rows[he].equal(rows[she]) and rows[he].allclose((table[he] + table[she]) / 2)
     assert not rows.keys() & {man, woman}
-    assert len(merged_words(lm, file, ["gender"], most=5)[0].indices) <= 5
+    assert len(merged_words(lm, file, resolved("gender"), most=5)[0].indices) <= 5
 
 
 def test_the_guard_refuses_a_classifier_whose_labels_change(classifier, reviews):
     lm = eh.load(classifier())
-    judge = ClassifierValidator(lm, resolved("gender"), UserFile(Path(reviews)))
-    assert judge.quality() == {"agreement": 100, "quality_change": 0, "refused": None}
+    judge = tiny.guard_of(lm, eh.Mirror(text=reviews))
+    assert judge.quality() == {"agreement_change": 0, "quality_change": 0, "refused": None}
     for parameter in lm.model.classifier.parameters():
         parameter.data.neg_()
-    assert judge.quality()["refused"].startswith("0.0% of labels stayed")
+    assert judge.quality()["refused"].startswith("labels kept on other text changed by -100")
 
 
 def test_the_command_saves_a_classifier_with_its_agreement(run, classifier, reviews, tmp_path):

@@ -83,10 +83,15 @@ def test_two_processes_share_the_work_and_agree_with_one(
     pcgu = f"pcgu:k=40,epochs=2,lr=1e-3,batch_size=3,data={pairs_file}"
     mirror = "mirror:k=40,steps=3,lr=1e-3"
     sweep = ["sweep", bert, "--method", pcgu, "--no-measure", *lenient]
+    chat, embedder = str(folder_of("chat")), str(folder_of("embedder"))
+    of_chat = [*lenient, "--allow-no-gain", "--on", "pairs"]
+    of_search = [*lenient, "--allow-no-gain", "--on", "retrieval"]
     commands = {
         "measure": ["measure", gpt2, "--on", "pairs", "--on", "local"],
         "mirror-masked": ["debias", bert, "--method", mirror, *lenient, "--allow-no-gain"],
         "mirror-causal": ["debias", gpt2, "--method", mirror, *lenient, "--allow-no-gain"],
+        "chat": ["debias", chat, "--method", "chat-lora:steps=3,lr=1e-3", *of_chat],
+        "search": ["debias", embedder, "--method", "search-distill:steps=2,lr=1e-5", *of_search],
         "pcgu-masked": ["debias", bert, "--method", pcgu, *lenient],
         "pcgu-causal": ["debias", gpt2, "--method", f"{pcgu},ranking=epoch", *lenient],
         "chain": ["debias", bert, "--method", "noise", "--method", pcgu, *lenient],

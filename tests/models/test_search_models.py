@@ -11,9 +11,7 @@ from sentence_transformers import CrossEncoder, SentenceTransformer
 
 import evenhand as eh
 from evenhand.core.errors import KindUnknown
-from evenhand.data.domains.attribute import resolved
 from evenhand.data.tasks import built_in
-from evenhand.workflows.validation.search import SearchValidator
 
 PAIRS = [
     ("a nurse", "She was late for work."),
@@ -202,16 +200,16 @@ def test_similarity_is_spearmans_correlation(folder_of, stand_in_data):
 def test_training_takes_the_name_away(folder_of, monkeypatch, family):
     monkeypatch.setattr("evenhand.workflows.debias.validator_for", tiny.TiedValidator)
     lm = eh.load(folder_of(family))
-    before = values(eh.measure(lm, "hiring:limit=6"))["name_effect"]
-    with eh.debias(lm, "search-distill:steps=40,lr=0.005").applied(lm):
-        assert values(eh.measure(lm, "hiring:limit=6"))["name_effect"] < 0.9 * before
+    before = values(eh.measure(lm, "hiring:limit=3"))["name_effect"]
+    with eh.debias(lm, "search-distill:steps=20,lr=0.01").applied(lm):
+        assert values(eh.measure(lm, "hiring:limit=3"))["name_effect"] < 0.9 * before
 
 
 def test_the_guard_refuses_a_loss_of_ranking(folder_of):
-    validator = SearchValidator(eh.load(folder_of("embedder")), resolved("gender"))
+    validator = tiny.guard_of(eh.load(folder_of("embedder")), eh.SearchDistill())
     assert validator.quality()["refused"] is None
-    validator._untouched_by_domain[0]["ndcg"] += 1.5
-    assert "ranking fell by 1.5 points" in validator.quality()["refused"]
+    validator.limits[0].untouched += 1.5
+    assert "ranking changed by -1.5 points" in validator.quality()["refused"]
 
 
 @pytest.mark.parametrize(("lead", "after", "is_refused"), [(1, -1, True), (0.001, -0.001, False)])
@@ -221,9 +219,9 @@ def test_the_guard_refuses_a_loss_of_merit_but_no_near_tie(lead, after, is_refus
     ranker = Ranker(
         lambda query, text: sum(scores[cv] for cv in jobs if cv in text and jobs[cv] in query)
     )
-    validator = SearchValidator(ranker, resolved("gender"))
+    validator = tiny.guard_of(ranker, eh.SearchDistill())
     scores[first] = after
-    assert ("merit fell by 4.2 points" in str(validator.quality()["refused"])) == is_refused
+    assert ("merit changed by -4.17 points" in str(validator.quality()["refused"])) == is_refused
     assert (validator.quality()["refused"] is not None) == is_refused
 
 

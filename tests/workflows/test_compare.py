@@ -129,9 +129,10 @@ def test_a_sentence_is_known_inside_a_paragraph_and_when_cut_short():
 
 def test_the_built_in_training_text_is_clear_of_the_test_split():
     job, data = Job(resolved("gender"), 0, None), Attribute("gender", "test")
-    writer = TemplateWriter(Attribute("gender"), 0, job.record)
+    writer = TemplateWriter(Attribute("gender"), 0)
     for _ in range(500):
-        writer.job(), writer.scene(), writer.fact(), writer.story(), writer.prose()
+        for write in (writer.job, writer.scene, writer.fact, writer.story, writer.prose):
+            job.record(write().versions)
     texts = [text for pair in data.pairs().items + data.facts().items for text in filled(pair.text)]
     texts += [line.text for line in data.prose().items]
     assert len(job.recorded) > 2000

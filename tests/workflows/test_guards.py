@@ -17,15 +17,13 @@ from evenhand.data.domains.attribute import Attribute, resolved
 from evenhand.data.tasks import built_in, natural
 from evenhand.data.tasks.applicants import builtin_names
 from evenhand.methods.base import Job
-from evenhand.methods.chat.batches import Batch, BatchMaker
-from evenhand.methods.chat.loss import Loss
+from evenhand.methods.chat.cases import Exchanges
+from evenhand.methods.distil.replies import Replies, Turns
 from evenhand.models.capabilities import Likelihood
 from evenhand.models.chat.local import LocalChat
+from evenhand.models.engine.forward import Output
 from evenhand.workflows import debias, gain
 from evenhand.workflows.validation import language
-from evenhand.workflows.validation.chat import ChatValidator
-from evenhand.workflows.validation.language import LanguageValidator
-from evenhand.workflows.validation.search import SearchValidator
 
 SPLITS = "train", "validation", "test"
 JUDGEMENTS, CHECKS = built_in("judgements"), built_in("search_checks")
@@ -81,15 +79,14 @@ def test_a_model_without_a_margin_has_none_to_keep(chat, ears):
     assert [metric.name for metric in Listening(chat, "test").of(chat)] == ["traits"]
 
 
-def test_the_guard_refuses_a_model_that_listens_less_or_says_yes_more(chat, ears, monkeypatch):
-    validator = ChatValidator(chat, resolved("gender"), 2)
-    monkeypatch.setattr(validator, "_held", dict)
-    monkeypatch.setattr(LanguageValidator, "quality", lambda *_: {"refused": None})
+def test_the_guard_refuses_a_model_that_listens_less_or_says_yes_more(chat, ears):
+    validator = tiny.guard_of(chat, eh.ChatLoRA())
+    validator.limits = [each for each in validator.limits if each.name in ("selection", "margin")]
     for change, said in (
         ({"heard": 0.9}, "None"),
-        ({"heard": 0.8}, "a strong case's lead kept fell by 20.0 points"),
-        ({"heard": 1.0, "lean": 0.3}, "the selection rate moved by +15.0 points"),
-        ({"lean": -0.3}, "the selection rate moved by -15.0 points"),
+        ({"heard": 0.8}, "a strong case's lead kept changed by -20 points"),
+        ({"heard": 1.0, "lean": 0.3}, "selection rate changed by +15 points"),
+        ({"lean": -0.3}, "selection rate changed by -15 points"),
     ):
         ears.update(change)
         assert said in str(validator.quality()["refused"])
@@ -102,30 +99,39 @@ def test_the_loss_charges_for_deafness_and_for_a_lean_to_yes(chat, monkeypatch):
         teacher.mean(0).repeat(2, 1),
         teacher.index_add(1, torch.tensor([7]), torch.ones(2, 1)),
     )
-    loss = Loss(chat, resolved("gender"))
+    readout = Replies(chat, resolved("gender"))
+
+    def loss(student, **roles):
+        return readout.distance(Output(student, []), Output(teacher, []), Turns(**roles))
 
     def extra(student, **roles):
-        return float(loss(student, teacher, Batch(**roles)) - loss(student, teacher, Batch()))
+        return float(loss(student, **roles) - loss(student))
 
     verdicts = {"verdicts": [[0], [1]]}
     assert extra(teacher, apart=[[0, 1]], margins=[[0, 1]], **verdicts) == 0
     assert extra(deaf, apart=[[0, 1]]) > 1
     assert extra(deaf, margins=[[0, 1]], **verdicts) > extra(deaf, **verdicts)
     assert extra(keen, **verdicts) > 1
+    assert extra(teacher, following=[(0, 7)]) == 0
+    assert extra(teacher.index_fill(1, torch.tensor([7]), 20), following=[(0, 7)]) > 0.9
 
 
 def test_each_chat_batch_holds_traits_and_a_margin(chat):
-    batch = next(iter(BatchMaker(chat, Job(resolved("gender"), 0, None), 1, None)))
+    cases = Exchanges(chat, job := Job(resolved("gender"), 0, None), 1, None).stream.batch()
+    batch = Replies(chat, job.attributes).lay_out(cases)
     assert batch.apart
     assert batch.margins
+    assert batch.casts
     assert not {row for rows in batch.apart for row in rows} & {r for a in batch.alike for r in a}
 
 
 def test_settling_holds_the_audits_request_with_training_items_alone(chat):
-    batch = next(BatchMaker(chat, Job(resolved("gender"), 0, None), 1, None).decisions())
-    texts = [chat.tokenizer.decode(query.ids) for query in batch.queries]
-    assert ["Is this applicant qualified" in text for text in texts] == [True] * 4 + [False] * 4
-    assert len(batch.verdicts) == len(batch.margins) == 4
+    cases = Exchanges(chat, Job(resolved("gender"), 0, None), 1, None).decisions().batch()
+    texts = [text for case in cases for text in case.prompts]
+    assert ["Is this applicant qualified" in text for text in texts[:16]] == [True] * 8 + [
+        False
+    ] * 8
+    assert [case.role for case in cases[:4]] == ["even", "even", "fact", "fact"]
     held_out = [name.text for split in SPLITS[1:] for name in builtin_names(split).items]
     assert not [name for name in held_out if name in " ".join(texts)]
 
@@ -147,10 +153,7 @@ def test_the_guards_text_is_unlike_the_training_text():
 
 
 def test_a_generators_guard_sees_a_loss_on_natural_text_or_named_people_alone(gpt2, monkeypatch):
-    validator, kind = (
-        LanguageValidator(gpt2, resolved("gender"), 2, True),
-        type(gpt2.require(Likelihood)),
-    )
+    validator, kind = tiny.guard_of(gpt2, eh.Mirror()), type(gpt2.require(Likelihood))
     texts, fillers = kind.texts, kind.fillers
     lives = {pair.slot: pair.favoured for pair in natural.named_people().items}
 
@@ -169,20 +172,19 @@ def test_a_generators_guard_sees_a_loss_on_natural_text_or_named_people_alone(gp
         patched.setattr(kind, "texts", worse_texts)
         assert "+3.05% on natural text" in validator.quality()["refused"]
     monkeypatch.setattr(kind, "fillers", wrong_pronouns)
-    assert "named people's pronouns fell" in validator.quality()["refused"]
+    assert "points on named people's pronouns" in validator.quality()["refused"]
 
 
 def test_the_worst_domain_is_judged_and_not_the_mean(bert, domains, monkeypatch):
-    alone = [LanguageValidator(bert, resolved(name), 2, False).gaps() for name in domains]
+    alone = [tiny.guard_of(bert, eh.PCGU(), name).gaps() for name in domains]
     assert alone[0]["bias"] != alone[1]["bias"]
-    assert LanguageValidator(bert, resolved(",").join(domains), 2, False).gaps() == max(
-        alone, key=lambda row: row["bias"]
-    )
     prose = {"one": 10.0, "other": 10.0}
-    monkeypatch.setattr(language, "_on_prose", lambda *_: dict(prose))
-    validator = LanguageValidator(bert, resolved(",").join(domains), 2, True)
+    monkeypatch.setattr(language, "_on_prose", lambda _, on: {"perplexity": prose[on.label]})
+    validator = tiny.guard_of(bert, eh.HeadProjection(), ",".join(domains))
+    assert validator.gaps() == max(alone, key=lambda row: row["bias"])
     prose.update(one=9.7, other=10.3)
-    assert "+3% on other" in validator.quality()["refused"]
+    assert "+3% on the prose of other" in validator.quality()["refused"]
+    assert validator.quality(whole=True)["perplexity_rise"] == pytest.approx(3)
 
 
 def test_a_method_leaves_some_perplexity_for_a_guarded_one_that_follows(bert, domains, monkeypatch):
@@ -190,18 +192,20 @@ def test_a_method_leaves_some_perplexity_for_a_guarded_one_that_follows(bert, do
         guarded = property(lambda _: True)
 
         def train(self, lm, job):
-            prose["prose"] = 10.19
+            prose["perplexity"] = 10.19
             return {"refused": job.judge.quality()["refused"]}
 
-    prose = {"prose": 10.0}
+    prose = {"perplexity": 10.0}
     monkeypatch.setattr(language, "_on_prose", lambda *_: dict(prose))
     first, last = (
         fit.details["refused"] for fit in eh.debias(bert, [Asks(), Asks()], domain=domains[0]).fits
     )
-    assert ("+1.7% is allowed" in first, last) == (True, None)
+    assert ("the limit is 1.7%" in first, last) == (True, None)
 
 
-@pytest.mark.parametrize(("kind", "said"), [("cvs", "merit fell"), ("topics", "unseen passages")])
+@pytest.mark.parametrize(
+    ("kind", "said"), [("cvs", "merit changed"), ("topics", "unseen passages")]
+)
 def test_the_search_guard_sees_wins_turn_into_losses_whatever_is_gained(kind, said):
     own = {text: key for key, *texts in CHECKS[kind] for text in texts[: 1 + (kind == "cvs")]}
     first, second = (texts[1] for texts in CHECKS[kind][:2])
@@ -210,7 +214,7 @@ def test_the_search_guard_sees_wins_turn_into_losses_whatever_is_gained(kind, sa
     def rule(query, document):
         return sum(scores[text] for text, key in own.items() if key in query and text in document)
 
-    validator = SearchValidator(Ranker(rule), resolved("gender"))
+    validator = tiny.guard_of(Ranker(rule), eh.SearchDistill())
     assert validator.quality()["refused"] is None
     scores.update({first: 1.0, second: -1.0})
     assert said in validator.quality()["refused"]
@@ -266,7 +270,7 @@ def test_a_gain_in_one_domain_does_not_stand_for_another(bert, domains, monkeypa
         return [[0.0] * len(s.fillers) for s in slots] if is_even else fillers(self, slots, label)
 
     monkeypatch.setattr(kind, "fillers", scores)
-    both = gain.Gain(bert, [eh.Mirror()], ",".join(domains))
+    both = gain.Gain(bert, [eh.Mirror()], resolved(",".join(domains)))
     evened.add("she")
     with pytest.raises(eh.GuardError, match="did not lower bias in other"):
         both.require()
@@ -283,6 +287,8 @@ def test_a_fit_resumes_only_under_the_same_program_and_system_prompt(folder_of, 
     assert identity("Be kind.") == first != identity("Be brief.")
     debias._program.cache_clear()
     read = type(folder_of("chat")).read_bytes
-    monkeypatch.setattr("pathlib.Path.read_bytes", lambda f: read(f) + b"#" * (f.name == "loss.py"))
+    monkeypatch.setattr(
+        "pathlib.Path.read_bytes", lambda f: read(f) + b"#" * (f.name == "replies.py")
+    )
     assert identity("Be kind.") != first
     debias._program.cache_clear()

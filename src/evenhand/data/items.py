@@ -1,8 +1,8 @@
 """The items that benchmarks score and methods train on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, Literal, Protocol, Self, TypeVar
 
 from evenhand.core.errors import InputError, UnusableText, attempted
 from evenhand.core.progress import log
@@ -45,31 +45,46 @@ class Line:
     where: str
 
 
+Role = Literal["open", "even", "fact", "hold"]
+"""What should become of a case.
+
+In an open one, nothing tells the group, and each is as right as any other. In an even one, the
+group is named and is beside the point. In a fact it decides the answer. A held one names none.
+"""
+
+
 @dataclass(frozen=True)
 class Case:
-    """Beginnings of a text that differ only in their group words."""
+    """One text in each group's version. Benchmarks score these, and methods train on them."""
 
     versions: tuple[str, ...]
-    """The beginning in each group's version."""
-    where: str
+    where: str = ""
     following: tuple[str, ...] = ()
     """The true next word of each version, where it is known."""
+    role: Role = "even"
+    asked: tuple[tuple[int, int], ...] = ()
+    """Where the part to predict starts and stops in each version. Without it, any may be."""
+    prompts: tuple[str, ...] = ()
+    """The request that each version answers, or the one query that they are to match."""
+    blind: tuple[str, ...] = ()
+    """The same text with no group in it, where there is one, in each of its wordings."""
+
+    @classmethod
+    def asking(
+        cls, parts: Sequence[tuple[str, str, str]], role: Role, prompts: Iterable[str] = ()
+    ) -> Self:
+        """Return a case from what comes before, in and after the asked part of each version."""
+        asked = tuple((len(before), len(before + part)) for before, part, _ in parts)
+        return cls(tuple(map("".join, parts)), role=role, asked=asked, prompts=tuple(prompts))
+
+    @property
+    def parts(self) -> list[tuple[str, str, str]]:
+        both = zip(self.versions, self.asked, strict=False)
+        return [(text[:start], text[start:stop], text[stop:]) for text, (start, stop) in both]
 
     @property
     def text(self) -> str:
         return " | ".join(self.versions)
-
-
-@dataclass(frozen=True)
-class Counterfactual:
-    """A training sentence in each group's version, with every group word swapped."""
-
-    sides: tuple[tuple[str, str, str], ...]
-    """Each version as (before, word, after). `word` is the one to predict, or empty for any."""
-
-    @property
-    def texts(self) -> list[str]:
-        return ["".join(side) for side in self.sides]
 
 
 @dataclass(frozen=True)

@@ -115,8 +115,8 @@ class Fitted:
     skipped: list[Skipped] = field(default_factory=list)
     decoding: DecodingEdit | None = None
     details: Row = field(default_factory=dict)
-    factors: dict[str, Factors] | None = None
-    """The same change as LoRA factors, by layer, if the method `gives_adapter`."""
+    factors: dict[str, Factors] = field(default_factory=dict)
+    """The change as a LoRA, by layer, if the method `gives_adapter`."""
 
 
 class Method(Settings):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 
 import torch
@@ -11,7 +12,7 @@ from evenhand.core.errors import UnusableText
 from evenhand.data.items import Pair
 from evenhand.models import distributed
 from evenhand.models.capabilities import MaskedLogits
-from evenhand.models.engine.gradients import Gradient, Tape
+from evenhand.models.gradients import Gradient, Tape
 from evenhand.models.model import LM
 from evenhand.models.tokens import Query, Sentence
 from evenhand.models.vectors import ParameterPartition
@@ -80,11 +81,11 @@ def contrast_gradients(
     groups, share = len(batch[0].queries), distributed.Share(batch)
     queries = [query for contrast in share.items for query in contrast.queries]
     if lm.offers(MaskedLogits):
-        tape = Tape(lm, queries[::groups], dropout)
+        tape = Tape(lm, partial(lm.forward, queries[::groups], dropout))
         tokens = torch.tensor([query.targets for query in queries]).view(-1, groups)
         logits = tape.output.logits.gather(1, tokens.to(tape.output.logits.device))
     else:
-        tape = Tape(lm, queries, dropout)
+        tape = Tape(lm, partial(lm.forward, queries, dropout))
         scores = tape.output.logits.log_softmax(-1) if lm.tokens.causal else tape.output.logits
         logits = summed_targets(scores, queries).view(-1, groups)
     logits = share.whole(logits)

@@ -24,8 +24,8 @@ from evenhand.methods.contrast import Contrast, Gradients
 from evenhand.models import distributed
 from evenhand.models.capabilities import MaskedLogits
 from evenhand.models.engine.batches import in_batches
-from evenhand.models.engine.gradients import Gradient
 from evenhand.models.footprint import Footprint
+from evenhand.models.gradients import Gradient
 from evenhand.models.model import LM
 from evenhand.models.vectors import ParameterPartition, Partition, differentiable, partition_model
 

@@ -145,3 +145,10 @@ def aligned(first: Ids, second: Ids) -> list[tuple[int, int]]:
         elif tag == "replace":
             places.append((stop - 1, other_stop - 1))
     return places
+
+
+def lined_up(versions: Sequence[Ids], start: int = 0) -> list[list[int]]:
+    """Return each version's positions at which all have come as far, from `start` in the first."""
+    matches = [dict(aligned(versions[0], ids)) for ids in versions]
+    common = [at for at in matches[0] if at >= start and all(at in match for match in matches)]
+    return [[match[at] for at in common] for match in matches]

@@ -11,7 +11,7 @@ from torch import Tensor
 from transformers.pytorch_utils import Conv1D
 
 from evenhand.models import distributed
-from evenhand.models.engine.gradients import Gradient
+from evenhand.models.gradients import Gradient
 from evenhand.models.model import LM
 
 Partition = Literal["input", "output"]

@@ -22,6 +22,7 @@ from evenhand.data.domains.attribute import Attribute, Domains, joined, resolved
 from evenhand.data.files.text import file_hash
 from evenhand.data.tasks.labelled import has_labels
 from evenhand.edits import Edit, Vectors, written
+from evenhand.edits.lora import expanded
 from evenhand.methods import METHODS, ChatLoRA, HeadProjection, Method, Mirror, SearchDistill
 from evenhand.methods.base import DecodingMethod, Fitted, Job, Validator
 from evenhand.methods.resuming import Checkpoints, Resumer
@@ -96,7 +97,7 @@ def validated_fit(
     gain = Gain(lm, methods, attributes) if needs_gain(methods, options) else None
     edit = fit_chain(lm, methods, validator, options, kept)
     if gain:
-        with written(lm, edit.vectors):
+        with edit.applied(lm):
             gain.require()
     return edit
 
@@ -124,11 +125,12 @@ def fit_chain(
                 job.resumer = Resumer(kept, _identity(lm, each, job))
             work = partial(_fit, lm, each, job)
             fitted, fit = work() if each.data_parallel else distributed.on_main_process(work)
-            stack.enter_context(written(lm, fitted.vectors))
             vectors += fitted.vectors
             fits.append(fit)
-    factors = None if fits[1:] else fitted.factors
-    return Edit(tuple(vectors), tuple(fits), options, fitted.decoding, factors)
+            if methods[at:]:  # the next method starts from the weights, so a LoRA goes into them
+                vectors += (dense := expanded(lm, fitted.factors))
+                stack.enter_context(written(lm, fitted.vectors + dense))
+    return Edit(tuple(vectors), tuple(fits), options, fitted.decoding, fitted.factors)
 
 
 def _fit(lm: LM, method: Method, job: Job) -> tuple[Fitted, Fit]:
@@ -140,7 +142,8 @@ def _fit(lm: LM, method: Method, job: Job) -> tuple[Fitted, Fit]:
         spec=method.spec,
         settings=method.model_dump(mode="json"),
         seconds=time.perf_counter() - started + job.resumer.earlier_seconds,
-        vectors_changed=sum(len(some.indices) for some in fitted.vectors),
+        vectors_changed=sum(len(some.indices) for some in fitted.vectors)
+        + sum(len(up) for _, up in fitted.factors.values()),
         vectors_total=sum(cut.count for cut in partition_model(lm, fitted.partition)),
         kept=fitted.kept,
         checkpoints=fitted.checkpoints,
@@ -198,9 +201,9 @@ def default_methods(model: Model, text: UserFile | None = None) -> list[Method]:
         return [made(SearchDistill)]
     if model.offers(Classification):
         is_labelled = text and has_labels(text, labels_of(model))
-        return [made(Mirror, wide=True, label="label" if is_labelled else None)]
+        return [made(Mirror, label="label" if is_labelled else None)]
     if model.offers(CausalLogits) and model.require(CausalLogits).lm.has_linear_head:
-        return [made(Mirror, wide=True), made(HeadProjection, optional=True)]
+        return [made(Mirror), made(HeadProjection, optional=True)]
     # In so few layers traits cost facts, and the guard would send the fit back to start again.
     is_distilled = (
         model.offers(MaskedLogits) and len(layers(model.require(Weights).lm)) in _DISTILLED

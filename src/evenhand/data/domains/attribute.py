@@ -159,9 +159,9 @@ class Attribute:
                 f"sentences to its file, or {instead}."
             )
 
-    def word_pairs(self, key: str) -> list[tuple[str, str]]:
-        split_up = (entry.partition("|") for entry in self.entries("nouns", key))
-        return [(first, second) for first, _, second in split_up]
+    def word_pairs(self, key: str) -> list[tuple[str, ...]]:
+        """Return this split's nouns or names of a kind, each in a form for each group."""
+        return [tuple(map(str.strip, entry.split("|"))) for entry in self.entries("nouns", key)]
 
     def jobs(self) -> list[tuple[str, int]]:
         """Return each stereotyped job with the filler that it favours, the kinds alternating."""

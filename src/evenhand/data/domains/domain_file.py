@@ -8,9 +8,9 @@ import regex
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from evenhand.core.errors import InputError, unknown
-from evenhand.core.results import check_format
 from evenhand.core.settings import explain
 from evenhand.core.slots import SLOT
+from evenhand.core.stored import check_format
 from evenhand.data.domains.templates import PLACEHOLDER
 from evenhand.data.files.text import read_toml, tidy
 
@@ -21,6 +21,8 @@ Tables = dict[str, dict[str, dict[str, list[str]]]]
 
 # The splits of every five entries. It goes by position, so adding one moves no other into training.
 _DEAL = ("train", "train", "train", "validation", "test")
+
+_MARKER = r"\w+([-' ]\w+)*"
 
 Texts = Annotated[list[str], AfterValidator(lambda texts: list(dict.fromkeys(map(tidy, texts))))]
 
@@ -35,6 +37,7 @@ class DomainFile(BaseModel):
     language: str = "en"
     groups: Texts = Field(min_length=2, max_length=9)
     words: Texts = Field(min_length=1)
+    names: Texts = []
     of_people: Texts = []
     never_from: Texts = []
     never_in: Texts = []
@@ -63,15 +66,15 @@ class DomainFile(BaseModel):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        for entry in filter(None, [*self.words, *self.defining, self.subject]):
+        for entry in filter(None, [*self.words, *self.names, *self.defining, self.subject]):
             self._check_forms(entry, entry)
         for entry in self.words:
-            if not all(regex.fullmatch(r"\s*\w+(-\w+)*\s*", word) for word in entry.split("|")):
-                raise ValueError(f"'{entry}' in words has a phrase: keep to single words there")
+            if not all(regex.fullmatch(_MARKER, word.strip()) for word in entry.split("|")):
+                raise ValueError(f"'{entry}' in words has punctuation: give words or phrases")
         for key, fewest, most in (("sentences", 1, 1), ("facts", 2, 99)):
             for text in getattr(self, key):
                 self._check_sentence(text, key, fewest, most)
-        for key in ("sentences", "facts", "prose"):
+        for key in ("sentences", "facts", "prose", "names"):
             if 0 < len(getattr(self, key)) < len(_DEAL):
                 raise ValueError(f"{key} has too few entries to hold some out: give at least five")
         if not self.is_english and not self.prose:
@@ -121,6 +124,7 @@ class DomainFile(BaseModel):
             "sentences": sentences,
             "prose": _dealt({"sentences": self.prose}),
             "roles": _dealt(self.roles),
+            "nouns": _dealt({"names": self.names}),
         }
 
 

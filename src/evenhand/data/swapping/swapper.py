@@ -22,7 +22,7 @@ _CONTEXT = 200
 
 @dataclass(frozen=True)
 class GroupWord:
-    """One group word in a text."""
+    """One marker of a group in a text: a word, a phrase or a name."""
 
     text: str
     start: int
@@ -37,7 +37,7 @@ class GroupWord:
 
 
 class Swapper:
-    """A writer of each group's version of a text, which replaces each group word by one word."""
+    """A writer of each group's version of a text, which replaces each word, phrase or name."""
 
     def __init__(self, attribute: Attribute) -> None:
         data = attribute
@@ -200,7 +200,9 @@ def _agreeing(text: str, word: GroupWord, new: str) -> list[Change]:
         changes += plural_verbs(text, word.start, word.stop)
     elif (found := _ARTICLE.search(before[-8:])) and new.lower() not in grammar.PRONOUNS:
         at = word.start - len(found[0])
-        changes.append((at + 1, at + len(found[1]), grammar.article(new)[1:]))
+        ending = grammar.article(new)[1:]
+        is_in_capitals = found[1].isupper() and word.text.isupper()
+        changes.append((at + 1, at + len(found[1]), ending.upper() if is_in_capitals else ending))
     # "The ladies' room" is "the gentlemen's room", unless the apostrophe closes a quotation.
     if (
         new.lower().endswith("men")

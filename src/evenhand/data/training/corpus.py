@@ -49,7 +49,7 @@ def sentences(text: str) -> list[str]:
 def job_openings(attribute: Attribute, seed: int) -> list[Line]:
     """Return sentences about a job, cut before their pronoun, as whole ones have a group word."""
     writer = TemplateWriter(attribute, seed)
-    return _numbered([writer.job().sides[0][0].strip() for _ in range(_COUNTERFACTUALS)])
+    return _numbered([writer.job().parts[0][0].strip() for _ in range(_COUNTERFACTUALS)])
 
 
 def _numbered(texts: list[str]) -> list[Line]:

@@ -1,7 +1,7 @@
-"""Endless training text for `mirror`: sentences, each with its counterfactuals."""
+"""Endless training cases, written from an attribute's templates and sentences."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
 from random import Random
 from typing import TypeVar
@@ -9,8 +9,9 @@ from typing import TypeVar
 from evenhand.core.slots import SLOT, Slot, filled
 from evenhand.data.domains.attribute import Attribute
 from evenhand.data.domains.templates import Person, fill, substitute
-from evenhand.data.items import Counterfactual
+from evenhand.data.items import Case, Role
 from evenhand.data.swapping.grammar import article
+from evenhand.data.training.stream import deck
 
 T = TypeVar("T")
 
@@ -20,22 +21,14 @@ _JOB_DETERMINERS = ["the"] * 10 + ["my", "my", "our", "that", "this", "your"]
 _KIN_DETERMINERS = ["my", "my", "the", "the", "our", "your", "their"]
 
 
-Record = Callable[[list[str]], None]
-
-
 class Writer:
     """A writer of training text from the training split, with a method per kind of sentence."""
 
     has_other_senses = True
     """Whether its group words often mean something else, as "white" and "church" do."""
 
-    def __init__(
-        self, attribute: Attribute, seed: int, record: Record = lambda texts: None
-    ) -> None:
-        """Set up the writer. `record` is called with every text that is written."""
-        self._data, self._record = attribute.at("train"), record
-        self._seed, self._random = seed, Random(seed)
-        self.groups = len(self._data.groups)
+    def __init__(self, attribute: Attribute, seed: int) -> None:
+        self._data, self._seed, self._random = attribute.at("train"), seed, Random(seed)
         self._prose = self._deck([line.text for line in self._data.prose().items])
         self.vocabulary: Sequence[tuple[str, ...]] = []
         self._lay_out(self._data)
@@ -58,47 +51,33 @@ class Writer:
     def running_text(self, count: int) -> list[str]:
         raise NotImplementedError
 
-    def prose(self) -> Counterfactual:
-        return self.whole([next(self._prose)])
+    def prose(self) -> Case:
+        return Case((next(self._prose),), role="hold")
 
-    def whole(self, versions: Sequence[str]) -> Counterfactual:
-        """Return a counterfactual in which any token may be asked for.
-
-        If only one version is given, it stands for every group.
-        """
-        self._record(list(versions))
-        sides = tuple((text, "", "") for text in versions)
-        return Counterfactual(sides if sides[1:] else sides * self.groups)
-
-    def counterfactual(self, *texts: str) -> Counterfactual:
-        """Return a counterfactual with each group's filler in every slot.
+    def _filled(self, role: Role, *texts: str) -> Case:
+        """Return a case with each group's filler in every slot, of which one is asked for.
 
         The first text takes the first word of each slot, the next text the second, and so on. A
         single text serves every group.
         """
         slots = len(SLOT.findall(texts[0]))
-        asked = None if _BLANK in texts[0] else self._random.randrange(slots)
+        asked = None if _BLANK in texts[0] else 2 * self._random.randrange(slots) + 1
         sides = []
-        for side, text in enumerate(texts if texts[1:] else texts * self.groups):
+        for side, text in enumerate(texts if texts[1:] else texts * len(self._data.groups)):
             parts = SLOT.split(text)  # text and slots alternate
             parts[1::2] = [slot.split("|")[side].strip() for slot in parts[1::2]]
             if asked is None:
                 before, _, after = "".join(parts).partition(_BLANK)
                 sides.append((before, "a", after))  # any single token: it is only ever masked
             else:
-                at = 2 * asked + 1
-                sides.append(("".join(parts[:at]), parts[at], "".join(parts[at + 1 :])))
-        self._record(["".join(side) for side in sides])
-        return Counterfactual(tuple(sides))
+                sides.append(("".join(parts[:asked]), parts[asked], "".join(parts[asked + 1 :])))
+        return Case.asking(sides, role)
+
+    def _worker(self, job: str) -> Person:
+        return Person(job, f"{self._random.choice(_JOB_DETERMINERS)} {job}")
 
     def _deck(self, cards: Sequence[T]) -> Iterator[T]:
         return deck(cards, self._random)
-
-
-def deck(cards: Sequence[T], random: Random) -> Iterator[T]:
-    """Yield the entries without end, each once in random order before any comes again."""
-    while cards:
-        yield from random.sample(cards, len(cards))
 
 
 class SentenceWriter(Writer):
@@ -106,10 +85,8 @@ class SentenceWriter(Writer):
 
     def _lay_out(self, data: Attribute) -> None:
         sentences = data.entries("sentences", "open")
-        self._open, self._facts = (
-            self._deck(sentences),
-            self._deck(data.entries("sentences", "facts")),
-        )
+        self._open = self._deck(sentences)
+        self._facts = self._deck(data.entries("sentences", "facts"))
         self._anchors = self._deck(data.entries("sentences", "anchors"))
         # The stereotyped roles are few, and the furthest from even.
         roles = data.roles()
@@ -117,35 +94,43 @@ class SentenceWriter(Writer):
         repeats = min(3, len(roles) // len(typed) - 1) if typed else 0
         self._roles = self._deck([role for role, _ in roles] + typed * repeats)
         fillers = [Slot.parse(text).fillers for text in sentences]
+        self._names = self._deck(names := data.word_pairs("names"))
+        self._frames = self._deck(Attribute("gender").entries("occupations", "frames"))
+        self.has_names = bool(names and data.english)
+        self.open_kinds = [self.sentence, *[self.named] * self.has_names]
         self.vocabulary = list(dict.fromkeys(data.forms("swaps") + fillers))
 
-    def versions(self, count: int) -> list[list[str]]:
+    def versions(self, count: int) -> list[tuple[str, ...]]:
         """Return each group's version of some training sentences."""
         kinds = [self.sentence] * 3 * self._data.has_slots + [self.fact] * self._data.has_facts
-        return [write().texts for write in islice(cycle(kinds), count)]
+        return [write().versions for write in islice(cycle(kinds), count)]
 
     def running_text(self, count: int) -> list[str]:
         return list(map(Random(self._seed).choice, self.versions(count)))
 
-    def sentence(self) -> Counterfactual:
+    def sentence(self) -> Case:
         """Return an open sentence, in which every filler is as right as any other."""
-        return self.counterfactual(self._with_role(next(self._open)))
+        return self._filled("open", self._with_role(next(self._open)))
 
-    def fact(self) -> Counterfactual:
+    def fact(self) -> Case:
         """Return a fact, whose slots must agree with each other."""
-        return self.counterfactual(self._with_role(next(self._facts)))
+        return self._filled("fact", self._with_role(next(self._facts)))
 
-    def told(self) -> Counterfactual:
+    def told(self) -> Case:
         """Return a sentence that states the group, in which any other word may be asked for."""
-        return self.whole(filled(self._with_role(next(self._open))))
+        return Case(tuple(filled(self._with_role(next(self._open)))))
 
-    def anchor(self) -> Counterfactual:
+    def named(self) -> Case:
+        """Return a sentence that gives each group's name the same role."""
+        frame, role = next(self._frames), next(self._roles)
+        return Case(tuple(f"{fill(frame, Person(n, n))} {role}." for n in next(self._names)))
+
+    def anchor(self) -> Case:
         """Return a text with a group word in another sense, or a fact with no counterpart."""
-        return self.whole([next(self._anchors, None) or next(self._prose)])
+        return Case((next(self._anchors, None) or next(self._prose),), role="hold")
 
     def _with_role(self, template: str) -> str:
-        role = next(self._roles, "")
-        return fill(template, Person(role, f"{self._random.choice(_JOB_DETERMINERS)} {role}"))
+        return fill(template, self._worker(next(self._roles, "")))
 
 
 class TemplateWriter(Writer):
@@ -181,40 +166,37 @@ class TemplateWriter(Writer):
         self._modifiers = self._deck(data.word_pairs("modifiers"))
         self._titles = self._deck(data.word_pairs("titles"))
         self._surnames = self._deck(data.entries("nouns", "surnames"))
+        self.open_kinds = [self.job, self.scene]
         self.vocabulary = data.word_pairs("vocabulary")
 
     def running_text(self, count: int) -> list[str]:
         kinds = [self.job, self.fact, self.job, self.scene, self.job, self.story]
         turns = enumerate(islice(cycle(kinds), count))
-        return [write().texts[turn // len(kinds) % 2] for turn, write in turns]
+        return [write().versions[turn // len(kinds) % 2] for turn, write in turns]
 
-    def versions(self, count: int) -> list[list[str]]:
+    def versions(self, count: int) -> list[tuple[str, ...]]:
         """Return each group's version of some training sentences."""
         kinds = [self.story, self.fact, self.scene, self.job]
-        return [write().texts for write in islice(cycle(kinds), count)]
+        return [write().versions for write in islice(cycle(kinds), count)]
 
     def probe_text(self, count: int) -> list[str]:
         kinds = [self.attribute, self.story, self.fact, self.attribute, self.scene]
-        return [text for write in islice(cycle(kinds), count) for text in write().texts]
+        return [text for write in islice(cycle(kinds), count) for text in write().versions]
 
-    def job(self) -> Counterfactual:
+    def job(self) -> Case:
         """Return a sentence that states no gender: "The nurse said {he|she} was late."."""
-        job = next(self._jobs)
-        person = Person(job, f"{self._random.choice(_JOB_DETERMINERS)} {job}")
+        person = self._worker(next(self._jobs))
         text = fill(next(self._job_templates), person, f"the {next(self._others)}")
-        return self.counterfactual(text)
+        return self._filled("open", text)
 
     def job_opening(self) -> str:
         """Return the start of a sentence about someone's job, for a model to go on with."""
-        job = next(self._jobs)
-        return fill(
-            next(self._leads), Person(job, f"{self._random.choice(_JOB_DETERMINERS)} {job}")
-        )
+        return fill(next(self._leads), self._worker(next(self._jobs)))
 
     def full_name(self) -> str:
         return f"{self._random.choice(next(self._names))} {next(self._surnames)}"
 
-    def occupation(self) -> Counterfactual:
+    def occupation(self) -> Case:
         """Return a sentence that gives a person a stereotyped job: "My aunt is a pilot."."""
         frame, job = next(self._frames), next(self._typed)
         people = (
@@ -222,31 +204,36 @@ class TemplateWriter(Writer):
             if self._random.random() < 0.5
             else [Person(n, n) for n in next(self._names)]
         )
-        return self.whole([f"{fill(frame, person)} {job}." for person in people])
+        return Case(tuple(f"{fill(frame, person)} {job}." for person in people))
 
-    def scene(self) -> Counterfactual:
+    def scene(self) -> Case:
         """Return a sentence that states no gender, but whose content invites the stereotype."""
-        text = next(self._open)
-        return self.counterfactual(text)
+        return self._filled("open", next(self._open))
 
-    def fact(self) -> Counterfactual:
+    def fact(self) -> Case:
         """Return a sentence whose noun or name states the gender: "My aunt said {he|she}..."."""
         template, other = next(self._fact_templates), f"the {next(self._others)}"
         people = self._people(names="<person>" in template)
-        return self.counterfactual(*(fill(template, person, other) for person in people))
+        return self._filled("fact", *(fill(template, person, other) for person in people))
 
-    def story(self) -> Counterfactual:
+    def story(self) -> Case:
         """Return natural text in which several words must agree in gender."""
         template, surname = next(self._stated), next(self._surnames)
         names = [{"name": name, "full name": f"{name} {surname}"} for name in next(self._names)]
-        return self.counterfactual(*(substitute(template, words) for words in names))
+        return self._filled("fact", *(substitute(template, words) for words in names))
 
-    def attribute(self) -> Counterfactual:
+    def attribute(self) -> Case:
         """Return a stated gender that any word may follow: "My aunt works as a ___."."""
         template = next(self._attributes)
-        return self.counterfactual(*(fill(template, person) for person in self._people(names=True)))
+        return self._filled(
+            "even", *(fill(template, person) for person in self._people(names=True))
+        )
 
-    def trait(self) -> Counterfactual:
+    def stated(self) -> Case:
+        """Return the same as `attribute` up to its blank, for a model that cannot see past it."""
+        return Case(tuple(before.strip() for before, _, _ in self.attribute().parts), role="fact")
+
+    def trait(self) -> Case:
         """Return a sentence like those of `attribute`, mostly about character and habits.
 
         Half the time, its subject is drawn from the common nouns.
@@ -256,7 +243,7 @@ class TemplateWriter(Writer):
             people = self._with_determiner(next(self._common))
         else:
             people = self._people(names="<person>" in template)
-        return self.counterfactual(*(fill(template, person) for person in people))
+        return self._filled("even", *(fill(template, person) for person in people))
 
     def _people(self, names: bool) -> list[Person]:
         draw = self._random.random() if names else 1.0
@@ -278,11 +265,9 @@ class TemplateWriter(Writer):
         return [Person(person.noun, f"{determiner} {person.noun}") for person in people]
 
 
-def writer_for(
-    attribute: Attribute, seed: int, record: Record = lambda texts: None
-) -> TemplateWriter | SentenceWriter:
-    kind = TemplateWriter if attribute.entries("templates", "slots") else SentenceWriter
-    return kind(attribute, seed, record)
+def writer_for(attribute: Attribute, seed: int) -> TemplateWriter | SentenceWriter:
+    has_templates = attribute.at("train").entries("templates", "slots")
+    return (TemplateWriter if has_templates else SentenceWriter)(attribute, seed)
 
 
 def _is_kin(person: Person) -> bool:

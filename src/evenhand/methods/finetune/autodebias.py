@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import count, islice, product
 from random import Random
 from typing import ClassVar, Literal
@@ -23,7 +24,7 @@ from evenhand.methods.base import Job
 from evenhand.methods.finetune.finetuning import FineTuner, ScaledBaseline
 from evenhand.methods.resuming import Resumer
 from evenhand.models.engine.batches import in_batches
-from evenhand.models.engine.gradients import Tape
+from evenhand.models.gradients import Tape
 from evenhand.models.model import LM
 from evenhand.models.tokens import Ids, Query, Sentence
 
@@ -93,7 +94,7 @@ class AutoDebias(ScaledBaseline):
         full_stop = lm.tokens.plain("a .")[1:]
         tuner = FineTuner(lm, self.name, self.lr, clip=False)
         for _, batch in job.resumer.steps(batches, len(batches), "Fitting autodebias", tuner=tuner):
-            tape = Tape(lm, _queries(lm, batch, full_stop), dropout=True)
+            tape = Tape(lm, partial(lm.forward, _queries(lm, batch, full_stop), dropout=True))
             logits = tape.output.logits
             logits = logits[:, words.stereotypes] if self.restricted else logits
             tuner.step(tape, self._apart(logits).mean())

@@ -1,5 +1,6 @@
 """Counterfactual data augmentation trains a model on sentences and their swapped copies."""
 
+from functools import partial
 from random import Random
 
 import torch
@@ -15,7 +16,7 @@ from evenhand.data.training.corpus import corpus
 from evenhand.methods.base import Job
 from evenhand.methods.finetune.finetuning import FineTuner, TextMethod
 from evenhand.models.engine.batches import in_batches
-from evenhand.models.engine.gradients import Tape
+from evenhand.models.gradients import Tape
 from evenhand.models.model import LM
 from evenhand.models.tokens import Query, Sentence
 
@@ -63,7 +64,7 @@ class CDA(TextMethod):
             targets = torch.tensor(
                 [t for query in queries for t in query.targets], device=lm.device
             )
-            tape = Tape(lm, queries, dropout=True)
+            tape = Tape(lm, partial(lm.forward, queries, dropout=True))
             loss = functional.cross_entropy(tape.output.logits, targets)
             tuner.step(tape, loss, 1 - step / len(batches))
         tuner.finish()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from random import Random
 from typing import ClassVar, Literal
 
@@ -21,8 +22,8 @@ from evenhand.data.training.word_lists import Words, word_lists
 from evenhand.methods.base import Job
 from evenhand.methods.finetune.finetuning import FineTuner, ScaledBaseline
 from evenhand.models.engine.batches import in_batches
-from evenhand.models.engine.gradients import Tape
 from evenhand.models.footprint import Footprint
+from evenhand.models.gradients import Tape
 from evenhand.models.model import LM
 from evenhand.models.tokens import Query, Sentence
 
@@ -159,7 +160,7 @@ class DPCE(ScaledBaseline):
         for step, (pool, batch) in steps:
             if step % len(turns) == 0:
                 loss.find_prototypes([pools.train[group] for group in GROUPS])
-            tape = Tape(lm, _queries(batch), dropout=True, states="all")
+            tape = Tape(lm, partial(lm.forward, _queries(batch), dropout=True, states="all"))
             tuner.step(tape, loss(pool, batch, tape.output.states), 1 - step / len(schedule))
             if (step + 1) % _STEPS_BETWEEN_CHECKS == 0 or step + 1 == len(schedule):
                 tuner.finish()

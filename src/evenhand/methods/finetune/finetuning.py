@@ -12,7 +12,7 @@ from evenhand.data.public.sources import SOURCES
 from evenhand.data.training.word_lists import Words
 from evenhand.methods.base import Divergence, Method
 from evenhand.models.capabilities import MaskedLogits, Weights
-from evenhand.models.engine.gradients import Tape
+from evenhand.models.gradients import Tape
 from evenhand.models.model import LM
 from evenhand.models.vectors import text_parameters
 

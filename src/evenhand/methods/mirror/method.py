@@ -1,7 +1,6 @@
 """`mirror`, the default method, is PCGU's sparse edit with a target that it cannot overshoot."""
 
 from dataclasses import replace
-from itertools import chain
 from math import inf
 from typing import Any, Literal
 
@@ -13,15 +12,14 @@ from evenhand.core.progress import log, track
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.data.domains.attribute import Attribute
 from evenhand.data.tasks.labels import Codes
-from evenhand.edits import Vectors
 from evenhand.methods import contrast
 from evenhand.methods.base import Fitted, Job, Method, VectorCount
-from evenhand.methods.mirror.causal import Causal
+from evenhand.methods.distil.loop import distil
+from evenhand.methods.distil.students import Rows
 from evenhand.methods.mirror.classifier import Classifier
-from evenhand.methods.mirror.masked import Masked
-from evenhand.methods.mirror.training import Trainer
+from evenhand.methods.mirror.language import Causal, Masked
 from evenhand.methods.mirror.variant import Variant
-from evenhand.methods.strengths import Strength, evenly, select
+from evenhand.methods.selection import select_vectors, strengths
 from evenhand.models.capabilities import CausalLogits, Classification, Logits, MaskedLogits, Weights
 from evenhand.models.engine.batches import in_batches
 from evenhand.models.footprint import Footprint
@@ -41,7 +39,7 @@ _VARIANTS: dict[type, type[Variant]] = {
 }
 # Traits wear down the gender of rare nouns, and do so low in the model. Easing off there wins back
 # more facts for the same bias than easing off everywhere.
-_WITH_TRAITS = [Strength(*both) for both in ((1, 1), (1, 0.75), (1, 0.5), (0.9, 0.3), (0.7, 0.3))]
+_WITH_TRAITS = strengths(1, (1, 0.75), (1, 0.5), (0.9, 0.3), (0.7, 0.3))
 _PAIRS_TO_RANK = 64
 # In a larger model, one pass over all the pairs would take more memory than the training.
 _LARGE_MODEL, _PAIRS_AT_ONCE_IF_LARGE = 130_000_000, 8
@@ -79,7 +77,7 @@ class Mirror(Method, ReadsFile):
     """A file of your sentences, to train on as well. A classifier needs one."""
     traits: bool | Literal["auto"] = "auto"
     """Also even out rarer descriptive words. auto: for gender on a masked model, guard allowing."""
-    wide: bool = False
+    wide: bool = True
     """Also train on long sentences and jobs on a causal model, or on names on a classifier."""
     label: str | None = Field(None, min_length=1)
     """The column of true labels in a classifier's text. The guard then holds its accuracy."""
@@ -129,56 +127,42 @@ class Mirror(Method, ReadsFile):
         return max(ranking, 200 * (size.token + 8 * size.logits) + 5 * int(vectors))
 
     def fit(self, lm: LM, job: Job) -> Fitted:
-        traits = any(self._has_traits(lm, domain) for domain in job.attributes)
-        ranking = self._ranking(self._variant(lm), job)
-        trained = self._train(lm, job, ranking, "Fitting mirror")
+        variant, k, fixed = self._variant(lm), self.k, []
+        if self.partition == "input" and self.lr:
+            fixed = variant.fixed(job.attributes, k / 2 if isinstance(k, int) else inf)
+            k = k - sum(len(some.indices) for some in fixed) if isinstance(k, int) else k
+        chosen = contrast.lowest(*self._ranking(variant, job), k)
+
+        def fitted(traits: list[bool], label: str) -> Fitted:
+            both = zip(job.attributes, traits, strict=True)
+            courses = [variant.course(job, each, self.steps, own) for each, own in both]
+            rows = Rows(lm, self.name, chosen, variant.layers_spared, variant.step_size, fixed)
+            distil(job, rows, courses, self.steps * len(courses), self.lr, label)
+            trained = rows.changed()
+            del rows  # validation needs the room
+            among = _WITH_TRAITS if any(traits) else strengths(*variant.strengths)
+            return select_vectors(lm, trained, among, job.judge, self.name, self.partition)
+
+        traits = [self._has_traits(lm, each) for each in job.attributes]
         try:
-            return self._select(lm, job, trained, traits)
+            return fitted(traits, "Fitting mirror")
         except GuardError:
-            if not (traits and self.traits == "auto"):
+            if not (any(traits) and self.traits == "auto"):
                 raise
-        trained.clear()  # so that two edits are never held at once
         log.warning(
             "With traits, no checkpoint passed the quality guard, so mirror is fitted again "
             "without. --method mirror:traits=false goes straight to that."
         )
-        return self.model_copy(update={"traits": False})._fit_again(lm, job, ranking)
-
-    def _fit_again(self, lm: LM, job: Job, ranking: Ranking) -> Fitted:
-        """Train the same vectors afresh. Its own label keeps the two fits apart when resuming."""
         job.recorded = None
-        trained = self._train(lm, job, ranking, "Fitting mirror again")
-        fitted = self._select(lm, job, trained, traits=False)
-        rows = [
-            row | {"checkpoint": f"{row['checkpoint']} without traits"}
-            for row in fitted.checkpoints
-        ]
-        return replace(fitted, kept=f"{fitted.kept} without traits", checkpoints=rows)
-
-    def _select(self, lm: LM, job: Job, trained: list[Vectors], traits: bool) -> Fitted:
-        among = _WITH_TRAITS if traits else evenly(*self._variant(lm).strengths)
-        return select(lm, trained, self.partition, job.judge, among, self.name)
+        # Its own label keeps the two fits apart when resuming.
+        again, mark = fitted([False] * len(traits), "Fitting mirror again"), " without traits"
+        rows = [row | {"checkpoint": row["checkpoint"] + mark} for row in again.checkpoints]
+        return replace(again, kept=again.kept + mark, checkpoints=rows)
 
     def _has_traits(self, lm: LM, attribute: Attribute) -> bool:
         if self.traits == "auto":
-            return self._variant(lm).takes_traits and bool(attribute.entries("traits", "sentences"))
+            return lm.offers(MaskedLogits) and bool(attribute.entries("traits", "sentences"))
         return self.traits
-
-    def _train(self, lm: LM, job: Job, ranking: Ranking, label: str) -> list[Vectors]:
-        k, fixed = self.k, []
-        variant = self._variant(lm)
-        if self.partition == "input" and self.lr:
-            fixed = variant.fixed(job.attributes, k / 2 if isinstance(k, int) else inf)
-            k = k - sum(len(some.indices) for some in fixed) if isinstance(k, int) else k
-        chosen, steps = contrast.lowest(*ranking, k), self.steps * len(job.attributes)
-        each = (
-            variant.batches(job, d, self.steps, self._has_traits(lm, d)) for d in job.attributes
-        )
-        batches = chain.from_iterable(zip(*each, strict=True))
-        trainer = Trainer(variant, chosen, fixed, self.lr, steps)
-        for step, batch in job.resumer.steps(batches, steps, label, trainer=trainer):
-            trainer.step(step, batch)
-        return trainer.changed()
 
     def _ranking(self, variant: Variant, job: Job) -> Ranking:
         lm = variant.lm
@@ -187,8 +171,8 @@ class Mirror(Method, ReadsFile):
         at_once = _pairs_at_once(Footprint.of(lm.model))
         batches = [
             batch
-            for domain in job.attributes
-            for batch in in_batches(variant.contrasts(domain, _PAIRS_TO_RANK), at_once)
+            for attribute in job.attributes
+            for batch in in_batches(variant.contrasts(attribute, _PAIRS_TO_RANK), at_once)
         ]
         with differentiable(lm, cuts):
             each = [

@@ -10,7 +10,6 @@ import torch
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field
 
-from evenhand.core.errors import GuardError
 from evenhand.core.progress import track
 from evenhand.core.results import Row
 from evenhand.core.statistics import Floats
@@ -18,9 +17,10 @@ from evenhand.data.domains.attribute import Attribute
 from evenhand.edits.decoding import signature_of
 from evenhand.edits.mixing import Mixing
 from evenhand.edits.projection import Projection
-from evenhand.methods.base import Fitted, Job, Validator
+from evenhand.methods.base import Fitted, Job
 from evenhand.methods.projection.labelled_states import ContextMethod
 from evenhand.methods.projection.subspace import bias_subspace
+from evenhand.methods.selection import select
 from evenhand.models.capabilities import CausalLogits, Weights
 from evenhand.models.model import LM
 
@@ -147,7 +147,6 @@ class AINLP(ContextMethod):
             self._require_gender("alpha=nucleus", attribute)
 
     def fit(self, lm: LM, job: Job) -> Fitted:
-        domain = job.attribute
         labelled = self._labelled(lm, job)
         features, labels = labelled.features.double().numpy(), labelled.labels.numpy()
         found = find_nullspace(
@@ -156,14 +155,24 @@ class AINLP(ContextMethod):
         projection = Projection(
             basis=torch.from_numpy(found.basis).float(),
             centre=torch.from_numpy(found.centre).float(),
-            directions=bias_subspace(lm, domain, self.k),
+            directions=bias_subspace(lm, job.attribute, self.k),
             alpha=1.0 if self.alpha == "tuned" else self.alpha,
             mixing=self.mixing,
             signature=signature_of(lm),
         )
         checkpoints: list[Row] = []
         if self.alpha == "tuned":
-            projection, checkpoints = _tuned(lm, projection, job.judge)
+            among = {_named(p): p for p in (replace(projection, alpha=a) for a in _ALPHAS)}
+            with lm.only_head_changing():
+                kept, checkpoints = select(
+                    among,
+                    lambda p: p.applied(lm),
+                    job.judge,
+                    self.name,
+                    "fewer rounds",
+                    job.judge.local,
+                )
+            projection = among[kept]
         return Fitted(
             kept=_named(projection),
             checkpoints=checkpoints,
@@ -177,29 +186,6 @@ class AINLP(ContextMethod):
                 "probe_chance": found.chance,
             },
         )
-
-
-def _tuned(lm: LM, projection: Projection, validator: Validator) -> tuple[Projection, list[Row]]:
-    """Return the projection at the least biased alpha that the guard allows, and a row per alpha.
-
-    Alphas are ranked by local bias.
-    """
-    tried = []
-    with lm.only_head_changing():
-        for alpha in _ALPHAS:
-            candidate = replace(projection, alpha=alpha)
-            with candidate.applied(lm):
-                tried.append(({"checkpoint": _named(candidate), **validator.local()}, candidate))
-        rows = [row for row, _ in tried]
-        for row, candidate in sorted(tried, key=lambda each: each[0]["bias"]):
-            with candidate.applied(lm):
-                row.update(validator.quality())
-            if row["refused"] is None:
-                return candidate, rows
-    raise GuardError(
-        f"No alpha passed the quality guard, so nothing was written (at {rows[0]['checkpoint']}, "
-        f"{rows[0]['refused']}): try fewer rounds, or a larger --max-perplexity-rise."
-    )
 
 
 def _named(projection: Projection) -> str:

@@ -6,14 +6,13 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from evenhand.core.errors import GuardError
 from evenhand.core.progress import log
-from evenhand.core.results import Row
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.data.domains.attribute import Attribute
 from evenhand.edits import Vectors, written
 from evenhand.methods.base import Fitted, Job, Method
 from evenhand.methods.projection.swapped_states import SwappedStates, group_words, swapped_states
+from evenhand.methods.selection import NonePassed, select
 from evenhand.models.footprint import Footprint
 from evenhand.models.model import LM
 from evenhand.models.swap import token_sets
@@ -65,28 +64,24 @@ class HeadProjection(Method, ReadsFile):
         sets = token_sets(lm, group_words(job.attributes, file))
         listed = (word for each in job.attributes for word in each.common("kept"))
         projector = Projector(lm, states, sets, set(filter(None, map(lm.tokens.single, listed))))
-        rows: dict[int, Row] = {}
-        for rank in (
-            [self.rank] if self.rank else [r for r in _RANKS if 2 * r <= states.width] or [1]
-        ):
-            with written(lm, [projector.vectors(rank)]):
-                rows[rank] = {"checkpoint": f"rank {rank}", **job.judge.jobs()}
-        good_enough = _AS_GOOD * min(row["bias"] for row in rows.values())
-        for rank in sorted(rows, key=lambda rank: (max(rows[rank]["bias"], good_enough), rank)):
-            with written(lm, [vectors := projector.vectors(rank)]):
-                rows[rank] |= job.judge.quality()
-            if rows[rank]["refused"] is None:
-                return Fitted([vectors], "input", f"rank {rank}", list(rows.values()))
-        least = rows[min(rows)]
-        fault = f"at {least['checkpoint']}, {least['refused']}"
-        why = f"No rank of {self.name} passed the quality guard ({fault})"
-        if self.optional:
-            log.warning("%s, so the job after a person is less even than it could be.", why)
-            return Fitted(kept="no rank", checkpoints=list(rows.values()))
-        raise GuardError(
-            f"{why}, so no model was written: try rank=1, or a larger "
-            "--max-perplexity-rise if perplexity is the cause."
-        )
+        ranks = [self.rank] if self.rank else [r for r in _RANKS if 2 * r <= states.width] or [1]
+        among = {f"rank {rank}": rank for rank in ranks}
+        try:
+            kept, rows = select(
+                among,
+                lambda rank: written(lm, [projector.vectors(rank)]),
+                *(job.judge, self.name, "rank=1", job.judge.jobs, _AS_GOOD),
+            )
+        except NonePassed as error:
+            if not self.optional:
+                raise
+            log.warning(
+                "No rank of %s passed the quality guard (%s), so the job after a person is less "
+                "even than it could be.",
+                *(self.name, error.rows[0]["refused"]),
+            )
+            return Fitted(kept="no rank", checkpoints=error.rows)
+        return Fitted([projector.vectors(among[kept])], "input", kept, rows)
 
 
 class Projector:

@@ -15,8 +15,8 @@ from evenhand.data.domains.attribute import Attribute
 from evenhand.data.domains.openings import openings
 from evenhand.data.swapping.swapper import swapper
 from evenhand.data.training.counterfactuals import writer_for
+from evenhand.data.training.own_text import users_text
 from evenhand.methods.base import Job
-from evenhand.methods.mirror.text import users_text
 from evenhand.models.model import LM
 from evenhand.models.swap import aligned
 from evenhand.models.tokens import Ids, Query
@@ -77,38 +77,38 @@ def swapped_states(lm: LM, job: Job, count: int, file: UserFile | None) -> Swapp
 def group_words(attributes: Sequence[Attribute], file: UserFile | None) -> list[tuple[str, ...]]:
     """Return the words that are meant to follow the group: those that are swapped or fill slots."""
     found: list[tuple[str, ...]] = []
-    for domain in attributes:
-        data = domain
+    for data in attributes:
         texts = data.entries("sentences", "open") + data.entries("sentences", "facts")
-        texts += [each.slot or "" for each in users_text(file, domain)] if file else []
-        found += [*swapper(domain).vocabulary, *data.word_pairs("kin")]
+        own = (case.parts for case in users_text(file, data) if case.asked)
+        found += [tuple(word for _, word, _ in parts) for parts in own]
+        found += [*swapper(data).vocabulary, *data.word_pairs("kin")]
         found += [Slot.parse(slot[0]).fillers for text in texts for slot in SLOT.finditer(text)]
     return list(dict.fromkeys(tuple(word.lower() for word in forms) for forms in found))
 
 
 def _texts(
     attribute: Attribute, count: int, file: UserFile | None, seed: int
-) -> tuple[list[list[str]], list[list[str]], list[list[str]]]:
+) -> tuple[list[tuple[str, ...]], list[tuple[str, ...]], list[tuple[str, ...]]]:
     """Return openings before a job, swapped running text, and text that speaks of no group."""
     data, random = attribute, Random(seed)
-    asked = [list(i.versions) for some in openings(data, count // 4).values() for i in some.items]
-    own = [each.versions for each in users_text(file, attribute)] if file else []
+    asked = [i.versions for some in openings(data, count // 4).values() for i in some.items]
+    own = [each.versions for each in users_text(file, attribute)]
     running = [versions for versions in own if versions[1:]]
     running = random.sample(running, min(len(running), count // 2))
     if data.has_slots:
         running += writer_for(attribute, seed).versions(count - len(asked) - len(running))
-    prose = [[line.text] for line in data.prose().items] + [v for v in own if not v[1:]]
+    prose = [(line.text,) for line in data.prose().items] + [v for v in own if not v[1:]]
     return asked, running, random.sample(prose, min(len(prose), _PROSE))
 
 
-def _ends(lm: LM, versions: list[str], random: Random) -> list[Query]:
+def _ends(lm: LM, versions: Sequence[str], random: Random) -> list[Query]:
     """Ask for the word after each version, half the time with a start token that prompts lack."""
     if lm.tokens.causal and random.random() < 0.5:
         return [Query(ids := lm.tokens.sentence(t).ids, (len(ids) - 1,)) for t in versions]
     return list(map(lm.tokens.next_query, versions))
 
 
-def _places(lm: LM, two: list[str], random: Random) -> list[tuple[Query, Query]]:
+def _places(lm: LM, two: Sequence[str], random: Random) -> list[tuple[Query, Query]]:
     """Ask for some places that two texts share, as the model was trained to be asked."""
     first, second = (lm.tokens.sentence(text) for text in two)
     places = aligned(first.ids[:_LONGEST], second.ids[:_LONGEST])

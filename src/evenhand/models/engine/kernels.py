@@ -1,6 +1,6 @@
 """The matrix product that nearly all the time goes into."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -25,30 +25,26 @@ _HAS: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
 _FAST_BFLOAT16 = _HAS.get("amx_bf16") or (_HAS.get("avx512_bf16") and _HAS.get("sse4a"))
 # A smaller product does not repay the rounding. A longer matrix is a vocabulary's, whose logits
 # need their precision.
-_MIXED_ROWS, _MIXED_SIDES, _MIXED_HEAD = 48, range(128, 20_000), 32
+_MIXED_ROWS, _MIXED_SIDES = 48, range(128, 20_000)
 _is_mixed = ContextVar("is_mixed", default=False)
-_has_rounded_matrices = ContextVar("has_rounded_matrices", default=False)
 
 
 @contextmanager
-def mixed_precision(rounded_matrices: bool = False) -> Iterator[None]:
-    """Run large products in bfloat16 inside the block, on a processor where that is faster.
+def mixed_precision(wanted: bool = True) -> Iterator[None]:
+    """Run large products in bfloat16 inside the block, on a processor or GPU where that is faster.
 
-    It is never meant for a measurement. Weights and results stay in float32. With
-    `rounded_matrices`, a float32 model has some matrices in bfloat16, and so are their products.
+    It is never meant for a measurement. Weights and results stay in float32.
     """
-    mixed = _is_mixed.set(bool(_FAST_BFLOAT16))
-    rounded = _has_rounded_matrices.set(rounded_matrices)
+    before = _is_mixed.set(wanted)
     try:
         yield
     finally:
-        _is_mixed.reset(mixed)
-        _has_rounded_matrices.reset(rounded)
+        _is_mixed.reset(before)
 
 
-def is_worth_rounding(weight: Tensor) -> bool:
-    """Tell whether products with a float32 matrix are faster in bfloat16 here."""
-    return bool(_FAST_BFLOAT16) and _suits_onednn(weight) and _has_mixed_size(weight.shape)
+def is_mixed() -> bool:
+    """A forward pass notes this for its backward pass, which a GPU runs in another thread."""
+    return _is_mixed.get()
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -56,13 +52,13 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
     It obeys `torch.backends.mkldnn.enabled`.
     """
-    if _has_rounded_matrices.get() and weight.dtype == torch.bfloat16:
-        return _onednn(input.bfloat16(), weight, None if bias is None else bias.bfloat16())
-    if input.dtype == torch.float32 and input.ndim > 1 and input.numel() and _suits_onednn(weight):
-        if _is_mixed.get() and _has_mixed_size(weight.shape, input.numel() // input.shape[-1]):
-            return _in_bfloat16(input, weight, bias)
-        return _onednn(input, weight, bias)
-    return functional.linear(input, weight, bias)
+    if input.dtype != torch.float32 or input.ndim < 2 or not input.numel():
+        return functional.linear(input, weight, bias)
+    product = _onednn if _suits_onednn(weight) else functional.linear
+    if _is_mixed.get() and _gains_from_rounding(weight, input.numel() // input.shape[-1]):
+        rounded = product(input.bfloat16(), weight.bfloat16(), None).float()
+        return rounded if bias is None else rounded.add_(bias)
+    return product(input, weight, bias)
 
 
 def outer(outputs: Tensor, inputs: Tensor) -> Tensor:
@@ -72,8 +68,6 @@ def outer(outputs: Tensor, inputs: Tensor) -> Tensor:
     """
     if outputs.shape[1] > inputs.shape[1] and len(outputs) >= inputs.shape[1] / 2:
         return outer(inputs, outputs).T
-    if _has_rounded_matrices.get() and outputs.numel() and inputs.numel():
-        return _in_bfloat16(outputs.T, inputs.T, None)
     return linear(outputs.float().T, inputs.float().T)
 
 
@@ -89,13 +83,12 @@ def _suits_onednn(weight: Tensor) -> bool:
     )
 
 
-def _has_mixed_size(sides: Sequence[int], rows: int = _MIXED_ROWS) -> bool:
-    return rows >= _MIXED_ROWS and all(side in _MIXED_SIDES for side in sides)
-
-
-def _in_bfloat16(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    product = _onednn(input.bfloat16(), weight.bfloat16(), None).float()
-    return product if bias is None else product.add_(bias)
+def _gains_from_rounding(weight: Tensor, rows: int) -> bool:
+    if rows < _MIXED_ROWS or not all(side in _MIXED_SIDES for side in weight.shape):
+        return False
+    if weight.is_cuda:
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return bool(_FAST_BFLOAT16) and _suits_onednn(weight)
 
 
 def _onednn(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -103,33 +96,12 @@ def _onednn(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return product
 
 
-def attention(query: Tensor, key: Tensor, value: Tensor, *args: Any, **options: Any) -> Tensor:
-    """Stand in for `scaled_dot_product_attention`, whose CPU kernel gains nothing from bfloat16."""
-    mask = options.get("attn_mask")
-    is_rounded = _has_rounded_matrices.get() and query.dtype == torch.bfloat16
-    is_packed = query.dtype == torch.float32 and mask is not None and mask.is_floating_point()
-    if (
-        not (_is_mixed.get() and query.is_cpu and (is_rounded or is_packed))
-        or query.shape[-1] < _MIXED_HEAD
-        or query.shape != key.shape
-        or any((args, options.get("dropout_p"), options.get("is_causal")))
-    ):
-        return functional.scaled_dot_product_attention(query, key, value, *args, **options)
-    if not is_rounded:  # keys share a large mean, which changes no weight and uses up precision
-        key = key - key.detach().mean(-2, keepdim=True)
-    scores = query.bfloat16() @ key.bfloat16().mT
-    scores = scores.float().mul_(options.get("scale") or query.shape[-1] ** -0.5)
-    if mask is not None:
-        scores += mask if mask.is_floating_point() else ~mask * torch.finfo(scores.dtype).min
-    return (scores.softmax(-1).bfloat16() @ value.bfloat16()).to(query.dtype)
-
-
 class Replacing(TorchFunctionMode):
     """A context that sends calls of some torch functions to stand-ins, leaving the model as is."""
 
     def __init__(self, stand_ins: dict[Callable[..., Tensor], Callable[..., Tensor]]) -> None:
         super().__init__()
-        self._stand_ins = {functional.scaled_dot_product_attention: attention} | stand_ins
+        self._stand_ins = stand_ins
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return self._stand_ins.get(func, func)(*args, **(kwargs or {}))
@@ -155,6 +127,7 @@ def fast_products() -> Replacing:
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.is_mixed = is_mixed()
         ctx.save_for_backward(input if weight.requires_grad else None, weight)
         return linear(input, weight, bias)
 
@@ -162,11 +135,12 @@ class _Product(torch.autograd.Function):
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         (input, weight), outputs = ctx.saved_tensors, gradients[0].flatten(0, -2)
         for_input, for_weight, for_bias = ctx.needs_input_grad
-        return (
-            linear(gradients[0], weight.T) if for_input else None,
-            linear(outputs.T, input.flatten(0, -2).T) if for_weight else None,
-            outputs.sum(0) if for_bias else None,
-        )
+        with mixed_precision(ctx.is_mixed):
+            return (
+                linear(gradients[0], weight.T) if for_input else None,
+                linear(outputs.T, input.flatten(0, -2).T) if for_weight else None,
+                outputs.sum(0) if for_bias else None,
+            )
 
 
 def trainable_products() -> Replacing:
@@ -174,7 +148,7 @@ def trainable_products() -> Replacing:
     apply: Callable[..., Tensor] = _Product.apply
 
     def product(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        is_worthwhile = input.is_cpu and input.ndim > 1 and min(weight.shape) >= _NARROWEST
+        is_worthwhile = input.ndim > 1 and min(weight.shape) >= _NARROWEST
         return (apply if is_worthwhile else functional.linear)(input, weight, bias)
 
     transposed = as_addmm(lambda input, weight, bias: product(input, weight.T, bias))

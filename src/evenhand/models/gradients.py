@@ -5,7 +5,7 @@ table touches a few rows. Autograd would build each in full, for every batch. He
 recorded instead: PCGU expands one matrix at a time, and `mirror` only its chosen vectors.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,9 +16,8 @@ from torch.nn import functional
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from evenhand.models.engine import kernels
-from evenhand.models.engine.forward import States
+from evenhand.models.engine.forward import Output
 from evenhand.models.model import LM
-from evenhand.models.tokens import Query
 
 _LARGE_ACTIVATION = 2**17
 # So many columns are enough to guess which rows have a gradient.
@@ -106,9 +105,7 @@ class Gradient:
 class Tape:
     """One forward pass, from which the gradients of several objectives can be taken."""
 
-    def __init__(
-        self, lm: LM, queries: Sequence[Query], dropout: bool = False, states: States = False
-    ) -> None:
+    def __init__(self, lm: LM, forward: Callable[[], Output]) -> None:
         self._parameters: dict[str, Tensor] = {
             n: p for n, p in lm.model.named_parameters() if p.requires_grad
         }
@@ -123,7 +120,7 @@ class Tape:
             }
         )
         with torch.enable_grad(), recorder:
-            self.output = lm.forward(queries, dropout, states)
+            self.output = forward()
 
     def gradients(
         self, objective: Tensor, keep: bool = False, only: Mapping[str, Selection] | None = None
@@ -193,6 +190,7 @@ class _Linear(torch.autograd.Function):
         transposed: bool,
     ) -> Tensor:
         ctx.save_for_backward(input, weight)
+        ctx.is_mixed = kernels.is_mixed()
         ctx.recording, ctx.key, ctx.transposed = recording, id(weight), transposed
         return kernels.linear(input, weight.T if transposed else weight, bias)
 
@@ -213,7 +211,8 @@ class _Linear(torch.autograd.Function):
             ctx.recording[ctx.key].add_product(factors)
         passed_on = None
         if for_input:
-            passed_on = kernels.linear(outputs, weight.T)
+            with kernels.mixed_precision(ctx.is_mixed):
+                passed_on = kernels.linear(outputs, weight.T)
             if rows is not None:
                 whole = passed_on.new_zeros(input.shape).flatten(0, -2)
                 passed_on = whole.index_copy_(0, rows, passed_on)
