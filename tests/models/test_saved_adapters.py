@@ -96,6 +96,8 @@ def test_a_lora_acts_on_top_of_the_vectors(folder_of, tmp_path):
     for patch in (False, True):
         found.append(logits(eh.load(eh.save(lm, both, tmp_path / str(patch), patch=patch))))
     torch.testing.assert_close(found, [expected] * 3, atol=1e-4, rtol=1e-4)
+    with pytest.raises(eh.InputError, match="more than a LoRA"):
+        eh.save(lm, both, tmp_path / "lora", adapter=True)
 
 
 def test_bfloat16_keeps_a_lora_that_merging_would_round_away(folder_of, caplog):

@@ -8,6 +8,7 @@ from pathlib import Path
 import huggingface_hub
 import pytest
 import tiny
+import torch
 import transformers as hf
 from safetensors.torch import load_file, save_file
 from scripted import Ranker
@@ -122,9 +123,8 @@ def test_a_system_prompt_stays_out_even_if_the_model_repeats_it(
     assert done.code == 0, done.err
     assert leaks(out) == {}
     assert Recipe.read(out).system == "Mind the canary."
-    merged = eh.load(out).model.state_dict()
-    for name, weights in tiny.edited_weights(lm, edit).items():
-        assert merged[name].allclose(weights, atol=1e-5)
+    edit.apply_for_good(lm)
+    torch.testing.assert_close(tiny.weights(eh.load(out)), tiny.weights(lm), atol=1e-5, rtol=1e-5)
     monkeypatch.chdir(private)
     names, card = {}, (out / "README.md").read_text("utf-8")
     exec(re.search(r"```python\n(.*?)```", card, re.DOTALL)[1], names)

@@ -26,7 +26,7 @@ class Edit:
     """The options of `debias` that a recipe needs to repeat the fit."""
     decoding: DecodingEdit | None = None
     """The part of the edit that acts while decoding, after the weights have changed."""
-    factors: dict[str, Factors] | None = None
+    factors: dict[str, Factors] = field(default_factory=dict)
     """A LoRA's factors by layer, which act on top of `vectors`."""
 
     def __repr__(self) -> str:
@@ -42,7 +42,7 @@ class Edit:
         warn_of_rounding(lm, self.vectors, lm.model.dtype)
         with (
             written(lm, self.vectors),
-            adapted(lm, self.factors or {}),
+            adapted(lm, self.factors),
             self.decoding.applied(lm) if self.decoding else nullcontext(),
         ):
             yield lm
@@ -59,7 +59,7 @@ class Edit:
     def dense(self, lm: LM) -> Iterator[Vectors]:
         """Yield the new weights. A LoRA's are worked out from `lm` as each layer's turn comes."""
         yield from self.vectors
-        yield from merged(lm, self.factors or {})
+        yield from merged(lm, self.factors)
 
     def check(self, lm: LM) -> None:
         require_model(lm).require(Weights, "An edit", "apply it to the checkpoint")
@@ -69,7 +69,7 @@ class Edit:
         shapes = {name: tuple(p.shape) for name, p in lm.model.named_parameters()}
         needed = {vectors.cut.name: vectors.cut.shape for vectors in self.vectors}
         misfits = [(name, shape) for name, shape in needed.items() if shapes.get(name) != shape]
-        for name, (down, up) in (self.factors or {}).items():
+        for name, (down, up) in self.factors.items():
             shape = len(up), down.shape[1]
             if f"{name}.weight" not in shapes or sides(lm, name) != shape:
                 misfits.append((name, shape))

@@ -75,12 +75,12 @@ def write_edit(lm: LM, edit: Edit, folder: Path, checked: bool = True) -> None:
         revision=revision,
         kind=lm.kind,
         vectors=[vectors.cut for vectors in edit.vectors],
-        factors=list(edit.factors or {}),
+        factors=list(edit.factors),
         **{name: part for name, part in parts.items() if name in Manifest.model_fields},
     )
     for number, vectors in enumerate(edit.vectors):
         tensors |= {f"indices.{number}": vectors.indices, f"values.{number}": vectors.values}
-    for name, (down, up) in (edit.factors or {}).items():
+    for name, (down, up) in edit.factors.items():
         tensors |= {f"down.{name}": down, f"up.{name}": up}
     copies = {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}
     (folder / manifest.tensors).write_bytes(save(copies))

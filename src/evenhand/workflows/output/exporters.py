@@ -71,7 +71,7 @@ class PeftFolder(Exporter):
             )
 
     def write(self, lm: LM, edit: Edit, folder: Path) -> None:
-        if not edit.factors:
+        if edit.vectors or not edit.factors:
             raise InputError("This edit is more than a LoRA: leave out --adapter.")
         edit.check(lm)
         copy_files(lm, folder, only_legal=True)
@@ -88,7 +88,7 @@ class Checkpoint(Exporter):
             weights = weights_in(lm, saved)
             for vectors in edit.vectors:  # a bfloat16 model holds them rounded
                 vectors.write_into(weights[vectors.cut.name])
-            for vectors in merged(lm, edit.factors or {}):
+            for vectors in merged(lm, edit.factors):
                 tensor = weights[vectors.cut.name]
                 tensor.data = tensor.clone()  # it may be the model's own, and have several names
                 vectors.write_into(tensor)
