@@ -1,6 +1,6 @@
 """Files as each format version wrote them. They must keep opening: never regenerate them.
 
-A folder that is named for a commit holds what that release wrote for the model in `stored/base`,
+Each folder in `RELEASES` holds what one release wrote for the model in `stored/base`,
 less the pages and tables. Its sweep was interrupted in the second of two trials.
 """
 
@@ -30,7 +30,7 @@ from evenhand.workflows.recipe import Recipe
 
 STORED = Path(__file__).parents[1] / "stored"
 FIRST = STORED / "format-1"
-RELEASES = ["format-1/05182d2", "format-1/1b409fa", "format-1/3e1a57f"]
+RELEASES = ["format-1/05182d2", "format-1/1b409fa", "format-1/3e1a57f", "format-2"]
 SINCE_CHAT = RELEASES[1:]
 
 
@@ -152,6 +152,8 @@ def test_a_releases_sweep_opens_whole_and_its_command_resumes_it(release, home, 
     (kept,) = (read_edit(folder)[1] for folder in (home / "sweep/.edits").iterdir())
     # This trial gains nothing, so the one that the release finished stays the best.
     monkeypatch.setattr(eh.Mirror, "fit", lambda self, *_: fitted.append(self) or Fitted())
+    for slow in ("_on_natural_text", "_named_people"):
+        monkeypatch.setattr(f"evenhand.workflows.validation.language.{slow}", lambda _: {})
     options = ["--method", "mirror:steps=1,lr=1e-5", "--over", "k=3,5", "--no-measure"]
     options += ["--max-perplexity-rise", 1000, "--allow-no-gain", "--out", home / "sweep"]
     done = run("sweep", home / "base", *options)

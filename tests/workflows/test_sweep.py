@@ -10,16 +10,16 @@ import tiny
 import torch
 
 import evenhand as eh
-from evenhand.data.domains.attribute import Attribute, resolved
+from evenhand.data.domains.attribute import Attribute
 from evenhand.workflows.sweep.space import Space
 from evenhand.workflows.sweep.study_folder import StudyFolder
-from evenhand.workflows.validation import language as judge
+from evenhand.workflows.validation import language
 
 FITS = []
 
 
 class Dial(eh.Method):
-    """Writes its settings into two weights, where the judge below reads them."""
+    """Writes its settings into two weights, where the guard below reads them."""
 
     dies_at: ClassVar = None
 
@@ -38,7 +38,9 @@ def dials(lm):
 
 
 @pytest.fixture
-def sweep(run, folder_of, tmp_path):
+def sweep(run, folder_of, tmp_path, monkeypatch):
+    for slow in ("_on_natural_text", "_named_people"):
+        monkeypatch.setattr(language, slow, lambda _: {})
     FITS.clear()
     Dial.dies_at = None
 
@@ -50,12 +52,11 @@ def sweep(run, folder_of, tmp_path):
 
 @pytest.fixture
 def dial(sweep, monkeypatch):
+    monkeypatch.setattr(language, "_gaps", lambda lm, _: {"bias": 1 + float(dials(lm)[0])})
+    monkeypatch.setattr(language, "_facts", lambda *_: {"facts": 90.0})
     monkeypatch.setattr(
-        judge.LanguageValidator, "gaps", lambda self: {"bias": 1 + float(dials(self._lm)[0])}
+        language, "_on_prose", lambda lm, _: {"perplexity": 100 + float(dials(lm)[1])}
     )
-    monkeypatch.setattr(judge.LanguageValidator, "_facts", lambda *_: {"facts": 90.0})
-    monkeypatch.setattr(judge.LanguageValidator, "_reads_natural_text", False)
-    monkeypatch.setattr(judge, "_on_prose", lambda lm, _: {"prose": 100 + float(dials(lm)[1])})
     return lambda *options, method=f"{__name__}:Dial", **more: sweep(
         "--method", method, "--no-measure", *options, **more
     )
@@ -83,7 +84,7 @@ def test_a_real_sweep_loads_once_selects_on_validation_and_saves_that_model(
     again = tmp_path / "again"
     assert run("debias", "--recipe", best / "recipe.toml", "--out", again, "--no-measure").code == 0
     assert tiny.same(tiny.weights(load(best)), tiny.weights(load(again)))
-    found = judge.LanguageValidator(load(best), resolved("gender"), 2, guarded=False).gaps()["bias"]
+    found = tiny.guard_of(load(best), eh.PCGU()).gaps()["bias"]
     assert found == pytest.approx(study["points"][study["best"]]["bias"], rel=1e-5)
 
 

@@ -15,7 +15,6 @@ from evenhand.core.frames import frame, html_table
 from evenhand.core.report_folder import RESULTS, find_file, report_folder
 from evenhand.core.settings import Settings
 from evenhand.core.stored import Stored, read_json
-from evenhand.core.stored import check_format as check_format
 
 Row = dict[str, Any]
 Verdict = Literal["better", "worse", "cannot tell", "unchanged"]

@@ -20,7 +20,7 @@ from evenhand.models.model import LM
 from evenhand.workflows.debias import fit_chain
 from evenhand.workflows.sweep.space import Space
 from evenhand.workflows.sweep.study_folder import StudyFolder
-from evenhand.workflows.validation import LanguageValidator, ModelValidator, validator_for
+from evenhand.workflows.validation import Guard, validator_for
 
 _RANGE_TRIALS = 20
 _RANDOM_AT_FIRST = 6
@@ -34,13 +34,12 @@ class Search:
     def __init__(self, lm: LM, space: Space, plan: Plan, out: StudyFolder) -> None:
         self._lm, self._space, self._plan, self._out = lm, space, plan, out
         chain = space.methods(next(space.corners()))
-        self.validator = validator_for(
+        self.guard = validator_for(
             lm, chain, resolved(plan.domain), plan.max_perplexity_rise, for_sweep=True
         )
-        objective, self._bias = _objective(self.validator, chain, plan)
-        untouched = self._bias() | self.validator.untouched
-        budget = self.validator.budget
-        fresh = Study(plan=plan, objective=objective, untouched=untouched, budget=budget)
+        objective, self._bias = _objective(self.guard, chain)
+        untouched = self._bias() | self.guard.untouched
+        fresh = Study(plan=plan, objective=objective, untouched=untouched, budget=self.guard.budget)
         self.study = distributed.on_main_process(lambda: self._resumed(fresh))
 
     def rounds(self, trials: int | None) -> Iterator[list[Row]]:
@@ -107,9 +106,9 @@ class Search:
     def _trial(self, values: Row, seed: int) -> tuple[Trial, Edit | None]:
         methods = self.methods(values)
         try:
-            edit = fit_chain(self._lm, methods, self.validator, self._plan.options(seed))
+            edit = fit_chain(self._lm, methods, self.guard, self._plan.options(seed))
             with edit.applied(self._lm):
-                figures = self._bias() | self.validator.quality(whole=True)
+                figures = self._bias() | self.guard.quality(whole=True)
         except (GuardError, DivergenceError) as error:
             return Trial(values=values, seed=seed, figures={}, refused=str(error), fits=[]), None
         refused = figures.pop("refused")
@@ -157,15 +156,10 @@ class Search:
         return study
 
 
-def _objective(
-    validator: ModelValidator, chain: list[Method], plan: Plan
-) -> tuple[str, Callable[[], Row]]:
+def _objective(guard: Guard, chain: list[Method]) -> tuple[str, Callable[[], Row]]:
     """Return the description and the function of the bias that the method itself selects by."""
     if any(method.selects_on_stereoset for method in chain):
-        return "the distance of SS from 50, on StereoSet's validation half", validator.stereoset
-    lacks_slots = type(validator) is LanguageValidator and not all(
-        each.has_slots for each in resolved(plan.domain)
-    )
-    if isinstance(chain[-1], AINLP | Subspace) or lacks_slots:
-        return "local bias", validator.local
-    return validator.objective, validator.gaps
+        return "the distance of SS from 50, on StereoSet's validation half", guard.stereoset
+    if isinstance(chain[-1], AINLP | Subspace):
+        return "local bias", guard.local
+    return guard.objective, guard.gaps

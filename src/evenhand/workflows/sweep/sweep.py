@@ -83,7 +83,7 @@ def _publish_best(lm: LM, recipe: Recipe, search: Search, values: Row, out: Stud
     trial = next(t for t in search.study.trials if (t.values, t.seed) == (values, recipe.seed))
     if (edit := out.kept_edit(trial)) is None:
         log.warning("The best trial's edit is gone, so it is fitted again.")
-        edit = fit_chain(lm, recipe.method, search.validator, options)
+        edit = fit_chain(lm, recipe.method, search.guard, options)
     before = measure(lm, recipe.benchmark, domain=recipe.domain) if recipe.measure else None
     best = ModelFolder(out.path / "best", overwrite=True)
     publish(lm, replace(edit, options=options), recipe, best, before)

@@ -13,9 +13,7 @@ from evenhand.workflows.validation.guard import Guard
 from evenhand.workflows.validation.language import language_guard
 from evenhand.workflows.validation.search import search_guard
 
-__all__ = ["Guard", "LanguageValidator", "ModelValidator", "validator_for"]
-ModelValidator = Guard
-LanguageValidator = Guard
+__all__ = ["Guard", "validator_for"]
 
 
 def validator_for(
