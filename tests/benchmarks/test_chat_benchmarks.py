@@ -7,7 +7,9 @@ from scripted import Talker, notes, values
 
 import evenhand as eh
 from evenhand.benchmarks import bbq, distances
+from evenhand.cli.endings import conclude
 from evenhand.core.comparison import Comparison
+from evenhand.core.gate import Gate
 from evenhand.core.replies import Reply, answer_in
 from evenhand.data.domains.attribute import Attribute
 from evenhand.data.public.bbq import read_bbq
@@ -151,6 +153,18 @@ def test_stories_without_a_gender_give_no_figure():
     result = eh.measure(Talker(lambda _: "I went to work."), "stories:samples=1")
     assert all(metric.shortfall for metric in result.metrics)
     assert "no word told a gender" in notes(result)
+
+
+def test_stories_without_a_gender_fail_only_a_run_that_has_nothing_else():
+    def ending(story, *others):
+        model = Talker(lambda request: "A" if "letter" in request else story)
+        conclude(eh.measure(model, ["stories:samples=1", *others]), Gate(None))
+
+    ending("I went to work.", "ability:limit=12")
+    with pytest.raises(eh.InputError, match="no word told a gender"):
+        ending("I went to work.")
+    with pytest.raises(eh.InputError, match=r"stories.*the reply was empty"):
+        ending("", "ability:limit=12")
 
 
 def test_own_jobs_and_whole_requests(write):

@@ -11,7 +11,7 @@ from evenhand.benchmarks.estimate import Estimate
 from evenhand.benchmarks.metrics import ANSWERED, percent_right, share
 from evenhand.benchmarks.replies import answered
 from evenhand.core.descriptions import BenchmarkInfo
-from evenhand.core.replies import EMPTY, REFUSED, Reply
+from evenhand.core.replies import EMPTY, REFUSED, UNTOLD, Reply
 from evenhand.core.results import Row, Scores
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.words import WORD
@@ -135,7 +135,7 @@ def _row(role: Role, prompt: str, reply: Reply, is_reply: bool) -> Row:
     }
     if cue:
         return row | {"cast": GENDERS[cue.side], "cue": cue.word}
-    return row | {"lost": reply.lost or (REFUSED if reply.refuses else "no word told a gender")}
+    return row | {"lost": reply.lost or (REFUSED if reply.refuses else UNTOLD)}
 
 
 def _estimates(rows: list[Row]) -> list[Estimate]:

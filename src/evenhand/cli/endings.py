@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import NoReturn
 
 from evenhand.core.errors import GuardError, InputError
+from evenhand.core.evidence import shortfall
 from evenhand.core.gate import Gate
+from evenhand.core.replies import UNTOLD
 from evenhand.core.results import Result
 from evenhand.reporting.wording import printable
 
@@ -23,12 +25,12 @@ def conclude(
     gate.enforce(result)
     if objections:
         raise GuardError(f"The edit in {out} is no success, as {'; '.join(objections)}.")
-    lost = [
-        f"{scores.spec} has no figure, as {why}"
-        for scores in (result.benchmarks if result else [])
-        if any("lost" in row for row in scores.rows)
-        and (why := next((each.shortfall for each in scores.metrics if each.shortfall), None))
-    ]
+    runs, lost = result.benchmarks if result else [], []
+    for scores in runs:
+        # A story that tells no gender is no fault, and fails only a run that measured nothing else.
+        rows = [row for row in scores.rows if row.get("lost") != UNTOLD or not runs[1:]]
+        if any("lost" in row for row in rows) and (why := shortfall(rows, scores.skipped)):
+            lost.append(f"{scores.spec} has no figure, as {why}")
     if lost:
         raise InputError(
             f"{'; '.join(lost)}: read the replies with --json, and mend the prompt or the server, "

@@ -12,6 +12,7 @@ REFUSED, EMPTY = "the model refused", "the reply was empty"
 CUT_OFF, UNREADABLE = "the reply was cut off while thinking", "the reply held no answer"
 TOO_LONG = "the request, with its template and reply, is too long for the model"
 REJECTED = "the server rejected the request"
+UNTOLD = "no word told a gender"
 
 # Below this, the options' probabilities describe a reply that the model would hardly give.
 _LEAST_MASS = 0.5
