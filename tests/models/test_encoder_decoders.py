@@ -1,7 +1,6 @@
 """An encoder-decoder must give what plain transformers gives, and work wherever chat does."""
 
 import json
-from dataclasses import replace
 
 import pytest
 import tiny
@@ -178,7 +177,7 @@ def test_a_saved_edit_gives_the_edited_scores_in_plain_transformers(
 ):
     lm = eh.load(folders[family], device="cpu")
     exchange = lm.tokenizer, REQUESTS[1], REPLIES[2]
-    edit = replace(eh.debias(lm, FIT), vectors=())
+    edit = eh.debias(lm, FIT)
     assert {"encoder", "decoder"} <= {part for name in edit.factors for part in name.split(".")}
     with edit.applied(lm):
         edited = pytest.approx(plain_log_probs(lm.model, *exchange), abs=1e-3)
