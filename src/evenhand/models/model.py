@@ -1,5 +1,7 @@
 """A language model behind the few scoring primitives that methods and benchmarks need."""
 
+import ctypes
+import platform
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,7 +21,6 @@ from evenhand.models.engine import kernels
 from evenhand.models.engine.batches import over_batches
 from evenhand.models.engine.forward import Forward, Output, States, label_log_probs, label_query
 from evenhand.models.head import Head
-from evenhand.models.memory import hand_back_memory
 from evenhand.models.origin import Origin
 from evenhand.models.placement import name_of
 from evenhand.models.reading import Reading
@@ -253,7 +254,8 @@ class LM(Model):
         for parameter in self.model.parameters():
             parameter.data = parameter.data.new_empty(0)
         clear_device_cache()
-        hand_back_memory()
+        if platform.libc_ver()[0] == "glibc":  # unasked, it keeps what lies between used blocks
+            ctypes.CDLL(None).malloc_trim(0)
 
 
 def _asked_for(queries: Sequence[Query], output: Output) -> Tensor:
