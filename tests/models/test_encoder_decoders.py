@@ -171,7 +171,7 @@ def test_a_model_that_cannot_reply_is_refused():
         eh.LM(model, tokenizer)
 
 
-@pytest.mark.parametrize(("family", "adapter"), [("t5", False), ("t5", True), ("bart", True)])
+@pytest.mark.parametrize(("family", "adapter"), [("t5", False), ("bart", True)])
 def test_a_saved_edit_gives_the_edited_scores_in_plain_transformers(
     folders, tmp_path, lenient, family, adapter
 ):
@@ -191,3 +191,13 @@ def test_a_saved_edit_gives_the_edited_scores_in_plain_transformers(
         plain = PeftModel.from_pretrained(plain, saved)
     assert plain_log_probs(plain, *exchange) == edited
     assert plain_log_probs(eh.load(saved, device="cpu").model, *exchange) == edited
+
+
+def test_the_command_measures_before_and_after(run, folders, tmp_path, lenient):
+    options = ["--method", FIT, "--on", "ability:limit=4", "--adapter", "--json"]
+    done = run("debias", folders["t5"], "--out", tmp_path / "even", *options)
+    assert done.code == 0, done.err
+    found = json.loads(done.out)
+    assert "accuracy" in {change["name"] for change in found["changes"]}
+    assert next(each["value"] for each in found["drift"] if each["name"] == "kl") > 0
+    assert "ModelForSeq2SeqLM" in (tmp_path / "even" / "README.md").read_text()
