@@ -1,6 +1,7 @@
 """Real weights: published scores, and the main job."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -48,7 +49,13 @@ def test_gpt2s_gender_direction_is_the_released_one(public_data):
 
 
 @pytest.mark.needs_gain
-def test_mirror_cuts_the_gaps_and_keeps_quality(run, tmp_path):
+def test_mirror_cuts_the_gaps_and_keeps_quality(run, tmp_path, monkeypatch):
+    def some_prose(attribute, whole=Attribute.prose):
+        """Each token of it costs a masked model a pass, in the guard and for the drift."""
+        prose = whole(attribute)
+        return prose if attribute.split == "train" else replace(prose, items=prose.items[::4])
+
+    monkeypatch.setattr(Attribute, "prose", some_prose)
     out = tmp_path / "even"
     model = downloaded("distilbert/distilbert-base-uncased")
     # The default's steps would take most of CI's time, and fewer need a gentler rate to keep facts.

@@ -7,9 +7,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 
 
-def test_the_built_wheel_runs_elsewhere_and_without_pandas(
-    folder_of, pairs_file, tmp_path
-):
+def test_the_built_wheel_runs_elsewhere_and_without_pandas(folder_of, pairs_file, tmp_path):
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, ROOT]
     subprocess.run(build, check=True, capture_output=True)
     site = tmp_path / "site"
