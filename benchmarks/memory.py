@@ -1,4 +1,4 @@
-"""`mirror`'s peak memory and time against model size, as the table of docs/scale.md.
+"""`mirror`'s peak memory and time against model size, for docs/figures.md.
 
     python benchmarks/memory.py
 
