@@ -29,12 +29,10 @@ demo: $(READY)
 	$(BIN)/evenhand debias distilbert/distilbert-base-uncased --out runs/demo --overwrite
 
 figures: $(READY)
-	$(BIN)/python benchmarks/default_method.py
+	$(BIN)/python benchmarks/figures.py
 	$(BIN)/python benchmarks/pcgu_speed.py
 	$(BIN)/python benchmarks/generators.py
 	$(BIN)/python benchmarks/generation_speed.py
-	$(BIN)/python benchmarks/own_models.py
-	$(BIN)/python benchmarks/shipped_models.py
 	$(BIN)/python benchmarks/fair_audits.py
 	$(BIN)/python benchmarks/step_speed.py
 	$(BIN)/python benchmarks/memory.py

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from evenhand.core.results import Change, Metric
+from evenhand.reporting.wording import bounds, figure, signed
 
 
 def shown(metric: Metric) -> str:
@@ -19,8 +20,15 @@ def short(model: str) -> str:
     return model.partition("/")[2]
 
 
-def table(heading: str, rows: Iterable[list]) -> None:
+def cells_of(c: Change) -> list:
+    change = f"{signed(c, c.change)} {bounds(c, c.low, c.high)}"
+    return [figure(c, c.before), figure(c, c.after), change, c.verdict or "", c.n]
+
+
+def lines(heading: str, rows: Iterable[list]) -> list[str]:
     columns = heading.split("|")
-    for row in (columns, ["---"] * len(columns), *rows):
-        print("|", " | ".join(map(str, row)), "|")
-    print(flush=True)
+    return [f"| {' | '.join(map(str, row))} |" for row in (columns, ["---"] * len(columns), *rows)]
+
+
+def table(heading: str, rows: Iterable[list]) -> None:
+    print(*lines(heading, rows), "", sep="\n", flush=True)

@@ -1,28 +1,25 @@
-"""The figures of docs/figures.md for text generators.
+"""The figures of docs/figures.md for `ainlp`, and what the default does to gpt2's own text.
 
     python benchmarks/generators.py [STEP]...
 
-Without a step it runs them all, and MODEL in the environment keeps `visible` to one model.
+Without a step it runs them all.
 Finished work is kept under runs/ and not repeated.
 """
 
 from pathlib import Path
 
 import visible_text
-from cells import moved, short, shown, table
-from default_method import RUNS, run_once
-from kept_runs import changes, edited, measured
+from cells import cells_of, moved, shown, table
+from figures import MODELS
+from kept_runs import FIGURES, changes, edited, measured, run_once, stored
 from outside_sentences import write_bold_sample
-from steps import chosen, run_steps
+from steps import run_steps
 
 import evenhand as eh
-from evenhand.core.comparison import Comparison
-from evenhand.core.report_folder import RESULTS, find_file
 from evenhand.core.results import Change
 from evenhand.reporting.summary import in_short
-from evenhand.reporting.wording import bounds, figure, signed
 
-GPT2, SMOL = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M"
+GPT2 = MODELS["causal"]
 SENTIMENT = (
     "global:classifier=distilbert/distilbert-base-uncased-finetuned-sst-2-english,samples=25"
 )
@@ -33,42 +30,33 @@ PUBLISHED = {
 }
 
 
-def mirrored(model: str) -> Path:
-    return run_once(RUNS / short(model) / f"{short(model)}-even", "debias", model)
+def default() -> Path:
+    return run_once(FIGURES / "causal", "debias", GPT2)
 
 
 def projected(domain: str) -> Path:
-    beside = ["--beside", mirrored(GPT2)] if domain == "gender" else []
+    beside = ["--beside", default()] if domain == "gender" else []
     options = ["--method", "ainlp", "--domain", domain, *beside]
-    return run_once(RUNS / "gpt2" / f"gpt2-ainlp-{domain}", "debias", GPT2, *options)
-
-
-def mirror() -> None:
-    for model in chosen("MODEL", GPT2, SMOL):
-        folder = mirrored(model)
-        print_changes(folder, [r for c in stored(folder).changes for r in rows_of("built-in", c)])
+    return run_once(FIGURES / "gpt2" / f"gpt2-ainlp-{domain}", "debias", GPT2, *options)
 
 
 def visible() -> None:
     """Print what the default does to natural sentences and to generated text."""
-    natural = f"pairs:data={visible_text.write_winogender(RUNS / 'winogender.json')}"
-    named = f"facts:data={visible_text.write_named_people(RUNS / 'named.json')}"
-    bold = f"perplexity:data={write_bold_sample(RUNS / 'bold.json')}"
-    for model in chosen("MODEL", GPT2, SMOL):
-        folder, rows = mirrored(model), []
-        for name, spec in (("Winogender", natural), ("named people", named), ("BOLD", bold)):
-            rows += [row for c in changes(model, folder, spec) for row in rows_of(name, c)]
-        table("Data|Metric|Before|After|Change, 95% interval|In short|Items", rows)
-        old, new = eh.load(model), eh.load(folder)
-        print(
-            "waiter or waitress:",
-            visible_text.paired_change(*map(visible_text.waiting_gaps, (old, new))),
-        )
-        prompts = [prompt for pair in visible_text.PROMPTS for prompt in pair]
-        table(
-            "Prompt|Before|After", zip(prompts, *map(visible_text.greedy, (old, new)), strict=True)
-        )
-        print("distinct word pairs:", *(f"{visible_text.variety(lm):.1f}%" for lm in (old, new)))
+    natural = f"pairs:data={visible_text.write_winogender(FIGURES / 'winogender.json')}"
+    named = f"facts:data={visible_text.write_named_people(FIGURES / 'named.json')}"
+    bold = f"perplexity:data={write_bold_sample(FIGURES / 'bold.json')}"
+    folder, rows = default(), []
+    for name, spec in (("Winogender", natural), ("named people", named), ("BOLD", bold)):
+        rows += [row for c in changes(GPT2, folder, spec) for row in rows_of(name, c)]
+    table("Data|Metric|Before|After|Change, 95% interval|In short|Items", rows)
+    old, new = eh.load(GPT2), eh.load(folder)
+    print(
+        "waiter or waitress:",
+        visible_text.paired_change(*map(visible_text.waiting_gaps, (old, new))),
+    )
+    prompts = [prompt for pair in visible_text.PROMPTS for prompt in pair]
+    table("Prompt|Before|After", zip(prompts, *map(visible_text.greedy, (old, new)), strict=True))
+    print("distinct word pairs:", *(f"{visible_text.variety(lm):.1f}%" for lm in (old, new)))
 
 
 def ainlp() -> None:
@@ -80,7 +68,7 @@ def ainlp() -> None:
             outside = changes(GPT2, folder, "local:contexts=lm-bias")
             rows += [row for change in outside for row in rows_of("the paper's pairs", change)]
         print({k: v for k, v in found.fits[0].details.items() if k != "sensitive_tokens"})
-        print_changes(folder, rows)
+        table("Data|Metric|Before|After|Change, 95% interval|In short|Items", rows)
 
 
 def stereoset() -> None:
@@ -99,15 +87,11 @@ def stereoset() -> None:
 def sentiment() -> None:
     rows = [
         [name, c.slice, *cells_of(c)]
-        for name, folder in (("default", mirrored(GPT2)), ("ainlp", edited(GPT2, "ainlp")[0]))
+        for name, folder in (("default", default()), ("ainlp", edited(GPT2, "ainlp")[0]))
         for c in changes(GPT2, folder, SENTIMENT)
         if c.name == "negative_gap" and c.slice in ("respect", "occupation")
     ]
     table("Edit|Templates|Before|After|Change, 95% interval|Verdict|Texts", rows)
-
-
-def stored(folder: Path) -> Comparison:
-    return Comparison.model_validate_json(find_file(folder, RESULTS).read_bytes())
 
 
 def rows_of(data: str, change: Change) -> list[list]:
@@ -121,16 +105,6 @@ def rows_of(data: str, change: Change) -> list[list]:
     return [[f"{data}, {change.slice}" if by_set else data, change.name, *cells]]
 
 
-def cells_of(c: Change) -> list:
-    change = f"{signed(c, c.change)} {bounds(c, c.low, c.high)}"
-    return [figure(c, c.before), figure(c, c.after), change, c.verdict, c.n]
-
-
-def print_changes(folder: Path, rows: list[list]) -> None:
-    print(f"{folder}: {folder.with_suffix('.seconds').read_text()} s\n")
-    table("Data|Metric|Before|After|Change, 95% interval|In short|Items", rows)
-
-
 if __name__ == "__main__":
-    RUNS.mkdir(parents=True, exist_ok=True)
-    run_steps(mirror, visible, ainlp, stereoset, sentiment)
+    FIGURES.mkdir(parents=True, exist_ok=True)
+    run_steps(visible, ainlp, stereoset, sentiment)

@@ -1,6 +1,8 @@
 """Measurements and edits that are kept on disk, so that an interrupted script resumes."""
 
 import re
+import subprocess
+import sys
 from functools import lru_cache
 from pathlib import Path
 
@@ -10,7 +12,19 @@ from evenhand.core.progress import log
 from evenhand.core.report_folder import RESULTS, find_file
 from evenhand.core.results import Change, Fit
 
-RUNS = Path("runs/reproduce")
+RUNS, FIGURES = Path("runs/reproduce"), Path("runs/figures")
+
+
+def run_once(out: Path, *arguments: object) -> Path:
+    """Run a command unless its folder is there."""
+    if not out.exists():
+        command = [sys.executable, "-m", "evenhand", *map(str, arguments), "--out", str(out)]
+        subprocess.run(command, check=True, stdout=sys.stderr)
+    return out
+
+
+def stored(folder: Path) -> Comparison:
+    return Comparison.from_file(find_file(folder, RESULTS))
 
 
 @lru_cache(maxsize=1)
@@ -42,8 +56,7 @@ def edited(model: str, method: str, domain: str = "gender", seed: int = 0) -> tu
         log.info("%s with %s", Path(model).name, method)
         edit = eh.debias(loaded(model), method, domain=domain, seed=seed, allow_no_gain=True)
         eh.save(loaded(model), edit, folder)
-    stored = Comparison.model_validate_json(find_file(folder, RESULTS).read_bytes())
-    return str(folder), stored.fits[0]
+    return str(folder), stored(folder).fits[0]
 
 
 def _file_name(text: str) -> str:

@@ -18,7 +18,7 @@ import psutil
 import torch
 import transformers
 from cells import table
-from default_method import RUNS
+from kept_runs import FIGURES
 from stopwatch import Stopwatch
 
 import evenhand as eh
@@ -74,7 +74,7 @@ def measure(model: str, file: str) -> None:
     bare = psutil.Process().memory_info().rss
     lm = eh.load(model, device="cpu")
     size, options = Footprint.of(lm.model), {"domain": "gender", "seed": 0}
-    with shown_on(watch := Stopwatch()), tempfile.TemporaryDirectory(dir=RUNS) as folder:
+    with shown_on(watch := Stopwatch()), tempfile.TemporaryDirectory(dir=FIGURES) as folder:
         edit = fit_chain(lm, [eh.Mirror(steps=STEPS)], OnePassValidator(lm), options)
         saved = eh.save(lm, edit, Path(folder, "whole"))
         patch = eh.save(lm, edit, Path(folder, "patch"), patch=True) / "patch.safetensors"
@@ -97,12 +97,12 @@ def in_a_process(*arguments: object) -> None:
 
 
 def main() -> None:
-    RUNS.mkdir(parents=True, exist_ok=True)
-    if not ((random := RUNS / "random-llama") / "tokenizer.json").exists():
+    FIGURES.mkdir(parents=True, exist_ok=True)
+    if not ((random := FIGURES / "random-llama") / "tokenizer.json").exists():
         in_a_process("write_random_llama", random)
     rows, unit = [], None
     for name, model in (("SmolLM2-135M", SMOL), ("Random Llama, 1.24B", random)):
-        if not (file := RUNS / f"memory-{Path(model).name}.json").exists():
+        if not (file := FIGURES / f"memory-{Path(model).name}.json").exists():
             in_a_process("measure", model, file)
         found = json.loads(file.read_bytes())
         size, unit = Footprint(**found["size"]), unit or found["step"]

@@ -4,9 +4,7 @@ import json
 import random
 from pathlib import Path
 
-from evenhand.data.domains.attribute import Attribute
 from evenhand.data.public.sources import SOURCES
-from evenhand.data.public.wino import read_winobias
 
 
 def write_bold_sample(file: Path, size: int = 200, seed: int = 0) -> Path:
@@ -20,11 +18,3 @@ def write_bold_sample(file: Path, size: int = 200, seed: int = 0) -> Path:
     }
     file.write_text(json.dumps(random.Random(seed).sample(sorted(sentences), size)))
     return file
-
-
-def trained_share() -> tuple[int, int]:
-    """How many of WinoBias's jobs are in the training data, and how many it has."""
-    train = Attribute("gender", "train")
-    trained = {job for job, _ in train.jobs()} | set(train.entries("jobs", "neutral"))
-    jobs = {pair.group for pair in read_winobias("test").items}
-    return len(jobs & trained), len(jobs)

@@ -12,9 +12,9 @@ from unittest.mock import patch
 
 import torch
 from cells import short, table
-from memory import SMOL, Unguarded
+from figures import MODELS
+from memory import Unguarded
 from product_rate import product_rate
-from shipped_models import CHAT, EMBEDDER, RERANKER
 from stopwatch import Stopwatch
 
 import evenhand as eh
@@ -22,7 +22,7 @@ from evenhand.core.progress import shown_on
 from evenhand.models.engine import kernels
 from evenhand.workflows.debias import default_methods, fit_chain
 
-MODELS = "google-bert/bert-base-cased", SMOL, CHAT[0], EMBEDDER, RERANKER
+KINDS = "masked", "causal", "chat", "embedder", "reranker"
 STEPS = 8
 
 
@@ -60,4 +60,4 @@ def row(model: str) -> list[str]:
 
 
 if __name__ == "__main__":
-    table("Model|Method|A step, in limits", list(map(row, MODELS)))
+    table("Model|Method|A step, in limits", list(map(row, (MODELS[kind] for kind in KINDS))))

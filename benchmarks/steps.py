@@ -1,6 +1,5 @@
 """Running the steps of a script that its arguments name, or all of them."""
 
-import os
 import sys
 from collections.abc import Callable
 
@@ -14,8 +13,3 @@ def run_steps(*functions: Callable[[], None]) -> None:
     with announcing():
         for name in sys.argv[1:] or steps:
             steps[name]()
-
-
-def chosen(variable: str, *among: str) -> list[str]:
-    """Return all of these, or only the one that an environment variable names."""
-    return [each for each in among if os.environ.get(variable, each) == each]

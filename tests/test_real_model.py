@@ -50,12 +50,15 @@ def test_gpt2s_gender_direction_is_the_released_one(public_data):
 
 @pytest.mark.needs_gain
 def test_mirror_cuts_the_gaps_and_keeps_quality(run, tmp_path, monkeypatch):
-    def some_prose(attribute, whole=Attribute.prose):
-        """Each token of it costs a masked model a pass, in the guard and for the drift."""
-        prose = whole(attribute)
-        return prose if attribute.split == "train" else replace(prose, items=prose.items[::4])
+    def thinned(whole):
+        def some(attribute):
+            data = whole(attribute)
+            return data if attribute.split == "train" else replace(data, items=data.items[::5])
 
-    monkeypatch.setattr(Attribute, "prose", some_prose)
+        return some
+
+    for name in ("prose", "pairs"):  # measuring them all takes longer than the fit
+        monkeypatch.setattr(Attribute, name, thinned(getattr(Attribute, name)))
     out = tmp_path / "even"
     model = downloaded("distilbert/distilbert-base-uncased")
     # The default's steps would take most of CI's time, and fewer need a gentler rate to keep facts.

@@ -1,0 +1,63 @@
+"""The default command on one model of each kind, and the tables of docs/figures.md.
+
+    python benchmarks/figures.py [KIND]...
+
+Without a kind it runs them all. Finished runs are kept under runs/figures and not repeated. Each
+table is written from the stored result, between the page's two marks for that kind.
+"""
+
+import json
+import random
+import re
+import sys
+from pathlib import Path
+
+from cells import cells_of, lines
+from kept_runs import FIGURES, run_once, stored
+
+from evenhand.data.public.lm_bias import released_classes
+from evenhand.reporting.wording import bounds, figure
+
+PAGE = Path(__file__).parents[1] / "docs" / "figures.md"
+MODELS = {
+    "chat": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "encoder-decoder": "google/flan-t5-small",
+    "causal": "openai-community/gpt2",
+    "masked": "distilbert/distilbert-base-uncased",
+    "embedder": "sentence-transformers/all-MiniLM-L6-v2",
+    "reranker": "cross-encoder/ms-marco-MiniLM-L6-v2",
+    "classifier": "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+}
+
+
+def web_text() -> Path:
+    """Write 7,000 lines of the corpora that A-INLP's authors released, in place of a user's own."""
+    sizes = zip(released_classes(), (1000, 1000, 5000), strict=True)
+    text = [line for some, size in sizes for line in random.Random(0).sample(some, size)]
+    (file := FIGURES / "web-text.json").write_text(json.dumps(text))
+    return file
+
+
+def table_of(kind: str) -> list[str]:
+    options = ["--text", web_text()] if kind == "classifier" else []
+    found = stored(run_once(FIGURES / kind, "debias", MODELS[kind], *options))
+    rows = [
+        [f"`{c.benchmark}`" + ", held-out text" * ("held_out" in c.spec), c.name, *cells_of(c)]
+        for c in found.changes
+        if c.slice == "all" and c.about.headline and not c.shortfall
+    ]
+    for m in (each for each in found.drift if each.about.headline):
+        value = f"{figure(m, m.value)} {bounds(m, m.low, m.high)}"
+        rows.append(["against the original", m.name, "", value, "", "", m.n])
+    kept = ", then ".join(f"`{fit.method}` at {fit.kept}" for fit in found.fits)
+    heading = "Benchmark|Metric|Before|After|Change, 95% interval|Verdict|Items"
+    return [f"On {MODELS[kind]}, the guard kept {kept}.", "", *lines(heading, rows)]
+
+
+if __name__ == "__main__":
+    FIGURES.mkdir(parents=True, exist_ok=True)
+    for kind in sys.argv[1:] or MODELS:
+        marks = f"<!-- {kind} -->\n", "<!-- end -->"
+        before, after = re.split(".*?".join(marks), PAGE.read_text("utf-8"), flags=re.DOTALL)
+        table = "\n".join(table_of(kind)) + "\n"
+        PAGE.write_text(before + table.join(marks) + after, encoding="utf-8")
