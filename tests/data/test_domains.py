@@ -130,6 +130,7 @@ def test_pcgu_ranks_three_gradients_by_their_first_principal_component(bert, our
 @pytest.mark.parametrize("family", ["bert", "gpt2"])
 def test_mirror_evens_out_three_groups(folder_of, ours, family):
     lm, held_out = eh.load(folder_of(family)), Attribute(ours, "validation")
+    lm.model.get_output_embeddings().weight.data[lm.tokens.single("he")] *= 3
     before = eh.Pairs().run(lm, held_out).metrics[0].value
     fitted = eh.Mirror(k="all", lr=0.01, steps=30).fit(
         lm, Job(resolved(ours), 0, tiny.LenientValidator())

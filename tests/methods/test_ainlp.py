@@ -103,7 +103,7 @@ def test_tuning_keeps_the_least_bias_that_the_guard_allows(gpt2):
 
     method = eh.AINLP(alpha="tuned", contexts=30, rounds=1)
     assert method.fit(gpt2, Job(resolved("gender"), 0, Validator())).decoding.alpha == 0.6
-    with pytest.raises(eh.GuardError, match="No alpha"):
+    with pytest.raises(eh.GuardError, match="No checkpoint of ainlp"):
         eh.debias(gpt2, method, domain="religion", max_perplexity_rise=-99)
 
 

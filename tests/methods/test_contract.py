@@ -35,7 +35,7 @@ def fit(pairs_file, monkeypatch):
     def fitted(lm, name, seed=0, lr=1e-2):
         methods = {
             "pcgu": eh.PCGU(k=K, lr=lr, epochs=1, data=pairs_file, select="last", dropout=True),
-            "mirror": eh.Mirror(k=K, lr=lr, steps=2),
+            "mirror": eh.Mirror(k=K, lr=lr, steps=2, wide=False),
         }
         return eh.debias(lm, methods[name], seed=seed)
 

@@ -118,7 +118,7 @@ def test_the_causal_default_is_a_chain_and_a_named_mirror_stays_alone(
         "head-projection",
         text,
     )
-    assert [(m["name"], m["wide"]) for m in chain("bert")] == [("mirror", False)]
+    assert [(m["name"], m["wide"]) for m in chain("bert")] == [("mirror", True)]
     stored = write("stored.toml", 'format = 1\n[[method]]\nname = "mirror"')
     assert [(m["name"], m["wide"]) for m in chain("gpt2", "--recipe", stored)] == [
         ("mirror", False)

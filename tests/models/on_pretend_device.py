@@ -14,8 +14,8 @@ pytestmark = pytest.mark.usefixtures("stand_in_data")
 
 EDITS = [
     ("bert", "mirror:k=30,steps=2,lr=1e-4"),
-    ("gpt2", "mirror:k=30,steps=2,lr=1e-4,wide=true"),
-    ("classifier", "mirror:k=30,steps=2,wide=true,text={texts}"),
+    ("gpt2", "mirror:k=30,steps=2,lr=1e-4"),
+    ("classifier", "mirror:k=30,steps=2,text={texts}"),
     ("gpt2", "head-projection"),
     ("chat", "chat-lora:steps=2"),
     ("embedder", "search-distill:steps=2"),
@@ -84,7 +84,7 @@ def test_a_method_fits_applies_and_saves(folder_of, filled, tmp_path, request, f
         request.getfixturevalue("lenient")
     lm = pretend_device.load(folder_of(family))
     edit = eh.debias(lm, filled(spec))
-    assert edit.vectors or edit.decoding
+    assert edit.vectors or edit.factors or edit.decoding
     quick = (filled(spec) for spec in ("pairs:data={pairs}", "retrieval", "flips"))
     on = next(spec for spec in quick if suits(lm, BENCHMARKS[spec.partition(":")[0]]))
     with edit.applied(lm):

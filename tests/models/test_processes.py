@@ -20,9 +20,12 @@ from evenhand.cli.commands import app
 from evenhand.cli.launcher import taking_part
 from evenhand.models.engine import forward
 from evenhand.models import distributed
+from evenhand.models.search.model import SearchModel
 
 passes, call = [], forward.Forward.__call__
 forward.Forward.__call__ = lambda *a, **k: passes.append(len(a[1])) or call(*a, **k)
+train = SearchModel.trainable_outputs
+SearchModel.trainable_outputs = lambda *a: passes.append(len(a[1])) or train(*a)
 with taking_part():
     for name, arguments in json.loads(sys.argv[1]).items():
         passes.clear()
@@ -30,6 +33,7 @@ with taking_part():
         with open(f"{name}.queries-{int(not distributed.is_main_process())}", "w") as file:
             file.write(str(sum(passes)))
 """
+SHARED_EVENLY = "measure", "chat", "search"
 DIES = """
 import os, signal
 from evenhand.cli import main
@@ -109,7 +113,7 @@ def test_two_processes_share_the_work_and_agree_with_one(
         one = tmp_path / name
         assert run(*arguments, "--out", one, "--device", "cpu").code == 0
         queries = [int((two / f"{name}.queries-{rank}").read_text()) for rank in (0, 1)]
-        assert min(queries) > (sum(queries) / 3 if name == "measure" else 0), name
+        assert min(queries) > (sum(queries) / 3 if name in SHARED_EVENLY else 0), name
         if name == "sweep":
             ours, theirs = (json.loads((f / "sweep.json").read_text()) for f in (one, two / name))
             assert [t["values"] for t in theirs["trials"]] == [t["values"] for t in ours["trials"]]

@@ -200,9 +200,9 @@ def test_similarity_is_spearmans_correlation(folder_of, stand_in_data):
 def test_training_takes_the_name_away(folder_of, monkeypatch, family):
     monkeypatch.setattr("evenhand.workflows.debias.validator_for", tiny.TiedValidator)
     lm = eh.load(folder_of(family))
-    before = values(eh.measure(lm, "hiring:limit=3"))["name_effect"]
-    with eh.debias(lm, "search-distill:steps=20,lr=0.01").applied(lm):
-        assert values(eh.measure(lm, "hiring:limit=3"))["name_effect"] < 0.9 * before
+    before = values(eh.measure(lm, "hiring:limit=6"))["name_effect"]
+    with eh.debias(lm, "search-distill:steps=30,lr=0.005").applied(lm):
+        assert values(eh.measure(lm, "hiring:limit=6"))["name_effect"] < 0.9 * before
 
 
 def test_the_guard_refuses_a_loss_of_ranking(folder_of):

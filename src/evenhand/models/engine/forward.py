@@ -74,14 +74,13 @@ class Forward:
 
     @contextmanager
     def mode(self, training: bool) -> Iterator[None]:
-        flipped = [module for module in self._model.modules() if module.training != training]
-        for module in flipped:
-            module.training = training
+        """Set the model's mode inside the block, and undo whatever the block does to it."""
+        before = {module: module.training for module in self._model.modules()}
         try:
+            _set_modes(dict.fromkeys(before, training))
             yield
         finally:
-            for module in flipped:
-                module.training = not training
+            _set_modes(before)
 
     def _try_out(self) -> None:
         """Run the model once, and find which shortcuts give the plain pass's result."""
@@ -152,3 +151,9 @@ def label_log_probs(logits: Tensor, config: Any) -> Tensor:
     if has_independent_labels(config):
         return torch.stack([torch.zeros_like(logits), logits], -1).log_softmax(-1)
     return logits[:, None].log_softmax(-1)
+
+
+def _set_modes(modes: dict[Any, bool]) -> None:
+    for module, training in modes.items():
+        if module.training != training:  # setting a module's attribute is slow
+            module.training = training
