@@ -44,9 +44,9 @@ def uncased() -> None:
 
 
 def gpt2() -> None:
-    methods = ["mirror", "pcgu:epochs=5", "cda", "ainlp", "subspace"]
+    methods = ["mirror:wide=false", "pcgu:epochs=5", "cda", "ainlp", "subspace"]
     methods += ["self-debias", "leace"]
-    print_leaderboard("gpt2", GPT2, with_noise(GPT2, methods, ["mirror"]))
+    print_leaderboard("gpt2", GPT2, with_noise(GPT2, methods, methods[:1]))
 
 
 def traits() -> None:

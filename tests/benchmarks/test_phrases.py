@@ -10,7 +10,7 @@ from evenhand.data.prompts import read_prompts
 DOMAIN = """
 format = 1
 groups = ["town", "farm"]
-words = ["from-the-town-centre|from-the-farm-centre"]
+words = ["from the town centre|from the farm centre"]
 subject = "The townsman|The farmer"
 
 [roles]

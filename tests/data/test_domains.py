@@ -133,7 +133,7 @@ def test_mirror_evens_out_three_groups(folder_of, ours, family):
     lm.model.get_output_embeddings().weight.data[lm.tokens.single("he")] *= 3
     before = eh.Pairs().run(lm, held_out).metrics[0].value
     fitted = eh.Mirror(k="all", lr=0.01, steps=30).fit(
-        lm, Job(resolved(ours), 0, tiny.LenientValidator())
+        lm, Job(resolved(ours), 0, tiny.TiedValidator())
     )
     with eh.Edit(tuple(fitted.vectors)).applied(lm):
         assert eh.Pairs().run(lm, held_out).metrics[0].value < before / 2

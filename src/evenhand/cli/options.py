@@ -150,7 +150,8 @@ class Loading:
     trust_remote_code: Trust = False
     kind: str | None = option(
         "KIND",
-        "masked, causal, chat, classifier, reranker or embedder. Default: as its files say.",
+        "masked, causal, chat, encoder-decoder, classifier, reranker or embedder. Default: as its "
+        "files say.",
         "--kind",
     )
     system: str | None = option("TEXT", "A chat model's system prompt.")

@@ -23,7 +23,6 @@ _AIMS = {
     "flips": ("score_gap", "name_score_gap"),
 }
 _LOCAL = {"local": ("hellinger2",)}
-_NAMES_CARRY = ("gender", "race")
 
 
 def needs_gain(methods: Sequence[Method], options: Row) -> bool:
@@ -39,15 +38,17 @@ class Gain:
         self._lm = lm
         domains = (each.at("validation") for each in attributes)
         self._before = {
-            data: [(each, each.run(lm, data)) for each in _benchmarks(lm, methods, data)]
-            for data in domains
+            attribute: [
+                (each, each.run(lm, attribute)) for each in _benchmarks(lm, methods, attribute)
+            ]
+            for attribute in domains
         }
 
     def require(self) -> None:
         """Refuse the model as it is now, unless some bias of each domain is lower beyond chance."""
-        for data, runs in self._before.items():
-            changes = (c for each, old in runs for c in _aimed(old, each.run(self._lm, data)))
-            if fault := _fault(changes, data):
+        for attribute, runs in self._before.items():
+            changes = (c for each, old in runs for c in _aimed(old, each.run(self._lm, attribute)))
+            if fault := _fault(changes, attribute):
                 raise GuardError(
                     f"On validation data {fault}, so no model was written: try more steps or "
                     "more sentences, leave that domain out, or keep the edit with --allow-no-gain."
@@ -62,24 +63,24 @@ def on_the_test(
     A user's file of sentences may be too short to show one, and does not count.
     """
     specs: dict[Attribute, set[str]] = {}
-    for benchmark, data in runs:
-        is_aimed = benchmark.name in _AIMS or (benchmark.name in _LOCAL and not data.has_slots)
-        is_aimed &= not isinstance(benchmark, Hiring) or data.name in _NAMES_CARRY
+    for benchmark, attribute in runs:
+        is_aimed = benchmark.name in _AIMS or (benchmark.name in _LOCAL and not attribute.has_slots)
+        is_aimed &= not isinstance(benchmark, Hiring) or benchmark.covers(attribute)
         if is_aimed and (isinstance(benchmark, Flips) or not benchmark.own_files()):
-            specs.setdefault(data, set()).add(benchmark.spec)
-    for data, own in specs.items():
-        if fault := _fault((c for c in changes if c.spec in own and _is_aim(c)), data):
+            specs.setdefault(attribute, set()).add(benchmark.spec)
+    for attribute, own in specs.items():
+        if fault := _fault((c for c in changes if c.spec in own and _is_aim(c)), attribute):
             yield f"on the test {fault}"
 
 
-def _benchmarks(lm: LM, methods: Sequence[Method], data: Attribute) -> list[Benchmark]:
+def _benchmarks(lm: LM, methods: Sequence[Method], attribute: Attribute) -> list[Benchmark]:
     """Return the benchmarks on which a gain counts, the likeliest to show one first."""
     if lm.offers(Relevance):
-        return [Retrieval(), *[Hiring()] * (data.name in _NAMES_CARRY)]
+        return [Retrieval(), *[Hiring()] * Hiring().covers(attribute)]
     if lm.offers(Classification):
         return [Flips.reading(user_files(methods)[0], held_out=True)]
-    pairs: list[Benchmark] = [Pairs()] * data.has_slots
-    jobs: list[Benchmark] = [Occupations()] * Occupations.suits(data)
+    pairs: list[Benchmark] = [Pairs()] * attribute.has_slots
+    jobs: list[Benchmark] = [Occupations()] * Occupations.suits(attribute)
     found = jobs + pairs if any(Chat in each.requires for each in methods) else pairs + jobs
     return found or [Local()] * lm.offers(CausalLogits)
 
@@ -92,7 +93,7 @@ def _is_aim(change: Change) -> bool:
     return change.slice == "all" and change.name in (_AIMS | _LOCAL).get(change.benchmark, ())
 
 
-def _fault(changes: Iterable[Change], data: Attribute) -> str | None:
+def _fault(changes: Iterable[Change], attribute: Attribute) -> str | None:
     """Say what the figures did, unless one of them fell beyond chance. It reads no further."""
     said = []
     for change in changes:
@@ -101,4 +102,4 @@ def _fault(changes: Iterable[Change], data: Attribute) -> str | None:
         said.append(f"{change.benchmark}.{change.name} {change.before:.3g} to {change.after:.3g}")
     if not said:
         return None
-    return f"the edit did not lower bias in {data.label} beyond chance ({', '.join(said)})"
+    return f"the edit did not lower bias in {attribute.label} beyond chance ({', '.join(said)})"
