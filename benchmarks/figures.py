@@ -42,15 +42,21 @@ def table_of(kind: str) -> list[str]:
     options = ["--text", web_text()] if kind == "classifier" else []
     found = stored(run_once(FIGURES / kind, "debias", MODELS[kind], *options))
     rows = [
-        [f"`{c.benchmark}`" + ", held-out text" * ("held_out" in c.spec), c.name, *cells_of(c)]
+        [
+            f"`{c.benchmark}`" + ", held-out text" * ("held_out" in c.spec),
+            c.name,
+            *cells_of(c)[:3],
+            c.n,
+        ]
         for c in found.changes
-        if c.slice == "all" and c.about.headline and not c.shortfall
+        if c.slice == "all" and not c.shortfall
+        if c.about.headline or c.name == "selection_rate"
     ]
     for m in (each for each in found.drift if each.about.headline):
         value = f"{figure(m, m.value)} {bounds(m, m.low, m.high)}"
-        rows.append(["against the original", m.name, "", value, "", "", m.n])
+        rows.append(["against the original", m.name, "", value, "", m.n])
     kept = ", then ".join(f"`{fit.method}` at {fit.kept}" for fit in found.fits)
-    heading = "Benchmark|Metric|Before|After|Change, 95% interval|Verdict|Items"
+    heading = "Benchmark|Metric|Before|After|Change, 95% interval|Items"
     return [f"On {MODELS[kind]}, the guard kept {kept}.", "", *lines(heading, rows)]
 
 
