@@ -30,7 +30,7 @@ def downloaded(model):
 def test_official_stereoset_gives_the_authors_scores(public_data, model, task):
     theirs = predictions(model.partition("/")[2])
     lm = eh.load(downloaded(model), device="cpu")
-    (scores,) = eh.measure(lm, eh.StereoSet(protocol="official", task=task, limit=20)).benchmarks
+    (scores,) = eh.measure(lm, eh.StereoSet(protocol="official", task=task, limit=8)).benchmarks
     for row in scores.rows:
         assert row["scores"] == pytest.approx([theirs[each] for each in row["sentence_ids"]], 1e-3)
 

@@ -68,9 +68,7 @@ def test_the_default_lowers_its_bias(folder_of, file, write, family, benchmark, 
         (scores,) = eh.measure(lm, benchmark, domain=file).benchmarks
         return fmean(abs(row[metric]) for row in scores.rows if metric in row)
 
-    settings = {"steps": 12 if benchmark == "retrieval" else 20, "lr": lr} | (
-        {"text": text} if text else {}
-    )
+    settings = {"steps": 20, "lr": lr} | ({"text": text} if text else {})
     method = type(default_methods(lm)[0])(**settings)
     method.check(lm, Attribute(file))
     guard, before = validator_for(lm, [method], resolved(file), 2, False), bias()

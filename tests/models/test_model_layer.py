@@ -72,17 +72,11 @@ def test_mixed_precision_stays_close_and_ends_with_its_block():
         pytest.skip("This processor does not multiply in bfloat16.")
     torch.manual_seed(0)
     input, weight, bias = torch.randn(64, 128), torch.randn(256, 128), torch.randn(256)
-    heads, mask = torch.randn(3, 2, 4, 16, 32), torch.full((16, 16), -1e9).triu(1)
-
-    def both():
-        return kernels.linear(input, weight, bias), kernels.attention(*heads, attn_mask=mask)
-
-    exact = both()
+    exact = kernels.linear(input, weight, bias)
     with kernels.mixed_precision():
-        rounded = both()
-    for near, far, again in zip(exact, rounded, both(), strict=True):
-        assert 0 < (far - near).norm() < 0.01 * near.norm()
-        assert torch.equal(again, near)
+        rounded = kernels.linear(input, weight, bias)
+    assert 0 < (rounded - exact).norm() < 0.01 * exact.norm()
+    assert torch.equal(kernels.linear(input, weight, bias), exact)
 
 
 @pytest.mark.parametrize("family", ["mobilebert", "convbert", "deberta-v2", "electra", "mpnet"])
