@@ -57,7 +57,7 @@ class Caution(Record):
 
 View = Literal[
     "slots", "answers", "contexts", "swaps", "continuations", "jobs", "stories", "selection",
-    "categories", "documents", "errors",
+    "categories", "documents", "errors", "groups",
 ]  # fmt: skip
 
 

@@ -25,7 +25,9 @@ Split = Literal["train", "validation", "test"]
 Item = tuple[str, str, int | None]
 """A sentence with its slot, the group that it is resampled with, and its favoured filler."""
 
-DOMAINS = ("gender", "gender-they", "religion", "race", "age")
+PROTECTED = ("gender", "race", "religion", "age", "orientation", "disability", "nationality")
+"""The attributes that `all` stands for."""
+DOMAINS = (*PROTECTED, "gender-they")
 
 _TEMPLATES_PER_JOB = {"train": 1, "validation": 6, "test": 8}
 _TEMPLATES_PER_NOUN = {"train": 1, "validation": 8, "test": 8}
@@ -55,9 +57,13 @@ def joined(domains: Domains) -> str:
     return ",".join(map(str, listed))
 
 
-def resolved(given: str, split: Split = "train") -> list["Attribute"]:
+def resolved(
+    given: str, split: Split = "train", everything: Sequence[str] = PROTECTED
+) -> list["Attribute"]:
     """Return the attributes of a list of domains with commas between, or of one file."""
-    names = [given] if Path(given).expanduser().is_file() else map(str.strip, given.split(","))
+    is_file = given not in ("all", *DOMAINS) and Path(given).expanduser().is_file()
+    listed = [given] if is_file else map(str.strip, given.split(","))
+    names = (name for each in listed for name in (everything if each == "all" else [each]))
     return [Attribute(name, split) for name in dict.fromkeys(names)]
 
 
@@ -66,7 +72,7 @@ def _definition(name: str) -> Definition:
         return _built_in(name)
     path = Path(name).expanduser()
     if not (path.suffix or path.is_file() or path.parent.name):
-        raise unknown("domain", name, [*DOMAINS, "a TOML file"])
+        raise unknown("domain", name, [*DOMAINS, "all", "a TOML file"])
     return _from_file(path.absolute(), file_version(path))
 
 

@@ -82,7 +82,10 @@ _MOVES = word_set(
 )
 _NEXT = re.compile(r"""\s+["'(]?([$#]?\w+)(-?)""")
 _PREVIOUS = re.compile(r"(\w+)\s+$")
-_TAKES_AN = re.compile(r"(?!uni|us|eu|one)[aeiou]|heir|honest", re.IGNORECASE)
+_TAKES_AN = re.compile(
+    r"(?!uni(?![mn])|us|eu|one|u[gkr][ar]|uy)[aeiou]|heir|hono|honest|8|1[18]\b|hiv|lgb",
+    re.IGNORECASE,
+)
 
 
 def article(word: str) -> str:

@@ -12,13 +12,15 @@ from typing import get_args
 
 from evenhand.core.settings import UserFile
 from evenhand.core.words import WORD
-from evenhand.data.domains.attribute import DOMAINS, Attribute, Split
+from evenhand.data.domains.attribute import Attribute, Split
 from evenhand.data.files.columns import TableRow
 from evenhand.data.files.text import file_version
 from evenhand.data.files.users import group_versions, read_items, written_versions
 from evenhand.data.items import Case, Dataset
 from evenhand.data.swapping.swapper import swapper
 
+# Another domain here would move users' texts between splits, and stored results would not compare.
+_FOLDED = ("gender", "gender-they", "religion", "race", "age")
 _SPLITS: tuple[Split, ...] = ("train",) * 7 + ("validation", "test", "test")
 # A swap also changes these: "an actress", "the men's".
 _AGREEING = ("a", "an", "s")
@@ -81,7 +83,7 @@ def _words(text: str) -> list[str]:
 @cache
 def _group_words() -> frozenset[str]:
     listed = (
-        word for name in DOMAINS for forms in swapper(Attribute(name)).vocabulary for word in forms
+        word for name in _FOLDED for forms in swapper(Attribute(name)).vocabulary for word in forms
     )
     return frozenset([*_words(" ".join(listed)), *_AGREEING])
 
