@@ -139,7 +139,7 @@ def test_the_command_saves_an_adapter_with_its_system_prompt(run, folder_of, tmp
 
 def test_only_a_lora_edit_is_an_adapter(run, folder_of, tmp_path):
     done = run("debias", folder_of("gpt2"), "--adapter", "--out", tmp_path / "out")
-    assert (done.code, "Only chat-lora" in done.err) == (2, True)
+    assert (done.code, "mirror gives no adapter" in done.err) == (2, True)
 
 
 def test_the_guard_refuses_collapse_drift_and_lost_ability(chat, monkeypatch):

@@ -14,6 +14,7 @@ from evenhand.edits.lora import merged
 from evenhand.edits.stored import write_edit
 from evenhand.edits.weights import lost_to_rounding, warn_of_rounding
 from evenhand.methods import Method
+from evenhand.models.capabilities import Chat, TextGeneration
 from evenhand.models.chat.lora import write_adapter
 from evenhand.models.model import LM
 from evenhand.models.placement import dtype_named, name_of
@@ -60,9 +61,15 @@ class EditAlone(Exporter):
 
 class PeftFolder(Exporter):
     def check(self, lm: LM, methods: Sequence[Method]) -> None:
-        if [each.gives_adapter for each in methods] != [True]:
+        if not lm.offers(Chat | TextGeneration):
             raise InputError(
-                "Only chat-lora, by itself, gives an adapter: use it on a chat model, or --patch."
+                f"An adapter is written only for a model that chats or writes text, and {lm.name} "
+                "does neither: leave out --adapter, or use --patch."
+            )
+        if other := next((each for each in methods if not each.gives_adapter), None):
+            raise InputError(
+                f"{other.name} gives no adapter, as only chat-lora and blind do: use those, or "
+                "--patch in place of --adapter."
             )
         if len(lm.origin.layers) != 1:
             raise InputError(
