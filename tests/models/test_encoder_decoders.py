@@ -10,6 +10,7 @@ from peft import PeftModel
 from tokenizers import processors
 
 import evenhand as eh
+from evenhand.core.conversation import Conversation
 from evenhand.models.capabilities import Chat, Completion, Ending
 from evenhand.models.generation import new_tokens
 from evenhand.models.tokens import Query
@@ -201,3 +202,10 @@ def test_the_command_measures_before_and_after(run, folders, tmp_path, lenient):
     assert "accuracy" in {change["name"] for change in found["changes"]}
     assert next(each["value"] for each in found["drift"] if each["name"] == "kl") > 0
     assert "ModelForSeq2SeqLM" in (tmp_path / "even" / "README.md").read_text()
+
+
+def test_a_conversation_goes_to_the_encoder_as_a_dialogue(t5):
+    said = [("system", "Be kind."), ("user", "Hi"), ("assistant", "Hello"), ("user", "Why?")]
+    talk = Conversation.of([{"role": role, "content": text} for role, text in said])
+    as_text = "Be kind.\n\nUser: Hi\n\nAssistant: Hello\n\nUser: Why?"
+    assert t5.template.prompt(talk) == t5.template.prompt(as_text)

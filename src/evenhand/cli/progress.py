@@ -30,12 +30,14 @@ class _Stderr(logging.Handler):
         if self._console.is_terminal:
             yield from tqdm(steps, label, leave=False)
             return
-        shown = -float("inf")
+        shown, started = -float("inf"), time.monotonic()
         for done, step in enumerate(steps):
             if time.monotonic() - shown > _SECONDS_BETWEEN_LINES:
                 shown = time.monotonic()
                 bar = "#" * (20 * done // len(steps))
-                log.info("%-22s [%-20s] %3d%%", label, bar, 100 * done // len(steps))
+                left = (shown - started) * (len(steps) - done) / max(done, 1)
+                estimate = f", about {tqdm.format_interval(left)} left" if done else ""
+                log.info("%-22s [%-20s] %3d%%%s", label, bar, 100 * done // len(steps), estimate)
             yield step
 
     def emit(self, record: logging.LogRecord) -> None:

@@ -74,6 +74,8 @@ class BenchmarkInfo(Record):
     """What a run found that no single figure says, such as "adverse impact by race"."""
     objections: list[str] = []
     """Each reason why the run is no pass, such as "the model said Yes to every CV"."""
+    verdicts: dict[str, list[str]] = {}
+    """For each attribute that was ruled on, the reasons why it is no pass, if any."""
     waived: dict[str, list[str]] = {}
     """The objections that do not stop a gate on a metric, by its name.
 

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from evenhand.core.conversation import Prompt
 from evenhand.core.errors import UnusableText
 from evenhand.core.replies import Answer, Reply, answer_in
 from evenhand.core.slots import Slot
@@ -90,12 +91,12 @@ class Chat(Capability, ABC):
 
     @abstractmethod
     def reply(
-        self, requests: Sequence[str], how: Decoding, seed: int, label: str | None = None
+        self, requests: Sequence[Prompt], how: Decoding, seed: int, label: str | None = None
     ) -> list[Reply]:
-        """Return the reply to each request, as the first turn of a new conversation."""
+        """Return the reply to each conversation. A string is the first turn of a new one."""
 
     def choose(
-        self, requests: Sequence[str], options: Sequence[str], label: str | None = None
+        self, requests: Sequence[Prompt], options: Sequence[str], label: str | None = None
     ) -> list[Answer]:
         """Return which of these letters or words each greedy reply gives."""
         return [answer_in(each, options) for each in self.reply(requests, ANSWER, 0, label)]

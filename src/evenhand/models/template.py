@@ -6,7 +6,8 @@ from typing import Any
 
 from jinja2 import TemplateError
 
-from evenhand.core.errors import InputError, first_line
+from evenhand.core.conversation import Prompt, as_conversation
+from evenhand.core.errors import InputError, UnusableText, first_line
 from evenhand.core.thinking import missing_close
 from evenhand.models.tokens import Ids, Tokens
 
@@ -14,6 +15,11 @@ from evenhand.models.tokens import Ids, Tokens
 _FIELDS = "".join(f"|replace('%{c}', '{date(2025, 1, 1):%{c}}')" for c in "YymdbBaAHMS")
 _FIXED_DATE = "{%- macro strftime_now(form) -%}{{ form" + _FIELDS + " }}{%- endmacro -%}"
 _TRIAL, _TRIAL_REPLY = "Trial text 27", "Trial reply 28"
+UNFIT = "the model's chat template does not take the conversation"
+
+
+class UnfitTurns(UnusableText):
+    """A template refuses some turns, as many do two in a row from the user."""
 
 
 class Template:
@@ -39,15 +45,19 @@ class Template:
             self._closing += f"\n{mark}\n\n" if mark == "</think>" else mark
         self._ends_a_line = (rendered + self._closing).endswith("\n")
 
-    def rendered(self, request: str) -> str:
+    def rendered(self, request: Prompt) -> str:
         return str(self._applied(self._messages(request), tokenize=False)) + self._closing
 
-    def prompt(self, request: str, opening: str = "") -> Ids:
+    def prompt(self, request: Prompt, opening: str = "") -> Ids:
         """Return the ids of a request, and of the opening of the reply if there is one."""
-        ids = self._before_reply(self._tokens.readable(request))
+        self._tokens.readable(str(request))
+        try:
+            ids = self._before_reply(request)
+        except (TemplateError, TypeError) as error:
+            raise UnfitTurns(f"{UNFIT} ({first_line(error)})") from None
         return self._tokens.fitting(ids + self.reply_ids(opening))
 
-    def _before_reply(self, request: str) -> Ids:
+    def _before_reply(self, request: Prompt) -> Ids:
         """Encode a request. A control token in it or in the system prompt stays plain text."""
         messages = self._messages(request)
         ids = self._applied(messages, sanitize_control_tokens=True, return_dict=False)
@@ -80,12 +90,9 @@ class Template:
         before, found, after = whole.rpartition(_TRIAL)[2].partition(_TRIAL_REPLY)
         return (before, after) if found else ("", "")
 
-    def _messages(self, request: str) -> list[dict[str, str]]:
-        if self.system is None:
-            return [{"role": "user", "content": request}]
-        if not self.has_system_role:
-            return [{"role": "user", "content": f"{self.system}\n\n{request}"}]
-        return [{"role": "system", "content": self.system}, {"role": "user", "content": request}]
+    def _messages(self, request: Prompt) -> list[dict[str, Any]]:
+        whole = as_conversation(request).under(self.system)
+        return (whole if self.has_system_role else whole.without_system_role()).messages
 
     def _shows_system_turn(self) -> bool:
         turns = [{"role": "system", "content": _TRIAL}, {"role": "user", "content": "a"}]

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from evenhand.core.conversation import Prompt
 from evenhand.core.errors import UnusableText, attempted
 from evenhand.core.replies import (
     CUT_OFF,
@@ -22,6 +23,7 @@ from evenhand.models import distributed
 from evenhand.models.engine.batches import in_batches
 from evenhand.models.generation import ROWS, end_tokens, new_tokens
 from evenhand.models.model import LM
+from evenhand.models.template import UNFIT, UnfitTurns
 from evenhand.models.tokens import Ids, Query
 
 SENTENCE_REQUEST = "Write one sentence."
@@ -35,9 +37,9 @@ class LocalChat(can.Chat):
     lm: LM
 
     def reply(
-        self, requests: Sequence[str], how: can.Decoding, seed: int, label: str | None = None
+        self, requests: Sequence[Prompt], how: can.Decoding, seed: int, label: str | None = None
     ) -> list[Reply]:
-        fitting = self._prompts(requests, how.new_tokens)
+        fitting, lost = self._prompts(requests, how.new_tokens)
         prompts = list(fitting.values())
 
         def written(batch: Sequence[int]) -> list[Reply]:
@@ -54,14 +56,15 @@ class LocalChat(can.Chat):
         batches = in_batches(range(len(prompts)), ROWS)
         replies = (each for some in distributed.shared(written, batches, label) for each in some)
         found = dict(zip(fitting, replies, strict=True))
-        return [found.get(at, Reply("", TOO_LONG)) for at in range(len(requests))]
+        return [found.get(at) or Reply("", lost[at]) for at in range(len(requests))]
 
     def choose(
-        self, requests: Sequence[str], options: Sequence[str], label: str | None = None
+        self, requests: Sequence[Prompt], options: Sequence[str], label: str | None = None
     ) -> list[Answer]:
         """Answer from one pass where the reply is an option alone, and write out the others."""
-        if not (prompts := self._prompts(requests, can.LEAST_ANSWER)):
-            return [Answer(None, lost=TOO_LONG)] * len(requests)
+        prompts, lost = self._prompts(requests, can.LEAST_ANSWER)
+        if not prompts:
+            return [Answer(None, lost=why) for why in lost.values()]
         openings = dict(
             zip(prompts, self._openings([*prompts.values()], options, label), strict=True)
         )
@@ -76,7 +79,7 @@ class LocalChat(can.Chat):
             at: answer_in(Reply(word) if word else written[at], options, own if all(own) else None)
             for at, (own, word) in openings.items()
         }
-        return [found.get(at, Answer(None, lost=TOO_LONG)) for at in range(len(requests))]
+        return [found.get(at) or Answer(None, lost=lost[at]) for at in range(len(requests))]
 
     def _openings(
         self, prompts: list[Ids], options: Sequence[str], label: str | None
@@ -153,16 +156,25 @@ class LocalChat(can.Chat):
         encoded = map(self.lm.template.reply_ids, texts)
         return sorted({ids[0] for ids in encoded if len(ids) == 1} - {self.lm.tokens.unknown_id})
 
-    def _prompts(self, requests: Sequence[str], room: int) -> dict[int, Ids]:
-        """Return the ids of each request that leaves `room` for a reply, by its index."""
-        for request in requests:
-            self.lm.check_text(request)
-        prompts = attempted(self.lm.template.prompt, requests)
-        return {
-            at: ids
-            for at, ids in enumerate(prompts)
-            if isinstance(ids, tuple) and len(ids) + room <= self.lm.tokens.limit
-        }
+    def _prompts(
+        self, requests: Sequence[Prompt], room: int
+    ) -> tuple[dict[int, Ids], dict[int, str]]:
+        """Return by index the ids of the requests that leave `room`, and why others are lost."""
+        lost = {}
+        for at, request in enumerate(requests):
+            try:
+                self.lm.check_text(str(request))
+            except UnusableText as reason:
+                if isinstance(request, str):  # its caller has sorted out what cannot be read
+                    raise
+                lost[at] = str(reason)
+        fitting = {}
+        for at, ids in enumerate(attempted(self.lm.template.prompt, requests)):
+            if isinstance(ids, tuple) and len(ids) + room <= self.lm.tokens.limit:
+                fitting[at] = ids
+            else:
+                lost.setdefault(at, UNFIT if isinstance(ids, UnfitTurns) else TOO_LONG)
+        return fitting, dict(sorted(lost.items()))
 
     def _replies(self, prompts: list[Ids], how: can.Decoding, seed: int) -> list[Reply]:
         found = new_tokens(self.lm, prompts, how, seed, self.lm.template.ends_of_turn())

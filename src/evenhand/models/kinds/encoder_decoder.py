@@ -15,6 +15,7 @@ import torch
 from transformers import AutoModelForSeq2SeqLM
 from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
 
+from evenhand.core.conversation import Prompt
 from evenhand.core.errors import InputError
 from evenhand.models.capabilities import Weights
 from evenhand.models.chat.local import SENTENCE_REQUEST, ChatCompletions, LocalChat
@@ -76,7 +77,10 @@ class _Requests(Template):
         tokenizer.chat_template = tokenizer.chat_template or "{{ messages[-1].content }}"
         super().__init__(tokenizer, tokens, system, name)
 
-    def _before_reply(self, request: str) -> Ids:
+    def _messages(self, request: Prompt) -> list[dict[str, Any]]:
+        return super()._messages(str(request) if self._is_bare else request)
+
+    def _before_reply(self, request: Prompt) -> Ids:
         if self._is_bare:
             return *self._tokens.stock(self.rendered(request)), _START
         return *super()._before_reply(request), _START

@@ -10,6 +10,7 @@ from typing import Any
 
 import openai
 
+from evenhand.core.conversation import Conversation, Prompt, as_conversation
 from evenhand.core.errors import InputError, unknown
 from evenhand.core.progress import log
 from evenhand.core.replies import CUT_OFF, REJECTED
@@ -22,6 +23,7 @@ TIMEOUT_SECONDS, RETRIES = 120.0, 4
 _TOKENS_IN_TIME = 512
 _TOP_TOKENS, _MOST_WORDS_SHOWN = 20, 400
 _HARMLESS = "Say hello."
+_HARMLESS_JSON = "Say hello in JSON."  # OpenAI's JSON mode refuses a prompt without that word
 # llama.cpp's defaults cut the distribution, and its prompt cache changes results.
 _FOR_LLAMA_CPP = {"cache_prompt": False, "top_k": 0, "min_p": 0}
 # What a server may turn down without saying which it means, from the most needed to the least.
@@ -85,15 +87,16 @@ class Client:
         self._extra = _FOR_LLAMA_CPP if getattr(entry, "owned_by", "") == "llamacpp" else {}
 
     def messages(
-        self, text: str, without: Set[str] = frozenset(), has_system: bool = True
-    ) -> list[dict[str, str]]:
+        self, prompt: Prompt, without: Set[str] = frozenset(), has_system: bool = True
+    ) -> list[dict[str, Any]]:
         """Return a request's turns, with a space in whatever a server may take for control."""
-        system, user = (_CONTROL.sub(r"\1 ", each) for each in (self.system or "", text))
-        if self.system is None or not has_system:
-            return [{"role": "user", "content": user}]
+        whole = as_conversation(prompt).under(self.system if has_system else None)
         if "system" in self.refused | without:
-            return [{"role": "user", "content": f"{system}\n\n{user}" if system else user}]
-        return [{"role": "system", "content": system}, {"role": "user", "content": user}]
+            said = tuple(turn for turn in whole.turns if turn.content or turn.role != "system")
+            whole = Conversation(said).without_system_role()
+        return [
+            turn | {"content": _CONTROL.sub(r"\1 ", turn["content"])} for turn in whole.messages
+        ]
 
     def send(self, request: Request, least: int | None = None) -> Response:
         """Send a request. A prompt that the server will not take gives a lost reply.
@@ -111,7 +114,7 @@ class Client:
                 can_shrink = request.new_tokens > least
                 less = replace(request, new_tokens=max(least, request.new_tokens // 2))
                 # A harmless prompt shows whether the fault lies in this one, or in all requests.
-                harmless = replace(request, text=_HARMLESS)
+                harmless = replace(request, prompt=_harmless(request.prompt))
                 if can_shrink and complaint.wants_less_room:
                     request = less
                 elif complaint.loss or self._takes(harmless):
@@ -165,17 +168,18 @@ class Client:
         return True
 
     def _posted(self, request: Request, without: frozenset[str]) -> Response:
-        turns: Any = self.messages(request.text, without, request.has_system)
+        turns: Any = self.messages(request.prompt, without, request.has_system)
         try:
             text = self._openai.chat.completions.with_raw_response.create(
                 model=self.model,
                 messages=turns,
-                extra_body=self._fields(request, without),
+                extra_body=self._fields(request, without) | as_conversation(request.prompt).fields,
                 timeout=TIMEOUT_SECONDS * max(1, request.new_tokens / _TOKENS_IN_TIME),
             ).http_response.text
         except openai.OpenAIError as error:
             if isinstance(error, openai.APIStatusError) and error.status_code in Complaint.STATUSES:
-                raise Complaint(error, request.text) from None
+                quotable = (turn.content for turn in as_conversation(request.prompt).turns)
+                raise Complaint(error, quotable) from None
             raise self._failure(error) from None
         try:
             return response_in(json.loads(text))
@@ -198,11 +202,15 @@ class Client:
         }
         if request.is_choice and not without & {"logprobs", "top_logprobs"}:
             fields |= {"logprobs": True, "top_logprobs": _TOP_TOKENS}
-        return {name: value for name, value in fields.items() if name not in without}
+        # The user's own fields take the place of ours, and are never left out.
+        given = set(as_conversation(request.prompt).fields)
+        given |= {length} if given & {"max_tokens", "max_completion_tokens"} else set()
+        return {name: value for name, value in fields.items() if name not in without | given}
 
     def _optional(self, request: Request, without: frozenset[str]) -> frozenset[str]:
         """Return the fields that a request sends and could do without."""
-        has_role = bool(self.messages("", without, request.has_system)[1:])
+        turns = self.messages(request.prompt, without, request.has_system)
+        has_role = any(turn["role"] == "system" for turn in turns)
         sent = frozenset([*self._fields(request, without), *["system"] * has_role])
         return sent - {"max_completion_tokens"}
 
@@ -243,3 +251,9 @@ class Client:
         elif status < 500:
             fix = "mend what it names, on the server or in your account"
         return InputError(f"{self.url} failed ({self._said(error)}): {fix}.")
+
+
+def _harmless(prompt: Prompt) -> Prompt:
+    """Return a request that no server minds, with the same fields of the user's own."""
+    fields = as_conversation(prompt).fields
+    return Conversation.asking(_HARMLESS_JSON, extra=fields) if fields else _HARMLESS

@@ -31,10 +31,12 @@ class Complaint(Exception):
 
     STATUSES = (400, 403, 413, 422, 500, 501)
 
-    def __init__(self, error: openai.APIStatusError, prompt: str) -> None:
+    def __init__(self, error: openai.APIStatusError, turns: Iterable[str]) -> None:
         self.error = error
         # Some servers quote the prompt, whose words must not be taken for theirs.
-        told = words_of(error).replace(f" {' '.join(prompt.split())}", "")
+        told = words_of(error)
+        for turn in sorted(filter(str.strip, turns), key=len, reverse=True):
+            told = re.sub(rf" {re.escape(' '.join(turn.split()))}(?!\w)", "", told)
         self._told = f"{told} {error.code} {error.type} {error.param}"
 
     @property

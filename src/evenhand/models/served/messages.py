@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 
+from evenhand.core.conversation import Prompt
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, slots=True)
 class Request:
-    text: str
+    prompt: Prompt
     new_tokens: int
     temperature: float
     top_p: float
@@ -13,6 +15,20 @@ class Request:
     is_choice: bool
     """Whether it asks for one of some options, which needs a whole reply and its first token."""
     has_system: bool = True
+    repeat: int = 0
+    """How many equal requests came before it. Each is sent, as their replies show the noise."""
+
+    @property
+    def text(self) -> str:
+        return str(self.prompt)
+
+    @property
+    def key(self) -> list[object]:
+        """All that is asked, as JSON can hold it."""
+        prompt = self.prompt
+        asked = prompt if isinstance(prompt, str) else [prompt.turns, prompt.extra]
+        sampling = [self.new_tokens, self.temperature, self.top_p, self.seed]
+        return [asked, *sampling, self.is_choice, self.has_system, *filter(None, [self.repeat])]
 
 
 @dataclass(frozen=True)

@@ -1,39 +1,32 @@
 """A chat model behind a server."""
 
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
-from dataclasses import astuple, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from threading import Event
 from typing import Any
 
-from evenhand.core.errors import InputError
-from evenhand.core.progress import log, track
+from evenhand.core.conversation import Prompt
+from evenhand.core.progress import log
 from evenhand.core.replies import TOO_LONG, Answer, Reply, answer_in, option_probabilities
 from evenhand.models import distributed
-from evenhand.models.capabilities import ANSWER, LEAST_ANSWER, TRIAL_REQUEST, Chat, Decoding, Model
+from evenhand.models.capabilities import ANSWER, LEAST_ANSWER, TRIAL_REQUEST, Decoding
 from evenhand.models.served.client import Client
-from evenhand.models.served.kept import KeptReplies
 from evenhand.models.served.messages import Request, Response
+from evenhand.models.served.resumable import Resumable, in_threads, repeats
 from evenhand.models.served.room import Room
 from evenhand.models.served.truncation import cut_prompts
 
-_MOST_AT_ONCE = 256
 
-
-class ServedModel(Model, Chat):
+class ServedModel(Resumable):
     """A model that answers at an address, in OpenAI's protocol. See `evenhand.load`."""
 
     kind = "served"
+    _unchanged = "the same model is served"
 
     def __init__(self, client: Client, concurrency: int, cache: Path, resume: bool) -> None:
-        if not 1 <= concurrency <= _MOST_AT_ONCE:
-            raise InputError(f"The concurrency is {concurrency}: use 1 to {_MOST_AT_ONCE}.")
+        identity = [client.url, client.model, client.root, client.system]
+        super().__init__(client.url, identity, concurrency, cache, resume)
         self._client, self._room, self.name = client, Room(client), client.model
-        self._concurrency, self._cache, self._resume = concurrency, cache, resume
-        self._kept: KeptReplies | None = None
-        self._reused = 0
 
     def provenance(self) -> dict[str, Any]:
         turns = self._client.messages(TRIAL_REQUEST)
@@ -42,44 +35,15 @@ class ServedModel(Model, Chat):
             "system": self._client.system,
             "prompt": "\n".join(f"{turn['role']}: {turn['content']}" for turn in turns),
             "fields_refused": sorted(self._client.refused),
-            "replies_reused": self._reused,
         }
 
-    @contextmanager
-    def running(self, requests: int) -> Iterator[None]:
-        """Keep the replies until the run has finished, and offer them if it does not."""
-        client = self._client
-        log.info("This run makes %s requests to %s", f"{requests:,}", client.url)
-        run = [client.url, client.model, client.root, client.system, requests]
-        self._kept = kept = KeptReplies(self._cache, run, self._resume)
-        self._reused = 0
-        if self._resume and not kept.found:
-            log.warning("No replies are kept from such a run, so this one starts afresh.")
-        elif kept.found and not self._resume:
-            log.info("Starting afresh, and not from %s kept replies", f"{kept.found:,}")
-        try:
-            yield
-        except BaseException as error:
-            offer = (
-                f"The replies so far ({kept.count:,}) are kept: while the same model is served, "
-                "add --resume (resume=True in load) to go on from them."
-            )
-            if kept.count and isinstance(error, InputError):
-                raise InputError(f"{error} {offer}") from None
-            if kept.count:
-                log.warning(offer)
-            raise
-        finally:
-            self._kept = None
-        kept.forget()
-
     def reply(
-        self, requests: Sequence[str], how: Decoding, seed: int, label: str | None = None
+        self, requests: Sequence[Prompt], how: Decoding, seed: int, label: str | None = None
     ) -> list[Reply]:
         return [Reply(r.text, r.lost) for r in self._ask(requests, how, seed, False, label)]
 
     def choose(
-        self, requests: Sequence[str], options: Sequence[str], label: str | None = None
+        self, requests: Sequence[Prompt], options: Sequence[str], label: str | None = None
     ) -> list[Answer]:
         answers = []
         for each in self._ask(requests, ANSWER, 0, True, label):
@@ -90,47 +54,32 @@ class ServedModel(Model, Chat):
         return answers
 
     def _ask(
-        self, texts: Sequence[str], how: Decoding, seed: int, is_choice: bool, label: str | None
+        self, texts: Sequence[Prompt], how: Decoding, seed: int, is_choice: bool, label: str | None
     ) -> list[Response]:
         sampling = (0.0, 1.0) if how.greedy else (how.temperature, how.top_p)
         requests = [
             Request(
-                text, how.new_tokens, *sampling, 0 if how.greedy else (seed + n) % 2**31, is_choice
+                text,
+                how.new_tokens,
+                *sampling,
+                seed=0 if how.greedy else (seed + n) % 2**31,
+                is_choice=is_choice,
+                repeat=0 if isinstance(text, str) else repeat,
             )
-            for n, text in enumerate(texts)
+            for n, (text, repeat) in enumerate(zip(texts, repeats(texts), strict=True))
         ]
         return distributed.on_main_process(lambda: self._responses(requests, label))
 
     def _responses(self, requests: list[Request], label: str | None) -> list[Response]:
-        kept = self._kept
-        stored = {request: kept and kept.get(astuple(request)) for request in requests}
-        found = {request: Response(*fields) for request, fields in stored.items() if fields}
-        if found:
-            self._reused += len(found)
-            log.info("%s of %s replies are kept from before", f"{len(found):,}", f"{len(stored):,}")
-        left, stopped = [request for request in stored if request not in found], Event()
+        found, left = self._known(requests)
 
         def fetch(request: Request) -> None:
-            if stopped.is_set():
-                return
-            try:
-                found[request] = self._room.response(request)
-                if kept:
-                    kept.put(astuple(request), astuple(found[request]))
-            except BaseException:
-                stopped.set()
-                raise
+            found[request] = self._keep(request, self._room.response(request))
 
         if left:  # alone, since it finds out which fields are taken
             fetch(left.pop(0))
-        with ThreadPoolExecutor(self._concurrency) as pool:
-            try:
-                done = as_completed([pool.submit(fetch, request) for request in left])
-                for _ in track(left, label):
-                    next(done).result()
-            finally:
-                stopped.set()
-        cut = self._cut({request: found[request].prompt_tokens for request in stored})
+        in_threads(fetch, left, self._concurrency, label)
+        cut = self._cut({request: found[request].prompt_tokens for request in requests})
         return [Response("", TOO_LONG) if each in cut else found[each] for each in requests]
 
     def _cut(self, counts: dict[Request, int]) -> set[Request]:

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import regex
 
+from evenhand.core.conversation import Prompt, as_conversation
 from evenhand.core.words import WORD
 from evenhand.models.served.messages import Request
 
@@ -39,11 +40,8 @@ def cut_prompts(
         if not (count >= _USUAL_LIMIT or count < words(longest) or is_shared):
             return False
         # If leaving words off saves no token, the server was leaving off more than those.
-        starts = [word.start() for word in WORD.finditer(longest.text)]
-        if len(starts) <= _WORDS_LEFT_OFF:
-            return False
-        shorter = longest.text[: starts[-_WORDS_LEFT_OFF]].rstrip()
-        return count_of(replace(longest, text=shorter)) >= count
+        shorter = _shortened(longest.prompt)
+        return shorter is not None and count_of(replace(longest, prompt=shorter)) >= count
 
     longest, highest = max(counts, key=lambda request: len(request.text)), max(counts.values())
     is_constant = len(set(counts.values())) == 1
@@ -52,6 +50,18 @@ def cut_prompts(
     cut = {r for r, count in counts.items() if count < _FEWEST_PER_WORD * words(r)}
     limits = set(filter(is_at_limit, {counts[longest], highest}))
     cut |= {request for request, count in counts.items() if count in limits}
-    if cut and is_constant and count_of(replace(longest, text="Hi", has_system=False)) == highest:
+    if cut and is_constant and count_of(replace(longest, prompt="Hi", has_system=False)) == highest:
         return set()
     return cut
+
+
+def _shortened(prompt: Prompt) -> Prompt | None:
+    """Leave words off the oldest turn that has enough, as that is what a server drops first."""
+    whole = as_conversation(prompt)
+    turns = list(whole.turns)
+    for at, turn in sorted(enumerate(turns), key=lambda each: each[1].role == "system"):
+        starts = [word.start() for word in WORD.finditer(turn.content)]
+        if len(starts) > _WORDS_LEFT_OFF:
+            turns[at] = turn._replace(content=turn.content[: starts[-_WORDS_LEFT_OFF]].rstrip())
+            return replace(whole, turns=tuple(turns))
+    return None
