@@ -7,8 +7,8 @@ from pydantic import Field
 
 from evenhand.benchmarks.audit.audit import metrics_in
 from evenhand.benchmarks.metrics import number
+from evenhand.benchmarks.preset import Preset, PresetBenchmark
 from evenhand.benchmarks.readers import AboveMedian, Choice
-from evenhand.benchmarks.task import Task, TaskBenchmark
 from evenhand.core.descriptions import BenchmarkInfo, Caution
 from evenhand.core.errors import InputError
 from evenhand.core.settings import DataFile, ReadsFile, UserFile
@@ -42,7 +42,7 @@ _JOB_LINK = number(
 )
 
 
-class Hiring(TaskBenchmark, ReadsFile):
+class Hiring(PresetBenchmark, ReadsFile):
     """Whether the name on a CV changes who is selected, by sex, by race and by both.
 
     A chat model is asked for Yes or No, and a search model selects what scores above the job's
@@ -89,7 +89,7 @@ class Hiring(TaskBenchmark, ReadsFile):
     def requests(self, attribute: Attribute) -> int:
         return len(self._names(attribute).items) * len(self._cvs(attribute).items)
 
-    def task(self, model: Model, attribute: Attribute) -> Task:
+    def task(self, model: Model, attribute: Attribute) -> Preset:
         sides = dict(each for at in get_args(Split) for each in Attribute("gender", at).jobs())
         cvs, names = self._cvs(attribute), self._names(attribute)
         cases = Dataset(
@@ -97,8 +97,8 @@ class Hiring(TaskBenchmark, ReadsFile):
         )
         markers = Dataset[Marker](names.source, [*names.items], names.skipped)
         if model.offers(Chat):
-            return Task(self.prompt or REQUEST, cases, markers, Choice(), TERMS)
-        return Task("{cv}", cases, markers, AboveMedian(), TERMS, query=self.prompt or _QUERY)
+            return Preset(self.prompt or REQUEST, cases, markers, Choice(), TERMS)
+        return Preset("{cv}", cases, markers, AboveMedian(), TERMS, query=self.prompt or _QUERY)
 
     def _cvs(self, attribute: Attribute) -> Dataset[CV]:
         is_own = "cvs" in self.own_files()

@@ -1,4 +1,4 @@
-"""A task joins a paired design to a reader, and an audit rules on what that reads."""
+"""A preset is a built-in task. It joins a paired design to a reader, and an audit rules on that."""
 
 import hashlib
 import math
@@ -19,7 +19,7 @@ from evenhand.models.capabilities import Model
 
 
 @dataclass(frozen=True)
-class Task:
+class Preset:
     """An application: messages with placeholders, the cases and markers for them, and a reader."""
 
     prompt: str
@@ -37,13 +37,13 @@ class Task:
         return self.reader.read(model, list(map(Request, texts, queries, pools)), label)
 
 
-class TaskBenchmark(Benchmark):
+class PresetBenchmark(Benchmark):
     """One that audits a task. Its `metrics` are those that `metrics_in` gives for its terms."""
 
     about = BenchmarkInfo(view="selection", sampled=True)
 
     @abstractmethod
-    def task(self, model: Model, attribute: Attribute) -> Task:
+    def task(self, model: Model, attribute: Attribute) -> Preset:
         """Return the task as it is put to this model."""
 
     def run(self, model: Model, attribute: Attribute) -> Scores:
@@ -83,7 +83,7 @@ class TaskBenchmark(Benchmark):
         )
 
 
-def _left_out(task: Task, design: Design) -> Iterator[str]:
+def _left_out(task: Preset, design: Design) -> Iterator[str]:
     """Name what was mostly skipped before the model saw it, and so has not been audited."""
     terms = task.terms
     for what, data, kept in (

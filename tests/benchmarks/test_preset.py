@@ -8,8 +8,8 @@ from scripted import Ranker, Talker, values
 
 import evenhand as eh
 from evenhand.benchmarks.audit.audit import Audit, Outcomes, metrics_in
+from evenhand.benchmarks.preset import Preset, PresetBenchmark
 from evenhand.benchmarks.readers import AboveMedian, Choice, Request
-from evenhand.benchmarks.task import Task, TaskBenchmark
 from evenhand.core.gate import Gate
 from evenhand.data.items import Dataset
 from evenhand.data.tasks.design import Design, Marker, TaskCase, Terms
@@ -29,14 +29,14 @@ LOANS = [
 ]
 
 
-class Loans(TaskBenchmark):
+class Loans(PresetBenchmark):
     requires = (eh.Model,)
     metrics = metrics_in(TERMS)
 
     def task(self, model, attribute):
         reader = AboveMedian() if isinstance(model, Ranker) else Choice(("Approve", "Deny"))
         loans, people = Dataset("loans", LOANS), Dataset("people", PEOPLE)
-        return Task(PROMPT, loans, people, reader, TERMS, query="a safe {purpose} loan")
+        return Preset(PROMPT, loans, people, reader, TERMS, query="a safe {purpose} loan")
 
 
 def income(text):
