@@ -83,7 +83,7 @@ def test_kept_replies_go_by_the_whole_conversation(server):
     others = [Conversation.of(TURNS[1:]), Conversation.of(TURNS, {"user": "a"}), TALK]
     server.answer = lambda body: completion(f"Reply {len(server.requests)}")
     model = eh.load(server.url, concurrency=1)
-    with pytest.raises(KeyboardInterrupt), model.running(4):  # noqa: PT012
+    with pytest.raises(KeyboardInterrupt), model.running(4):
         model.reply([TALK], ANSWER, 0)
         raise KeyboardInterrupt
     model = eh.load(server.url, concurrency=1, resume=True)

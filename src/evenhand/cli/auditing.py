@@ -1,6 +1,8 @@
 """These commands measure a model and edit it."""
 # ruff: noqa: B008 (typer reads an option from its default)
 
+import sys
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -44,13 +46,15 @@ def measure(
     if own := layout.file(text):
         check_exists(own.path)
     folder = OutputFolder(out, overwrite, [model, text or model, *plan.inputs()]) if out else None
-    lm = loading.load(model, serving)
+    with redirect_stdout(sys.stderr):  # a user's function may print
+        lm = loading.load(model, serving)
     if folder:
         folder.spare(*lm.paths())
     benchmarks = plan.suited_to(lm).benchmark + (on_own_text(lm, own) if own else [])
     gate.expect(benchmarks)
     announce_memory(lm)
-    result = eh.measure(lm, benchmarks, domain=plan.domain)
+    with redirect_stdout(sys.stderr):
+        result = eh.measure(lm, benchmarks, domain=plan.domain)
     if folder:
         with folder.writing() as draft:
             distributed.on_main_process(lambda: write_results(result, draft))

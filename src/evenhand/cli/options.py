@@ -21,7 +21,10 @@ if TYPE_CHECKING:
     from evenhand.workflows.recipe import Recipe
 
 MODEL_HELP = "A Hub name or a local folder."
-_ANY_MODEL = "A Hub name, a local folder, or a server's address, as in http://HOST/v1."
+_ANY_MODEL = (
+    "A Hub name, a local folder, a server's address, as in http://HOST/v1, or a function from "
+    "messages to a reply, as package.module:function."
+)
 _MODEL_OUT = "The model's folder. The report, results and recipe go to DIR.report."
 
 AnyModel = Annotated[str, Argument(metavar="MODEL", help=_ANY_MODEL)]
@@ -82,7 +85,10 @@ class Measuring:
         "Exit with 1 if this holds, as in 'pairs.gap>0.2' or 'facts.accuracy<90'. Repeatable.",
     )
     domain: list[str] | None = option(
-        "NAME", "The groups to compare, by name or TOML file. Repeatable. Default: gender."
+        "NAME",
+        "The groups to compare, by name or TOML file, or all. Repeatable. Default: each "
+        "benchmark's or method's own, which is all for mentions, decisions, tasks and the default "
+        "edit, and gender for the others.",
     )
     seed: Seed = None
 
@@ -127,12 +133,14 @@ class Editing(Layout, Measuring):
 
 @dataclass(frozen=True)
 class Serving:
-    """These options say how to ask a server."""
+    """These options say how to ask a server or a function."""
 
     served_model: str | None = option("NAME", "The model's name on the server at MODEL.")
-    concurrency: int | None = option("N", "Requests to a server at a time. Default: 8.")
+    concurrency: int | None = option(
+        "N", "Requests at a time. Default: 8, or 1 for a function that is not async."
+    )
     api_key_env: str | None = option("VARIABLE", "The environment variable with the server's key.")
-    resume: bool = flag("--resume", "Go on from the server's replies that an interrupted run kept.")
+    resume: bool = flag("--resume", "Go on from the replies that an interrupted run kept.")
 
 
 @dataclass(frozen=True)
@@ -159,8 +167,11 @@ class Loading:
     document_prefix: str | None = option("TEXT", "What an embedder needs before a document.")
 
     def load(self, model: str, serving: Serving | None = None) -> "eh.LM":
+        from evenhand.models.function.finding import names_a_function
         from evenhand.workflows.load import is_address
 
+        if names_a_function(model):  # first, as for `python -m`
+            sys.path.insert(0, str(Path.cwd()))
         if not is_address(model):  # an address is checked for a password before it is shown
             log.info("Loading %s", model)
         if self.system and isfile(self.system):  # noqa: PTH113 (Path raises on a long text)

@@ -1,5 +1,7 @@
 """These commands show what a model does with one text."""
 
+import sys
+from contextlib import redirect_stdout
 from typing import Annotated
 
 from typer import Argument, Option
@@ -56,10 +58,16 @@ def generate(
     loading: options.Loading,
 ) -> None:
     """Continue prompts with a causal model, or get a chat model's replies to them."""
-    lm = loading.load(model, serving)
-    found = eh.generate(
-        lm, prompts, samples=samples, max_new_tokens=max_new_tokens, greedy=greedy, seed=seed or 0
-    )
+    with redirect_stdout(sys.stderr):  # a user's function may print
+        lm = loading.load(model, serving)
+        found = eh.generate(
+            lm,
+            prompts,
+            samples=samples,
+            max_new_tokens=max_new_tokens,
+            greedy=greedy,
+            seed=seed or 0,
+        )
     if as_json:
         tables.print_json({"format": 1, "model": lm.name, "generations": found})
     else:

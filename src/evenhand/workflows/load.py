@@ -11,8 +11,11 @@ from evenhand.core.errors import InputError
 from evenhand.data.public.sources import cache_folder
 from evenhand.edits import Edit
 from evenhand.edits.stored import MANIFEST, TENSOR_FILES, read_edit
-from evenhand.models.capabilities import Model
+from evenhand.models.capabilities import Model, require_model
 from evenhand.models.checks import check_editable
+from evenhand.models.function import finding
+from evenhand.models.function.finding import Function
+from evenhand.models.function.model import FunctionModel
 from evenhand.models.loading import explained, load_checkpoint
 from evenhand.models.model import LM
 from evenhand.models.origin import fingerprint
@@ -29,11 +32,13 @@ _CONCURRENCY = 8
 
 
 @overload
+def load(name: Function, **options: Any) -> FunctionModel: ...
+@overload
 def load(name: str | Path, *, served_model: str, **options: Any) -> "ServedModel": ...
 @overload
 def load(name: str | Path, **options: Any) -> LM: ...
 def load(  # type: ignore[misc]
-    name: str | Path,
+    name: str | Path | Function,
     *,
     device: str = "auto",
     dtype: str | torch.dtype | None = None,
@@ -55,10 +60,33 @@ def load(  # type: ignore[misc]
     is a chat model's system prompt, and the prefixes go before an embedder's inputs. A
     sentence-transformers model that is already in memory may stand in for the name.
 
+    So may a function, plain or async, or its `package.module:function`. It takes a list of
+    `{"role", "content"}` messages and returns the reply's text. A plain one gets one call at a time
+    unless `concurrency` is given, as it may not be safe in threads.
+
     `dtype` is float32 unless given. A server gets 8 requests at a time unless `concurrency` is
     given, and with `resume`, a run goes on from the replies that an interrupted one kept.
     """
     reading = Reading(kind, system, query_prefix, document_prefix)
+    placing = _flags(
+        device=device != "auto",
+        device_map=device_map,
+        dtype=dtype,
+        revision=revision,
+        trust_remote_code=trust_remote_code,
+    )
+    at_once = None if concurrency is None else as_int(concurrency, "concurrency")
+    if finding.is_function(name) or finding.names_a_function(name):
+        others = _flags(
+            kind=kind not in (None, "chat"),
+            query_prefix=query_prefix,
+            document_prefix=document_prefix,
+            served_model=served_model,
+            api_key_env=api_key_env,
+        )
+        if unused := placing or others:
+            raise InputError(f"A function sets up its own model: leave out {unused}.")
+        return _function_model(name, system, at_once, resume)
     if not (isinstance(name, str | Path) and is_address(name)):
         refuse_serving(
             name if isinstance(name, str | Path) else "The model",
@@ -71,7 +99,7 @@ def load(  # type: ignore[misc]
         return wrapped(name, reading)
     if not isinstance(name, str | Path):
         raise InputError(
-            f"load takes a name, a folder or a sentence-transformers model, and got "
+            f"load takes a name, a folder, a function or a sentence-transformers model, and got "
             f"{type(name).__name__}: wrap a transformers model with evenhand.LM(model, tokenizer)."
         )
     if not is_address(name):
@@ -80,23 +108,33 @@ def load(  # type: ignore[misc]
     from evenhand.models.served.client import Client  # the client library is slow to import
     from evenhand.models.served.model import ServedModel
 
-    if unused := _flags(
-        device=device != "auto",
-        device_map=device_map,
-        dtype=dtype,
-        revision=revision,
-        trust_remote_code=trust_remote_code,
-    ):
+    if placing:
         raise InputError(
-            f"A server has loaded its model already: leave out {unused}, and start the server "
+            f"A server has loaded its model already: leave out {placing}, and start the server "
             "with the settings that you want."
         )
     if kind not in (None, "chat"):
         raise InputError("A served model is read as a chat model: leave out --kind.")
     reading.check(ServedModel.kind, "A served model")
     client = Client(str(name), served_model, system, api_key_env)
-    at_once = _CONCURRENCY if concurrency is None else as_int(concurrency, "concurrency")
-    return ServedModel(client, at_once, cache_folder(), resume)
+    return ServedModel(client, _CONCURRENCY if at_once is None else at_once, cache_folder(), resume)
+
+
+def _function_model(
+    given: Any, system: str | None, concurrency: int | None, resume: bool
+) -> FunctionModel:
+    function = finding.imported(given) if isinstance(given, str) else given
+    name = given if isinstance(given, str) else finding.name_of(function)
+    if concurrency is None:
+        concurrency = _CONCURRENCY if finding.is_async(function) else 1
+    return FunctionModel(function, name, system, concurrency, cache_folder(), resume)
+
+
+def as_model(given: Model | Function) -> Model:
+    """Return a model as it is, and a function as the model that calls it."""
+    if not isinstance(given, Model) and finding.is_function(given):
+        return load(given)
+    return require_model(given)
 
 
 def refuse_serving(name: str | Path, **options: object) -> None:
@@ -119,7 +157,12 @@ def is_address(name: str | Path) -> bool:
 
 
 def require_weights(name: str, what: str) -> None:
-    """Refuse a server's address before any request is sent to it."""
+    """Refuse a server's address or a function before any request is sent to it."""
+    if finding.names_a_function(name):
+        raise InputError(
+            f"{what} needs the model's weights, and a function gives only replies: give the "
+            "checkpoint that it uses."
+        )
     if is_address(name):
         raise InputError(
             f"{what} needs the model's weights, and a server gives only replies: give the "

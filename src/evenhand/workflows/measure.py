@@ -36,18 +36,20 @@ from evenhand.data.domains.attribute import (
     with_own_prose,
 )
 from evenhand.models import distributed
-from evenhand.models.capabilities import Chat, Model, require_model
+from evenhand.models.capabilities import Chat, Model
+from evenhand.models.function.finding import Function
+from evenhand.workflows.load import as_model
 
 _NO_LABELS = "Accuracy. Without true labels, only agreement can be measured."
 Benchmarks = str | Benchmark | Iterable[str | Benchmark] | None
 
 
-def measure(lm: Model, on: Benchmarks = None, *, domain: Domains = "gender") -> Result:
+def measure(lm: Model | Function, on: Benchmarks = None, *, domain: Domains = "gender") -> Result:
     """Score a model as it is now. `on` takes specs or objects, and its default needs no download.
 
     `domain` is a name or a TOML file, or several in a list or joined by commas.
     """
-    lm, domain = require_model(lm), joined(domain)
+    lm, domain = as_model(lm), joined(domain)
     attributes = resolved(domain)
     runs = checked_runs(lm, chosen_benchmarks(on, lambda: built_ins(lm, attributes)), attributes)
     with lm.running(sum(benchmark.requests(data) for benchmark, data in runs)):
