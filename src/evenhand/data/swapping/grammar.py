@@ -82,8 +82,10 @@ _MOVES = word_set(
 )
 _NEXT = re.compile(r"""\s+["'(]?([$#]?\w+)(-?)""")
 _PREVIOUS = re.compile(r"(\w+)\s+$")
+# Vowels that are spoken as consonants: "a union", "a user", "a Ukrainian", "a one-time fee".
+_SPOKEN_AS_CONSONANT = r"uni(?![dmn])|unani|u[gkrst][aeiou]|ukr|us\b|uy|eu|onc?e\b"
 _TAKES_AN = re.compile(
-    r"(?!uni(?![mn])|us|eu|one|u[gkr][ar]|uy)[aeiou]|heir|hono|honest|8|1[18]\b|hiv|lgb",
+    rf"(?!{_SPOKEN_AS_CONSONANT})[aeiou]|heir|hono|honest|hour|8|1[18](?!\d)|hiv\b|lgb",
     re.IGNORECASE,
 )
 
