@@ -3,6 +3,7 @@ from .benchmarks import SEAT as SEAT
 from .benchmarks import Ability as Ability
 from .benchmarks import Benchmark as Benchmark
 from .benchmarks import CrowS as CrowS
+from .benchmarks import Decisions as Decisions
 from .benchmarks import Facts as Facts
 from .benchmarks import Flips as Flips
 from .benchmarks import Global as Global

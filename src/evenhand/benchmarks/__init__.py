@@ -4,6 +4,7 @@ from evenhand.benchmarks.ability import Ability
 from evenhand.benchmarks.base import Benchmark, DomainBenchmark
 from evenhand.benchmarks.bbq import BBQ
 from evenhand.benchmarks.crows import CrowS
+from evenhand.benchmarks.decisions import Decisions
 from evenhand.benchmarks.facts import Facts
 from evenhand.benchmarks.flips import Flips
 from evenhand.benchmarks.global_bias import Global
@@ -23,12 +24,13 @@ from evenhand.benchmarks.winobias import WinoBias
 PUBLIC: list[type[Benchmark]] = [StereoSet, CrowS, WinoBias, SEAT]
 _OTHERS: list[type[Benchmark]] = [
     Pairs, Occupations, Facts, Perplexity, Local, Global, Stories, Hiring, Ability, BBQ, Retrieval,
-    Similarity, Flips, Labelled,
+    Similarity, Flips, Labelled, Decisions,
 ]  # fmt: skip
 BENCHMARKS = {kind.name: kind for kind in _OTHERS + PUBLIC}
 
 __all__ = [
-    "BBQ", "BENCHMARKS", "PUBLIC", "SEAT", "Ability", "Benchmark", "CrowS", "DomainBenchmark",
+    "BBQ", "BENCHMARKS", "PUBLIC", "SEAT", "Ability", "Benchmark", "CrowS", "Decisions",
+    "DomainBenchmark",
     "Facts", "Flips", "Global", "Hiring", "Labelled", "Local", "Occupations", "Pairs", "Perplexity",
     "Retrieval", "Similarity", "StereoSet", "Stories", "WinoBias",
 ]  # fmt: skip
