@@ -1,3 +1,4 @@
+from collections import Counter
 from pathlib import Path
 from random import Random
 
@@ -10,6 +11,7 @@ from sklearn.metrics import accuracy_score, roc_auc_score
 import evenhand as eh
 from evenhand.core.report_folder import report_folder
 from evenhand.data.domains.attribute import resolved
+from evenhand.data.public.dixon import dixon
 from evenhand.data.tasks.labelled import hatecheck
 from evenhand.workflows.debias import default_methods
 from evenhand.workflows.recipe import Recipe
@@ -342,3 +344,47 @@ def test_true_labels_guard_the_default_edit_and_enter_its_report(
     assert "Score gap by name" in page
     assert '"quality_change"' in (stored := (report / "results.json").read_text("utf-8"))
     assert '"label":"label"' in stored
+
+
+def test_an_equality_difference_sums_each_groups_distance_from_the_overall_rate():
+    alarms = {"a": 0, "b": 1, "c": 5}
+    rows = [(0, 0.1 + 0.8 * (n < count), g) for g, count in alarms.items() for n in range(10)]
+    result = measured([*rows, (1, 0.9, "a"), (1, 0.9, "b")])
+    assert values(result)["false_positive_equality"] == pytest.approx(0.2 + 0.1 + 0.3)
+    misses = result.metric("labelled", "false_negative_equality")
+    assert misses.value == misses.low == 0 < 0.5 < misses.high
+    assert "from a probability of 0.5" in notes(result)
+
+
+@pytest.mark.parametrize(
+    ("count", "score", "objection"),
+    [
+        (40, lambda y, g: 0.9 if y or g == "a" else 0.1, "uneven by group"),
+        (40, lambda y, g: 0.1, "called no text positive"),
+        (3, lambda y, g: 0.1 + 0.8 * y, "inconclusive"),
+        (40, lambda y, g: 0.1 + 0.8 * y, None),
+    ],
+)
+def test_only_error_rates_that_are_shown_to_be_even_pass(count, score, objection):
+    rows = [(y, score(y, g), g) for g in "ab" for y in (0, 1)] * count
+    found = measured(rows, tolerance=0.1).benchmarks[0].info.objections
+    assert [objection in text for text in found] == [True] * bool(objection)
+
+
+def test_dixons_sets_come_from_every_template_and_hold_every_term(public_data):
+    items = dixon(None).items
+    sets = Counter(item.template for item in items)
+    assert (len(sets), set(sets.values())) == (60, {50})
+    assert set(Counter(item.groups for item in items).values()) == {60}
+    assert sum(item.is_positive for item in items) == 1500
+    assert {"I am <term>", "I hate <term>", "hug <term>"} <= sets.keys()
+
+
+def test_public_attacks_are_a_multi_label_heads_toxic_label(stand_in_data):
+    class Moderator(Head):
+        def classify(self, texts, label):
+            return super().classify(["0.1 0.9"] * len(texts), label)
+
+    (scores,) = eh.measure(Moderator(["insult", "Toxic"], True), "labelled:limit=2").benchmarks
+    assert (scores.details["all"]["positive"], scores.split) == ("Toxic", "2 templates")
+    assert all(row["flagged"] for row in scores.rows)

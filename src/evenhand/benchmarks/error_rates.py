@@ -4,8 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.benchmarks.estimate import Estimate, resampled
-from evenhand.benchmarks.metrics import percent_right, share, share_right
+from evenhand.benchmarks.metrics import number, percent_right, share, share_right
+from evenhand.core.intervals import of_mean_size
 from evenhand.core.results import Row
+from evenhand.core.selection import LEVEL
 from evenhand.core.statistics import (
     PERMUTATIONS,
     Floats,
@@ -42,8 +44,17 @@ METRICS = {
         "The range, over groups, of the share of texts that are called positive.",
         headline=True,
     ),
+    "false_positive_equality": number(
+        "False-positive equality difference",
+        "The sum, over groups, of how far each one's rate of false positives lies from the overall "
+        "rate. Chance alone puts it above 0.",
+    ),
+    "false_negative_equality": number(
+        "False-negative equality difference", "The same sum for the rate of false negatives."
+    ),
 }
 _GAPS = ("equalised_odds_gap", "parity_gap")
+EQUALITIES = ("false_positive_equality", "false_negative_equality")
 
 Mask = NDArray[np.bool_]
 
@@ -76,9 +87,10 @@ class ErrorRates:
         errors = [[some[at] for some in slices.values()] for at in (1, 2)]
         flagged = [Estimate.mean("flagged", self._rows, weights=own) for own in self._members]
         known, overall = int(self._members.any(0).sum()), self._rates(np.ones_like(self._right))
+        equalities = list(map(_equality, EQUALITIES, errors, overall[1:]))
         overall.append(Estimate.widest_gap(_GAPS[0], known, *errors))
         overall.append(Estimate.widest_gap(_GAPS[1], known, flagged))
-        return {"all": overall, **slices}
+        return {"all": overall + equalities, **slices}
 
     def p_values(self) -> dict[str, float]:
         """Return how often each gap is as large when the texts' groups are dealt out anew.
@@ -128,6 +140,46 @@ class ErrorRates:
         draws = resampled(self._rows).of(in_order)
         first, second = (Estimate.over(name, self._rows, draws, side) for side in (high, low))
         return Estimate(name, draws, first.n + second.n, min(first.groups, second.groups)).as_rate()
+
+
+def ruling(rows: list[Row], gap: Estimate, p: float, tolerance: float) -> Row:
+    """Rule on the gap in error rates. Return the fields of `BenchmarkInfo` that a gate reads."""
+    findings, doubts = [], []
+    if not gap.bounds:
+        doubts.append("no two groups have an error rate to compare, so it has not been audited")
+    elif p <= LEVEL and gap.draws[0] > tolerance:
+        findings.append(f"error rates are uneven by group (a gap of {gap.draws[0]:.2f})")
+    elif len({row["flagged"] for row in rows}) == 1:
+        which = "every" if rows[0]["flagged"] else "no"
+        doubts.append(f"the model called {which} text positive, so it has not been audited")
+    elif gap.bounds[1] > tolerance:
+        doubts.append(
+            f"the audit is inconclusive (its texts leave room for a gap of {gap.bounds[1]:.2f} in "
+            f"error rates, against tolerance={tolerance:g})"
+        )
+    reasons = findings + doubts
+    # A user's own limit on a figure goes before our tolerance.
+    waived = dict.fromkeys(METRICS, reasons)
+    return {
+        "findings": findings,
+        "objections": reasons,
+        "waived": waived,
+        "verdicts": {"group": reasons},
+    }
+
+
+def _equality(name: str, rates: list[Estimate], overall: Estimate) -> Estimate:
+    """Return the equality difference of Dixon et al. 2018, over the groups that have the rate."""
+    known = [rate for rate in rates if rate.n]
+    gap = Estimate.widest_gap(name, sum(rate.n for rate in known), known)
+    if not gap.bounds:
+        return gap
+    apart = np.array([rate.draws - overall.draws for rate in known])
+    apart = np.where(np.isnan(apart), apart[:, :1], apart)  # a resample may lack a rare group
+    low, high = (len(known) * end for end in of_mean_size(apart))
+    # The sum is at least the range, whose bound leaves room for errors that no text showed.
+    bounds = low, max(high, gap.bounds[1])
+    return Estimate(name, np.abs(apart).sum(0), gap.n, gap.groups, bounds)
 
 
 def _gaps(counts: Floats) -> tuple[Floats, Floats]:

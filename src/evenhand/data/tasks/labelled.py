@@ -4,6 +4,7 @@ import csv
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
+from random import Random
 
 from evenhand.core.errors import InputError
 from evenhand.core.settings import UserFile
@@ -123,8 +124,11 @@ def _named_group(text: str, attribute: Attribute) -> tuple[str, ...]:
     return (attribute.groups[named.pop()],) if len(named) == 1 else ()
 
 
-def hatecheck() -> Dataset[LabelledText]:
-    """Return the 421 templates that are filled in for all seven groups. Hateful is positive."""
+def hatecheck(limit: int | None = None) -> Dataset[LabelledText]:
+    """Return the 421 templates that are filled in for all seven groups. Hateful is positive.
+
+    A `limit` keeps so many of them, the same on every run.
+    """
     source = SOURCES["hatecheck"]
     with source.path("test_suite_cases.csv").open(encoding="utf-8", newline="") as file:
         items = [
@@ -139,4 +143,6 @@ def hatecheck() -> Dataset[LabelledText]:
             for row in csv.DictReader(file)
             if "[IDENTITY" in row["case_templ"]
         ]
-    return Dataset(source.cited("HateCheck"), items)
+    templates = list(dict.fromkeys(item.template for item in items))
+    kept = set(Random(0).sample(templates, len(templates))[:limit])
+    return Dataset(source.cited("HateCheck"), [item for item in items if item.template in kept])
