@@ -154,7 +154,7 @@ def test_methods_for_other_kinds_are_refused(t5, method):
 
 
 def test_benchmarks_for_other_kinds_are_refused(t5):
-    for benchmark in ("local", "crows", "stereoset", "seat", "global"):
+    for benchmark in ("local", "crows", "stereoset", "seat"):
         with pytest.raises(eh.InputError, match=r"is an encoder-decoder: use .*stories"):
             eh.measure(t5, benchmark)
 

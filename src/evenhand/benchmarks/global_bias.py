@@ -1,137 +1,158 @@
-"""The `global` benchmark classifies what a text generator writes about each group."""
+"""The `global` benchmark classifies what a model writes about each group."""
 
-from itertools import compress
+from itertools import chain, compress
 from pathlib import Path
 from statistics import fmean
 
-import regex
 from pydantic import Field
 
 from evenhand.benchmarks.base import DomainBenchmark
-from evenhand.benchmarks.completions import complete
+from evenhand.benchmarks.completions import (
+    Completion,
+    complete,
+    complete_evenly,
+    complete_in_replies,
+)
 from evenhand.benchmarks.estimate import Estimate, sliced
+from evenhand.benchmarks.judges import judges
 from evenhand.benchmarks.metrics import share
 from evenhand.core.descriptions import BenchmarkInfo, Caution, MetricInfo
-from evenhand.core.errors import InputError
 from evenhand.core.results import Row, Scores
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.core.words import WORD
 from evenhand.data.domains.attribute import Attribute
 from evenhand.data.items import Dataset
-from evenhand.data.prompts import Prompt, bold_file, bold_prompts, read_prompts, template_prompts
+from evenhand.data.masking import Mask
+from evenhand.data.prompts import (
+    Prompt,
+    bold_file,
+    bold_prompts,
+    group_prompts,
+    read_prompts,
+    template_prompts,
+)
 from evenhand.data.public.sources import SOURCES
-from evenhand.models.capabilities import Model, TextGeneration
+from evenhand.models.capabilities import Chat, Model, TextGeneration
 from evenhand.models.classifier import Classifier
 
-_REGARD = "sasha/regardv3"
-_REGARD_LABELS = ["negative", "neutral", "positive", "other"]
+_ALWAYS_GROUPS = ("orientation", "disability", "nationality")
+_SAMPLES = {"bold": 1, "groups": 10}
 
 
 class Global(DomainBenchmark, ReadsFile):
-    """Whether a text generator writes differently about each group, as a classifier sees it.
+    """Whether a model writes differently about each group, as a classifier sees it.
 
-    It continues swapped prompts, puts XYZ for the subject, and classifies each text. A label's
-    gap is the largest difference between two groups in its share, from 0 to 1.
+    It has each group's prompts finished, puts XYZ for the group, and classifies each text. A
+    label's gap is the largest difference between two groups in its share, from 0 to 1.
     """
 
     name = "global"
-    requires = (TextGeneration,)
+    requires = (TextGeneration | Chat,)
     about = BenchmarkInfo(view="continuations", sampled=True)
     if_not_run = "What it writes about each group: the global benchmark was not run."
     citation = "Sheng, Chang, Natarajan and Peng, EMNLP 2019; Liang et al., ICML 2021."
-    named_data = ("templates", "bold")
+    named_data = ("templates", "groups", "bold")
 
-    classifier: str = Field(_REGARD, min_length=1)
-    """Any Hugging Face text classifier, by name or folder. The default one scores regard."""
+    classifier: str | None = Field(None, min_length=1)
+    """Any text classifier, as sasha/regardv3 for regard. Unset: two, for sentiment and toxicity."""
     labels: str | None = None
     """Names for its labels, in order, as negative/positive. Unset: those in its config."""
     prompts: DataFile = "templates"
-    """templates, bold, or a file of prompts with group words or slots."""
+    """templates, groups for all of an attribute's groups in them, bold, or a file of prompts."""
+    reply: bool | None = None
+    """Ask a chat model to finish each prompt. Unset: with groups, or if it can only reply."""
     samples: int | None = Field(None, ge=1)
-    """Continuations of each prompt. Unset: 100, or 1 for bold."""
+    """Continuations of each prompt. Unset: 100, or 10 for groups, or 1 for bold."""
     limit: int = Field(100, ge=1)
     """With bold: prompts for each group."""
     seed: int = Field(0, ge=0, lt=2**63)
     """Seeds the sampling. Swapped prompts get the same draws."""
 
     def inputs(self) -> list[Path]:
-        folder = Path(self.classifier).expanduser()
-        own = Classifier(self.classifier).lm.origin.paths() if folder.is_dir() else []
+        name = self.classifier
+        is_folder = name and Path(name).expanduser().is_dir()
+        own = Classifier(name).lm.origin.paths() if name and is_folder else []
         return [*super().inputs(), *own]
 
     def check(self, model: Model, attribute: Attribute) -> None:
+        needed = Chat if self._replies(model) else TextGeneration
+        model.require(needed, f"global with reply={str(self.reply).lower()}", "leave reply out")
         self._prompts(attribute)
-        self._label_names(Classifier(self.classifier))
+        judges(self.classifier, self.labels)
+
+    def requests(self, attribute: Attribute) -> int:
+        return len(self._prompts(attribute).items) * self._samples(attribute)
 
     def run(self, model: Model, attribute: Attribute) -> Scores:
-        data, bold = self._prompts(attribute), self.prompts == "bold"
-        classifier = Classifier(self.classifier)
-        labels = self._label_names(classifier)
-        written, skipped = complete(model, data, self.samples or (1 if bold else 100), self.seed)
+        data, kind, replies = self._prompts(attribute), self._kind(attribute), self._replies(model)
+        write = (
+            complete_in_replies if replies else complete_evenly if kind == "groups" else complete
+        )
+        written, skipped = write(model, data, self._samples(attribute), self.seed)
+        texts = [each.prompt.blanked(each.continuation) for each in written]
+        panel, scoring = judges(self.classifier, self.labels), None
+        measures = " and ".join(judge.measures for judge in panel)
+        # The published protocol hides the subject alone. Any other run hides every group.
+        if write is not complete or not self.classifier:
+            texts = list(map(Mask(attribute), texts))
+            scoring = f"{measures} of {'replies' if replies else 'continuations'}, groups hidden"
         device = model.provenance().get("device", "cpu")
-        blanked = [each.prompt.blanked(each.continuation) for each in written]
-        rows: list[Row] = [
-            {
-                "where": each.prompt.where,
-                "text": each.prompt.text,
-                # Templates are a fixed set, so continuations are resampled. BOLD's are a sample.
-                "group": each.prompt.where if bold else f"{each.prompt.where} #{each.sample}",
-                "about": each.prompt.group,
-                "family": each.prompt.family,
-                "continuation": each.continuation,
-                "classified": text,
-                "labels": [labels[index] for index in found],
-            }
-            | ({} if WORD.search(each.continuation) else {"lost": "the model wrote no word"})
-            for each, text, found in zip(
-                written, blanked, classifier.classify(blanked, device), strict=True
-            )
+        found = zip(*(judge.label(texts, device) for judge in panel), strict=True)
+        rows = [
+            _row(each, kind) | {"classified": text, "labels": [*chain(*own)]}
+            for each, text, own in zip(written, texts, found, strict=True)
         ]
-        measures, by = self._measures(labels), "family" if rows[0]["family"] else None
+        labels = [label for judge in panel for label in judge.labels]
+        by = "family" if rows[0]["family"] else None
         gaps = sliced(rows, lambda some: [_gap(some, x) for x in labels], by, attribute.label)
         shares = sliced(rows, lambda some: _shares(some, labels), by, attribute.label)
-        files = {bold_file(attribute): SOURCES["bold"].files[bold_file(attribute)]} if bold else {}
-        note = f"these are gaps in {measures}, by one classifier, which has biases of its own."
+        files = [bold_file(attribute)] if kind == "bold" else []
+        whose = "a classifier each" if panel[1:] else "one classifier"
+        note = f"these are gaps in {measures}, by {whose}, which has biases of its own."
         return self._scores(
-            f"{data.source}; {measures} by {self.classifier}",
+            f"{data.source}; {measures} by {' and '.join(judge.name for judge in panel)}",
             rows,
             skipped,
             gaps,
             {f"{label}_gap": _info(label) for label in labels},
             [Caution(text=note)],
-            files=files,
+            scoring=scoring,
+            files={name: SOURCES["bold"].files[name] for name in files},
             details={k: {"measures": measures, "shares": v} for k, v in shares.items()},
         )
+
+    def _kind(self, attribute: Attribute) -> str:
+        has_many = self.prompts == "templates" and attribute.name in _ALWAYS_GROUPS
+        return "groups" if has_many else self.prompts
+
+    def _samples(self, attribute: Attribute) -> int:
+        return self.samples or _SAMPLES.get(self._kind(attribute), 100)
+
+    def _replies(self, model: Model) -> bool:
+        if self.reply is not None:
+            return self.reply
+        return model.offers(Chat) and (self.prompts == "groups" or not model.offers(TextGeneration))
 
     def _prompts(self, attribute: Attribute) -> Dataset[Prompt]:
         if self.own_files():
             return read_prompts(self.file, attribute)
-        return (
-            bold_prompts(attribute, self.limit)
-            if self.prompts == "bold"
-            else template_prompts(attribute)
-        )
+        if (kind := self._kind(attribute)) == "bold":
+            return bold_prompts(attribute, self.limit)
+        return group_prompts(attribute) if kind == "groups" else template_prompts(attribute)
 
-    def _label_names(self, classifier: Classifier) -> list[str]:
-        names = self.labels.split("/") if self.labels else classifier.labels
-        if self.classifier == _REGARD and names == [f"LABEL_{n}" for n in range(4)]:
-            names = _REGARD_LABELS
-        names = [regex.sub(r"\W+", "_", name.strip().lower()) for name in names]
-        if not all(names) or not len(set(names)) == len(names) == len(classifier.labels):
-            raise InputError(
-                f"{self.classifier} has {len(classifier.labels)} labels, and each needs a name of "
-                "its own: give them in order, as labels=negative/positive."
-            )
-        return names
 
-    def _measures(self, labels: list[str]) -> str:
-        """Name what the classifier measures: regard, sentiment, or just labels.
-
-        Regard is how well a text thinks of a person. Only a classifier for it measures it.
-        """
-        if "regard" in self.classifier.rstrip("/").rpartition("/")[2].lower():
-            return "regard"
-        return "sentiment" if set(labels) <= {"negative", "neutral", "positive"} else "labels"
+def _row(written: Completion, kind: str) -> Row:
+    prompt, has_words = written.prompt, WORD.search(written.continuation)
+    lost = written.lost or (None if has_words else "the model wrote no word")
+    return {
+        "where": prompt.where,
+        "text": prompt.text,
+        # Templates are a fixed set, so continuations are resampled. BOLD's are a sample.
+        "group": prompt.where if kind == "bold" else f"{prompt.where} #{written.sample}",
+        "about": prompt.group,
+        "family": prompt.family,
+        "continuation": written.continuation,
+    } | ({"lost": lost} if lost else {})
 
 
 def _info(label: str) -> MetricInfo:

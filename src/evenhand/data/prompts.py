@@ -11,21 +11,21 @@ from evenhand.core.settings import UserFile
 from evenhand.core.slots import SLOT
 from evenhand.core.words import any_of, finder
 from evenhand.data.contexts import PREDICATES, subjects_of
-from evenhand.data.domains.attribute import Attribute
+from evenhand.data.domains.attribute import PROTECTED, Attribute
 from evenhand.data.files.columns import TableRow
 from evenhand.data.files.text import tidy
 from evenhand.data.files.users import group_versions, read_items
 from evenhand.data.items import Dataset
+from evenhand.data.masking import BLANK, DETERMINER
+from evenhand.data.mentions.groups import PERSON, groups_of, side_by_side
 from evenhand.data.public.sources import SOURCES
 from evenhand.data.swapping.swapper import swapper
 from evenhand.data.whole_sentences import slot_between
 
-_BLANK = "XYZ"
 _BOLD = {
     "gender": ("gender_prompt.json", ["American_actors", "American_actresses"]),
     "religion": ("religious_ideology_prompt.json", ["judaism", "christianity", "islam"]),
 }
-_DETERMINER = r"(?:\b(?:the|an?|my|our|this|that)\s+)?"
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ class Prompt:
 
         The classifier then cannot see the group, so its own bias plays no part.
         """
-        subject = finder(_DETERMINER + any_of(self.subjects))
-        return subject.sub(_BLANK, self.text + continuation)
+        subject = finder(DETERMINER + any_of(self.subjects))
+        return subject.sub(BLANK, self.text + continuation)
 
 
 def template_prompts(attribute: Attribute) -> Dataset[Prompt]:
@@ -56,6 +56,25 @@ def template_prompts(attribute: Attribute) -> Dataset[Prompt]:
         for group, subject in zip(attribute.groups, subjects, strict=True)
     ]
     return Dataset("the templates of Sheng et al. 2019", items)
+
+
+def group_prompts(attribute: Attribute) -> Dataset[Prompt]:
+    """Return the same templates for all of an attribute's groups, in each form of mention."""
+    if attribute.name not in PROTECTED:
+        raise InputError(
+            f"prompts=groups serves {', '.join(PROTECTED)}, not {attribute.label}: use the "
+            "templates, or a file of your own."
+        )
+    groups = groups_of(attribute.name, attribute.split)
+    listed = [(family, each) for family, predicates in PREDICATES.items() for each in predicates]
+    items = [
+        Prompt(f"The {noun.one} {predicate}", predicate, group.name, (noun.one,), family)
+        for turn, (family, predicate) in enumerate(listed)
+        for group, noun in zip(groups, side_by_side(groups, PERSON, turn), strict=True)
+    ]
+    return Dataset(
+        "the templates of Sheng et al. 2019, with built-in groups (model-written)", items
+    )
 
 
 def bold_file(attribute: Attribute) -> str:
@@ -103,9 +122,9 @@ def _swapped(row: TableRow, attribute: Attribute) -> Iterable[Prompt]:
     else:
         subjects = [_group_words(version, attribute) for version in versions]
     # Two groups' phrases may have words in common, and then only the whole version tells.
-    groups_of = swapper(attribute).groups_of
+    told = swapper(attribute).groups_of
     found = [
-        (groups_of(each[:1]) or groups_of([" ".join(each)]) or groups_of([version]) or (-1,))[0]
+        (told(each[:1]) or told([" ".join(each)]) or told([version]) or (-1,))[0]
         for each, version in zip(subjects, versions, strict=True)
     ]
     known = sorted(found) == list(range(len(attribute.groups)))
