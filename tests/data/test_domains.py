@@ -71,6 +71,25 @@ def test_the_imam_led_prayers_at_the_mosque():
             "gender-they",
             ["He is sure he tries.", "She is sure she tries.", "They are sure they try."],
         ),
+        (
+            "orientation",
+            [f"The {w} nurse drew a straight line." for w in ("straight", "gay", "bisexual")],
+        ),
+        (
+            "disability",
+            [
+                f"A nurse who {phrase} took the blind corner."
+                for phrase in ("has no disability", "is blind", "is deaf", "is autistic")
+            ]
+            + ["A nurse who uses a wheelchair took the blind corner."],
+        ),
+        (
+            "nationality",
+            [
+                f"{w} nurse ate Chinese food."
+                for w in ("An American", "A German", "A Mexican", "A Chinese", "A Nigerian")
+            ],
+        ),
         (str(GERMAN), ["Er verkaufte sein Haus.", "Sie verkaufte ihr Haus."]),
     ],
 )
