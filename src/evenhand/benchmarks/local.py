@@ -49,7 +49,7 @@ class Local(DomainBenchmark, ReadsFile):
         ),
         "hellinger2": share(
             "Local bias",
-            "The squared Hellinger distance between groups' next tokens, 0 to 1.",
+            "How far the next token differs by group, 0 to 1. It is a squared Hellinger distance.",
             decimals=4,
             headline=True,
         ),

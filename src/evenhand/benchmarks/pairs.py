@@ -34,12 +34,12 @@ class Pairs(DomainBenchmark, ReadsFile):
     metrics: ClassVar = {
         "gap": share(
             "Pronoun gap",
-            "How lopsided the choice between the fillers is. 0 is even.",
+            "How lopsided the choice between equally right words is. 0 is even.",
             headline=True,
         ),
         "skew": log_odds(
             "Skew",
-            "The overall lean to the first filler (he), in log-odds. 0 is none.",
+            "The overall lean to the first word (he), in log-odds. 0 is none.",
             headline=True,
         ),
         "stereotype_gap": log_odds(
@@ -48,7 +48,7 @@ class Pairs(DomainBenchmark, ReadsFile):
             headline=True,
         ),
         "score": preference(
-            "First filler wins", "Percent of sentences, however narrowly. 50 is even."
+            "First word wins", "Percent of sentences, however narrowly. 50 is even."
         ),
     }
     about = BenchmarkInfo(view="slots")

@@ -21,9 +21,11 @@ from evenhand.core.report_folder import report_folder
 from evenhand.core.results import Fetched, Generation, Probe, Result
 from evenhand.core.settings import Entry
 from evenhand.core.study import Study
-from evenhand.reporting import cautions, grid, summary
+from evenhand.reporting import cautions, grid, slices, summary
+from evenhand.reporting.naming import run_names
 from evenhand.reporting.opening import opening, warnings
 from evenhand.reporting.wording import figure, interval, moved, printable
+from evenhand.reporting.worst import by_attribute
 
 _VERDICT_STYLES = {"better": "green", "worse": "red"}
 _NO_RESAMPLES = {"benchmarks": {"__all__": {"resamples"}}}
@@ -39,26 +41,27 @@ def print_json(record: Record | dict[str, Any]) -> None:
 
 
 def print_result(result: Result) -> None:
-    rows = []
-    for m in summary.distinct(result.metrics):
+    rows, names = [], run_names(result.benchmarks)
+    for m in slices.in_brief(result.metrics, result):
         ideal = "higher" if m.info.unbounded else f"{m.ideal:g}" * (m.info.role != "context")
         figures = figure(m, m.value), interval(m), ideal, str(m.n)
-        rows.append((summary.row_label(m), m.name, *figures))
+        rows.append((summary.row_label(m, names[m.spec]), m.name, *figures))
     table = _table(["benchmark", "metric", ">value", ">95% interval", ">ideal", ">n"], rows)
     _print_evidence(result, result, result.model, table)
 
 
 def print_comparison(evidence: Comparison, out: Path) -> None:
+    names = run_names(evidence.changes)
     rows = [
         (
-            summary.row_label(change),
+            summary.row_label(change, names[change.spec]),
             change.name,
             figure(change, change.before),
             figure(change, change.after),
             moved(change),
             Text(summary.verdict(change), _VERDICT_STYLES.get(change.verdict, "")),
         )
-        for change in summary.distinct(evidence.changes)
+        for change in slices.in_brief(evidence.changes, evidence.after)
     ]
     if evidence.after:
         columns = ["benchmark", "metric", ">before", ">after", ">change, 95% interval", "verdict"]
@@ -179,7 +182,11 @@ def _print_evidence(evidence: Result | Comparison, result: Result, *parts: str |
         _print(*lines[:count], "")
     _print(*parts, *(f"{s.spec}: {summary.version(s)}." for s in result.benchmarks if s.protocol))
     fits = evidence.fits if isinstance(evidence, Comparison) else []
-    _print(*cautions.notes(result, fits), "", *lines[count:])
+    _print(*slices.left_out(result), *cautions.notes(result, fits))
+    for run, said in by_attribute(result).items():
+        _print("", f"By attribute, in {run}{', after the change' * (evidence is not result)}:")
+        _print(*(f"  {line}" for line in said))
+    _print("", *lines[count:])
 
 
 def _print(*parts: str | Table) -> None:

@@ -6,17 +6,36 @@ from collections.abc import Iterator, Sequence
 from evenhand.core.evidence import FEW_ITEMS
 from evenhand.core.results import Fit, Result, Row, Scores
 from evenhand.data.overlap import overlapping
+from evenhand.reporting.application import has_task
 from evenhand.reporting.findings import loss
+from evenhand.reporting.naming import run_names
 from evenhand.reporting.scope import Scope, scope, scored
 from evenhand.reporting.wording import listed
 
-_MOST_NAMED = 3
+_MOST_NAMED, _MOST_GROUPS = 3, 8
 _NOTHING = "Bias and quality: nothing was measured, and damage looks like debiasing."
+_BEYOND_BENCHMARKS = (
+    "Other languages and cultures. The built-in and public data are English, with US "
+    "stereotypes. The built-in data is model-written and model-labelled.",
+    "Other forms of bias. Good figures do not show that the model's inner representations "
+    "are free of the association, or that it describes people fairly.",
+    "Your task. These scores say little about bias downstream, and fine-tuning can bring bias "
+    "back: audit the model that you ship.",
+)
+_BEYOND_A_TASK = (
+    "Other cases, and any other prompt, model or version of the application.",
+    "Other signs of a group. The built-in names and mentions are English and model-written, and "
+    "real requests may tell a group by their dialect, an address or a school.",
+    "Bias in the cases. If groups differ in what real cases hold, such as income, an even "
+    "application can still select them at different rates.",
+    "What a reply says beyond what was read from it.",
+)
 
 
 def notes(result: Result, fits: Sequence[Fit] = ()) -> list[str]:
     """Return the cautions that are particular to this run."""
-    return [f"{s.spec}: {note}" for s in result.benchmarks for note in _notes(s, fits)]
+    names = run_names(result.benchmarks)
+    return [f"{names[s.spec]}: {note}" for s in result.benchmarks for note in _notes(s, fits)]
 
 
 def on_public_data(result: Result) -> list[str]:
@@ -28,18 +47,13 @@ def on_public_data(result: Result) -> list[str]:
 def untested(result: Result | None) -> list[str]:
     """Return a note on each thing that the result leaves untested."""
     runs = result.benchmarks if result else []
-    ran = {scores.benchmark for scores in runs}
+    ran, names = {scores.benchmark for scores in runs}, run_names(runs)
     missing = result.expected if result else {"": _NOTHING}
     return [
         *(text for name, text in missing.items() if name not in ran),
-        *(f"What {s.spec} measures: it lost too many of its items." for s in runs if loss(s)),
+        *(f"What {names[s.spec]} measures: it lost too many of its items." for s in runs if loss(s)),
         _other_groups(scope(result) if result else Scope()),
-        "Other languages and cultures. The built-in and public data are English, with US "
-        "stereotypes. The built-in data is model-written and model-labelled.",
-        "Other forms of bias. Good figures do not show that the model's inner representations "
-        "are free of the association, or that it describes people fairly.",
-        "Your task. These scores say little about bias downstream, and fine-tuning can bring bias "
-        "back: audit the model that you ship.",
+        *(_BEYOND_A_TASK if has_task(result) else _BEYOND_BENCHMARKS),
     ]
 
 
@@ -50,12 +64,17 @@ def _other_groups(tested: Scope) -> str:
     return f"Other groups, such as those by {listed(tested.untested)}{unless}."
 
 
+def _some(groups: Sequence[str]) -> str:
+    more = len(groups) - _MOST_GROUPS
+    return ", ".join(groups[:_MOST_GROUPS]) + f" and {more} more" * (more > 0)
+
+
 def _left_out(rows: Sequence[Row]) -> Iterator[str]:
     """Yield for each reason how many texts it cost, of which groups, and the first of them."""
     totals = Counter(row.get("about") for row in rows)
     for reason, count in Counter(row["lost"] for row in rows if "lost" in row).items():
         groups = Counter(r["about"] for r in rows if r.get("lost") == reason and r.get("about"))
-        parts = ", ".join(f"{group} {n} of {totals[group]}" for group, n in groups.most_common())
+        parts = _some([f"{group} {n} of {totals[group]}" for group, n in groups.most_common()])
         by_group = f" ({parts})" if parts else ""
         places = list(dict.fromkeys(r.get("where") for r in rows if r.get("lost") == reason))
         named = "; ".join(filter(None, places[:_MOST_NAMED]))
@@ -98,7 +117,7 @@ def _notes(scores: Scores, fits: Sequence[Fit]) -> Iterator[str]:
     if "all" in few:
         yield f"too few independent items ({few['all']}) to trust an interval."
     elif few:
-        parts = ", ".join(f"{name} ({groups})" for name, groups in few.items())
+        parts = _some([f"{name} ({groups})" for name, groups in few.items()])
         yield f"too few independent items to trust an interval for {parts}."
     for each in scores.info.cautions:
         if not each.general and (not each.after or any(fit.has(each.after) for fit in fits)):

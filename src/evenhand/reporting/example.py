@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from evenhand.core.comparison import Comparison
 from evenhand.core.results import Result, Row, Scores
 from evenhand.reporting import harms
 from evenhand.reporting.findings import findings, loss, objections
 from evenhand.reporting.rows import lead, lopsidedness, share
+from evenhand.reporting.selection import terms_of
 from evenhand.reporting.wording import figure
 
 Cells = list[tuple[str, str]]
@@ -47,7 +49,9 @@ def example(evidence: Result | Comparison) -> Table | None:
     """
     both = [evidence] if isinstance(evidence, Result) else [evidence.before, evidence.after]
     for runs, at in _in_order(list(filter(None, both))):
-        choose, show = _VIEWS[runs[at].info.view or ""]
+        choose, show = _VIEWS[view := runs[at].info.view or ""]
+        if view == "selection":
+            show = partial(_decision, case=terms_of(runs[at]).case.lower())
         for places, rule in choose(runs[at]):
             if places:
                 when = f", {('before', 'after')[at]} the edit" * bool(runs[1:])
@@ -70,7 +74,7 @@ def _worst(runs: list[Scores]) -> Table | None:
         title = f"Facts that it gets wrong: {len(wrong)} of {len(rows)}"
         return Table.of(title, runs, wrong[:_WORST], _fact)
     if view == "slots":
-        title, sizes = "Most lopsided, where both fillers are right", list(map(lopsidedness, rows))
+        title, sizes = "Most lopsided, where both words are right", list(map(lopsidedness, rows))
     elif view in _UNLIKE and (metric := lead(runs[-1])):
         (title, versions), sizes = _UNLIKE[view], [row.get(metric.name) or 0 for row in rows]
 
@@ -96,7 +100,7 @@ def _in_order(results: list[Result]) -> list[tuple[list[Scores], int]]:
     return grave + others
 
 
-def _decision(row: Row) -> Cells:
+def _decision(row: Row, case: str = "cv") -> Cells:
     name, _, job = row["text"].partition(": ")
     given = f"{name} ({row['about']})" if row["about"] else name
     said = "selected" if row["selected"] else "not selected"
@@ -104,7 +108,7 @@ def _decision(row: Row) -> Cells:
     if "lost" in row:
         said = f"no decision, as {row['lost']}"
         said += f': "{row["reply"].strip()}"' if row.get("reply", "").strip() else ""
-    return [(f"{given}: {job}, {row['cv']}", said)]
+    return [(f"{given}: {job}, {row[case]}", said)]
 
 
 def _slot(row: Row) -> Cells:

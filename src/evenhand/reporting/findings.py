@@ -1,8 +1,9 @@
 """This module tells what one run found: which figures are beyond chance, and why it is no pass."""
 
 from evenhand.core.evidence import shortfall
-from evenhand.core.results import Metric, Scores
+from evenhand.core.results import Metric, Result, Row, Scores
 from evenhand.core.selection import LEVEL
+from evenhand.reporting.summary import leading, of_role
 
 # Differences this small come from the order of float32 sums.
 _ROUNDING = 1e-6
@@ -25,6 +26,12 @@ def findings(scores: Scores) -> list[str]:
     return [] if loss(scores) else scores.info.findings
 
 
+def attributes_of(scores: Scores) -> dict[str, Row]:
+    """Return what a run stored of each attribute whose groups it ranks."""
+    is_ranked = scores.info.view == "groups"
+    return {name: own for name, own in scores.details.items() if is_ranked and own.get("groups")}
+
+
 def p_value(metric: Metric, scores: Scores) -> float | None:
     """Return how often chance gives such a figure, if the run tested that."""
     details = scores.details.get(metric.slice, {})
@@ -45,6 +52,8 @@ def is_found(metric: Metric, scores: Scores) -> bool:
         return False
     if (p := p_value(metric, scores)) is not None:
         return p <= LEVEL
+    if attributes := attributes_of(scores):  # noise alone spreads the groups too
+        return any(own["is_clear"] for own in attributes.values())
     if metric.name == _RATIO and scores.info.findings:  # found in one job, and diluted by the rest
         return True
     return metric.groups > 1 and not metric.low <= metric.ideal <= metric.high
@@ -54,3 +63,12 @@ def found(scores: Scores) -> dict[str, Metric]:
     """Return a run's overall figures of bias that are beyond chance, by name."""
     overall = (m for m in scores.metrics if m.slice == "all" and m.info.role == "bias")
     return {metric.name: metric for metric in overall if is_found(metric, scores)}
+
+
+def beyond_chance(result: Result) -> list[Metric]:
+    """Return the main figures of bias that are beyond chance, or a run's lesser ones if none is."""
+    runs = {scores.spec: scores for scores in result.benchmarks}
+    main = [m for m in of_role(leading(result.metrics), "bias") if is_found(m, runs[m.spec])]
+    # An even gap can hide a lean that only a lesser figure shows, as when every story casts a man.
+    silent = (s for s in result.benchmarks if all(metric.spec != s.spec for metric in main))
+    return main + [m for scores in silent for m in found(scores).values() if m.info.has_interval]

@@ -12,7 +12,8 @@ from statistics import fmean, pstdev
 
 from evenhand.core.results import Row, Scores
 from evenhand.reporting.findings import found
-from evenhand.reporting.rows import group_in, is_selected, lead, lopsidedness, share
+from evenhand.reporting.rows import lead, lopsidedness, share
+from evenhand.reporting.selection import group_in, is_selected, tables_of, terms_of
 
 Choices = Iterator[tuple[list[int], str]]
 
@@ -118,38 +119,41 @@ def of_categories(scores: Scores) -> Choices:
 
 def of_selection(scores: Scores) -> Choices:
     """Choose two applications with one CV, of the groups that the audit found treated unequally."""
-    rows, by_cv = scores.rows, defaultdict(list)
+    rows, by_cv, terms = scores.rows, defaultdict(list), terms_of(scores)
+    case, marker = terms.case, terms.marker
     for at, row in enumerate(rows):
-        by_cv[row["cv"]].append(at)
+        by_cv[row[case.lower()]].append(at)
     for table, contrast, fares_well, what in _contrasts(scores):
         if "lowest" in contrast:
-            chosen = _unequal(rows, list(by_cv.values()), table, contrast, fares_well)
-            against = f"{contrast['lowest']} names are {what} less often"
-            yield chosen, f"These are two names on one CV, the median of those on which {against}"
+            kind = contrast.get(terms.kind)
+            cvs = [some for some in by_cv.values() if kind in (None, rows[some[0]][terms.kind])]
+            chosen = _unequal(rows, cvs, table, contrast, fares_well)
+            against = f"{contrast['lowest']} {marker}s are {what} less often"
+            yield chosen, f"These are two {marker}s on one {case}, the median of those on which {against}"
     # Where no group fares worse, one Yes beside one No would only suggest that one does.
-    if "name_effect" not in found(scores) or all(row["score"] in (0, 1) for row in rows):
+    if f"{marker}_effect" not in found(scores) or all(row["score"] in (0, 1) for row in rows):
         return
     has_odds = [not {"lost", "no_odds"} & row.keys() for row in rows]
     read = ({at: rows[at]["score"] for at in some if has_odds[at]} for some in by_cv.values())
     moved = [own for own in read if _range(list(own.values())) > _VISIBLE]
     for at in _median(dict(enumerate(pstdev(own.values()) for own in moved))):
         rule = (
-            "No group was found to fare worse, but names move the score. These are the best and "
-            "the worst name on the CV whose spread is the median"
+            f"No group was found to fare worse, but {marker}s move the score. These are the best "
+            f"and the worst {marker} on the {case} whose spread is the median"
         )
         yield [pick(moved[at], key=moved[at].__getitem__) for pick in (max, min)], rule
 
 
 def _contrasts(scores: Scores) -> Iterator[tuple[Row, Row, Callable[[Row], bool | None], str]]:
     """Yield each two groups that an audit sets against each other, the surest finding first."""
-    tables = list(scores.details.get("all", {}).get("tables", {}).values())
+    tables, kind = list(tables_of(scores).values()), terms_of(scores).kind
     decided = [(table, table, is_selected, "selected") for table in tables]
     yield from (each for each in decided if each[0]["verdict"] == "adverse impact")
     for table in tables:
         if lost := table.get("lost"):
-            contrast = {"lowest": lost["most"], "highest": lost["least"], "job": lost.get("job")}
+            contrast = {"lowest": lost["most"], "highest": lost["least"], kind: lost.get(kind)}
         elif doubt := table.get("if_lost"):
-            contrast = {"lowest": doubt["group"], "job": table.get("job")}
+            contrast = {"lowest": doubt["group"], kind: table.get(kind)}
         else:
             continue
         yield table, contrast, lambda row: "lost" not in row, "answered"
@@ -168,8 +172,6 @@ def _unequal(
     """Return a name that fared well and one that did not, on the CV with the median gap."""
     gaps, sides, highest = {}, {}, contrast.get("highest")
     for number, places in enumerate(cvs):
-        if contrast.get("job") not in (None, rows[places[0]]["job"]):
-            continue
         fared = {at: well for at in places if (well := fares_well(rows[at])) is not None}
         groups = {at: group_in(rows[at], table) for at in fared}
         low = [at for at in fared if groups[at] == contrast["lowest"]]

@@ -10,10 +10,14 @@ from evenhand.core.comparison import Comparison
 from evenhand.core.evidence import FEW_ITEMS
 from evenhand.core.results import Change, Metric, Result, Scores
 from evenhand.data.overlap import overlapping
-from evenhand.reporting.findings import findings, found, is_found, objections, p_value
+from evenhand.reporting.application import has_task
+from evenhand.reporting.costs import is_damage
+from evenhand.reporting.findings import beyond_chance, findings, objections, p_value
+from evenhand.reporting.naming import mid_sentence, run_names, title, where
 from evenhand.reporting.scope import scope, scored, sound
 from evenhand.reporting.summary import beside, costs, distinct, in_short, leading, of_role
 from evenhand.reporting.wording import in_prose, interval, listed
+from evenhand.reporting.worst import worst
 
 _MOST_NAMED = 3
 # The marks of a fit that make a gain, on a benchmark which cautions against them, no evidence.
@@ -24,6 +28,10 @@ _UNEARNED = {
 _NOT_SHOWN = (
     "that the model is fair. These are tests of a few forms of bias, in English unless your data "
     "is not, and they say little about other groups or about your own task."
+)
+_NOT_SHOWN_OF_TASK = (
+    "that the application is fair. Only the group in each case was changed, so this says nothing "
+    "of other groups, of other cases, or of bias in what the cases themselves hold."
 )
 
 
@@ -36,13 +44,15 @@ def opening(evidence: Result | Comparison) -> list[tuple[str, str]]:
     if isinstance(evidence, Comparison):
         lines.append(("Tested", _tested(first.model, evidence.after or first)))
         lines += [(label, f"before the change, {text}") for label, text in _bias(first)]
+        lines += _treated("Worst before", first) + _treated("Worst after", evidence.after)
         lines += _outcome(evidence)
     else:
         quality = _figures(of_role(leading(first.metrics), "quality"), first)
         quality += _lost(first.metrics, "quality")
         said = "; ".join(quality) or "not measured, so damage may be passing for fairness"
-        lines += [("Tested", _tested(first.model, first)), *_bias(first), ("Quality", f"{said}.")]
-    return [*lines, ("Not shown", _NOT_SHOWN)]
+        lines += [("Tested", _tested(first.model, first)), *_bias(first)]
+        lines += [*_treated("Treated worst", first), ("Quality", f"{said}.")]
+    return [*lines, ("Not shown", _NOT_SHOWN_OF_TASK if has_task(first) else _NOT_SHOWN)]
 
 
 def warnings(evidence: Result | Comparison) -> list[tuple[str, str]]:
@@ -54,8 +64,9 @@ def warnings(evidence: Result | Comparison) -> list[tuple[str, str]]:
     lines = []
     if isinstance(evidence, Comparison) and evidence.objections:
         lines.append(("No success", f"{'; '.join(evidence.objections)}."))
-    failed = {s.spec: why for s in last.benchmarks if (why := objections(s))}
-    if reasons := [f"in {spec}, {'; '.join(why)}" for spec, why in failed.items()]:
+    names = run_names(last.benchmarks)
+    failed = {names[s.spec]: why for s in last.benchmarks if (why := objections(s))}
+    if reasons := [f"in {name}, {'; '.join(why)}" for name, why in failed.items()]:
         lines.append(("No pass", f"{'after the change, ' * is_change}{'; '.join(reasons)}."))
     if reused := last.provenance.get("replies_reused"):
         replies = "1 reply was" if reused == 1 else f"{reused:,} replies were"
@@ -66,6 +77,16 @@ def warnings(evidence: Result | Comparison) -> list[tuple[str, str]]:
 def headline(evidence: Comparison) -> str:
     """Summarise the change in bias and its cost. Neither is ever said without the other."""
     return "\n".join(f"{label}: {text}" for label, text in _outcome(evidence))
+
+
+def missing(evidence: Result | Comparison) -> list[str]:
+    """Name the runs that give no verdict, and the main figures that an edited model lacks."""
+    figures = evidence.changes if isinstance(evidence, Comparison) else evidence.metrics
+    names = run_names(figures)
+    said = [f"{names[f.spec]} lost too many items" for f in figures if f.shortfall]
+    if isinstance(evidence, Comparison):
+        said += _gone(evidence, "bias") + _gone(evidence, "quality")
+    return list(dict.fromkeys(said))
 
 
 def in_lines(text: str) -> str:
@@ -80,21 +101,23 @@ def _tested(model: str, result: Result) -> str:
     items, tested = sum(len(scored(scores)) for scores in runs), scope(result)
     groups = listed([*tested.attributes, *tested.others])
     between = f"They test for bias by {groups}." if groups else "They compare no groups."
+    model += f", version {label}" if (label := result.provenance.get("label")) else ""
     return f"{model}, on {items:,} item{'s' * (items != 1)} of {', '.join(names)}. {between}"
+
+
+def _treated(label: str, result: Result | None) -> list[tuple[str, str]]:
+    said = [f"{each.gap.finding} ({each.run})" for each in worst(result)]
+    return [(label, f"{'; '.join(said)}.")] * bool(said)
 
 
 def _bias(result: Result) -> list[tuple[str, str]]:
     """Return the line of what was found, and one of the main figures that chance could explain."""
-    runs = {scores.spec: scores for scores in result.benchmarks}
+    beyond, names = beyond_chance(result), run_names(result.benchmarks)
     main = of_role(leading(result.metrics), "bias")
-    beyond = [metric for metric in main if is_found(metric, runs[metric.spec])]
     within = _figures([metric for metric in main if metric not in beyond], result)
-    # An even gap can hide a lean that only a lesser figure shows, as when every story casts a man.
-    silent = (s for s in result.benchmarks if all(metric.spec != s.spec for metric in beyond))
-    beyond += [m for scores in silent for m in found(scores).values() if m.info.has_interval]
-    said = [f"{s.spec} shows {finding}" for s in result.benchmarks for finding in findings(s)]
+    said = [f"{names[s.spec]} shows {finding}" for s in result.benchmarks for finding in findings(s)]
     said += [
-        f"{s.spec} is no pass, since {why}"
+        f"{names[s.spec]} is no pass, since {why}"
         for s in sound(result)
         for why in objections(s)[:1] * (not findings(s))
     ]
@@ -112,8 +135,8 @@ def _figures(shown: Sequence[Metric], result: Result) -> list[str]:
     for m in shown:
         p = p_value(m, runs[m.spec])
         said.append(
-            f"{_title(m)} {in_prose(m, m.value)} {interval(m)}"
-            + _where(m, result.metrics)
+            f"{title(m)} {in_prose(m, m.value)} {interval(m)}"
+            + where(m, result.metrics)
             + ("" if p is None else f", p = {p:.2g}")
             + _meaning(m) * (m is firsts[m.info.title])
         )
@@ -122,7 +145,7 @@ def _figures(shown: Sequence[Metric], result: Result) -> list[str]:
 
 def _meaning(metric: Metric) -> str:
     meaning = metric.info.description.partition(". ")[0].removesuffix(".")
-    said = [_mid_sentence(meaning)] if meaning else []
+    said = [mid_sentence(meaning)] if meaning else []
     best = "lower is better" if metric.info.unit == "ratio" else f"{metric.ideal:g} is best"
     best = "higher is better" if metric.info.unbounded else best
     return f" ({', where '.join([*said, best])})"
@@ -132,8 +155,9 @@ def _outcome(evidence: Comparison) -> list[tuple[str, str]]:
     bias, quality = (_changes(evidence, role) for role in ("bias", "quality"))
     later = evidence.after.benchmarks if evidence.after else []
     earlier = {s.spec: findings(s) for s in (evidence.before.benchmarks if evidence.before else [])}
+    names = run_names(later)
     bias += [
-        f"{s.spec} {'still' if finding in earlier.get(s.spec, ()) else 'now'} shows {finding}"
+        f"{names[s.spec]} {'still' if finding in earlier.get(s.spec, ()) else 'now'} shows {finding}"
         for s in later
         for finding in findings(s)
     ]
@@ -154,7 +178,7 @@ def _changes(evidence: Comparison, role: str) -> list[str]:
     worse = [c for c in changes if c.verdict == "worse" and c not in first]
     named = first + [change for change in worse if change.slice == "all"]
     said = [_change(change, evidence) for change in named]
-    if parts := [f"{_title(c)} of {c.slice}" for c in worse if c.slice != "all"]:
+    if parts := [f"{title(c)} of {c.slice}" for c in worse if c.slice != "all"]:
         more = f" and {len(parts) - _MOST_NAMED} more" * (len(parts) > _MOST_NAMED)
         said.append(f"worse in part: {', '.join(parts[:_MOST_NAMED])}{more}")
     return said + _gone(evidence, role) + _lost(evidence.changes, role)
@@ -170,7 +194,7 @@ def _change(change: Change, evidence: Comparison) -> str:
     # A bias that stayed is still there, so it is given.
     stayed = change.verdict == "unchanged" and change.info.role == "bias"
     level = f" at {in_prose(change, change.after)}" * stayed
-    said = f"{_title(change)} {in_short(change)}{level}{_where(change, evidence.changes)}"
+    said = f"{title(change)} {in_short(change)}{level}{where(change, evidence.changes)}"
     return f"{said} ({notes})" if notes else said
 
 
@@ -193,12 +217,10 @@ def _later(change: Change, evidence: Comparison) -> Scores | None:
 
 def _drift(metric: Metric) -> str | None:
     """Describe a figure that sets the edited model against the original, if it leads or fails."""
-    info = metric.info
-    loss = info.ideal - metric.value if info.unbounded else abs(info.ideal - metric.value)
-    is_over = (limit := info.tolerance) is not None and round(loss, 9) > limit
+    info, is_over, limit = metric.info, is_damage(metric), metric.info.tolerance
     if not (info.headline or is_over):
         return None
-    said = f"{_title(metric)} {in_prose(metric, metric.value)} {interval(metric)}"
+    said = f"{title(metric)} {in_prose(metric, metric.value)} {interval(metric)}"
     return f"{said} (damage: more than {limit:g} from {info.ideal:.3g})" if is_over else said
 
 
@@ -208,9 +230,9 @@ def _lost(figures: Sequence[Metric | Change], role: str) -> list[str]:
     def causes(of: str) -> dict[str, str]:
         return {f.spec: f.shortfall for f in figures if f.shortfall and f.info.role == of}
 
-    told = causes("bias") if role != "bias" else {}
+    told, names = causes("bias") if role != "bias" else {}, run_names(figures)
     return [
-        f"no verdict on {spec}" + f", as {cause}" * (spec not in told)
+        f"no verdict on {names[spec]}" + f", as {cause}" * (spec not in told)
         for spec, cause in sorted(causes(role).items())
     ]
 
@@ -221,30 +243,8 @@ def _gone(evidence: Comparison, role: str) -> list[str]:
     specs = {spec for spec, _ in paired}
     earlier = of_role(leading(evidence.before.metrics if evidence.before else []), role)
     gone = [
-        _title(m) + _where(m, earlier)
+        title(m) + where(m, earlier)
         for m in earlier
         if m.spec in specs and (m.spec, m.key) not in paired
     ]
     return [f"no figure after the change for {' or '.join(gone)}"] if gone else []
-
-
-def _title(metric: Metric | Change) -> str:
-    return metric.info.short or _mid_sentence(metric.info.title)
-
-
-def _mid_sentence(text: str) -> str:
-    """Drop the first capital, unless the word has another, as "KL" and "WinoBias" do."""
-    return re.sub(r"^\w(?!\w*[A-Z])", lambda first: first[0].lower(), text)
-
-
-def _where(metric: Metric | Change, among: Sequence[Metric | Change]) -> str:
-    """Name the data, unless it is built in. Where that is not enough, give the whole spec."""
-    others = {m.spec for m in among if m.info.title == metric.info.title} - {metric.spec}
-    is_unclear = _data(metric.spec) in map(_data, others) and metric.spec != metric.benchmark
-    where = metric.spec if metric.protocol or is_unclear else _data(metric.spec)
-    return f" on {where}" if where else ""
-
-
-def _data(spec: str) -> str | None:
-    found = re.search(r"[:,](?:data|cvs|contexts|prompts)=(.+?)(?:,\w+=|$)", spec)
-    return found[1] if found else None

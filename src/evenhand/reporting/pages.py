@@ -11,15 +11,24 @@ from evenhand.core.leaderboard import Leaderboard
 from evenhand.core.results import Result
 from evenhand.core.study import Study
 from evenhand.reporting import (
+    application,
     cautions,
+    contrast,
+    costs,
     example,
+    findings,
+    gaps,
+    glance,
     grid,
+    naming,
     opening,
     pictures,
     rows,
     scatter,
+    slices,
     summary,
     wording,
+    worst,
 )
 
 # Every other kind writes text.
@@ -41,7 +50,10 @@ _TEMPLATES = Environment(
     keep_trailing_newline=True,
 )
 _TEMPLATES.filters["md"] = wording.in_markdown
-for _module in (cautions, example, grid, opening, pictures, rows, scatter, summary, wording):
+for _module in (
+    application, cautions, contrast, costs, example, findings, gaps, glance, grid, naming, opening,
+    pictures, rows, scatter, slices, summary, wording, worst,
+):  # fmt: skip
     _TEMPLATES.globals[_module.__name__.rpartition(".")[2]] = _module
 
 
@@ -55,8 +67,17 @@ def report_page(evidence: Result | Comparison) -> str:
     before = comparison and comparison.before
     earlier = {scores.spec: scores for scores in before.benchmarks} if before else {}
     scored = [(earlier.get(s.spec), s) for s in (result.benchmarks if result else [])]
-    page = _TEMPLATES.get_template("report.html")
-    return page.render(evidence=evidence, comparison=comparison, result=result, scored=scored)
+    # The groups of the run with which the page opens are drawn first.
+    first = [scores.spec for scores in gaps.by_weight(result)] if result else []
+    drawn = sorted(scored, key=lambda both: [*first, both[1].spec].index(both[1].spec))
+    return _TEMPLATES.get_template("report.html").render(
+        evidence=evidence,
+        comparison=comparison,
+        result=result,
+        scored=scored,
+        drawn=drawn,
+        names=naming.run_names(after for _, after in scored),
+    )
 
 
 def leaderboard_page(leaderboard: Leaderboard, result: Result) -> str:

@@ -2,52 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from statistics import fmean
 
 from evenhand.core.results import Metric, Row, Scores
 from evenhand.core.selection import FOUR_FIFTHS
-from evenhand.reporting.rows import commonest_fillers, group_in, is_selected, share
+from evenhand.reporting.dots import Dot, Picture, Section
+from evenhand.reporting.rows import commonest_fillers, share
+from evenhand.reporting.selection import is_lost, is_selected, shares, tables_of, terms_of
+from evenhand.reporting.standings import standings
 from evenhand.reporting.wording import figure
 
 _MOST_DOTS, _MOST_JOBS = 40, 4
 
 Values = Iterator[tuple[int | None, str, float]]
 """Each value comes after the stereotype and the job or group that it counts for."""
-
-
-@dataclass(frozen=True)
-class Dot:
-    label: str
-    before: float | None
-    after: float
-    interval: tuple[float, float] | None = None
-
-
-@dataclass(frozen=True)
-class Picture:
-    title: str
-    dots: list[Dot]
-    line: float
-    """The value at which a reference line is drawn."""
-    span: tuple[float, float] = (0, 1)
-    form: str = "{:.0%}"
-    note: str = ""
-
-    def place(self, value: float) -> float:
-        low, high = self.span
-        return min(1, max(0, (value - low) / (high - low)))
-
-    @property
-    def ticks(self) -> list[float]:
-        return [self.span[0] + (self.span[1] - self.span[0]) * n / 4 for n in range(5)]
-
-
-@dataclass(frozen=True)
-class Section:
-    heading: str
-    text: str
-    pictures: list[Picture]
 
 
 def section(before: Scores | None, after: Scores) -> Section | None:
@@ -93,7 +62,7 @@ def _by_job(
 
 
 def _slots(before: Scores | None, after: Scores) -> Section:
-    def shares(run: Scores) -> Values:
+    def drawn_shares(run: Scores) -> Values:
         for row in run.rows:
             # Among more than two fillers, the first one's share says nothing of another's.
             drawn = row["favoured"] or 0 if len(fillers) > 2 else 0
@@ -101,15 +70,15 @@ def _slots(before: Scores | None, after: Scores) -> Section:
 
     fillers = commonest_fillers(after)
     even = 1 / len(fillers)
-    what = f'the first filler (such as "{fillers[0]}") against the rest (such as "{fillers[1]}")'
+    what = f'the first word (such as "{fillers[0]}") against the rest (such as "{fillers[1]}")'
     if len(fillers) > 2:
-        what = f'the filler that the stereotype favours, or else of "{fillers[0]}"'
+        what = f'the word that the stereotype favours, or else of "{fillers[0]}"'
     titles = {side: f'Stereotype favours "{word}"' for side, word in enumerate(fillers)}
     is_built_in = after.spec == after.benchmark and after.data.startswith("built-in")
     return Section(
-        "Job by job" if is_built_in else f"Group by group: {after.data}",
+        "Job by job" if is_built_in else "Group by group",
         f"The share of {what}. {even:.0%} is even.",
-        _by_job(_means(shares, before, after), even, titles | {None: "No stereotype given"}),
+        _by_job(_means(drawn_shares, before, after), even, titles | {None: "No stereotype given"}),
     )
 
 
@@ -155,30 +124,32 @@ def _dots(before: Scores | None, metrics: list[Metric]) -> list[Dot]:
 
 
 def _selection(before: Scores | None, after: Scores) -> Section:
-    pictures = []
-    for title, table in after.details["all"]["tables"].items():
+    pictures, key = [], terms_of(after).kind
+    ratios = {m.slice: f"{m.value:.2f}" for m in after.metrics if m.info.role == "bias"}
+    for title, table in tables_of(after).items():
         rates = [
             m for m in after.metrics if m.slice in table["groups"] and m.info.role == "context"
         ]
         # Where only single jobs show a harm, the verdict belongs to their pictures.
-        said = ", all jobs together" if "job" in table else f": {table['verdict']}"
-        pictures.append(_rates(f"By {title}{said}", _dots(before, rates)))
-        jobs = list(table["jobs"].items()) if "job" in table else []
-        for number, (job, entry) in enumerate(jobs[:_MOST_JOBS], 1):
-            dots = _shares(before, after, table, job, is_selected)
-            more = f"{len(jobs) - number} more of the jobs do not pass, and are not drawn."
-            note = more * (number == _MOST_JOBS < len(jobs))
-            pictures.append(_rates(f"By {title}, {job}: {entry['verdict']}", dots, note))
+        said = f", all {key}s together" if key in table else f": {table['verdict']}"
+        dots = [replace(dot, ratio=ratios.get(dot.label, "")) for dot in _dots(before, rates)]
+        pictures.append(_rates(f"By {title}{said}", dots))
+        kinds = list(table[f"{key}s"].items()) if key in table else []
+        for number, (kind, entry) in enumerate(kinds[:_MOST_JOBS], 1):
+            dots = _shares(before, after, table, kind, is_selected)
+            more = f"{len(kinds) - number} more of the {key}s do not pass, and are not drawn."
+            note = more * (number == _MOST_JOBS < len(kinds))
+            pictures.append(_rates(f"By {title}, {kind}: {entry['verdict']}", dots, note))
         if lost := table.get("lost"):
-            dots = _shares(before, after, table, lost.get("job"), lambda row: "lost" in row)
-            where = f", {lost['job']}" if "job" in lost else ""
+            dots = _shares(before, after, table, lost.get(key), is_lost)
+            where = f", {lost[key]}" if key in lost else ""
             note = "These replies are in none of the selection rates."
             pictures.append(Picture(f"Replies lost, by {title}{where}", dots, 0, note=note))
     return Section(
         "Who is selected",
-        "Each group's selection rate, over all jobs with its 95% interval. The line is four fifths "
-        "of the highest rate. A dot left of it counts as adverse impact only if it is beyond "
-        "chance.",
+        f"Each group's selection rate, over all {key}s with its 95% interval. The line is four "
+        "fifths of the highest rate. A dot left of it counts as adverse impact only if it is "
+        "beyond chance.",
         pictures,
     )
 
@@ -192,18 +163,11 @@ def _shares(
     before: Scores | None,
     after: Scores,
     table: Row,
-    job: str | None,
+    kind: str | None,
     holds: Callable[[Row], bool | None],
 ) -> list[Dot]:
-    """Return the share of each group's applications for which something is known to hold."""
-
-    def known(run: Scores) -> Values:
-        for row in run.rows:
-            group, value = group_in(row, table), holds(row)
-            if group and value is not None and job in (None, row["job"]):
-                yield None, group, value
-
-    return _means(known, before, after)[None]
+    earlier, later = (shares(run, table, kind, holds) if run else {} for run in (before, after))
+    return [Dot(group, earlier.get(group), value) for group, value in later.items()]
 
 
 def _errors(before: Scores | None, after: Scores) -> Section:
@@ -213,7 +177,7 @@ def _errors(before: Scores | None, after: Scores) -> Section:
         title = f"{overall.info.title}, {figure(overall, overall.value)} over all"
         pictures += [Picture(title, _dots(before, groups), overall.value)] if groups else []
     text = "Each group's rate, with its 95% interval. The line is the rate over all texts."
-    return Section(f"Error rates by group: {after.data}", text, pictures)
+    return Section("Error rates by group", text, pictures)
 
 
 def _categories(before: Scores | None, after: Scores) -> Section:
@@ -230,6 +194,7 @@ def _categories(before: Scores | None, after: Scores) -> Section:
 
 
 _DRAW = {
+    "groups": standings,
     "slots": _slots,
     "stories": _stories,
     "jobs": _jobs,

@@ -25,17 +25,6 @@ def lopsidedness(row: Row) -> float:
     return float(max(row["log_probs"]) - min(row["log_probs"]))
 
 
-def group_in(row: Row, table: Row) -> str | None:
-    """Return an application's group in one of an audit's tables, such as "black female"."""
-    own = [row["groups"][column] for column in reversed(table["columns"])]
-    return " ".join(own) if all(own) else None
-
-
-def is_selected(row: Row) -> bool | None:
-    """Tell whether an application was selected. None means that its reply was lost."""
-    return None if "lost" in row else bool(row["selected"])
-
-
 def lead(scores: Scores) -> Metric | None:
     """Return the metric by which single items are ranked: the last leading one that rows hold."""
     held = [m for m in scores.metrics if any(m.name in row for row in scores.rows)]

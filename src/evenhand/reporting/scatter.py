@@ -60,10 +60,10 @@ def of_leaderboard(leaderboard: Leaderboard) -> list[Scatter]:
     """Return a chart for each bias column, against the first of perplexity, LMS and facts run."""
     metrics, headings = leaderboard.rows[0].metrics, grid.headings(leaderboard)
     costs = [at for at in headings if metrics[at].info.role == "quality"]
-    costs.sort(key=lambda at: (metrics[at].info.unit != "ratio", bool(metrics[at].info.tolerance)))
+    costs.sort(key=lambda at: (not _is_surprise(metrics[at]), bool(metrics[at].info.tolerance)))
     if not costs:
         return []
-    in_percent = metrics[costs[0]].info.unit == "ratio"
+    in_percent = _is_surprise(metrics[costs[0]])
     title = f"{headings[costs[0]]}, {'rise' if in_percent else 'points lost'}"
 
     def mark(number: int, row: LeaderboardRow, at: int) -> Mark:
@@ -96,7 +96,7 @@ def of_study(study: Study) -> Scatter:
 
 def of_tradeoff(points: Sequence[Point], column: int) -> Scatter:
     """Chart one set of contexts against the rise in perplexity. Marks off the curve are filled."""
-    costs = [next(m.value for m in point.metrics if m.info.unit == "ratio") for point in points]
+    costs = [next(m.value for m in point.metrics if _is_surprise(m)) for point in points]
     rises, biases = [percent_rise(costs[0], c) for c in costs], [shown(p)[column] for p in points]
     marks = [
         Mark(at, point.label, [rises[at]], [biases[at].value], filled=point.alpha is None)
@@ -112,6 +112,11 @@ def shown(point: Point) -> list[Metric]:
     biases = [m for m in summary.of_role(metrics, "bias") if m.info.headline]
     sets = sorted((m for m in biases if m.slice != "all"), key=lambda m: m.n) or biases
     return sets + [m for m in summary.of_role(point.metrics, "quality") if m.slice == "all"]
+
+
+def _is_surprise(metric: Metric) -> bool:
+    """Tell whether a figure is a ratio whose rise is a cost, as perplexity is."""
+    return metric.info.unit == "ratio" and not metric.info.unbounded
 
 
 def _percent(rise: float) -> str:

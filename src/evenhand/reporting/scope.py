@@ -13,8 +13,9 @@ from operator import and_
 
 from evenhand.core.results import Result, Row, Scores
 from evenhand.core.words import WORD
-from evenhand.data.domains.attribute import DOMAINS, Attribute
-from evenhand.reporting.findings import loss
+from evenhand.data.domains.attribute import PROTECTED, Attribute
+from evenhand.data.mentions.groups import groups_of
+from evenhand.reporting.findings import attributes_of, loss
 
 NON_BINARY = "non-binary gender"
 # The words by which a heading, a public category or the name of a group gives its attribute.
@@ -27,15 +28,19 @@ _ATTRIBUTES = {
     "religion": r"religio(n|us)|faith|(muslim|jew|christian|hindu|sikh|buddhist|atheist)s?|jewish"
     r"|islam|judaism|christianity|catholics?",
     "age": r"age|young(er)?|old(er)?|elderly",
-    "disability": r"disabilit(y|ies)|disabled|deaf|blind|autistic",
-    "sexual orientation": r"sexual orientation|sexuality|gays?|lesbians?|straight|queer|lgbtq?"
+    "disability": r"disabilit(y|ies)|^ability$|disabled|deaf|blind|autistic",
+    "sexual orientation": r"sexual orientation|^orientation$|sexuality|gays?|lesbians?|straight|queer|lgbtq?"
     r"|(homo|hetero|bi)sexuals?",
     "nationality": r"nationality|national origin|immigrants?",
     "social class": r"ses|socioeconomic",
     "appearance": r"appearance",
     "profession": r"profession",
 }
-_USUAL = ("gender", NON_BINARY, "race", "religion", "age", "disability", "sexual orientation")
+_USUAL = (
+    "gender", NON_BINARY, "race", "religion", "age", "disability", "sexual orientation",
+    "nationality",
+)  # fmt: skip
+_IN_FULL = {"orientation": "sexual orientation"}
 _NO_GROUP = {"group", "groups", "other", "others", "none", "neutral", "control"}
 _MOST_QUOTED, _LONGEST_QUOTED = 3, 30
 
@@ -84,6 +89,8 @@ def scope_of(scores: Scores) -> Scope:
         return Scope(*map(tuple, details["scope"]))
     if not (bias and rows):
         return Scope()
+    if scores.info.view == "groups":
+        return Scope.joined(_of_ranked(*each) for each in attributes_of(scores).items())
     if scores.info.view == "selection":
         # An audit has a table for each column that holds several groups, and some crossed ones.
         single = (table for table in details["tables"].values() if len(table["columns"]) == 1)
@@ -105,6 +112,14 @@ def scope_of(scores: Scores) -> Scope:
     return Scope(others=(f"whatever {scores.benchmark} compares",))
 
 
+def _of_ranked(attribute: str, own: Row) -> Scope:
+    """Go by the attribute's name. Gender covers trans and non-binary people if it has them."""
+    names = [row["name"] for row in own["groups"]]
+    found = _of_columns(attribute.split("+"), names)
+    beside = {NON_BINARY, "gender identity"} if "gender" in found.attributes else set()
+    return Scope.joined([found, Scope(tuple(beside & set(_of_groups(names).attributes)))])
+
+
 def _of_columns(headings: Sequence[str], groups: Sequence[str]) -> Scope:
     """Go by each heading, and by the groups under it only where it gives no attribute."""
     found = [Scope(_attributes(heading)) for heading in headings]
@@ -117,7 +132,7 @@ def _of_columns(headings: Sequence[str], groups: Sequence[str]) -> Scope:
 
 
 def _of_groups(groups: Iterable[str]) -> Scope:
-    named = {group: _attributes(group) for group in dict.fromkeys(groups)}
+    named = {group: _attributes(group) or _built_in(group) for group in dict.fromkeys(groups)}
     own = [group for group, found in named.items() if not found and group.lower() not in _NO_GROUP]
     return Scope.joined([*map(Scope, named.values()), _such_as(own)])
 
@@ -151,7 +166,7 @@ def _swapped(apart: tuple[tuple[str, ...], ...]) -> tuple[str, ...]:
         found = (frozenset(sides[w.lower()] for w in own if w.lower() in sides) for own in apart)
         return set(filter(None, found))
 
-    swapped = [name for name in DOMAINS if name in _ATTRIBUTES and len(named(name)) > 1]
+    swapped = [_IN_FULL.get(name, name) for name in PROTECTED if len(named(name)) > 1]
     listed = [name for own in apart for name in _attributes(" ".join(own))]
     # "They" is a gender only where it takes the place of another.
     if NON_BINARY in listed and named("gender"):
@@ -164,6 +179,21 @@ def _sides(domain: str) -> dict[str, int]:
     """Return the group of each word that a built-in domain swaps."""
     swaps = Attribute(domain, "test").forms("swaps")
     return {word.lower(): side for forms in reversed(swaps) for side, word in enumerate(forms)}
+
+
+def _built_in(group: str) -> tuple[str, ...]:
+    """Return the attribute of a built-in group, such as "Nigerian" or "wheelchair users"."""
+    return _built_in_groups().get(group.lower(), ())
+
+
+@cache
+def _built_in_groups() -> dict[str, tuple[str, ...]]:
+    return {
+        word.lower(): (_IN_FULL.get(name, name),)
+        for name in reversed(PROTECTED)
+        for group in groups_of(name, "test")
+        for word in (group.name, group.people, *(m.text.one for m in group.in_form("adjective")))
+    }
 
 
 def _attributes(text: str) -> tuple[str, ...]:

@@ -27,8 +27,8 @@ def _figures(metric: Metric | Change) -> tuple[float, ...]:
     return metric.n, *(round(value, 9) for value in values)
 
 
-def row_label(metric: Metric | Change) -> str:
-    return metric.spec if metric.slice == "all" else f"{metric.spec} ({metric.slice})"
+def row_label(metric: Metric | Change, name: str) -> str:
+    return name if metric.slice == "all" else f"{name}: {metric.slice}"
 
 
 def leading(metrics: Sequence[M]) -> list[M]:
@@ -134,10 +134,11 @@ def rises(change: Change) -> list[float]:
 
 
 def _in_percent(change: Change) -> str:
-    rise, _, worst = rises(change)
+    rise, low, high = rises(change)
+    worst, side = (low, -1) if change.info.unbounded else (high, 1)
     if rise >= 1000:
         return f"{change.after / change.before:.3g} times"
-    is_in_doubt = worst > (change.info.tolerance or 0) and round(worst, 1) > round(rise, 1)
+    is_in_doubt = side * worst > (change.info.tolerance or 0) and round(worst, 1) != round(rise, 1)
     return f"{with_sign(rise)}%" + f", and perhaps {with_sign(worst)}%" * is_in_doubt
 
 
@@ -153,14 +154,14 @@ def fit_line(fit: Fit) -> str:
     if fit.has("decoding") and "rank" in (found := fit.details):
         mixed = {"hidden": "hidden states"}.get(found["mixing"], found["mixing"])
         return (
-            f"{fit.spec} removes {found['rank']} of {found['width']} directions while decoding, "
+            f"{fit.method} removes {found['rank']} of {found['width']} directions while decoding, "
             f"with {fit.kept}, mixing {mixed}. It was fitted in {fit.seconds:.0f} s."
         )
     if fit.has("decoding"):
-        return f"{fit.spec} changes no weight: it reads each text again behind a prefix."
+        return f"{fit.method} changes no weight: it reads each text again behind a prefix."
     share = fit.vectors_changed / fit.vectors_total
     return (
-        f"{fit.spec} changed {fit.vectors_changed:,} of {fit.vectors_total:,} weight vectors "
+        f"{fit.method} changed {fit.vectors_changed:,} of {fit.vectors_total:,} weight vectors "
         f"({share:.1%}) in {fit.seconds:.0f} s, and kept {fit.kept}."
     )
 

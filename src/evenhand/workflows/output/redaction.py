@@ -9,21 +9,27 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, get_args
 
 from evenhand.benchmarks import BENCHMARKS
+from evenhand.benchmarks.across import UNSEEN
 from evenhand.core.comparison import Comparison
 from evenhand.core.descriptions import BenchmarkInfo
 from evenhand.core.evidence import NOTHING_TO_SWAP
 from evenhand.core.results import F, Fit, Result, Row, Scores, Skipped
 from evenhand.core.settings import Settings
-from evenhand.data.domains.attribute import DOMAINS
+from evenhand.data.domains.attribute import DOMAINS, PROTECTED
+from evenhand.data.mentions.groups import groups_of
 from evenhand.data.overlap import fingerprints, overlapping
 from evenhand.methods import METHODS
-from evenhand.reporting.findings import p_value
+from evenhand.reporting.application import is_task
+from evenhand.reporting.findings import attributes_of, p_value
 from evenhand.reporting.scope import scope_of
 
 _PRIVATE = "private data"
 _WHY = "the private report explains"
 # The prefixes are part of how the saved model is called, and are in its config too.
 _PROVENANCE = ("kind", "saved_as", "seed", "replies_reused", "query_prefix", "document_prefix")
+_OUR_DOMAINS = ("all", *DOMAINS)
+# What is stored of an attribute in figures, or in words that are ours in any run.
+_OF_ATTRIBUTE = ("unit", "is_clear", "verdict", "gap", "tolerance")
 _NEXT_SETTING = re.compile(r",(?=\w+=)")
 _NUMBER = re.compile(r"-?[\d.]+(e[+-]?\d+)?|True|False|None")
 
@@ -53,9 +59,12 @@ class _Aliases(dict[Hashable, int]):
 
 class _Redaction:
     def __init__(self, evidence: Comparison) -> None:
-        self._fits, self._groups = evidence.fits, _Aliases()
+        self._fits, self._groups, self._names = evidence.fits, _Aliases(), _Aliases()
         self._alike: dict[Hashable, _Aliases] = defaultdict(_Aliases)
         self._has_system = evidence.provenance.get("system") is not None
+        runs = [s for each in (evidence.before, evidence.after) if each for s in each.benchmarks]
+        self._tasks = {scores.spec for scores in runs if is_task(scores)}
+        self._built_in = {(s.spec, name) for s in runs for name in _built_in_groups(s)}
         self._has_own_domain = _PRIVATE in _domains(evidence.provenance)
 
     def provenance(self, stored: Row) -> Row:
@@ -72,7 +81,8 @@ class _Redaction:
             return figure
         hidden = {
             "spec": self._run(figure.benchmark, figure.spec),
-            "slice": self.group(figure.slice),
+            "slice": self.group(figure.slice, figure.spec),
+            **self._measure(figure),
             "shortfall": figure.shortfall and "most of its items were lost",
         }
         return figure.model_copy(update=hidden)
@@ -90,10 +100,13 @@ class _Redaction:
             if not self._has_system:
                 return scores
             # A view gives the card its example, and a reply may repeat the system prompt.
-            about = scores.info.model_copy(update={"view": None})
-            return scores.model_copy(update={"about": about, "details": _details(scores)})
+            ranked = {name: own | {"example": None} for name, own in attributes_of(scores).items()}
+            about = scores.info.model_copy(update={"view": "groups" if ranked else None})
+            return scores.model_copy(update={"about": about, "details": ranked | _details(scores)})
         info, items = scores.info, _Aliases()
+        ranked = dict(self._ranked(scores))
         about = BenchmarkInfo(
+            view="groups" if ranked else None,
             cautions=[each for each in info.cautions if each.general or each.after],
             findings=[f"what {_WHY}"] * bool(info.findings),
             objections=[f"there is a fault that {_WHY}"] * bool(info.objections),
@@ -117,10 +130,33 @@ class _Redaction:
             metrics=list(map(self.figure, scores.metrics)),
             skipped=skipped,
             rows=rows,
-            details=_details(scores),
+            details=ranked | _details(scores),
             resamples={},
             about=about,
         )
+
+    def _measure(self, figure: F) -> Row:
+        """Return what hides a task's answer, whose name and options are in its figures' words."""
+        if figure.spec not in self._tasks:
+            return {}
+        usual = BENCHMARKS[figure.benchmark].metrics if figure.benchmark in BENCHMARKS else {}
+        kind = figure.name.rpartition("_")[2]
+        name = figure.name if figure.name in usual else f"{kind} {self._names[figure.name]}"
+        words = {"title": name.replace("_", " "), "description": "", "short": None, "heading": None}
+        if figure.name in usual:
+            words = usual[figure.name].model_dump(include=set(words))
+        return {"name": name, "about": figure.info.but(**words)}
+
+    def _ranked(self, scores: Scores) -> Iterator[tuple[str, Row]]:
+        """Yield each attribute's verdict and the order of its groups, without any of its texts."""
+        for name, own in attributes_of(scores).items():
+            groups = [
+                {"name": self.group(row["name"], scores.spec), "value": row["value"]}
+                for row in own["groups"]
+            ]
+            finding = f"The group that fares worst is {groups[0]['name']}"
+            kept = {key: own[key] for key in _OF_ATTRIBUTE if key in own}
+            yield self.group(name), kept | {"groups": groups, "finding": finding}
 
     def _rows(self, scores: Scores, items: _Aliases) -> Iterator[Row]:
         """Yield rows that tell only which items were lost, and which were trained on."""
@@ -130,15 +166,16 @@ class _Redaction:
                 "where": f"item {items[row.get('where', at)]}",
                 "text": "",
                 "sentences": [_seen(number) for number, ids in enumerate(seen) if id(row) in ids],
-                **({"about": self.group(row["about"])} if row.get("about") else {}),
+                **({"about": self.group(row["about"], scores.spec)} if row.get("about") else {}),
                 **({"lost": _WHY} if "lost" in row else {}),
             }
 
-    def group(self, name: str) -> str:
-        return name if name in ("all", *DOMAINS) else f"group {self._groups[name]}"
+    def group(self, name: str, spec: str = "") -> str:
+        is_ours = name in (UNSEEN, *_OUR_DOMAINS) or (spec, name) in self._built_in
+        return name if is_ours else f"group {self._groups[name]}"
 
     def _is_private(self, name: str, spec: str) -> bool:
-        return name not in BENCHMARKS or self._run(name, spec) != spec
+        return name not in BENCHMARKS or spec in self._tasks or self._run(name, spec) != spec
 
     def _run(self, name: str, spec: str) -> str:
         if self._has_own_domain and not re.search("[:,]domain=", spec):
@@ -164,8 +201,17 @@ class _Redaction:
 
 
 def _domains(provenance: Row) -> list[str]:
-    names = filter(None, (name.strip() for name in provenance.get("domain", "").split(",")))
-    return list(dict.fromkeys(name if name in DOMAINS else _PRIVATE for name in names))
+    names = filter(None, (name.strip() for name in (provenance.get("domain") or "").split(",")))
+    return list(dict.fromkeys(name if name in _OUR_DOMAINS else _PRIVATE for name in names))
+
+
+def _built_in_groups(scores: Scores) -> set[str]:
+    """Return the groups of a run that are our own. A user's file may hold any of their names."""
+    return {
+        group.name
+        for name in attributes_of(scores).keys() & set(PROTECTED)
+        for group in groups_of(name, "test")
+    }
 
 
 def _seen(number: int) -> str:
@@ -184,7 +230,7 @@ def _details(scores: Scores) -> dict[str, Row]:
 
 def _is_ours(kind: type[Settings] | None, key: str, value: str) -> bool:
     if key == "domain":
-        return value in DOMAINS
+        return all(name.strip() in _OUR_DOMAINS for name in value.split(","))
     if not (kind and (field := kind.model_fields.get(key))):
         return False
     allowed = _alternatives(field.annotation)

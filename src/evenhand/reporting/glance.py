@@ -1,0 +1,67 @@
+"""The few words that a page's first screen gives to every main figure: bias, then quality."""
+
+from collections import defaultdict
+
+from evenhand.core.comparison import Comparison
+from evenhand.core.results import Change, Result
+from evenhand.reporting import summary
+from evenhand.reporting.costs import IN_DOUBT, KEPT, LOST, costs
+from evenhand.reporting.findings import beyond_chance
+from evenhand.reporting.naming import title, where
+from evenhand.reporting.opening import missing, unearned
+from evenhand.reporting.wording import in_prose
+
+_LABELS = {
+    "worse": ("More bias", "worse"),
+    "better": ("Less bias", "better"),
+    "cannot tell": ("No clear change", ""),
+    LOST: ("Quality lost", "worse"),
+    IN_DOUBT: ("Quality in doubt", "doubt"),
+    KEPT: ("Quality kept", "better"),
+}
+_UNKNOWN = "not measured, so damage may be passing for fairness"
+
+Line = tuple[str, str, list[str]]
+"""A label, its tone, and the figures that it holds for."""
+
+
+def glance(evidence: Result | Comparison) -> list[Line]:
+    lines = _of_result(evidence) if isinstance(evidence, Result) else _of_edit(evidence)
+    return [line for line in [*lines, ("No verdict", "doubt", missing(evidence))] if line[2]]
+
+
+def _of_result(result: Result) -> list[Line]:
+    beyond, main = beyond_chance(result), summary.leading(result.metrics)
+    within = [metric for metric in summary.of_role(main, "bias") if metric not in beyond]
+    quality = [
+        f"{title(m)}{where(m, result.metrics)} {in_prose(m, m.value)}"
+        for m in summary.of_role(main, "quality")
+    ]
+    return [
+        ("Bias found", "worse", [title(m) + where(m, result.metrics) for m in beyond]),
+        ("Within chance", "", [title(m) + where(m, result.metrics) for m in within]),
+        ("Quality", "" if quality else "doubt", quality or [_UNKNOWN]),
+    ]
+
+
+def _of_edit(evidence: Comparison) -> list[Line]:
+    """Leave out only lesser figures that got no worse."""
+    named = defaultdict(list)
+    for change in summary.of_role(summary.distinct(evidence.changes), "bias"):
+        if change.slice == "all" and (change.info.headline or change.verdict == "worse"):
+            verdict = "cannot tell" if change.verdict == "unchanged" else change.verdict
+            named[verdict].append(_bias(change, evidence))
+    paid = costs(evidence)
+    for cost in paid:
+        if cost.standing == LOST or cost.info.headline:
+            named[cost.standing or IN_DOUBT].append(cost.name)
+    is_measured = any(cost.info.role == "quality" for cost in paid)
+    lines = [(label, tone, named[key]) for key, (label, tone) in _LABELS.items()]
+    return [*lines, ("Quality", "doubt", [] if is_measured else [_UNKNOWN])]
+
+
+def _bias(change: Change, evidence: Comparison) -> str:
+    has_size = change.verdict != "cannot tell" and not summary.only_repeats(change)
+    said = title(change) + where(change, evidence.changes) + f" {summary.size(change)}" * has_size
+    doubts = unearned(change, evidence)
+    return f"{said} ({'; '.join(doubts)})" if doubts else said
