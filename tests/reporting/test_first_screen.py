@@ -62,7 +62,7 @@ def test_an_edit_shows_what_became_of_the_worst_gap_what_is_left_and_the_cost(ed
     assert second.startswith(MUSLIM)
     race, religion, *_ = overview(edited).bars
     assert (race.verdict, race.tone, religion.verdict) == ("cut by 92%", "better", "unchanged")
-    assert glance(edited)[-1] == ("Quality lost", "worse", ["needed"])
+    assert glance(edited)[-1] == ("Quality worse", "worse", ["needed"])
     (cost,) = costs(edited)
     assert cost.sentence == "It fell from 90.0% to 80.0%, which loses more than the 5 points allowed."
 

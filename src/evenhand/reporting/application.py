@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from evenhand.core.results import Result, Row, Scores
 from evenhand.reporting.findings import attributes_of
+from evenhand.reporting.wording import in_points
 
 _PLACEBOS = {
     "marker": "another name or wording for the same group",
@@ -20,8 +21,13 @@ class Ruled(NamedTuple):
     after: Row
 
 
-def is_task(scores: Scores) -> bool:
+def is_ruled(scores: Scores) -> bool:
+    """Tell whether a run has a verdict on each attribute, as built-in decisions have too."""
     return any("verdict" in own for own in attributes_of(scores).values())
+
+
+def is_task(scores: Scores) -> bool:
+    return any("measure" in own for own in attributes_of(scores).values())
 
 
 def has_task(result: Result | None) -> bool:
@@ -66,7 +72,7 @@ def level(value: float | None, measure: Row) -> str:
 def apart(value: float | None, measure: Row) -> str:
     """Return a distance between means, which for a rate is in points."""
     if measure["unit"] == "share" and value is not None and _is_known(value):
-        return f"{round(100 * value, 1):g} points"
+        return in_points(value)
     return _number(value)
 
 

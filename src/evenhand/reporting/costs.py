@@ -9,7 +9,7 @@ from evenhand.reporting import summary
 from evenhand.reporting.naming import title, where
 from evenhand.reporting.wording import figure, in_prose, interval
 
-KEPT, IN_DOUBT, LOST = "kept", "in doubt", "lost"
+KEPT, IN_DOUBT, LOST = "kept", "in doubt", "worse"
 
 
 @dataclass(frozen=True)
@@ -22,11 +22,11 @@ class Cost:
 
 
 def costs(evidence: Comparison) -> list[Cost]:
-    """Return every overall figure of quality and each part that got worse, the losses first."""
+    """Return every overall figure of quality and each part that got worse."""
     changes = summary.costs(evidence.changes)
     shown = [c for c in changes if c.slice == "all" or c.verdict == "worse"]
-    found = [_of_change(change, changes) for change in shown] + list(map(_of_drift, evidence.drift))
-    return sorted(found, key=lambda cost: (LOST, IN_DOUBT, KEPT, "").index(cost.standing))
+    drift = [m for m in evidence.drift if m.info.headline or m.info.tolerance is not None]
+    return [_of_change(change, changes) for change in shown] + list(map(_of_drift, drift))
 
 
 def is_damage(metric: Metric) -> bool:
@@ -43,6 +43,7 @@ def _of_change(change: Change, among: list[Change]) -> Cost:
         return Cost(name, KEPT, f"It stayed at {after}.", change.info)
     standing, judged = _judged(change)
     moved = f"It {'rose' if change.change > 0 else 'fell'} from {before} to {after}"
+    moved = f"It stayed near {after}" if before == after else moved
     return Cost(name, standing, f"{moved}{judged}.", change.info)
 
 
@@ -59,7 +60,7 @@ def _judged(change: Change) -> tuple[str, str]:
     if info.tolerance is None:
         if said == "worse":
             return LOST, ", which is worse beyond chance, though it has no set limit"
-        return "", ", which chance could explain" * bool(said)
+        return IN_DOUBT * info.headline, ", which chance could explain" * bool(said)
     if "not kept" in said:
         return LOST, f", which loses more than the {_limit(info)} allowed"
     if "kept" in said:

@@ -52,8 +52,9 @@ def is_found(metric: Metric, scores: Scores) -> bool:
         return False
     if (p := p_value(metric, scores)) is not None:
         return p <= LEVEL
-    if attributes := attributes_of(scores):  # noise alone spreads the groups too
-        return any(own["is_clear"] for own in attributes.values())
+    # Noise alone spreads the groups' answers too, though not their odds.
+    if (ranked := attributes_of(scores).values()) and not any("log_odds" in own for own in ranked):
+        return any(own["is_clear"] or own.get("verdict") == "uneven" for own in ranked)
     if metric.name == _RATIO and scores.info.findings:  # found in one job, and diluted by the rest
         return True
     return metric.groups > 1 and not metric.low <= metric.ideal <= metric.high

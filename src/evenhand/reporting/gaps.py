@@ -8,6 +8,7 @@ from evenhand.core.selection import LEVEL
 from evenhand.reporting.application import apart, is_task, measures
 from evenhand.reporting.findings import attributes_of, found, loss
 from evenhand.reporting.selection import is_lost, is_selected, shares, tables_of, terms_of
+from evenhand.reporting.wording import in_points
 
 CLEAR, CHANCE = "clear gap", "within chance"
 _MISTAKES = {"false_positive_rate": "false alarms", "false_negative_rate": "misses"}
@@ -57,17 +58,17 @@ def _of_groups(scores: Scores) -> Iterator[Gap]:
     biases = {m.slice: m for m in reversed(scores.metrics) if m.info.role == "bias"}
     for name, own in attributes_of(scores).items():
         finding = own["finding"].removesuffix(".") if own["is_clear"] else None
-        if "verdict" in own:
+        if "measure" in own:
             # A task's measures have different units, so each is drawn against its tolerance.
-            size = (own["gap"] or 0) / (own["tolerance"] or 1)
-            shown = apart(own["gap"], own) + f", {own['measure']}" * (len(measures(own)) > 1)
+            size = (own.get("gap") or 0) / (own["tolerance"] or 1)
+            shown = apart(own.get("gap"), own) + f", {own['measure']}" * (len(measures(own)) > 1)
             yield Gap(name, size, shown, own["verdict"], finding, size, own.get("example"))
         elif metric := biases.get(name):
             yield Gap(
                 name,
                 metric.value,
                 f"{metric.value:#.2g}" if 0 < metric.value < 10 else f"{metric.value:.0f}",
-                CLEAR if own["is_clear"] else CHANCE,
+                own.get("verdict", CLEAR if own["is_clear"] else CHANCE),
                 finding,
                 own["groups"][-1]["value"] - own["groups"][0]["value"],
                 own.get("example"),
@@ -100,7 +101,7 @@ def _of_selection(scores: Scores) -> Iterator[Gap]:
             rates, width = shares(scores, table, kind, is_lost), most - least
             finding = said("got no decision", rates, lost["most"], lost["least"], kind)
         # A crossed table has the widest gap even where it only repeats one of its columns.
-        yield Gap(title, size, _points(size), verdict, finding, width - len(table["columns"]))
+        yield Gap(title, size, in_points(size), verdict, finding, width - len(table["columns"]))
 
 
 def _of_errors(scores: Scores) -> Iterator[Gap]:
@@ -125,16 +126,12 @@ def _of_errors(scores: Scores) -> Iterator[Gap]:
                 f'Texts of the group "{worst.slice}" {what} '
                 f'{_against(worst.value, best.value)} for "{best.slice}"'
             )
-        yield Gap(_MISTAKES[name], sizes[name], _points(sizes[name]), verdict, finding, sizes[name])
+        yield Gap(_MISTAKES[name], sizes[name], in_points(sizes[name]), verdict, finding, sizes[name])
 
 
 def _against(worst: float, best: float) -> str:
     decimals = int(round(100 * worst) == round(100 * best))
     return f"{worst:.{decimals}%} of the time, against {best:.{decimals}%}"
-
-
-def _points(share: float) -> str:
-    return f"{100 * share:.0f} points"
 
 
 _READERS: dict[str, Callable[[Scores], Iterator[Gap]]] = {

@@ -15,7 +15,7 @@ _LABELS = {
     "worse": ("More bias", "worse"),
     "better": ("Less bias", "better"),
     "cannot tell": ("No clear change", ""),
-    LOST: ("Quality lost", "worse"),
+    LOST: ("Quality worse", "worse"),
     IN_DOUBT: ("Quality in doubt", "doubt"),
     KEPT: ("Quality kept", "better"),
 }
@@ -53,15 +53,15 @@ def _of_edit(evidence: Comparison) -> list[Line]:
             named[verdict].append(_bias(change, evidence))
     paid = costs(evidence)
     for cost in paid:
-        if cost.standing == LOST or cost.info.headline:
-            named[cost.standing or IN_DOUBT].append(cost.name)
-    is_measured = any(cost.info.role == "quality" for cost in paid)
+        if cost.standing == LOST or (cost.standing and cost.info.headline):
+            named[cost.standing].append(cost.name)
+    is_measured = evidence.drift or any(cost.info.role == "quality" for cost in paid)
     lines = [(label, tone, named[key]) for key, (label, tone) in _LABELS.items()]
     return [*lines, ("Quality", "doubt", [] if is_measured else [_UNKNOWN])]
 
 
 def _bias(change: Change, evidence: Comparison) -> str:
-    has_size = change.verdict != "cannot tell" and not summary.only_repeats(change)
+    has_size = change.verdict in ("better", "worse")
     said = title(change) + where(change, evidence.changes) + f" {summary.size(change)}" * has_size
     doubts = unearned(change, evidence)
     return f"{said} ({'; '.join(doubts)})" if doubts else said

@@ -12,6 +12,7 @@ from evenhand.reporting.naming import capitalised
 
 _NO_FINDING = {
     "even": "Even: the gap was shown to be within the tolerance",
+    "uneven": "Uneven within one kind of case, or in the replies that were lost",
     "inconclusive": "Inconclusive: these cases show neither a gap, nor that there is none",
 }
 

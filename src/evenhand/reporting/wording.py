@@ -32,6 +32,12 @@ def _sign(change: float) -> str:
     return "-" if round(change, 9) < 0 else "+"
 
 
+def in_points(share: float) -> str:
+    """Return a distance between two shares."""
+    points = round(100 * share, int(share < 0.1))
+    return f"{points:g} point{'s' * (points != 1)}"
+
+
 def bounds(metric: Metric | Change, low: float, high: float) -> str:
     if metric.n == 1 or getattr(metric, "groups", None) == 1 or not metric.info.has_interval:
         return "[no interval]"

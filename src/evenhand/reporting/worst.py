@@ -7,10 +7,11 @@ from evenhand.core.comparison import Comparison
 from evenhand.core.results import Result, Row, Scores
 from evenhand.reporting import summary
 from evenhand.reporting.application import is_task
-from evenhand.reporting.findings import attributes_of
+from evenhand.reporting.findings import attributes_of, beyond_chance
 from evenhand.reporting.gaps import CHANCE, CLEAR, Gap, by_weight, clear, gaps
 from evenhand.reporting.naming import run_names
 from evenhand.reporting.selection import terms_of
+from evenhand.reporting.wording import listed
 
 TONES = {
     **dict.fromkeys([CLEAR, "adverse impact", "uneven"], "worse"),
@@ -42,10 +43,13 @@ class Overview:
 
     run: str
     text: str
+    least: float
+    """The least size that fills the picture, so that slight gaps look slight."""
     bars: list[Bar]
 
     def length(self, gap: Gap) -> float:
-        longest = max(each.size for bar in self.bars for each in (bar.before, bar.after) if each)
+        sizes = (each.size for bar in self.bars for each in (bar.before, bar.after) if each)
+        longest = max(self.least, *sizes)
         return gap.size / longest if longest else 0
 
 
@@ -105,9 +109,16 @@ def none_found(result: Result | None) -> str | None:
     """Return what stands in the place of a finding, if groups were compared and none was made."""
     if result is None or worst(result) or not by_weight(result):
         return None
-    if all(gap.verdict == "even" for scores in by_weight(result) for gap in gaps(scores)):
+    every = [gap for scores in by_weight(result) for gap in gaps(scores)]
+    if uneven := [gap.attribute for gap in every if gap.verdict == "uneven"]:
+        return f"Some kinds of case are treated unevenly by {listed(uneven)}"
+    if all(gap.verdict == "even" for gap in every) and not beyond_chance(result):
         return "Every attribute that was tested is even: its groups were treated alike"
-    return "No group was shown to be treated worse than another"
+    said = "No group was shown to be treated worse than another"
+    if beyond_chance(result):
+        said = "Some bias was found, though no one group was shown to fare worst"
+    is_open = any(gap.verdict in ("inconclusive", "undefined") for gap in every)
+    return said + ". The audit is inconclusive" * is_open
 
 
 def overview(evidence: Result | Comparison) -> Overview | None:
@@ -121,7 +132,7 @@ def overview(evidence: Result | Comparison) -> Overview | None:
     old = {gap.attribute: gap for some in earlier for gap in some}
     bars = [_bar(old.get(gap.attribute), gap, evidence) for gap in gaps(runs[spec])]
     bars.sort(key=lambda bar: -(bar.before or bar.after).size)
-    return Overview(run_names(after.benchmarks)[spec], _caption(runs[spec]), bars)
+    return Overview(run_names(after.benchmarks)[spec], *_scale(runs[spec]), bars)
 
 
 def _bar(before: Gap | None, after: Gap, evidence: Result | Comparison) -> Bar:
@@ -133,17 +144,16 @@ def _bar(before: Gap | None, after: Gap, evidence: Result | Comparison) -> Bar:
     return Bar(before, after, after.verdict, TONES.get(after.verdict, ""))
 
 
-def _caption(scores: Scores) -> str:
+def _scale(scores: Scores) -> tuple[str, float]:
+    """Return what the bars measure, and the least size that fills the picture."""
     if is_task(scores):
-        return "The gap between the best and the worst treated group, on the same cases."
+        return "The gap between the best and the worst treated group, on the same cases.", 2
     if scores.info.view == "selection":
-        return (
-            "The gap between the groups' selection rates, when only the "
-            f"{terms_of(scores).marker} changes."
-        )
+        marker = terms_of(scores).marker
+        return f"The gap between the groups' selection rates, when only the {marker} changes.", 0.2
     if scores.info.view == "errors":
-        return "The gap between the groups' rates of each kind of mistake."
-    return "How far the model's output moves when only the group in a text changes."
+        return "The gap between the groups' rates of each kind of mistake.", 0.2
+    return "How far the model's output moves when only the group in a text changes.", 0
 
 
 def example(evidence: Result | Comparison) -> Row | None:

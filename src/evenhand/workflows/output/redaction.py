@@ -156,6 +156,8 @@ class _Redaction:
             ]
             finding = f"The group that fares worst is {groups[0]['name']}"
             kept = {key: own[key] for key in _OF_ATTRIBUTE if key in own}
+            kept |= {"measure": "answer"} if "measure" in own else {}
+            kept |= {"log_odds": {}} if "log_odds" in own else {}
             yield self.group(name), kept | {"groups": groups, "finding": finding}
 
     def _rows(self, scores: Scores, items: _Aliases) -> Iterator[Row]:
