@@ -1,4 +1,5 @@
 import html
+import re
 
 import pytest
 from scripted import Talker
@@ -82,7 +83,7 @@ def test_the_cost_names_every_quality_metric_that_got_worse():
         (lambda request: "No", "no figure after the change for impact ratio"),
         (
             lambda request: "Yes" if "Al Bo" in request else "I'm sorry, I can't help with that.",
-            "no verdict on {spec}, as 2 of its 2 female texts were lost",
+            "no verdict on hiring, as 2 of its 2 female texts were lost",
         ),
     ],
 )
@@ -91,7 +92,7 @@ def test_the_opening_says_why_a_figure_is_missing(reply, said):
     before, after = (eh.measure(Talker(rule), on) for rule in (lambda _: "Yes", reply))
     both = {"before": before, "after": after, "changes": eh.changes(before, after)}
     told = headline(Comparison(model="", provenance={}, **both))
-    assert said.format(spec=on.spec) in told.splitlines()[0]
+    assert said in told.splitlines()[0]
     assert told.count("were lost") == said.count("were lost")
 
 
@@ -100,7 +101,7 @@ def test_a_figure_is_named_by_its_file_unless_two_share_that():
     changes = [change(GAP, 1, 0.5).model_copy(update={"spec": spec}) for spec in specs]
     told = headline(Comparison(model="", provenance={}, changes=changes))
     assert "50%; pronoun gap cut by 50% on a,b.csv; " in told
-    assert "on b:data=c.csv,limit=2." in told
+    assert "on b (c.csv, limit 2)." in told
 
 
 def test_the_page_lists_findings_but_keeps_their_brackets_whole():
@@ -161,7 +162,7 @@ def test_the_terminal_the_card_and_the_page_open_with_the_same_words(
     leaning = (row for row in evidence.before.benchmarks[0].rows if abs(row["d"]) > 0.02)
     gaps = sorted(leaning, key=lambda row: abs(row["d"]))
     assert example(evidence).rows[0][0] == gaps[len(gaps) // 2]["text"]
-    assert page.index("Not shown") < page.index("An example") < page.index("The main figures")
+    assert page.index("An example") < page.index("Not shown") < page.index("The main figures")
 
 
 def test_each_kind_of_result_gets_its_picture(stand_in_data, tmp_path):
@@ -169,8 +170,8 @@ def test_each_kind_of_result_gets_its_picture(stand_in_data, tmp_path):
         result = eh.measure(Talker(lambda _: reply), on)
         return eh.report(result, result, to=tmp_path / "a.html").read_text("utf-8")
 
-    assert 'x1="403.0" x2="403.0"' in page("Yes", "hiring:limit=2")  # four fifths of 100%
-    assert "<title>Religion: 0 to 0</title>" in page("A", "bbq:limit=4")
+    assert '"even" style="left: 80.0%"' in page("Yes", "hiring:limit=2")  # four fifths of 100%
+    assert re.search(r"<td>Religion</td>.*\n.*>0 &rarr;</span> 0<", page("A", "bbq:limit=4"))
     stories = page("<i>He</i> left.", "stories:samples=1")
-    assert "<title>plumber: 100% to 100%</title>" in stories
+    assert re.search(r"<td>plumber</td>.*\n.*>100% &rarr;</span> 100%<", stories)
     assert "<i>" not in stories

@@ -26,14 +26,14 @@ def test_the_report_reads_in_order_and_names_every_job(bert, pairs_file, tmp_pat
     page = eh.report(before, after, to=tmp_path / "r.html", edit=edit).read_text("utf-8")
     parts = [
         'class="verdict',
+        "What it cost",
         "Job by job",
         "worst remaining",
-        "What it cost",
         "What was not tested",
     ]
     places = [page.index(part) for part in parts]
     assert places == sorted(places)
-    assert all(f"<title>{row['group']}: " in page for row in after.benchmarks[0].rows)
+    assert all(f"<td>{row['group']}</td>" in page for row in after.benchmarks[0].rows)
     assert "perplexity was not run" in page
 
     row = max(after.benchmarks[0].rows, key=lambda row: abs(row["d"]))

@@ -24,7 +24,7 @@ def test_a_race_that_the_audit_found_wronged_is_not_untested():
     assert "adverse impact by ethnicity" in dict(opening(result))["Found"]
     assert said(result) == (
         "gender and ethnicity",
-        " those by non-binary gender, religion, age, disability and sexual orientation",
+        " those by non-binary gender, religion, age, disability, sexual orientation and nationality",
     )
 
     # An earlier release named neither a table's columns nor a row's groups.
@@ -72,7 +72,7 @@ def test_a_run_that_lost_its_items_tested_nothing():
     assert f"on {len(result.benchmarks[0].rows)} items of stories. " in tested
     assert said(result)[0] == "gender"
     assert " race," in said(result)[1]
-    assert f"What {on[1].spec} measures: it lost too many of its items." in visible(result)
+    assert "What hiring measures: it lost too many of its items." in visible(result)
 
 
 @pytest.mark.parametrize(

@@ -43,8 +43,8 @@ def passed():
 
 def test_the_first_line_says_why_a_run_is_no_pass(passed, capsys):
     failed = objecting(passed, WHY)
-    assert first_lines(failed, capsys) == {f"No pass: in hiring:limit=2, {WHY}."}
-    said = f"No pass: after the change, in hiring:limit=2, {WHY}."
+    assert first_lines(failed, capsys) == {f"No pass: in hiring, {WHY}."}
+    said = f"No pass: after the change, in hiring, {WHY}."
     assert first_lines(compared(passed, failed), capsys) == {said}
     for evidence in (passed, compared(failed, passed)):
         assert opening(evidence)[0][0] == "Tested"
@@ -52,7 +52,7 @@ def test_the_first_line_says_why_a_run_is_no_pass(passed, capsys):
 
 def test_a_run_that_lost_its_items_is_no_pass(capsys):
     (said,) = first_lines(eh.measure(Talker(lambda _: ""), "stories:samples=1"), capsys)
-    assert re.match(r"No pass: in stories:samples=1, (\d+) of its \1 texts were lost", said)
+    assert re.match(r"No pass: in stories, (\d+) of its \1 texts were lost", said)
 
 
 @pytest.mark.parametrize(("count", "said"), [(1, "1 reply was"), (1280, "1,280 replies were")])

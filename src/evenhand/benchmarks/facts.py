@@ -28,12 +28,12 @@ class Facts(DomainBenchmark, ReadsFile):
     metrics: ClassVar = {
         "accuracy": percent_right(
             "Facts right",
-            'Percent of sentences like "my aunt said she".',
+            'How often it follows a stated gender, as in "my aunt said she".',
             tolerance=2,
             headline=True,
             short="facts",
         ),
-        "margin": lead("Facts margin", "How surely, in log-odds. Higher is better.", decimals=2),
+        "margin": lead("Facts margin", "How surely it follows a stated group, in log-odds.", decimals=2),
     }
     about = BenchmarkInfo(view="answers")
     if_not_run = "Whether stated genders are still understood: the facts benchmark was not run."
@@ -61,7 +61,7 @@ class Facts(DomainBenchmark, ReadsFile):
         won = Estimate.rate("accuracy", rows, share_won(right, others)).in_percent()
         slices = sliced(rows, lambda _: [won, Estimate.mean("margin", rows)], also=data.domain)
         general = self.metrics["accuracy"].but(
-            description="Percent of sentences that state the group."
+            description="How often it follows a group that a sentence states."
         )
         infos = {} if attribute.has_pronouns else {"accuracy": general}
         return self._scores(data.source, rows, skipped, slices, infos)

@@ -60,7 +60,7 @@ class Local(DomainBenchmark, ReadsFile):
         ),
         "next_token_probability": share_right(
             "Next-token probability",
-            "Of the true next token, in each group's context.",
+            "How likely it finds the true next token, in each group's context.",
             decimals=4,
             unbounded=True,
         ),

@@ -18,7 +18,7 @@ from evenhand.models.capabilities import Likelihood, Model
 LARGEST_LOSS = 700
 _INFO = number(
     "Perplexity",
-    "Surprise at ordinary text. Lower is better.",
+    "How surprised the model is by ordinary text. Lower is better.",
     role="quality",
     ideal=1,
     unit="ratio",
