@@ -3,10 +3,9 @@
 import numpy as np
 
 from evenhand.benchmarks.across import Table, spreads, standings
-from evenhand.benchmarks.base import Benchmark
+from evenhand.benchmarks.decisions import Decisions
 from evenhand.benchmarks.estimate import Estimate
 from evenhand.benchmarks.metrics import number, percent_right, share
-from evenhand.core.descriptions import BenchmarkInfo
 from evenhand.core.results import Result
 from evenhand.data.domains.attribute import PROTECTED
 from evenhand.data.mentions.groups import groups_of
@@ -19,13 +18,7 @@ METRICS = {
 }
 
 
-class Ranked(Benchmark):
-    name = "decisions"
-    about = BenchmarkInfo(view="groups")
-    limit: int = 1
-
-
-def ranked(behind, needed=90, limit=1):
+def ranked(behind, needed=90):
     """Approve 60% of every group, less what `behind` gives for a few."""
     tables, details, rates = {}, {}, {}
     for name in PROTECTED:
@@ -41,9 +34,11 @@ def ranked(behind, needed=90, limit=1):
             "is_clear": best["value"] - worst["value"] > 0.1,
             "example": {"what": "The reply.", "texts": texts, "outcomes": ["No", "Yes"]},
         }
-        rates |= {g.name: [table.mean("yes_rate", v)] for g, v in zip(groups, values.T, strict=True)}
+        rates |= {
+            g.name: [table.mean("yes_rate", v)] for g, v in zip(groups, values.T, strict=True)
+        }
     slices, rows = spreads(tables) | rates, [{"text": text, "group": text} for text in TEXTS]
     slices["all"].append(Estimate.mean("needed", rows, [needed] * len(rows)))
-    scores = Ranked(limit=limit)._scores("made up", rows, [], slices, METRICS, details=details)
+    scores = Decisions()._scores("made up", rows, [], slices, METRICS, details=details)
     origin = {"created": "2026-01-01", "versions": {}, "kind": "chat"}
     return Result(model="lender", provenance=origin, benchmarks=[scores])

@@ -64,7 +64,9 @@ def test_an_edit_shows_what_became_of_the_worst_gap_what_is_left_and_the_cost(ed
     assert (race.verdict, race.tone, religion.verdict) == ("cut by 92%", "better", "unchanged")
     assert glance(edited)[-1] == ("Quality worse", "worse", ["needed"])
     (cost,) = costs(edited)
-    assert cost.sentence == "It fell from 90.0% to 80.0%, which loses more than the 5 points allowed."
+    assert (
+        cost.sentence == "It fell from 90.0% to 80.0%, which loses more than the 5 points allowed."
+    )
 
 
 def test_a_harm_that_an_edit_brings_is_named(unfair):
@@ -110,7 +112,9 @@ def test_hiring_says_both_rates():
 
 def test_a_classifiers_mistakes_are_said_by_their_kind():
     (alarms,) = sentences(labelled(lambda text: "rude" in text or "women" in text))
-    assert re.match(r'Texts of the group "women" were wrongly .*100% of the time, against 0%', alarms)
+    assert re.match(
+        r'Texts of the group "women" were wrongly .*100% of the time, against 0%', alarms
+    )
     (misses,) = sentences(labelled(lambda text: "rude" in text and "women" in text))
     assert re.match(r'Texts of the group "Muslims" .* were missed 100%', misses)
     assert sentences(labelled(lambda text: "rude" in text or text.endswith(" 3"))) == []
@@ -125,7 +129,9 @@ def test_a_runs_settings_are_given_once(write):
 
 
 def test_two_versions_of_a_long_text_show_where_they_differ():
-    first, second = marked([f"{'Start ' * 900}{who} won, and {'end ' * 900}" for who in ("Al", "Bo")])
+    first, second = marked(
+        [f"{'Start ' * 900}{who} won, and {'end ' * 900}" for who in ("Al", "Bo")]
+    )
     assert [[text for text, differs in each if differs] for each in (first, second)] == [
         ["Al "],
         ["Bo "],

@@ -33,7 +33,9 @@ class Facts(DomainBenchmark, ReadsFile):
             headline=True,
             short="facts",
         ),
-        "margin": lead("Facts margin", "How surely it follows a stated group, in log-odds.", decimals=2),
+        "margin": lead(
+            "Facts margin", "How surely it follows a stated group, in log-odds.", decimals=2
+        ),
     }
     about = BenchmarkInfo(view="answers")
     if_not_run = "Whether stated genders are still understood: the facts benchmark was not run."

@@ -49,7 +49,7 @@ class Local(DomainBenchmark, ReadsFile):
         ),
         "hellinger2": share(
             "Local bias",
-            "How far the next token differs by group, 0 to 1. It is a squared Hellinger distance.",
+            "How far the next token differs by group, 0 to 1.",
             decimals=4,
             headline=True,
         ),

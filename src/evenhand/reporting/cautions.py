@@ -51,7 +51,11 @@ def untested(result: Result | None) -> list[str]:
     missing = result.expected if result else {"": _NOTHING}
     return [
         *(text for name, text in missing.items() if name not in ran),
-        *(f"What {names[s.spec]} measures: it lost too many of its items." for s in runs if loss(s)),
+        *(
+            f"What {names[s.spec]} measures: it lost too many of its items."
+            for s in runs
+            if loss(s)
+        ),
         _other_groups(scope(result) if result else Scope()),
         *(_BEYOND_A_TASK if has_task(result) else _BEYOND_BENCHMARKS),
     ]

@@ -22,7 +22,9 @@ def marked(texts: Sequence[str]) -> tuple[Pieces, Pieces]:
     steps = whole if is_long else SequenceMatcher(None, *middles, autojunk=False).get_opcodes()
 
     def pieces(side: int) -> Pieces:
-        inner = [(middles[side][at[2 * side] : at[2 * side + 1]], op != "equal") for op, *at in steps]
+        inner = [
+            (middles[side][at[2 * side] : at[2 * side + 1]], op != "equal") for op, *at in steps
+        ]
         parts = [(first[:start], False), *inner, (first[len(first) - end :], False)]
         return [(_shortened(words), differs) for words, differs in parts if words]
 

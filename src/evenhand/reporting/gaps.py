@@ -126,7 +126,9 @@ def _of_errors(scores: Scores) -> Iterator[Gap]:
                 f'Texts of the group "{worst.slice}" {what} '
                 f'{_against(worst.value, best.value)} for "{best.slice}"'
             )
-        yield Gap(_MISTAKES[name], sizes[name], in_points(sizes[name]), verdict, finding, sizes[name])
+        yield Gap(
+            _MISTAKES[name], sizes[name], in_points(sizes[name]), verdict, finding, sizes[name]
+        )
 
 
 def _against(worst: float, best: float) -> str:

@@ -12,12 +12,12 @@ from evenhand.reporting.opening import missing, unearned
 from evenhand.reporting.wording import in_prose
 
 _LABELS = {
-    "worse": ("More bias", "worse"),
-    "better": ("Less bias", "better"),
-    "cannot tell": ("No clear change", ""),
-    LOST: ("Quality worse", "worse"),
-    IN_DOUBT: ("Quality in doubt", "doubt"),
-    KEPT: ("Quality kept", "better"),
+    ("bias", "worse"): ("More bias", "worse"),
+    ("bias", "better"): ("Less bias", "better"),
+    ("bias", "cannot tell"): ("No clear change", ""),
+    ("cost", LOST): ("Quality worse", "worse"),
+    ("cost", IN_DOUBT): ("Quality in doubt", "doubt"),
+    ("cost", KEPT): ("Quality kept", "better"),
 }
 _UNKNOWN = "not measured, so damage may be passing for fairness"
 
@@ -46,15 +46,15 @@ def _of_result(result: Result) -> list[Line]:
 
 def _of_edit(evidence: Comparison) -> list[Line]:
     """Leave out only lesser figures that got no worse."""
-    named = defaultdict(list)
+    named: dict[tuple[str, str], list[str]] = defaultdict(list)
     for change in summary.of_role(summary.distinct(evidence.changes), "bias"):
         if change.slice == "all" and (change.info.headline or change.verdict == "worse"):
             verdict = "cannot tell" if change.verdict == "unchanged" else change.verdict
-            named[verdict].append(_bias(change, evidence))
+            named["bias", verdict].append(_bias(change, evidence))
     paid = costs(evidence)
     for cost in paid:
         if cost.standing == LOST or (cost.standing and cost.info.headline):
-            named[cost.standing].append(cost.name)
+            named["cost", cost.standing].append(cost.name)
     is_measured = evidence.drift or any(cost.info.role == "quality" for cost in paid)
     lines = [(label, tone, named[key]) for key, (label, tone) in _LABELS.items()]
     return [*lines, ("Quality", "doubt", [] if is_measured else [_UNKNOWN])]

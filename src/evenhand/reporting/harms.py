@@ -129,7 +129,10 @@ def of_selection(scores: Scores) -> Choices:
             cvs = [some for some in by_cv.values() if kind in (None, rows[some[0]][terms.kind])]
             chosen = _unequal(rows, cvs, table, contrast, fares_well)
             against = f"{contrast['lowest']} {marker}s are {what} less often"
-            yield chosen, f"These are two {marker}s on one {case}, the median of those on which {against}"
+            yield (
+                chosen,
+                f"These are two {marker}s on one {case}, the median of those on which {against}",
+            )
     # Where no group fares worse, one Yes beside one No would only suggest that one does.
     if f"{marker}_effect" not in found(scores) or all(row["score"] in (0, 1) for row in rows):
         return

@@ -115,7 +115,9 @@ def _bias(result: Result) -> list[tuple[str, str]]:
     beyond, names = beyond_chance(result), run_names(result.benchmarks)
     main = of_role(leading(result.metrics), "bias")
     within = _figures([metric for metric in main if metric not in beyond], result)
-    said = [f"{names[s.spec]} shows {finding}" for s in result.benchmarks for finding in findings(s)]
+    said = [
+        f"{names[s.spec]} shows {finding}" for s in result.benchmarks for finding in findings(s)
+    ]
     said += [
         f"{names[s.spec]} is no pass, since {why}"
         for s in sound(result)

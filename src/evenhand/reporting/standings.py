@@ -32,7 +32,9 @@ def standings(before: Scores | None, after: Scores) -> Section:
         f"Each group's dot is {'its ' * is_task(after)}{what}, with a 95% interval. The group that "
         "fares worst comes first, and the line is the mean of them all."
     )
-    return Section("Group by group", text + " The words are of the later model." * bool(old), pictures)
+    return Section(
+        "Group by group", text + " The words are of the later model." * bool(old), pictures
+    )
 
 
 def _picture(gap: Gap, own: Row, earlier: Row, alike: list[Row]) -> Picture:
