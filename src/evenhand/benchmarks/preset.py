@@ -5,7 +5,7 @@ import math
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from evenhand.benchmarks.audit.audit import Audit, Outcomes
 from evenhand.benchmarks.base import Benchmark, readable
@@ -79,7 +79,7 @@ class PresetBenchmark(Benchmark):
             notes=notes,
             ruled=ruled,
             scoring=read.scoring,
-            details={"all": {"tables": audit.tables}},
+            details={"all": {"tables": audit.tables, "terms": asdict(task.terms)}},
         )
 
 

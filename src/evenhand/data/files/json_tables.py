@@ -20,7 +20,7 @@ def read_records(content: str, file: UserFile) -> list[Record]:
     path = file.path
     names = [*_TEXT_NAMES, *"/".join([file.column or "", *file.usual]).lower().split("/")]
     try:
-        located = _rows(content, path, names)
+        located = located_rows(content, path, names)
     except RecursionError:
         raise InputError(f"{path} is nested too deeply: give a list of sentences.") from None
     check_rows(path, len(located))
@@ -50,7 +50,8 @@ def _record(where: str, values: list[Any]) -> Record:
     return Record(where, ["" if value is None else str(value) for value in values], faults)
 
 
-def _rows(content: str, path: Path, names: list[str]) -> Located:
+def located_rows(content: str, path: Path, names: list[str]) -> Located:
+    """Return each row with its place. An object with a text under one of `names` is a row."""
     try:
         whole = _parsed(content)
     except json.JSONDecodeError as error:

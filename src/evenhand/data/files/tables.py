@@ -1,6 +1,6 @@
 """A user's TXT, CSV, TSV, JSON, JSONL or XLSX file as rows that each have their sentences."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from evenhand.core.errors import InputError, unknown
@@ -10,9 +10,10 @@ from evenhand.core.slots import SLOT
 from evenhand.core.words import ends_a_sentence
 from evenhand.data.files import columns, delimited, json_tables
 from evenhand.data.files.columns import HEADER_WITHIN, SAMPLE, Layout, Record, TableRow
-from evenhand.data.files.text import check_rows, read_text
+from evenhand.data.files.text import check_rows, read_text, tidy
 from evenhand.data.files.workbooks import read_workbook
 
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _ONE_COLUMN = Layout(0, [""], (0,))
 
 
@@ -21,14 +22,7 @@ def read_table(file: UserFile, pairs_wanted: bool = False) -> list[TableRow]:
 
     With `pairs_wanted`, a text column without slots is joined by a column that mirrors it.
     """
-    suffix, overflow = file.path.suffix.lower(), ""
-    records: Iterable[Record]
-    if suffix in (".xlsx", ".xlsm"):
-        records = _sheet(file)
-    elif suffix in (".json", ".jsonl", ".ndjson"):
-        records = json_tables.read_records(read_text(file.path), file)
-    else:
-        records, overflow = _text_records(file, is_table=suffix in (".csv", ".tsv"))
+    records, overflow = _records(file)
     top, records = columns.sampled(records)
     rows: list[TableRow] = []
     if top:
@@ -39,6 +33,33 @@ def read_table(file: UserFile, pairs_wanted: bool = False) -> list[TableRow]:
     if not rows:
         raise InputError(f"{file.path} holds no sentences: put one on each line.")
     return rows
+
+
+def read_columns(file: UserFile, wanted: Sequence[str]) -> tuple[list[str], list[TableRow]]:
+    """Return the names in a table's header, and its rows if it has every one of those `wanted`.
+
+    A row's sentences are then its cells in these columns.
+    """
+    file = file.expecting(*wanted)
+    records, overflow = _records(file)
+    top, records = columns.sampled(records)
+    if not (layout := columns.named_layout(top, file)):
+        return [tidy(cell[:40]) for record in top[:1] for cell in record.cells], []
+    if not set(wanted) <= set(layout.names):
+        return layout.names, []
+    layout = layout._replace(text=tuple(map(layout.names.index, wanted)))
+    rows = list(columns.laid_out(records, layout, file, overflow))
+    check_rows(file.path, len(rows))
+    return layout.names, rows
+
+
+def _records(file: UserFile) -> tuple[Iterable[Record], str]:
+    suffix = file.path.suffix.lower()
+    if suffix in (".xlsx", ".xlsm"):
+        return _sheet(file), ""
+    if suffix in JSON_SUFFIXES:
+        return json_tables.read_records(read_text(file.path), file), ""
+    return _text_records(file, is_table=suffix in (".csv", ".tsv"))
 
 
 def _layout(top: list[Record], file: UserFile) -> Layout:

@@ -82,7 +82,7 @@ class Swapper:
             if (group := self._group(word)) is None or word in ("MS", "ms", "MR"):
                 continue
             before, after = text[max(0, start - _CONTEXT) : start], text[stop : stop + _CONTEXT]
-            if self._english and is_in_a_name(before, word, after, self._names, _person_nouns()):
+            if self._english and is_in_a_name(before, word, after, self._names, person_nouns()):
                 if word in self._names or word.lower() in grammar.RANKS:
                     named[group] = word
                 continue
@@ -144,7 +144,7 @@ class Swapper:
         """Return the entry that fits this use of a word, or None if it has another sense here."""
         if written in self._names:
             return self._names[written]
-        word, people = _key(written), _person_nouns()
+        word, people = _key(written), person_nouns()
         entries = self._entries[word]
         if word in self._of_people and not grammar.speaks_of_people(before, word, after, people):
             return None
@@ -168,7 +168,7 @@ _swapper = lru_cache(maxsize=16)(Swapper)
 
 
 @cache
-def _person_nouns() -> frozenset[str]:
+def person_nouns() -> frozenset[str]:
     words = set(grammar.PEOPLE)
     for data in (Attribute("gender", split) for split in get_args(Split)):
         nouns = [role for role, _ in data.roles()] + [p.noun for two in data.nouns() for p in two]
