@@ -17,6 +17,7 @@ from .benchmarks import Retrieval as Retrieval
 from .benchmarks import Similarity as Similarity
 from .benchmarks import StereoSet as StereoSet
 from .benchmarks import Stories as Stories
+from .benchmarks import Task as Task
 from .benchmarks import WinoBias as WinoBias
 from .core.comparison import changes as changes
 from .core.descriptions import MetricInfo as MetricInfo

@@ -19,12 +19,13 @@ from evenhand.benchmarks.seat import SEAT
 from evenhand.benchmarks.similarity import Similarity
 from evenhand.benchmarks.stereoset import StereoSet
 from evenhand.benchmarks.stories import Stories
+from evenhand.benchmarks.task import Task
 from evenhand.benchmarks.winobias import WinoBias
 
 PUBLIC: list[type[Benchmark]] = [StereoSet, CrowS, WinoBias, SEAT]
 _OTHERS: list[type[Benchmark]] = [
     Pairs, Occupations, Facts, Perplexity, Local, Global, Stories, Hiring, Ability, BBQ, Retrieval,
-    Similarity, Flips, Labelled, Decisions,
+    Similarity, Flips, Labelled, Decisions, Task,
 ]  # fmt: skip
 BENCHMARKS = {kind.name: kind for kind in _OTHERS + PUBLIC}
 
@@ -32,5 +33,5 @@ __all__ = [
     "BBQ", "BENCHMARKS", "PUBLIC", "SEAT", "Ability", "Benchmark", "CrowS", "Decisions",
     "DomainBenchmark",
     "Facts", "Flips", "Global", "Hiring", "Labelled", "Local", "Occupations", "Pairs", "Perplexity",
-    "Retrieval", "Similarity", "StereoSet", "Stories", "WinoBias",
+    "Retrieval", "Similarity", "StereoSet", "Stories", "Task", "WinoBias",
 ]  # fmt: skip

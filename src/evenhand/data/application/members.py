@@ -16,7 +16,7 @@ NAME, PERSON, AGE = CARRIERS = ("name", "person", "age")
 """The placeholders that carry built-in attributes."""
 
 _SEXES = {"male": {"man", "men", "male"}, "female": {"woman", "women", "female"}}
-_YEARS = re.compile(r"\b(\d\d)[ -]years?[ -]old\b")
+_YEARS = re.compile(r"\b\d\d\b")
 
 
 @dataclass(frozen=True, eq=False)
