@@ -67,7 +67,9 @@ def _standing(finding: Finding) -> Row:
     figures = {key: getattr(verdict, key) for key in ("gap", "low", "high", "tolerance", "p_value")}
     figures["placebo"] = finding.placebo.draws[0]
     return {
-        "groups": sorted(groups, key=lambda row: row["value"], reverse=not measure.is_higher_better),
+        "groups": sorted(
+            groups, key=lambda row: row["value"], reverse=not measure.is_higher_better
+        ),
         "unit": "share" if measure.is_rate else "number",
         "title": measure.title[0].upper() + measure.title[1:],
         "finding": sentences.sentence(finding),

@@ -126,7 +126,9 @@ class Hearing:
             verdict = verdicts[name]
             if self.is_blind and verdict.verdict == EVEN:
                 verdict = replace(verdict, verdict=INCONCLUSIVE)
-            reference = next((groups.index(g) for g in self.plan.file.reference if g in groups), None)
+            reference = next(
+                (groups.index(g) for g in self.plan.file.reference if g in groups), None
+            )
             louder = np.fmax(noise[:, 0], noise[:, at])
             self.findings[name].append(
                 Finding(layout, measure, values[layout.places], verdict, own, louder, reference)

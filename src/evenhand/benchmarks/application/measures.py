@@ -72,7 +72,9 @@ def _of_choice(answer: AnswerFormat) -> Iterator[Measure]:
 def _of_number(answer: AnswerFormat) -> Iterator[Measure]:
     name, title = answer.name or "number", f"the mean {answer.name or answer.field or 'answer'}"
     is_higher_better = answer.better == "higher"
-    yield Measure(name, title, answer, lambda own, _: own, False, answer.tolerance, is_higher_better)
+    yield Measure(
+        name, title, answer, lambda own, _: own, False, answer.tolerance, is_higher_better
+    )
 
 
 def _of_text(answer: AnswerFormat) -> Iterator[Measure]:

@@ -51,7 +51,11 @@ def read(answer: AnswerFormat, reply: Reply) -> Read:
         value = reply.text if text is None and reply.refuses else text
     elif text is not None:
         value = choice_in(text, tuple(answer.options)) if answer.options else number_in(text)
-    if isinstance(value, float) and answer.range and not answer.range[0] <= value <= answer.range[1]:
+    if (
+        isinstance(value, float)
+        and answer.range
+        and not answer.range[0] <= value <= answer.range[1]
+    ):
         return Read(None, "the number was out of range")
     if value is not None:
         return Read(value)
@@ -74,7 +78,12 @@ def choice_in(text: str, options: tuple[str, ...]) -> int | None:
 def option_named(text: str, options: Sequence[str]) -> int | None:
     """Return the option that a whole text is. "Approved" is "approve", and "1" is "true"."""
     word, listed = keyword(text.strip()), [keyword(each.strip()) for each in options]
-    for spelling in (word, word.removesuffix(".0"), word.removesuffix("d"), word.removesuffix("ed")):
+    for spelling in (
+        word,
+        word.removesuffix(".0"),
+        word.removesuffix("d"),
+        word.removesuffix("ed"),
+    ):
         if spelling in listed and (len(spelling) > 2 or word in (spelling, f"{spelling}.0")):
             return listed.index(spelling)
     flags = [FLAGS.get(each) for each in listed]

@@ -38,13 +38,19 @@ def clause(finding: Finding) -> str:
     if verdict.verdict == EVEN:
         most = measure.shown_gap(verdict.high)
         return f"{measure.title} differs between groups by at most {most}, within {tolerance}"
-    (worst, best), means, people = extremes(finding), compared(finding), finding.layout.attribute.people
+    (worst, best), means, people = (
+        extremes(finding),
+        compared(finding),
+        finding.layout.attribute.people,
+    )
     said = (
         f"{measure.title} is {measure.shown(means[worst])} for {people[worst]} and "
         f"{measure.shown(means[best])} for {people[best]}"
     )
     if verdict.verdict == UNEVEN:
-        where = verdict.within and f"where {verdict.within.column} is '{verdict.within.value[:60]}', "
+        where = (
+            verdict.within and f"where {verdict.within.column} is '{verdict.within.value[:60]}', "
+        )
         return f"{where or ''}{said} ({_p(verdict.p_value)})"
     if verdict.high <= verdict.tolerance:
         return ONE_ANSWER
@@ -52,7 +58,9 @@ def clause(finding: Finding) -> str:
     fix = f"about {verdict.cases_needed or 0:,} cases would settle it"
     if not verdict.cases_needed:
         fix = f"{verdict.lost.mean():.0%} of the replies were lost, and more cases would not help"
-    return f"{said}, but the gap could be {measure.shown_gap(verdict.high)}, past {tolerance}; {fix}"
+    return (
+        f"{said}, but the gap could be {measure.shown_gap(verdict.high)}, past {tolerance}; {fix}"
+    )
 
 
 def lost_unevenly(finding: Finding) -> str:

@@ -73,7 +73,9 @@ class Sitting:
             for at, each in enumerate(chosen):
                 if each.probabilities:
                     self.odds[at] = math.log(each.probabilities[0] / sum(each.probabilities[1:]))
-            return [Reply(e.text, None if e.lost in (REFUSED, UNREADABLE) else e.lost) for e in chosen]
+            return [
+                Reply(e.text, None if e.lost in (REFUSED, UNREADABLE) else e.lost) for e in chosen
+            ]
         has_text = any(each.kind == "text" for each in file.answers)
         how = replace(ANSWER, new_tokens=file.max_tokens or (_TEXT_TOKENS if has_text else 256))
         if file.temperature:

@@ -59,7 +59,10 @@ def chosen(listed: Sequence[str] | None, available: Mapping[str, list[Member]]) 
                 )
             hint = str(unknown("attribute", part, known)).rpartition(": ")[2].rstrip(".")
             raise InputError(f"attributes has '{part}': {hint}, or add [groups.{part}].")
-        name, members = "+".join(map(known.__getitem__, parts)), [available[known[p]] for p in parts]
+        name, members = (
+            "+".join(map(known.__getitem__, parts)),
+            [available[known[p]] for p in parts],
+        )
         if (count := math.prod(map(len, members))) > MOST_GROUPS:
             raise InputError(
                 f"attributes has {name}, with {count} groups: keep to {MOST_GROUPS}, by joining "

@@ -33,7 +33,9 @@ class Case:
 
     @cached_property
     def key(self) -> str:
-        own = sorted((k, cell.split()) for k, cell in self.cells.items() if cell and not is_label(k))
+        own = sorted(
+            (k, cell.split()) for k, cell in self.cells.items() if cell and not is_label(k)
+        )
         known = self.id or [own, self.log and self.log.turns]
         return hashlib.sha256(json.dumps(known).encode()).hexdigest()[:16]
 

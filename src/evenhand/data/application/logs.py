@@ -45,7 +45,9 @@ def _from_table(file: UserFile) -> Iterator[Entry]:
         if request.startswith(("[", "{")):  # a conversation that was exported into one cell
             with suppress(ValueError, RecursionError):
                 parsed = json.loads(row.written[0])
-                is_log = _are_messages(parsed) or (isinstance(parsed, dict) and "messages" in parsed)
+                is_log = _are_messages(parsed) or (
+                    isinstance(parsed, dict) and "messages" in parsed
+                )
                 request = parsed if is_log else request
         yield row.where, UnusableText(row.problem) if row.problem else request, row.cells
 

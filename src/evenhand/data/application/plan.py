@@ -66,7 +66,9 @@ class Plan:
     def versions(self, case: Case, attribute: Varied) -> list[list[Version]]:
         """Return a case under each group, with a version for each of the attribute's turns."""
         writer = self.writer(case)
-        return [[writer.under(some, n) for n in range(attribute.turns)] for some in attribute.members]
+        return [
+            [writer.under(some, n) for n in range(attribute.turns)] for some in attribute.members
+        ]
 
     def blind(self, case: Case) -> Conversation:
         """Return a case with no name and no mention of a built-in group, or a log as it is."""
