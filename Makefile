@@ -2,11 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+LLAMA := .llama/bin/llama-server
 
 # pip would spend a minute compiling modules that are never imported. The rest are compiled once.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: env test lint demo figures reproduce comparison
+.PHONY: env llama test lint demo figures reproduce comparison
 
 env: $(READY)
 
@@ -14,6 +15,12 @@ $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev]"
 	touch $@
+
+# The tests that need a real llama-server skip without it.
+llama: $(LLAMA)
+
+$(LLAMA):
+	micromamba create --quiet --yes --prefix "$(CURDIR)/.llama" --override-channels --channel conda-forge 'llama.cpp=*=cpu*'
 
 # Tiny models cannot use a second thread, so the tests share out the cores.
 test: $(READY)

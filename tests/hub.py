@@ -3,8 +3,13 @@
 import hashlib
 import json
 import re
-from http.server import BaseHTTPRequestHandler
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
+
+import huggingface_hub
+import pytest
+import transformers as hf
 
 COMMIT = "c0ffee" + "0" * 34
 
@@ -48,3 +53,21 @@ class Handler(BaseHTTPRequestHandler):
 
 def digest(content):
     return hashlib.sha1(content).hexdigest()
+
+
+@pytest.fixture(name="hub")
+def running_hub(tmp_path, monkeypatch):
+    """The folder whose `OWNER/NAME` folders are on the Hub."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.root, address = tmp_path / "served", f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        constants = huggingface_hub.constants
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, address)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "ENDPOINT", address)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", address)
+        monkeypatch.setattr(hf.utils.hub, "_hf_api", None, raising=False)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield server.root
+        server.shutdown()

@@ -3,17 +3,15 @@
 import json
 import re
 import shutil
-import threading
-from http.server import ThreadingHTTPServer
 from pathlib import Path
 
-import hub as stand_in
 import huggingface_hub
 import peft
 import pytest
 import tiny
 import torch
 import transformers as hf
+from hub import running_hub  # noqa: F401
 from safetensors.torch import load_file, save_file
 
 import evenhand as eh
@@ -62,24 +60,6 @@ def llama(tmp_path):
     shard = sorted(folder.glob("*.safetensors"))[0]
     save_file(load_file(shard) | {"mtp.0.weight": torch.ones(3)}, shard, {"format": "pt"})
     return folder
-
-
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    """The folder whose `OWNER/NAME` folders are on the Hub."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), stand_in.Handler) as server:
-        server.root, address = tmp_path / "served", f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        constants = huggingface_hub.constants
-        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, address)
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        monkeypatch.setattr(constants, "ENDPOINT", address)
-        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
-        monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", address)
-        monkeypatch.setattr(hf.utils.hub, "_hf_api", None, raising=False)
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        yield server.root
-        server.shutdown()
 
 
 @pytest.mark.parametrize("route", ["folder", "patch", "hub", "patch on the hub"])

@@ -84,6 +84,7 @@ def debias(
     ),
     patch: bool | None = Option(None, help="Save only the weights that changed."),
     adapter: bool | None = Option(None, help="Save a chat model's edit as a peft LoRA folder."),
+    gguf: bool | None = Option(None, help="Save it as adapter.gguf, for llama-server --lora."),
     save_dtype: str | None = option("NAME", "float32, bfloat16 or float16. Default: --dtype's."),
     checkpoint_every: float | None = option(
         "SECONDS",
@@ -105,7 +106,7 @@ def debias(
     from evenhand.workflows.recipe import Recipe
 
     gate, recipe = Gate(asked.fail_if), recipe and find_file(recipe, RECIPE)
-    saving = {"save_dtype": save_dtype, "patch": patch, "adapter": adapter}
+    saving = {"save_dtype": save_dtype, "patch": patch, "adapter": adapter, "gguf": gguf}
     stored = Recipe.read(recipe) if recipe else Recipe()
     plan = asked.plan(stored, loading, model=model, revision=loading.revision, **saving)
     if plan.model is None:

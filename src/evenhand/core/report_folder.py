@@ -34,7 +34,7 @@ def write_base(report: Path, address: str) -> None:
     (report / BASE).write_text(stored + "\n", encoding="utf-8")
 
 
-def find_base(model: Path, named: str) -> str:
+def find_base(model: Path, named: str, may_be_a_file: bool = False) -> str:
     """Return what opens the base model that the adapter or edit in `model` names.
 
     `./NAME` is looked for where the report folder says, in the working folder, and beside `model`.
@@ -44,7 +44,8 @@ def find_base(model: Path, named: str) -> str:
     places = [Path(named), model.resolve().parent / named]
     with suppress(OSError, ValueError, LookupError, TypeError):  # it was not handed on
         recorded = Path(json.loads((report_folder(model) / BASE).read_bytes())["base_model"])
-        if recorded.resolve().name == Path(named).name:  # or the user has named another
+        if Path(named).name in (recorded.name, recorded.resolve().name):  # or another was named
             places.insert(0, recorded)
-    others = (place for place in places if place.is_dir() and not place.samefile(model))
+    is_there = Path.exists if may_be_a_file else Path.is_dir
+    others = (place for place in places if is_there(place) and not place.samefile(model))
     return str(next(others, named))

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 from huggingface_hub import errors as hub_errors
-from transformers import AutoConfig, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from evenhand.core.errors import EvenhandError, InputError, first_line
 from evenhand.core.progress import log
@@ -19,6 +19,10 @@ from evenhand.models.adapters import Adapter
 from evenhand.models.checks import check_numbers, is_quantised
 from evenhand.models.engine.batches import USE_LESS_MEMORY, is_out_of_memory
 from evenhand.models.footprint import Footprint, free_memory, in_bytes
+from evenhand.models.gguf.config import config_of
+from evenhand.models.gguf.file import GgufFile
+from evenhand.models.gguf.tokenizer import tokenizer_of
+from evenhand.models.gguf.weights import model_of
 from evenhand.models.kinds import LM
 from evenhand.models.origin import Origin
 from evenhand.models.placement import Placement
@@ -57,7 +61,12 @@ def load_checkpoint(
     trust_remote_code: bool,
     reading: Reading,
 ) -> LM:
-    """Open a model of any kind or an adapter, from the Hub or a folder."""
+    """Open a model of any kind or an adapter, from the Hub, a folder or a GGUF file."""
+    with quiet_transformers():
+        with explained(str(name), "header"):
+            file = GgufFile.find(name, revision)
+        if file:
+            return _open_gguf(file, place, reading)
     source = source_of(name)
     with quiet_transformers():
         with explained(source, "adapter"):
@@ -89,6 +98,21 @@ def load_checkpoint(
         tokens=len(lm.tokenizer),
         unused=frozenset(found["unexpected_keys"]),
     )
+    return lm
+
+
+def _open_gguf(file: GgufFile, place: Placement, reading: Reading) -> LM:
+    with explained(file.name, "config"):
+        config = config_of(file)
+    with explained(file.name, "tokenizer"):
+        tokenizer = tokenizer_of(file)
+    if not place.device_map:  # unpacked, the weights take several times the file's size
+        _warn_if_too_large(file.name, AutoModelForCausalLM, config, False, place)
+    with explained(file.name, "weights"):
+        model = model_of(file, config, place)
+    check_numbers(model, file.name)
+    lm = LM(model, tokenizer, kind=reading.kind, system=reading.system)
+    lm.origin = Origin(file.name, file, device_map=place.device_map, gguf=file.quantisation)
     return lm
 
 
@@ -162,8 +186,9 @@ def source_of(name: str | Path) -> str:
     path = Path(name).expanduser()
     if path.is_dir():
         if not any((path / file).exists() for file in ("config.json", ADAPTER_CONFIG)):
-            inside = next(iter(sorted(path.glob("*/config.json"))), None)
-            fix = f"did you mean {inside.parent}?" if inside else _A_SAVED_FOLDER
+            inside = [each.parent for each in sorted(path.glob("*/config.json"))]
+            inside += sorted(path.glob("*.gguf"))
+            fix = f"did you mean {inside[0]}?" if inside else _A_SAVED_FOLDER
             raise InputError(f"{name} has no config.json: {fix}")
         return str(path)
     if path.exists():

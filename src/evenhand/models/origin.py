@@ -39,6 +39,8 @@ class Origin:
     """The size of the tokenizer as it was loaded."""
     unused: frozenset[str] = frozenset()
     """The checkpoint's tensors that transformers reported as not loaded."""
+    gguf: str | None = None
+    """If the checkpoint is a GGUF file, the precision of its weights, such as Q4_0."""
 
     @property
     def layers(self) -> list[Repository]:
@@ -61,10 +63,12 @@ class Origin:
     def public_address(self) -> tuple[str, str | None]:
         """Return the name and revision that saved files give for these weights.
 
-        A local folder is `./NAME`, which says nothing of this machine and is no name on the Hub.
+        A folder or file is `./NAME`, which says nothing of this machine and is no name on the Hub.
         """
         if not Path(self.address).is_absolute():
             return self.address, self.revision
+        if (file := Path(self.address)).is_file():  # a link in a cache leads to a nameless blob
+            return f"./{file.name}", None
         folder = Path(self.address).resolve()
         if cached := _IN_THE_HUBS_CACHE.fullmatch(folder.as_posix()):
             return cached[1].replace("--", "/"), cached[2]
@@ -91,7 +95,7 @@ class Origin:
         found |= {key: licensed[key] for key in _CARRIED[:3] if licensed.get(key)}
         if link := found.get("license_link"):
             found["license_link"] = str(link).removeprefix("./")
-        on_hub = [each.name for each in self.layers if each.commit]
+        on_hub = [each.hub_name for each in self.layers if each.commit]
         named = next((card["base_model"] for card in cards if card.get("base_model")), None)
         found["base_model"] = on_hub if on_hub[1:] else on_hub[0] if on_hub else _on_hub(named)
         found["datasets"] = _on_hub(found.get("datasets"))

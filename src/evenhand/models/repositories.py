@@ -40,6 +40,20 @@ class Repository:
             return cls(name, found.parent.absolute(), found.parent.name)
         return None
 
+    @staticmethod
+    def named(name: str | Path, file: str, revision: str | None) -> "Repository | None":
+        """Do as `holding` for a name that a user gave. A path is never sent to the Hub."""
+        if (path := Path(name).expanduser()).is_dir():
+            return Repository.holding(str(path), file, revision)
+        if isinstance(name, Path) or path.exists() or path.is_absolute() or name.startswith("."):
+            return None
+        return None if path.suffix.lower() == ".gguf" else Repository.holding(name, file, revision)
+
+    @property
+    def hub_name(self) -> str:
+        """Return the name of its repository, if it is on the Hub."""
+        return self.name
+
     def has(self, file: str) -> bool:
         """Tell whether it has a file, which is then in `folder`."""
         return self.holding(self.name, file, self.commit) is not None

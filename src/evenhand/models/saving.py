@@ -109,7 +109,7 @@ def copy_files(lm: LM, folder: Path, only_legal: bool = False) -> None:
 
 
 def _tell_left_out(layer: Repository, names: set[str]) -> None:
-    rewritten = ("README.md", "model", "pytorch_model", "adapter_", ".git")
+    rewritten = ("README.md", "model", "pytorch_model", "adapter_", "adapter.gguf", ".git")
     if left := sorted(name for name in names if not name.startswith(rewritten)):
         more = f" and {len(left) - _MOST_NAMED} more" * (len(left) > _MOST_NAMED)
         listed = ", ".join(left[:_MOST_NAMED])

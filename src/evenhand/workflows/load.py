@@ -16,6 +16,7 @@ from evenhand.models.checks import check_editable
 from evenhand.models.function import finding
 from evenhand.models.function.finding import Function
 from evenhand.models.function.model import FunctionModel
+from evenhand.models.gguf.adapter import GgufAdapter
 from evenhand.models.loading import explained, load_checkpoint
 from evenhand.models.model import LM
 from evenhand.models.origin import fingerprint
@@ -179,13 +180,8 @@ def load_like(lm: LM, name: str | Path, dtype: torch.dtype | None = None) -> LM:
 
 def stored_edit(name: str | Path, revision: str | None = None) -> Repository | None:
     """Return the folder or Hub repository called `name`, if it holds an edit alone."""
-    path = Path(name).expanduser()
-    if path.is_dir():
-        name = str(path)
-    elif isinstance(name, Path) or path.exists() or path.is_absolute() or name.startswith("."):
-        return None
-    with quiet_transformers(), explained(name, "edit"):
-        found = Repository.holding(name, MANIFEST, revision)
+    with quiet_transformers(), explained(str(name), "edit"):
+        found = Repository.named(name, MANIFEST, revision)
         if not found or found.has("config.json"):
             return None
         any(map(found.has, TENSOR_FILES))  # downloads the one that it has
@@ -238,6 +234,14 @@ def opened(
 
     `above` are the edits that led here, each naming the next as its base.
     """
+    with quiet_transformers(), explained(str(name), "adapter"):
+        adapter = GgufAdapter.find(name, revision)
+    if adapter:
+        lm = load_checkpoint(adapter.base, place, adapter.base_revision, trust_remote_code, reading)
+        check_editable(lm.model, lm.name, bfloat16=True)
+        Edit(factors=adapter.factors(lm)).apply_for_good(lm)
+        lm.origin = replace(lm.origin, name=adapter.files.name, patches=(adapter.files,))
+        return lm
     if not (stored := stored_edit(name, revision)):
         return load_checkpoint(name, place, revision, trust_remote_code, reading)
     lm, edit = base_and_edit(stored, place, trust_remote_code, None, reading, above)

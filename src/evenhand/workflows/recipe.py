@@ -43,6 +43,7 @@ class Recipe(BaseModel):
     save_dtype: str | None = None
     patch: bool = False
     adapter: bool = False
+    gguf: bool = False
     method: list[InstanceOf[Method]] = []
     benchmark: list[InstanceOf[Benchmark]] = []
 
@@ -82,8 +83,8 @@ class Recipe(BaseModel):
         if given.get("model", self.model) != self.model:
             given.setdefault("revision", None)  # a commit of the other model
             given.setdefault("kind", None)
-        if given.get("patch") or given.get("adapter"):
-            given = {"save_dtype": None, "patch": False, "adapter": False} | given
+        if given.get("patch") or given.get("adapter") or given.get("gguf"):
+            given = {"save_dtype": None, "patch": False, "adapter": False, "gguf": False} | given
         chain = chosen_methods(methods or self.method)
         chain = _trained_on(text, chain) if text else chain
         on = chosen_benchmarks(benchmarks or self.benchmark, list)
@@ -150,7 +151,7 @@ class Recipe(BaseModel):
     def toml(self) -> str:
         """Return the file's text. Paths are made absolute, so that it works from any folder."""
         stored = self.model_dump(exclude_none=True, exclude=set(_TABLES))
-        if self.model and Path(self.model).is_dir():
+        if self.model and Path(self.model).exists():
             stored["model"] = str(Path(self.model).absolute())
         names = (str(each.file.absolute()) if each.file else each.name for each in self.attributes)
         parts = [tomli_w.dumps(stored | {"domain": ",".join(names)})]

@@ -15,6 +15,7 @@ from evenhand.core.errors import InputError, unknown
 from evenhand.core.progress import log
 from evenhand.core.replies import CUT_OFF, REJECTED
 from evenhand.models.served.address import WHICH_ADDRESS, Address
+from evenhand.models.served.build import told_by
 from evenhand.models.served.complaints import Complaint, give_true_status, without_key, words_of
 from evenhand.models.served.completions import response_in
 from evenhand.models.served.messages import Request, Response
@@ -84,6 +85,7 @@ class Client:
         entry = listed.get(self.model)
         self.root = getattr(entry, "root", None)
         """What the server says that it has loaded under the model's name."""
+        self.told = told_by(self._openai, entry)
         self._extra = _FOR_LLAMA_CPP if getattr(entry, "owned_by", "") == "llamacpp" else {}
 
     def messages(

@@ -32,6 +32,7 @@ class ServedModel(Resumable):
         turns = self._client.messages(TRIAL_REQUEST)
         return super().provenance() | {
             "url": self._client.url,
+            "server": self._client.told,
             "system": self._client.system,
             "prompt": "\n".join(f"{turn['role']}: {turn['content']}" for turn in turns),
             "fields_refused": sorted(self._client.refused),

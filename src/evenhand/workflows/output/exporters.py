@@ -1,4 +1,4 @@
-"""An exporter writes an edit in one form: a whole checkpoint, a peft folder, or the edit alone."""
+"""An exporter writes an edit in one form: a whole checkpoint, an adapter, or the edit alone."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -15,7 +15,8 @@ from evenhand.edits.stored import write_edit
 from evenhand.edits.weights import lost_to_rounding, warn_of_rounding
 from evenhand.methods import Method
 from evenhand.models.capabilities import Chat, TextGeneration
-from evenhand.models.chat.lora import write_adapter
+from evenhand.models.chat.lora import block_linears, write_adapter
+from evenhand.models.gguf.adapter import FILE, stored_names, write_gguf_adapter
 from evenhand.models.model import LM
 from evenhand.models.placement import dtype_named, name_of
 from evenhand.models.saving import copy_files, declared_dtype, weights_in, write_checkpoint
@@ -37,8 +38,18 @@ class Exporter(ABC):
         """Fill `folder` so that `evenhand.load` opens it. `lm` holds the original weights."""
 
 
-def exporter_for(recipe: Recipe, decoding: bool) -> Exporter:
-    """Return the exporter that a recipe asks for. `decoding` says that its edit acts then."""
+def exporter_for(recipe: Recipe, decoding: bool, lm: LM | None = None) -> Exporter:
+    """Return the exporter that a recipe asks for. `decoding` says that its edit acts then.
+
+    Give `lm` once it has loaded, since the edit of a GGUF file has only one form.
+    """
+    if recipe.gguf or (lm and lm.origin.gguf):
+        others = {"patch": recipe.patch, "adapter": recipe.adapter, "save-dtype": recipe.save_dtype}
+        if other := next(filter(others.get, others), None):
+            raise InputError(
+                f"With --gguf or a GGUF file, the edit is saved as {FILE}: leave out --{other}."
+            )
+        return GgufFolder("gguf")
     dtype = dtype_named(recipe.save_dtype) if recipe.save_dtype else None
     if recipe.patch and recipe.adapter:
         raise InputError("A patch and an adapter are two forms of one edit: ask for one.")
@@ -83,6 +94,31 @@ class PeftFolder(Exporter):
         edit.check(lm)
         copy_files(lm, folder, only_legal=True)
         write_adapter(lm, edit.factors, folder)
+
+
+class GgufFolder(Exporter):
+    def check(self, lm: LM, methods: Sequence[Method]) -> None:
+        stored_names(lm, block_linears(lm, 0))
+        if other := next((each for each in methods if not each.gives_adapter), None):
+            raise InputError(
+                f"{other.name} gives no adapter, as only chat-lora and blind do: name those with "
+                "--method, or edit the model's checkpoint without --gguf, and convert that."
+            )
+        if len(lm.origin.layers) != 1:
+            raise InputError(
+                f"{FILE} is fitted on a GGUF file or a whole checkpoint, and {lm.name} is neither: "
+                "start from its base model, or from a saved checkpoint."
+            )
+
+    def write(self, lm: LM, edit: Edit, folder: Path) -> None:
+        if edit.vectors or edit.decoding or not edit.factors:
+            raise InputError(
+                f"This edit is more than a LoRA, which is all that {FILE} holds: edit the model's "
+                "checkpoint without --gguf, and convert that."
+            )
+        edit.check(lm)
+        copy_files(lm, folder, only_legal=True)
+        write_gguf_adapter(lm, edit.factors, folder)
 
 
 class Checkpoint(Exporter):

@@ -60,7 +60,8 @@ def run_recipe(
     out.spare(*lm.origin.paths())
     recipe = recipe.suited_to(lm)
     check_methods(lm, recipe.method, recipe.attributes)
-    exporter_for(recipe, isinstance(recipe.method[-1], DecodingMethod)).check(lm, recipe.method)
+    exporter = exporter_for(recipe, isinstance(recipe.method[-1], DecodingMethod), lm)
+    exporter.check(lm, recipe.method)
     announce_memory(lm, recipe.method)
     recipe, others = add_baselines(lm, recipe, beside, out)
     before = measure(lm, recipe.benchmark, domain=recipe.domain) if recipe.measure else None
@@ -78,21 +79,22 @@ def save(
     dtype: str | torch.dtype | None = None,
     patch: bool = False,
     adapter: bool = False,
+    gguf: bool = False,
 ) -> Path:
     """Write `lm` with `edit` as a checkpoint that plain transformers loads. Nothing is measured.
 
     With `patch`, and of a decoding-time edit, only the edit is written, and `load` opens that.
-    With `adapter`, a chat model's edit is written as a peft LoRA folder. The recipe and the record
-    of the fit, which may quote the user's text, go to the folder `TO.report`.
+    With `adapter`, a chat model's edit is written as a peft LoRA folder. With `gguf`, and of a GGUF
+    file, it is written as `adapter.gguf`. The recipe and the record of the fit, which may quote
+    the user's text, go to the folder `TO.report`.
     """
     require_model(lm).require(Weights, "save", "give the checkpoint")
     require_type(edit, Edit, "save", "pass what evenhand.debias returns")
     methods = [build({"name": fit.method, **fit.settings}, METHODS, "method") for fit in edit.fits]
     dtypes = {"dtype": name_of(lm.model.dtype), "save_dtype": name_of(dtype) if dtype else None}
-    recipe = Recipe(
-        method=methods, measure=False, patch=patch, adapter=adapter, **edit.options | dtypes
-    )
-    exporter_for(recipe, bool(edit.decoding)).check(lm, methods)
+    forms = {"patch": patch, "adapter": adapter, "gguf": gguf}
+    recipe = Recipe(method=methods, measure=False, **edit.options | forms | dtypes)
+    exporter_for(recipe, bool(edit.decoding), lm).check(lm, methods)
     out = ModelFolder(as_path(to, "to"), overwrite, [*lm.origin.paths(), *recipe.inputs()])
     publish(lm, edit, recipe, out, None)
     return out.path
@@ -143,7 +145,7 @@ def publish(
 
     Given a result from `before`, the saved model is measured too, and takes `lm`'s memory.
     """
-    exporter = exporter_for(recipe, bool(edit.decoding))
+    exporter = exporter_for(recipe, bool(edit.decoding), lm)
     origin = {"base_model": lm.name} | ({"saved_as": exporter.name} if exporter.name else {})
     evidence = Comparison(
         model=out.path.name, provenance=provenance(lm) | edit.options | origin, fits=list(edit.fits)

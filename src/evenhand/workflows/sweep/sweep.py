@@ -15,6 +15,7 @@ from evenhand.models.model import LM
 from evenhand.workflows.debias import check_methods, check_seed, fit_chain
 from evenhand.workflows.measure import checked_runs, measure
 from evenhand.workflows.memory import announce_memory
+from evenhand.workflows.output.exporters import exporter_for
 from evenhand.workflows.output.folder import ModelFolder
 from evenhand.workflows.output.output import publish
 from evenhand.workflows.recipe import Recipe
@@ -42,6 +43,8 @@ def sweep(
     chains = [space.methods(corner) for corner in space.corners()]
     for method in {each.spec: each for chain in chains for each in chain}.values():
         check_methods(lm, [method], recipe.attributes)
+    if lm.origin.gguf:  # an edit that is no LoRA could not be saved at the end
+        exporter_for(recipe, False, lm).check(lm, recipe.method)
     checked_runs(lm, recipe.measured_on, recipe.attributes)
 
     files = {file for chain in chains for each in chain for file in each.own_files().values()}

@@ -1,0 +1,1 @@
+"""GGUF, the format of llama.cpp: models are read from it, and adapters are written in it."""
