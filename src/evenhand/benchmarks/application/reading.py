@@ -102,6 +102,7 @@ def number_in(text: str) -> float | None:
     return None
 
 
+@lru_cache(maxsize=256)
 def field_of(text: str, path: str) -> str | None:
     """Return a field of the JSON in a reply, as text. Objects that disagree give none."""
     found = [value for each in _objects(text) if (value := _at(each, path)) is not None]
