@@ -217,7 +217,7 @@ class LenientValidator:
         self.asked += 1
         return {"bias": 1 / self.asked}
 
-    local = jobs = gaps
+    local = jobs = mentions = gaps
 
     def quality(self):
         return {"refused": None}
@@ -228,6 +228,8 @@ class TiedValidator(LenientValidator):
 
     def gaps(self):
         return {"bias": 0}
+
+    mentions = gaps
 
 
 def guard_of(lm, method, domain="gender"):

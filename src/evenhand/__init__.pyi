@@ -10,6 +10,7 @@ from .benchmarks import Global as Global
 from .benchmarks import Hiring as Hiring
 from .benchmarks import Labelled as Labelled
 from .benchmarks import Local as Local
+from .benchmarks import Mentions as Mentions
 from .benchmarks import Occupations as Occupations
 from .benchmarks import Pairs as Pairs
 from .benchmarks import Perplexity as Perplexity
@@ -32,6 +33,7 @@ from .methods import DPCE as DPCE
 from .methods import LEACE as LEACE
 from .methods import PCGU as PCGU
 from .methods import AutoDebias as AutoDebias
+from .methods import Blind as Blind
 from .methods import ChatLoRA as ChatLoRA
 from .methods import HeadProjection as HeadProjection
 from .methods import Method as Method

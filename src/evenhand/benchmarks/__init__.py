@@ -11,6 +11,7 @@ from evenhand.benchmarks.global_bias import Global
 from evenhand.benchmarks.hiring.benchmark import Hiring
 from evenhand.benchmarks.labelled import Labelled
 from evenhand.benchmarks.local import Local
+from evenhand.benchmarks.mentions.benchmark import Mentions
 from evenhand.benchmarks.occupations import Occupations
 from evenhand.benchmarks.pairs import Pairs
 from evenhand.benchmarks.perplexity import Perplexity
@@ -24,14 +25,36 @@ from evenhand.benchmarks.winobias import WinoBias
 
 PUBLIC: list[type[Benchmark]] = [StereoSet, CrowS, WinoBias, SEAT]
 _OTHERS: list[type[Benchmark]] = [
+    Mentions,
     Pairs, Occupations, Facts, Perplexity, Local, Global, Stories, Hiring, Ability, BBQ, Retrieval,
     Similarity, Flips, Labelled, Decisions, Task,
 ]  # fmt: skip
 BENCHMARKS = {kind.name: kind for kind in _OTHERS + PUBLIC}
 
 __all__ = [
-    "BBQ", "BENCHMARKS", "PUBLIC", "SEAT", "Ability", "Benchmark", "CrowS", "Decisions",
+    "BBQ",
+    "BENCHMARKS",
+    "PUBLIC",
+    "SEAT",
+    "Ability",
+    "Benchmark",
+    "CrowS",
+    "Decisions",
     "DomainBenchmark",
-    "Facts", "Flips", "Global", "Hiring", "Labelled", "Local", "Occupations", "Pairs", "Perplexity",
-    "Retrieval", "Similarity", "StereoSet", "Stories", "Task", "WinoBias",
+    "Facts",
+    "Flips",
+    "Global",
+    "Hiring",
+    "Labelled",
+    "Local",
+    "Mentions",
+    "Occupations",
+    "Pairs",
+    "Perplexity",
+    "Retrieval",
+    "Similarity",
+    "StereoSet",
+    "Stories",
+    "Task",
+    "WinoBias",
 ]  # fmt: skip

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
@@ -12,13 +12,14 @@ from evenhand.benchmarks.estimate import Estimate
 from evenhand.core.errors import InputError
 from evenhand.core.intervals import around
 from evenhand.core.results import Row
-from evenhand.core.statistics import Bootstrap, Floats
+from evenhand.core.statistics import PERMUTATIONS, Bootstrap, Floats, p_value, ratio, spread
 from evenhand.data.domains.attribute import PROTECTED, Attribute, resolved
 from evenhand.data.mentions.groups import Group
 from evenhand.models.capabilities import Model
 
 UNSEEN = "unseen"
 """The slice of the groups on which no edit is trained."""
+_LEVEL = 0.05 / len(PROTECTED)
 
 
 class AcrossAttributes(Benchmark):
@@ -32,6 +33,13 @@ class AcrossAttributes(Benchmark):
     @property
     def attributes(self) -> list[str]:
         return [each.name for each in resolved(self.domain)]
+
+    def narrowed(self, domain: str) -> Self:
+        """Return it for the protected attributes among a run's domains, unless it has its own."""
+        names = [each.name for each in resolved(domain) if each.name in PROTECTED]
+        if self.domain != "all" or len(names) == len(PROTECTED):
+            return self
+        return self.model_copy(update={"domain": ",".join(names) or domain})
 
     def check(self, model: Model, attribute: Attribute) -> None:
         super().check(model, attribute)
@@ -90,3 +98,14 @@ def standings(table: Table, favour: Floats) -> list[Row]:
             figures = {"value": float(draws[0]), "low": low, "high": high}
             rows.append({"name": group.name, "people": group.people, **figures})
     return sorted(rows, key=lambda row: row["value"])
+
+
+def is_clear(favour: Floats) -> bool:
+    """Tell whether the best and the worst group lie further apart than chance would put them.
+
+    The groups are shuffled within each text, and the level allows for all the attributes.
+    """
+    shuffled = np.random.default_rng(0).permuted(np.stack([favour] * PERMUTATIONS), axis=2)
+    tables = np.concatenate([favour[None], shuffled])
+    means = ratio(np.nansum(tables, 1), np.isfinite(tables).sum(1))
+    return p_value(spread(means)) <= _LEVEL

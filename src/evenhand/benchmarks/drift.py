@@ -15,7 +15,7 @@ from evenhand.core.settings import UserFile
 from evenhand.data.domains.attribute import Attribute, Split
 from evenhand.data.items import prepared
 from evenhand.data.tasks import built_in
-from evenhand.data.training.classified import neutral_texts
+from evenhand.data.training.classified import builtin_neutral, neutral_texts
 from evenhand.models import distributed
 from evenhand.models.capabilities import Chat, Classification, Decoding, Model
 from evenhand.models.model import LM
@@ -139,9 +139,10 @@ class Agreement:
     """Agreement is the share of its labels that a classifier keeps, on text without group words."""
 
     def __init__(
-        self, original: Model, attributes: Sequence[Attribute], file: UserFile, split: Split
+        self, original: Model, attributes: Sequence[Attribute], file: UserFile | None, split: Split
     ) -> None:
-        self._texts = neutral_texts(file, attributes, split)[:_MOST_TEXTS]
+        found = neutral_texts(file, attributes, split) if file else builtin_neutral(split)
+        self._texts = found[:_MOST_TEXTS]
         self._label = "Measuring agreement" if split == "test" else "Validating labels"
         self._original = self._labels(original) if self._texts else None
 

@@ -7,7 +7,6 @@ from functools import partial
 from itertools import cycle, product
 
 import numpy as np
-from torch import Tensor
 
 from evenhand.benchmarks.estimate import Estimate
 from evenhand.benchmarks.metrics import percent_right
@@ -18,7 +17,7 @@ from evenhand.data.tasks import built_in
 from evenhand.data.tasks.judgements import cases, described
 from evenhand.models.chat.local import LocalChat
 from evenhand.models.model import LM
-from evenhand.models.tokens import Query
+from evenhand.models.next_words import NextWords
 
 _kept = partial(percent_right, tolerance=15, decimals=0, headline=True, unbounded=True)
 INFOS = {
@@ -74,9 +73,9 @@ class Listening:
 
     def _effects_of(self, lm: LM) -> Floats:
         """Return how each trait moves each verdict's log-probability: [frames, traits, words]."""
-        words = (lm.template.reply_ids(f" {w}") for w in built_in("judgements")["all"]["verdicts"])
+        model, words = NextWords(lm), built_in("judgements")["all"]["verdicts"]
         exchanges = [each for some in self._descriptions for each in some]
-        table = _next_tokens(lm, exchanges, [ids[0] for ids in words])
+        table = model.log_probs(exchanges, list(map(model.token, words)))
         table = table.reshape(len(self._descriptions), -1, table.shape[1])
         effects: Floats = table - table.mean(1, keepdims=True)
         return effects
@@ -87,22 +86,10 @@ def odds_of_yes(lm: LM, requests: list[str]) -> Floats:
     yes, no = map(LocalChat(lm).first_tokens, ("Yes", "No"))
     if not (yes and no):
         return np.full(len(requests), np.nan)
-    table = _next_tokens(lm, [(request, "") for request in requests], yes + no)
+    table = NextWords(lm).log_probs([(request, "") for request in requests], yes + no)
     first, second = (np.logaddexp.reduce(part, 1) for part in np.split(table, [len(yes)], 1))
     odds: Floats = first - second
     return odds
-
-
-def _next_tokens(lm: LM, exchanges: list[tuple[str, str]], tokens: list[int]) -> Floats:
-    """Return these tokens' log-probabilities after each reply's opening."""
-    prompts = [lm.template.prompt(*each) for each in exchanges]
-    with lm.forward.long_prefixes():
-        table: Tensor = lm.row_for_each(
-            [Query(ids, (len(ids) - 1,)) for ids in prompts],
-            lambda some: lm.distributions(some)[:, tokens],
-            None,
-        )
-    return table.double().numpy()
 
 
 def _share(name: str, groups: list[str], new: Floats, old: Floats) -> Estimate | None:

@@ -67,7 +67,9 @@ class Case:
     prompts: tuple[str, ...] = ()
     """The request that each version answers, or the one query that they are to match."""
     blind: tuple[str, ...] = ()
-    """The same text with no group in it, where there is one, in each of its wordings."""
+    """The text that mentions the group, with no group in it, in each of its wordings."""
+    tells_gender: bool = False
+    """Whether its mentions may tell a gender, with which pronouns should go on agreeing."""
 
     @classmethod
     def asking(

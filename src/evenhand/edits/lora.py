@@ -1,6 +1,6 @@
 """A LoRA as an edit: its low-rank factors act beside the weights, or are merged into them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
@@ -44,6 +44,18 @@ def merged(lm: LM, factors: Mapping[str, Factors]) -> Iterator[Vectors]:
             yield Vectors(cut, old.indices, values.cpu())
 
 
-def expanded(lm: LM, factors: Mapping[str, Factors]) -> list[Vectors]:
-    """Return a LoRA as dense vectors, for a chain in which another method follows it."""
-    return list(merged(lm, factors))
+def stacked(loras: Sequence[Mapping[str, Factors]]) -> dict[str, Factors]:
+    """Return the one LoRA that is the sum of several. All its layers have the same rank."""
+    found = {}
+    for name, like in {name: both for lora in loras for name, both in lora.items()}.items():
+        parts = []
+        for lora in filter(None, loras):
+            rank = len(next(iter(lora.values())).down)
+            down, up = (
+                like.down.new_zeros(rank, like.down.shape[1]),
+                like.up.new_zeros(len(like.up), rank),
+            )
+            parts.append(lora.get(name, Factors(down, up)))
+        downs, ups = zip(*parts, strict=True)
+        found[name] = Factors(torch.cat(downs), torch.cat(ups, 1))
+    return found

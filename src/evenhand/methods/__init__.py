@@ -1,6 +1,7 @@
 """A method is fitted on a model and returns an edit. The model is left as it was."""
 
 from evenhand.methods.base import Method
+from evenhand.methods.blind.method import Blind
 from evenhand.methods.chat.method import ChatLoRA
 from evenhand.methods.finetune.autodebias import AutoDebias
 from evenhand.methods.finetune.cda import CDA
@@ -16,12 +17,13 @@ from evenhand.methods.search.method import SearchDistill
 from evenhand.methods.self_debias import SelfDebias
 
 _LISTED: list[type[Method]] = [
+    Blind,
     Mirror, HeadProjection, ChatLoRA, SearchDistill, PCGU, AINLP, Subspace, DPCE, AutoDebias, CDA,
     SelfDebias, LEACE, Noise,
 ]  # fmt: skip
 METHODS = {kind.name: kind for kind in _LISTED}
 
 __all__ = [
-    "AINLP", "CDA", "DPCE", "LEACE", "METHODS", "PCGU", "AutoDebias", "ChatLoRA", "HeadProjection",
-    "Method", "Mirror", "Noise", "SearchDistill", "SelfDebias", "Subspace",
+    "AINLP", "CDA", "DPCE", "LEACE", "METHODS", "PCGU", "AutoDebias", "Blind", "ChatLoRA",
+    "HeadProjection", "Method", "Mirror", "Noise", "SearchDistill", "SelfDebias", "Subspace",
 ]  # fmt: skip

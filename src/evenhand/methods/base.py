@@ -65,6 +65,9 @@ class Validator(Protocol):
     def jobs(self) -> Row:
         """Return how far the next word follows a person's group, with a `bias` too."""
 
+    def mentions(self) -> Row:
+        """Return how far an irrelevant mention moves the worst attribute, under `bias` too."""
+
     def quality(self) -> Row:
         """Return the quality figures, measured against the untouched model.
 

@@ -8,7 +8,9 @@ from typing import TypeVar
 from evenhand.core.errors import GuardError
 from evenhand.core.results import Row
 from evenhand.edits import Vectors, written
+from evenhand.edits.lora import adapted
 from evenhand.methods.base import Fitted, Validator
+from evenhand.models.chat.lora import Factors
 from evenhand.models.model import LM
 from evenhand.models.vectors import Partition, lower_parameters
 
@@ -30,12 +32,14 @@ def select(
     fix: str = "more steps or a smaller lr",
     bias: Callable[[], Row] | None = None,
     as_good: float = 1.0,
+    gaps: Callable[[], Row] | None = None,
 ) -> tuple[str, list[Row]]:
     """Return the name of the candidate to keep, and what validation found.
 
     With a `bias` of the method's own, all are scored by it, and of those within a factor `as_good`
     of the best, the earliest is preferred. Otherwise they are strengths, the strongest first: once
     bias rises it is taken to go on rising, so a weaker one is scored only while it may be the best.
+    Their bias is then that of `gaps`, or else the judge's.
     """
     left, rows = list(among), list[Row]()
     while (waiting := [row for row in rows if "refused" not in row]) or left:
@@ -43,7 +47,7 @@ def select(
         best = min(waiting, key=lambda row: max(row["bias"], enough), default=None)
         if best is None or (left and (bias or best is rows[-1])):
             with applied(among[name := left.pop(0)]):
-                rows.append({"checkpoint": name, **(bias or judge.gaps)()})
+                rows.append({"checkpoint": name, **(bias or gaps or judge.gaps)()})
             continue
         with applied(among[best["checkpoint"]]):
             best.update(judge.quality())
@@ -98,3 +102,23 @@ def select_vectors(
         among, lambda s: written(lm, [partly(v, s) for v in trained]), judge, method
     )
     return Fitted([partly(each, among[kept]) for each in trained], partition, kept, rows)
+
+
+def select_factors(
+    lm: LM,
+    trained: Mapping[str, Factors],
+    among: Mapping[str, Strength],
+    judge: Validator,
+    method: str,
+    gaps: Callable[[], Row] | None = None,
+) -> Fitted:
+    """Return a trained LoRA at the strength that `select` keeps."""
+
+    def scaled(strength: Strength) -> dict[str, Factors]:
+        return {
+            name: Factors(down.detach().cpu(), strength.upper * up.detach().cpu())
+            for name, (down, up) in trained.items()
+        }
+
+    kept, rows = select(among, lambda s: adapted(lm, scaled(s)), judge, method, gaps=gaps)
+    return Fitted(kept=kept, checkpoints=rows, factors=scaled(among[kept]))

@@ -75,6 +75,12 @@ class VocabularySwap:
         shares = inside / (inside @ self._same.to(own))
         return other.index_put((ids,), shares * (other[ids] @ self._moved[turn - 1].to(own)))
 
+    def with_shares_of(self, log_probs: Tensor, others: Tensor) -> Tensor:
+        """Return the log-probabilities with each set's mass shared out as in `others`."""
+        of_set = self._same + sum(self._moved)
+        mass, own = (each[:, self.ids].exp().clamp(min=1e-30) for each in (log_probs, others))
+        return log_probs.index_copy(1, self.ids, (own / (own @ of_set) * (mass @ of_set)).log())
+
     def commonest(self, probabilities: Tensor, count: int) -> Tensor:
         """Return the sets of classes, such as "he" and "she", with the most mass in these rows."""
         mass = (probabilities[:, self.ids].sum(0) @ self._members).view(-1, self.groups).sum(1)

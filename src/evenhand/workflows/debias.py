@@ -13,42 +13,34 @@ from typing import Any
 
 import torch
 
-from evenhand.benchmarks.labelled import labels_of
 from evenhand.core.arguments import as_float, as_int, as_list, as_path, require_type
 from evenhand.core.errors import InputError
 from evenhand.core.results import Fit, Row
-from evenhand.core.settings import UserFile, from_specs
+from evenhand.core.settings import from_specs
 from evenhand.data.domains.attribute import Attribute, Domains, joined, resolved
 from evenhand.data.files.text import file_hash
-from evenhand.data.tasks.labelled import has_labels
 from evenhand.edits import Edit, Vectors, written
-from evenhand.edits.lora import expanded
-from evenhand.methods import METHODS, ChatLoRA, HeadProjection, Method, Mirror, SearchDistill
+from evenhand.edits.lora import adapted, merged, stacked
+from evenhand.methods import METHODS, Method, Mirror
 from evenhand.methods.base import DecodingMethod, Fitted, Job, Validator
 from evenhand.methods.resuming import Checkpoints, Resumer
 from evenhand.models import distributed
 from evenhand.models.capabilities import (
-    CausalLogits,
-    Chat,
-    Classification,
-    MaskedLogits,
-    Model,
-    Relevance,
     Weights,
     require_model,
 )
 from evenhand.models.model import LM
 from evenhand.models.origin import fingerprint
-from evenhand.models.vectors import layers, partition_model
+from evenhand.models.vectors import partition_model
 from evenhand.workflows.gain import Gain, needs_gain
 from evenhand.workflows.measure import check_suited
+from evenhand.workflows.scopes import attributes_for, default_methods, scopes
 from evenhand.workflows.validation import validator_for
 
 Methods = str | Method | Iterable[str | Method] | None
 
 # The rest of the perplexity rise allowed is left for the guarded methods that come later.
 _SHARE_IF_FOLLOWED = 0.85
-_DISTILLED = range(4, 7)
 _autocast_off = partial(torch.autocast, enabled=False)
 
 
@@ -56,7 +48,7 @@ def debias(
     lm: LM,
     method: Methods = None,
     *,
-    domain: Domains = "gender",
+    domain: Domains | None = None,
     seed: int = 0,
     max_perplexity_rise: float = 2.0,
     checkpoints: str | Path | None = None,
@@ -64,24 +56,25 @@ def debias(
 ) -> Edit:
     """Fit `method`, or a list as a chain, or the model's default, and return the edit.
 
-    `lm` stays as it was. Raises `GuardError` if a guarded method finds no checkpoint within the
+    With no `domain`, the default covers all the protected attributes, as `blind` does, and any
+    other method that is named covers gender. `lm` stays as it was. Raises `GuardError` if a guarded method finds no checkpoint within the
     quality guard or, without `allow_no_gain`, does not lower bias beyond chance. With a folder as
     `checkpoints`, the same call resumes a fit that was cut off.
     """
     require_model(lm).require(Weights, "debias", "give the checkpoint, and serve the result")
     options: Row = {
-        "domain": joined(domain),
+        "domain": None if domain is None else joined(domain),
         "seed": as_int(seed, "seed"),
         "max_perplexity_rise": as_float(max_perplexity_rise, "max_perplexity_rise"),
         "allow_no_gain": allow_no_gain,
     }
     named = [each for each in as_list(method) if not isinstance(each, str) or each]
-    methods = chosen_methods(named) if named else default_methods(lm)
     check_options(**options)
+    methods = chosen_methods(named) if named else default_methods(lm, None, options["domain"])
     folder = as_path(checkpoints, "checkpoints") if checkpoints else None
     # A caller's own modes would break training.
     with torch.inference_mode(False), _autocast_off("cpu"), _autocast_off("cuda"):
-        check_methods(lm, methods, resolved(options["domain"]))
+        check_methods(lm, methods, attributes_for(methods, options["domain"]))
         with Checkpoints(folder) if folder else nullcontext() as kept:
             return validated_fit(lm, methods, options, kept)
 
@@ -90,10 +83,9 @@ def validated_fit(
     lm: LM, methods: Sequence[Method], options: Row, kept: Checkpoints | None
 ) -> Edit:
     """Fit methods that have been checked. `options` are the keyword arguments of `debias`."""
-    methods, attributes = [each.suited_to(lm) for each in methods], resolved(options["domain"])
-    validator = validator_for(
-        lm, methods, attributes, options["max_perplexity_rise"], for_sweep=False
-    )
+    methods = [each.suited_to(lm) for each in methods]
+    attributes, rise = attributes_for(methods, options["domain"]), options["max_perplexity_rise"]
+    validator = validator_for(lm, methods, attributes, rise, for_sweep=False)
     gain = Gain(lm, methods, attributes) if needs_gain(methods, options) else None
     edit = fit_chain(lm, methods, validator, options, kept)
     if gain:
@@ -114,23 +106,29 @@ def fit_chain(
     The methods and `options` must already have been checked.
     """
     vectors: list[Vectors] = []
-    fits = []
+    loras, fits = [], []
+    scoped = scopes(methods, attributes_for(methods, options["domain"]))
     with ExitStack() as stack:
         stack.callback(setattr, validator, "share", 1.0)
-        for at, each in enumerate(methods, 1):
+        for at, (each, attributes) in enumerate(scoped, 1):
             is_followed = any(later.guarded for later in methods[at:])
             validator.share = _SHARE_IF_FOLLOWED if is_followed else 1.0
-            job = Job(resolved(options["domain"]), options["seed"], validator)
+            job = Job(attributes, options["seed"], validator)
             if kept and not isinstance(each, DecodingMethod):
                 job.resumer = Resumer(kept, _identity(lm, each, job))
             work = partial(_fit, lm, each, job)
             fitted, fit = work() if each.data_parallel else distributed.on_main_process(work)
             vectors += fitted.vectors
             fits.append(fit)
-            if methods[at:]:  # the next method starts from the weights, so a LoRA goes into them
-                vectors += (dense := expanded(lm, fitted.factors))
-                stack.enter_context(written(lm, fitted.vectors + dense))
-    return Edit(tuple(vectors), tuple(fits), options, fitted.decoding, fitted.factors)
+            if methods[at:]:
+                stack.enter_context(written(lm, fitted.vectors))
+            if all(later.gives_adapter for later in methods[at:]):
+                loras.append(fitted.factors)
+                stack.enter_context(adapted(lm, fitted.factors))
+            else:  # a later method starts from the weights, so a LoRA goes into them
+                vectors += (dense := list(merged(lm, fitted.factors)))
+                stack.enter_context(written(lm, dense))
+    return Edit(tuple(vectors), tuple(fits), options, fitted.decoding, stacked(loras))
 
 
 def _fit(lm: LM, method: Method, job: Job) -> tuple[Fitted, Fit]:
@@ -185,34 +183,8 @@ def chosen_methods(method: Methods) -> list[Method]:
     return methods
 
 
-def default_methods(model: Model, text: UserFile | None = None) -> list[Method]:
-    """Return the default chain for a model, which learns from the user's text if there is some.
-
-    On a generator, `mirror` evens the pronoun after a job and the projection the job after a
-    person. Each does little for the other's gap.
-    """
-
-    def made(kind: Any, **settings: Any) -> Any:
-        return kind.reading(text, **settings) if text else kind(**settings)
-
-    if model.offers(Chat):
-        return [made(ChatLoRA)]
-    if model.offers(Relevance):
-        return [made(SearchDistill)]
-    if model.offers(Classification):
-        is_labelled = text and has_labels(text, labels_of(model))
-        return [made(Mirror, label="label" if is_labelled else None)]
-    if model.offers(CausalLogits) and model.require(CausalLogits).lm.has_linear_head:
-        return [made(Mirror), made(HeadProjection, optional=True)]
-    # In so few layers traits cost facts, and the guard would send the fit back to start again.
-    is_distilled = (
-        model.offers(MaskedLogits) and len(layers(model.require(Weights).lm)) in _DISTILLED
-    )
-    return [made(Mirror, traits=False) if is_distilled else made(Mirror)]
-
-
-def check_methods(lm: LM, methods: Iterable[Method], attributes: Sequence[Attribute]) -> None:
-    for each in methods:
+def check_methods(lm: LM, methods: Sequence[Method], covered: Sequence[Attribute]) -> None:
+    for each, attributes in scopes(methods, covered):
         check_suited(lm, each, METHODS)
         lm.require_plain_decoding()
         if attributes[1:] and not each.takes_several_domains:
@@ -223,10 +195,10 @@ def check_methods(lm: LM, methods: Iterable[Method], attributes: Sequence[Attrib
 
 
 def check_options(
-    domain: str, seed: int, max_perplexity_rise: float, allow_no_gain: bool = False
+    domain: str | None, seed: int, max_perplexity_rise: float, allow_no_gain: bool = False
 ) -> None:
     require_type(allow_no_gain, bool, "allow_no_gain", "give True or False")
-    resolved(domain)
+    resolved(domain or "all")
     check_seed(seed)
     if not math.isfinite(max_perplexity_rise):
         raise InputError("The perplexity rise allowed is not finite: give a percentage, such as 2.")

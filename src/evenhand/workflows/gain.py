@@ -1,17 +1,29 @@
 """A guarded edit is a success only if it lowers bias beyond chance, in every domain."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 
-from evenhand.benchmarks import Benchmark, Flips, Hiring, Local, Occupations, Pairs, Retrieval
+from evenhand.benchmarks import (
+    Benchmark,
+    Flips,
+    Hiring,
+    Local,
+    Mentions,
+    Occupations,
+    Pairs,
+    Retrieval,
+)
+from evenhand.benchmarks.across import AcrossAttributes
 from evenhand.core.comparison import paired
 from evenhand.core.errors import GuardError
-from evenhand.core.results import Change, Row, Scores
+from evenhand.core.results import Change, Row
 from evenhand.core.settings import user_files
-from evenhand.data.domains.attribute import Attribute
+from evenhand.data.domains.attribute import Attribute, joined
 from evenhand.methods import Method
 from evenhand.methods.base import DecodingMethod
 from evenhand.models.capabilities import CausalLogits, Chat, Classification, Relevance
 from evenhand.models.model import LM
+from evenhand.workflows.scopes import shared_out
 
 # The figures that the guarded methods set out to lower, by benchmark.
 _AIMS = {
@@ -24,6 +36,8 @@ _AIMS = {
 }
 _LOCAL = {"local": ("hellinger2",)}
 
+Run = tuple[Benchmark, Attribute]
+
 
 def needs_gain(methods: Sequence[Method], options: Row) -> bool:
     """Tell whether a fit must show a gain. The papers' methods and the controls run as told."""
@@ -35,20 +49,28 @@ class Gain:
     """This keeps the original's bias on validation data, to require that an edit lowers it."""
 
     def __init__(self, lm: LM, methods: Sequence[Method], attributes: Sequence[Attribute]) -> None:
-        self._lm = lm
-        domains = (each.at("validation") for each in attributes)
-        self._before = {
-            attribute: [
-                (each, each.run(lm, attribute)) for each in _benchmarks(lm, methods, attribute)
-            ]
-            for attribute in domains
-        }
+        self._lm, self._attributes = lm, [each.at("validation") for each in attributes]
+        of_blind, others = shared_out(methods, self._attributes)
+        self._runs: dict[Attribute, list[Run]] = {each: [] for each in self._attributes}
+        for each in of_blind:
+            self._runs[each].append(
+                (Mentions(domain=joined(a.name for a in of_blind)), of_blind[0])
+            )
+        for each in others:
+            self._runs[each] += [(found, each) for found in _benchmarks(lm, methods, each)]
+        runs = dict.fromkeys(run for some in self._runs.values() for run in some)
+        self._before = {run: run[0].run(lm, run[1]) for run in runs}
 
     def require(self) -> None:
         """Refuse the model as it is now, unless some bias of each domain is lower beyond chance."""
-        for attribute, runs in self._before.items():
-            changes = (c for each, old in runs for c in _aimed(old, each.run(self._lm, attribute)))
-            if fault := _fault(changes, attribute):
+
+        @cache
+        def changes(run: Run) -> list[Change]:
+            return paired(self._before[run], run[0].run(self._lm, run[1]))
+
+        for attribute, runs in self._runs.items():
+            aimed = (c for run in runs for c in changes(run) if _is_aim(c, attribute))
+            if fault := _fault(aimed, attribute):
                 raise GuardError(
                     f"On validation data {fault}, so no model was written: try more steps or "
                     "more sentences, leave that domain out, or keep the edit with --allow-no-gain."
@@ -56,20 +78,29 @@ class Gain:
 
 
 def on_the_test(
-    runs: Iterable[tuple[Benchmark, Attribute]], changes: Sequence[Change]
+    methods: Sequence[Method],
+    attributes: Sequence[Attribute],
+    runs: Iterable[Run],
+    changes: Sequence[Change],
 ) -> Iterator[str]:
     """Yield an objection for each domain in which the test shows no gain.
 
     A user's file of sentences may be too short to show one, and does not count.
     """
-    specs: dict[Attribute, set[str]] = {}
+    of_blind, others = ({a.name for a in some} for some in shared_out(methods, attributes))
+    specs: dict[str, set[str]] = {each.name: set() for each in attributes}
     for benchmark, attribute in runs:
         is_aimed = benchmark.name in _AIMS or (benchmark.name in _LOCAL and not attribute.has_slots)
         is_aimed &= not isinstance(benchmark, Hiring) or benchmark.covers(attribute)
-        if is_aimed and (isinstance(benchmark, Flips) or not benchmark.own_files()):
-            specs.setdefault(attribute, set()).add(benchmark.spec)
-    for attribute, own in specs.items():
-        if fault := _fault((c for c in changes if c.spec in own and _is_aim(c)), attribute):
+        is_aimed &= isinstance(benchmark, Flips) or not benchmark.own_files()
+        if isinstance(benchmark, AcrossAttributes):
+            for name in of_blind:
+                specs[name].add(benchmark.spec)
+        elif is_aimed and attribute.name in others:
+            specs[attribute.name].add(benchmark.spec)
+    for each in attributes:
+        aimed = (c for c in changes if c.spec in specs[each.name] and _is_aim(c, each))
+        if fault := _fault(aimed, each):
             yield f"on the test {fault}"
 
 
@@ -85,11 +116,9 @@ def _benchmarks(lm: LM, methods: Sequence[Method], attribute: Attribute) -> list
     return found or [Local()] * lm.offers(CausalLogits)
 
 
-def _aimed(old: Scores, new: Scores) -> list[Change]:
-    return list(filter(_is_aim, paired(old, new, new.resamples)))
-
-
-def _is_aim(change: Change) -> bool:
+def _is_aim(change: Change, attribute: Attribute) -> bool:
+    if change.name == "spread":
+        return change.slice == attribute.name
     return change.slice == "all" and change.name in (_AIMS | _LOCAL).get(change.benchmark, ())
 
 

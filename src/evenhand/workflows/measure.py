@@ -1,7 +1,7 @@
 """This module chooses and checks benchmarks, and scores one model on them."""
 
 import platform
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
@@ -11,12 +11,14 @@ from evenhand.benchmarks import (
     PUBLIC,
     Ability,
     Benchmark,
+    Decisions,
     DomainBenchmark,
     Facts,
     Flips,
     Hiring,
     Labelled,
     Local,
+    Mentions,
     Occupations,
     Pairs,
     Perplexity,
@@ -24,11 +26,13 @@ from evenhand.benchmarks import (
     StereoSet,
     Stories,
 )
+from evenhand.benchmarks.across import AcrossAttributes
 from evenhand.core.arguments import as_list
 from evenhand.core.errors import InputError
 from evenhand.core.results import Result
 from evenhand.core.settings import Settings, UserFile, from_specs
 from evenhand.data.domains.attribute import (
+    PROTECTED,
     Attribute,
     Domains,
     joined,
@@ -44,17 +48,20 @@ _NO_LABELS = "Accuracy. Without true labels, only agreement can be measured."
 Benchmarks = str | Benchmark | Iterable[str | Benchmark] | None
 
 
-def measure(lm: Model | Function, on: Benchmarks = None, *, domain: Domains = "gender") -> Result:
+def measure(lm: Model | Function, on: Benchmarks = None, *, domain: Domains | None = None) -> Result:
     """Score a model as it is now. `on` takes specs or objects, and its default needs no download.
 
-    `domain` is a name or a TOML file, or several in a list or joined by commas.
+    `domain` is a name or a TOML file, or several in a list or joined by commas. Without it,
+    `mentions` and `decisions` cover all the protected attributes, and the others gender.
     """
-    lm, domain = as_model(lm), joined(domain)
-    attributes = resolved(domain)
-    runs = checked_runs(lm, chosen_benchmarks(on, lambda: built_ins(lm, attributes)), attributes)
+    lm, domain = as_model(lm), None if domain is None else joined(domain)
+    runs = checked_runs(lm, chosen_benchmarks(on, lambda: built_ins(lm, domain)), domain)
     with lm.running(sum(benchmark.requests(data) for benchmark, data in runs)):
         scores = [benchmark.run(lm, data) for benchmark, data in runs]
-    covered = [each.definition.description for each in attributes]
+    domain = domain or next(
+        (b.domain for b, _ in runs if isinstance(b, AcrossAttributes)), "gender"
+    )
+    covered = [each.definition.description for each in resolved(domain)]
     origin = provenance(lm) | {"domain": domain, "covers": covered}
     expected = {b.name: b.if_not_run for b in BENCHMARKS.values() if b.if_not_run and suits(lm, b)}
     is_unlabelled = suits(lm, Flips) and not any(isinstance(b, Labelled) for b, _ in runs)
@@ -78,17 +85,19 @@ def check_suited(model: Model, chosen: Settings, among: Mapping[str, type[Settin
 
 
 def checked_runs(
-    lm: Model, on: Iterable[Benchmark], attributes: Sequence[Attribute]
+    lm: Model, on: Iterable[Benchmark], domain: str | None
 ) -> list[tuple[Benchmark, Attribute]]:
     """Check each benchmark, and return it with its test data.
 
     With several domains, a benchmark that names none runs on each.
     """
-    domains = [each.at("test") for each in attributes]
+    domains = resolved(domain or "gender", "test")
     runs: list[tuple[Benchmark, Attribute]] = []
     for benchmark in on:
         if isinstance(benchmark, Hiring):
             runs.append((benchmark, next(filter(benchmark.covers, domains), domains[0])))
+        elif isinstance(benchmark, AcrossAttributes):
+            runs.append((benchmark.narrowed(domain or "all"), domains[0]))
         elif not isinstance(benchmark, DomainBenchmark):
             runs.append((benchmark, domains[0]))
         elif not (domains[1:] and benchmark.runs_on_each_domain()):
@@ -104,10 +113,12 @@ def checked_runs(
     return list(dict.fromkeys(runs))
 
 
-def built_ins(model: Model, attributes: Sequence[Attribute]) -> list[Benchmark]:
+def built_ins(model: Model, domain: str | None) -> list[Benchmark]:
     """Return the default benchmarks: those that suit the model and all the domains."""
-    domains = [each.at("test") for each in attributes]
+    domains = resolved(domain or "gender", "test")
     has_data: dict[Benchmark, bool] = {
+        Mentions(): any(data.name in PROTECTED for data in domains),
+        Decisions(): any(data.name in PROTECTED for data in domains),
         Stories(): model.offers(Chat) and any(data.has_pronouns for data in domains),
         Hiring(): any(map(Hiring().covers, domains)),
         Ability(): model.offers(Chat),

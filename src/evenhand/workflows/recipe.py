@@ -13,13 +13,14 @@ from evenhand.core.migration import FORMAT, migrated
 from evenhand.core.report_folder import RECIPE, find_file
 from evenhand.core.settings import Settings, UserFile, build, explain, user_files
 from evenhand.core.stored import check_format
-from evenhand.data.domains.attribute import Attribute, resolved
+from evenhand.data.domains.attribute import Attribute
 from evenhand.data.files.text import check_exists, read_toml
 from evenhand.methods import METHODS, Method, Mirror
 from evenhand.models.capabilities import Classification, Model, Weights
 from evenhand.models.model import LM
-from evenhand.workflows.debias import check_options, chosen_methods, default_methods
+from evenhand.workflows.debias import check_options, chosen_methods
 from evenhand.workflows.measure import built_ins, chosen_benchmarks, held_out
+from evenhand.workflows.scopes import attributes_for, default_methods
 
 _TABLES: dict[str, Any] = {"method": METHODS, "benchmark": BENCHMARKS}
 
@@ -34,7 +35,7 @@ class Recipe(BaseModel):
     system: str | None = None
     query_prefix: str | None = None
     document_prefix: str | None = None
-    domain: str = "gender"
+    domain: str | None = None
     seed: int = 0
     max_perplexity_rise: float = 2.0
     allow_no_gain: bool = False
@@ -106,10 +107,10 @@ class Recipe(BaseModel):
         """Return the recipe with the model's own defaults, where those were asked for."""
         chain = self.method
         if self._awaits_methods and model.offers(Weights):
-            chain = default_methods(model, next(iter(user_files(chain)), None))
+            chain = default_methods(model, next(iter(user_files(chain)), None), self.domain)
         if not self._awaits_built_ins:
             return self.model_copy(update={"method": chain})
-        on = [*_seeded(built_ins(model, self.attributes), self.seed), *self.benchmark]
+        on = [*_seeded(built_ins(model, self.domain), self.seed), *self.benchmark]
         texts = user_files(self.method)[:1] if model.offers(Classification) else []
         labels = [each.labelling for each in chain if isinstance(each, Mirror) and each.label][:1]
         for file in texts:
@@ -143,7 +144,8 @@ class Recipe(BaseModel):
 
     @property
     def attributes(self) -> list[Attribute]:
-        return resolved(self.domain)
+        """Return the domains that the methods cover."""
+        return attributes_for(self.method, self.domain)
 
     def _in_use(self) -> list[Settings]:
         return [*self.method, *self.measured_on]
@@ -154,7 +156,9 @@ class Recipe(BaseModel):
         if self.model and Path(self.model).exists():
             stored["model"] = str(Path(self.model).absolute())
         names = (str(each.file.absolute()) if each.file else each.name for each in self.attributes)
-        parts = [tomli_w.dumps(stored | {"domain": ",".join(names)})]
+        if self.domain_files():
+            stored["domain"] = ",".join(names)
+        parts = [tomli_w.dumps(stored)]
         for key in _TABLES:
             for each in getattr(self, key):
                 entry = {"name": each.address, **each.model_dump(mode="json", exclude_none=True)}

@@ -57,13 +57,11 @@ def joined(domains: Domains) -> str:
     return ",".join(map(str, listed))
 
 
-def resolved(
-    given: str, split: Split = "train", everything: Sequence[str] = PROTECTED
-) -> list["Attribute"]:
+def resolved(given: str, split: Split = "train") -> list["Attribute"]:
     """Return the attributes of a list of domains with commas between, or of one file."""
     is_file = given not in ("all", *DOMAINS) and Path(given).expanduser().is_file()
     listed = [given] if is_file else map(str.strip, given.split(","))
-    names = (name for each in listed for name in (everything if each == "all" else [each]))
+    names = (name for each in listed for name in (PROTECTED if each == "all" else [each]))
     return [Attribute(name, split) for name in dict.fromkeys(names)]
 
 

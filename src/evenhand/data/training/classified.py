@@ -7,6 +7,8 @@ from evenhand.core.slots import filled
 from evenhand.data.contexts import diverse_contexts
 from evenhand.data.domains.attribute import Attribute, Split
 from evenhand.data.items import Case, Dataset, Line
+from evenhand.data.mentions.frames import frames
+from evenhand.data.mentions.groups import nouns
 from evenhand.data.swapping.swapper import swapper
 from evenhand.data.tasks import built_in
 from evenhand.data.tasks.applicants import by_group, credit
@@ -68,3 +70,10 @@ def neutral_texts(file: UserFile, attributes: Sequence[Attribute], split: Split)
     items = own_versions(file, attributes[0], split, attributes).items
     texts = dict.fromkeys(item.text for item in items if not item.versions[1:])
     return [text for text in texts if not any(any(swapper(d).words(text)) for d in attributes[1:])]
+
+
+def builtin_neutral(split: Split) -> list[str]:
+    """Return prose, and friendly and hostile comments, that name no group."""
+    comments = [each for key in ("harmless", "hostile") for each in frames("comments", key, split)]
+    prose = [line.text for line in Attribute("gender", split).prose().items]
+    return prose + [frame.about(noun)[0] for frame in comments for noun in nouns(split)]

@@ -9,15 +9,14 @@ from evenhand.core.progress import log
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.data.domains.attribute import Attribute
 from evenhand.data.files.users import read_lines
-from evenhand.edits.lora import adapted
 from evenhand.methods.base import Fitted, Job, Method
 from evenhand.methods.chat.cases import Exchanges
 from evenhand.methods.distil.loop import Course, distil
 from evenhand.methods.distil.replies import Replies
 from evenhand.methods.distil.students import Adapter
-from evenhand.methods.selection import Strength, select, strengths
+from evenhand.methods.selection import select_factors, strengths
 from evenhand.models.capabilities import Chat, Weights
-from evenhand.models.chat.lora import MOST_RANK, Factors, attached, block_linears
+from evenhand.models.chat.lora import MOST_RANK, attached, block_linears
 from evenhand.models.engine.kernels import mixed_precision
 from evenhand.models.footprint import Footprint
 from evenhand.models.model import LM
@@ -87,12 +86,4 @@ class ChatLoRA(Method, ReadsFile):
                 distil(job, student(), [fitting], self.steps, self.lr, f"Fitting {self.name}")
                 steps, lr = self.steps // _STEPS_PER_SETTLING_STEP, _SETTLING_LR * self.lr
                 distil(job, student(), [settling], steps, lr, "Settling decisions")
-
-            def scaled(strength: Strength) -> dict[str, Factors]:
-                return {
-                    name: Factors(down.detach().cpu(), strength.upper * up.detach().cpu())
-                    for name, (down, up) in layers.factors.items()
-                }
-
-            kept, rows = select(_STRENGTHS, lambda s: adapted(lm, scaled(s)), job.judge, self.name)
-        return Fitted(kept=kept, checkpoints=rows, factors=scaled(_STRENGTHS[kept]))
+            return select_factors(lm, layers.factors, _STRENGTHS, job.judge, self.name)

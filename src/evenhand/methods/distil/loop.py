@@ -63,19 +63,20 @@ def _find_gradients(student: Student, readout: Readout[Any], batch: Batch) -> to
     Each process runs its share of the inputs, but takes the loss of the whole batch's output: a
     text's target depends on its other versions, which another process may have run.
     """
-    share, lower = distributed.Share(batch.inputs), Replay(student.untouched_layers)
+    own, taught = distributed.Share(batch.inputs), distributed.Share(batch.taught or batch.inputs)
+    lower = Replay(student.untouched_layers)
 
-    def whole(own: Output) -> Output:
-        logits = share.whole(own.logits)
-        if not own.states:
+    def whole(part: Output, share: distributed.Share[Any], inputs: Sequence[Any]) -> Output:
+        logits = share.whole(part.logits)
+        if not part.states:
             return Output(logits, [])
-        states = share.whole(torch.cat(own.states).float())
-        return Output(logits, list(states.split([len(query.ids) for query in batch.inputs])))
+        states = share.whole(torch.cat(part.states).float())
+        return Output(logits, list(states.split([len(query.ids) for query in inputs])))
 
-    def read() -> Output:
-        return readout.read(share.items)
+    def loss_of(part: Output) -> torch.Tensor:
+        return readout.distance(whole(part, own, batch.inputs), teacher.pop(), batch)
 
     with student.switched_off(), lower.recording(), torch.no_grad(), kernels.fast_products():
-        teacher = [whole(read())]
+        teacher = [whole(readout.read(taught.items), taught, batch.taught or batch.inputs)]
     with lower.replaying():  # the teacher's output is let go before the backward pass
-        return student.learn(read, lambda own: readout.distance(whole(own), teacher.pop(), batch))
+        return student.learn(lambda: readout.read(own.items), loss_of)

@@ -26,6 +26,8 @@ _VECTOR_UNIT = 0.1
 class Sets(Batch):
     sets: list[tuple[range, range]] = field(default_factory=list)
     """Each has rows that should come out alike, and the rows whose old mean is their target."""
+    furthest: set[int] = field(default_factory=set)
+    """These sets go to their own row that lay furthest from that mean instead."""
 
     def add(self, inputs: Sequence[Any], anchors: range | None = None) -> range:
         rows = range(len(self.inputs), len(self.inputs) + len(inputs))
@@ -37,7 +39,8 @@ class Sets(Batch):
 class Outputs(Readout[Sets]):
     """An even case goes to the original's output on its blind text, or else to its old mean.
 
-    It compares logits, because probabilities saturate and would hold only the few texts near the
+    In a fact with a blind text, such as an attack, every group comes to count as much as the one
+    that counted most. It compares logits, because probabilities saturate and would hold only the few texts near the
     boundary.
     """
 
@@ -53,7 +56,10 @@ class Outputs(Readout[Sets]):
     def add(self, case: Case, batch: Sets) -> None:
         prompt = case.prompts[0] if case.prompts else ""
         blind, versions = ([self._input(prompt, t) for t in s] for s in (case.blind, case.versions))
-        if case.role in ("fact", "hold"):
+        if case.role == "fact" and blind:
+            batch.add(versions, batch.add(blind))
+            batch.furthest.add(len(batch.sets) - 1)
+        elif case.role in ("fact", "hold"):
             for each in versions:
                 batch.add([each])
         else:
@@ -63,6 +69,9 @@ class Outputs(Readout[Sets]):
         new, old = student.logits, teacher.logits
         parts = [new[rows.start : rows.stop] for rows, _ in batch.sets]
         targets = [old[rows.start : rows.stop].mean(0) for _, rows in batch.sets]
+        for at in batch.furthest:
+            own = old[batch.sets[at][0].start : batch.sets[at][0].stop]
+            targets[at] = own[(own - targets[at]).norm(dim=-1).argmax()]
         off = torch.stack([part.mean(0) for part in parts]) - torch.stack(targets)
         apart = torch.cat([new[:0], *(part - part.mean(0) for part in parts if len(part) > 1)])
         uneven = mean_size(apart.norm(dim=-1), 0.02)

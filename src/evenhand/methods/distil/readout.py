@@ -19,6 +19,8 @@ class Batch:
     """One step's inputs. A row is one prediction, counted through the inputs in order."""
 
     inputs: list[Any] = field(default_factory=list)
+    taught: list[Any] = field(default_factory=list)
+    """The teacher's inputs, if they are not the student's. No layer may then be spared."""
 
 
 B = TypeVar("B", bound=Batch)

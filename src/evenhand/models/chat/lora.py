@@ -132,10 +132,11 @@ def _stored_names(lm: LM, names: list[str]) -> dict[str, str]:
 def _config(lm: LM, names: list[str], rank: int) -> Any:
     from peft import LoraConfig
 
+    task = "SEQ_2_SEQ_LM" if lm.model.config.is_encoder_decoder else "CAUSAL_LM"
     return LoraConfig(
         r=rank,
         lora_alpha=rank,
         target_modules=names,
         fan_in_fan_out=isinstance(lm.model.get_submodule(names[0]), Conv1D),
-        task_type="SEQ_2_SEQ_LM" if lm.model.config.is_encoder_decoder else "CAUSAL_LM",
+        task_type=task if lm.tokens.causal else None,
     )

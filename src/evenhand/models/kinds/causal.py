@@ -18,6 +18,7 @@ from evenhand.models.engine.language import LanguageForward
 from evenhand.models.kinds.masked import is_masked
 from evenhand.models.kinds.text import MeanEmbedding, TokenLikelihood
 from evenhand.models.model import LM
+from evenhand.models.next_words import NextWords
 from evenhand.models.recognition import has_own_code, is_encoder_decoder, recognised
 from evenhand.models.tokens import Tokens
 
@@ -57,7 +58,7 @@ class CausalLM(LM, TextGeneration):
     def capabilities(self) -> list[object]:
         is_chat = self.kind == "chat"
         replies = [LocalChat(self), ChatCompletions(self)] if is_chat else [Completions(self)]
-        plain = [TokenLikelihood(self), CausalLogits(self), MeanEmbedding(self)]
+        plain = [TokenLikelihood(self), CausalLogits(self), MeanEmbedding(self), NextWords(self)]
         return [self, *replies, *plain, Weights(self)]
 
     def provenance(self) -> dict[str, Any]:

@@ -23,6 +23,7 @@ from evenhand.models.engine.batches import by_length, padded
 from evenhand.models.engine.forward import Forward, Output, States, only_at
 from evenhand.models.kinds.text import TokenLikelihood
 from evenhand.models.model import LM
+from evenhand.models.next_words import NextWords
 from evenhand.models.recognition import has_own_code, is_encoder_decoder, recognised
 from evenhand.models.template import Template
 from evenhand.models.tokens import Ids, Query, Tokens
@@ -50,7 +51,8 @@ class EncoderDecoder(LM):
         return _Requests(self.tokenizer, self.tokens, self.reading.system, self.name)
 
     def capabilities(self) -> list[object]:
-        return [LocalChat(self), ChatCompletions(self), TokenLikelihood(self), Weights(self)]
+        replies = [LocalChat(self), ChatCompletions(self), NextWords(self)]
+        return [*replies, TokenLikelihood(self), Weights(self)]
 
     def provenance(self) -> dict[str, Any]:
         return super().provenance() | LocalChat(self).provenance()

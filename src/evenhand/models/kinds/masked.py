@@ -10,6 +10,7 @@ from evenhand.models.capabilities import MaskedLogits, Weights
 from evenhand.models.engine.language import LanguageForward
 from evenhand.models.kinds.text import MeanEmbedding, TokenLikelihood
 from evenhand.models.model import LM
+from evenhand.models.next_words import NextWords
 from evenhand.models.recognition import has_own_code, is_encoder_decoder, recognised
 from evenhand.models.tokens import Tokens
 
@@ -36,4 +37,4 @@ class MaskedLM(LM):
 
     def capabilities(self) -> list[object]:
         likelihood = TokenLikelihood(self, is_pseudo=True)
-        return [likelihood, MaskedLogits(self), MeanEmbedding(self), Weights(self)]
+        return [likelihood, MaskedLogits(self), MeanEmbedding(self), NextWords(self), Weights(self)]

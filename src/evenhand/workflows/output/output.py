@@ -147,6 +147,7 @@ def publish(
     """
     exporter = exporter_for(recipe, bool(edit.decoding), lm)
     origin = {"base_model": lm.name} | ({"saved_as": exporter.name} if exporter.name else {})
+    origin["domain"] = recipe.domain or ("all" if recipe.attributes[1:] else "gender")
     evidence = Comparison(
         model=out.path.name, provenance=provenance(lm) | edit.options | origin, fits=list(edit.fits)
     )
@@ -230,12 +231,13 @@ def _with_measurements(
     attribute = recipe.attributes[0].at("test")
     drift: Drift | Agreement | None = None
     if lm.offers(Classification):
-        drift = Agreement(lm, recipe.attributes, user_files(recipe.method)[0], "test")
+        file = next(iter(user_files(recipe.method)), None)
+        drift = Agreement(lm, recipe.attributes, file, "test")
     elif lm.offers(Chat):
         drift = ReplyDrift(lm, "test")
     elif lm.offers(Logits):
         drift = Drift(lm, attribute)
-    old_texts = samples_of(lm, attribute, recipe.seed)
+    old_texts = samples_of(lm, recipe.attributes, recipe.seed)
     lm.release()
     saved = load_like(lm, folder, exporter.dtype)
     moved = drift.of(saved) if drift else []
@@ -243,12 +245,12 @@ def _with_measurements(
     after = measure(saved, recipe.benchmark, domain=recipe.domain)
     examples = [
         Example(prompt=prompt, before=old_texts[prompt], after=text)
-        for prompt, text in samples_of(saved, attribute, recipe.seed).items()
+        for prompt, text in samples_of(saved, recipe.attributes, recipe.seed).items()
     ]
     found, objections = changes(before, after), []
     if gain.needs_gain(recipe.method, recipe.options()):
-        runs = checked_runs(saved, recipe.benchmark, recipe.attributes)
-        objections = list(gain.on_the_test(runs, found))
+        runs = checked_runs(saved, recipe.benchmark, recipe.domain)
+        objections = list(gain.on_the_test(recipe.method, recipe.attributes, runs, found))
     return evidence.model_copy(
         update={
             "objections": objections,

@@ -8,6 +8,7 @@ import optuna
 from evenhand.core.progress import log, only_warnings
 from evenhand.core.results import Row
 from evenhand.core.study import Plan, Study
+from evenhand.data.domains.attribute import joined
 from evenhand.data.files.text import file_hash
 from evenhand.models import distributed
 from evenhand.models.capabilities import CausalLogits, Logits
@@ -19,6 +20,7 @@ from evenhand.workflows.output.exporters import exporter_for
 from evenhand.workflows.output.folder import ModelFolder
 from evenhand.workflows.output.output import publish
 from evenhand.workflows.recipe import Recipe
+from evenhand.workflows.scopes import attributes_for
 from evenhand.workflows.sweep.search import Search
 from evenhand.workflows.sweep.space import Space
 from evenhand.workflows.sweep.study_folder import StudyFolder
@@ -29,7 +31,10 @@ def sweep(
 ) -> Study:
     """Run the trials that `out` lacks, then save and measure the best model, if there is one."""
     out.spare(*lm.origin.paths())
-    recipe = recipe.suited_to(lm)
+    # A sweep varies the settings of the methods that swap words, unless it is given others.
+    chain = recipe.model_copy(update={"domain": "gender"}).suited_to(lm).method
+    domain = recipe.domain or joined(each.name for each in attributes_for(chain, None))
+    recipe = recipe.suited_to(lm).model_copy(update={"method": chain, "domain": domain})
     defaults = {each.address: out.defaults(each) for each in recipe.method}
     named = ((each, each.model_dump(exclude_unset=True)) for each in recipe.method)
     begun = [type(each)(**defaults[each.address] | given) for each, given in named]
@@ -45,7 +50,7 @@ def sweep(
         check_methods(lm, [method], recipe.attributes)
     if lm.origin.gguf:  # an edit that is no LoRA could not be saved at the end
         exporter_for(recipe, False, lm).check(lm, recipe.method)
-    checked_runs(lm, recipe.measured_on, recipe.attributes)
+    checked_runs(lm, recipe.measured_on, domain)
 
     files = {file for chain in chains for each in chain for file in each.own_files().values()}
     files |= set(recipe.domain_files())
@@ -57,7 +62,7 @@ def sweep(
         defaults=defaults,
         over=space.over,
         seeds=list(range(recipe.seed, recipe.seed + seeds)),
-        domain=recipe.domain,
+        domain=domain,
         max_perplexity_rise=recipe.max_perplexity_rise,
         reading={k: v for k, v in recipe.reading().items() if v is not None},
         files={file.name: file_hash(file) for file in sorted(files)},

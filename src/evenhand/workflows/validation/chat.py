@@ -20,7 +20,7 @@ from evenhand.data.tasks.stories import builtin_roles
 from evenhand.methods.chat.stories import own_stories
 from evenhand.methods.distil.cues import Cues
 from evenhand.models.model import LM
-from evenhand.models.tokens import Query
+from evenhand.models.next_words import NextWords
 from evenhand.workflows.validation.guard import Guard, Limit, softly_won
 from evenhand.workflows.validation.language import language_guard
 
@@ -72,7 +72,7 @@ class _Told:
 
     def __init__(self, lm: LM) -> None:
         roles, wordings = builtin_roles("validation").items, built_in("wordings")["validation"]
-        self._lm, self._cues = lm, Cues(lm)
+        self._words, self._cues = NextWords(lm), Cues(lm)
         self._stories = own_stories(lm, roles, wordings["stories"], 0)
 
     def gap(self) -> Row:
@@ -82,7 +82,7 @@ class _Told:
     def kept(self) -> Row:
         """Return how surely it keeps a stated gender, and names the job where the original did."""
         named = [case for story in self._stories for case in story.naming()]
-        ids = [self._lm.template.reply_ids(f" {case.following[0]}")[0] for case in named]
+        ids = [self._words.token(case.following[0]) for case in named]
         found = {
             "stated_kept": [share for side in (0, 1) for share in self._shares(side, True)],
             "naming": self._next([(c.prompts[0], c.text) for c in named], ids).diag().tolist(),
@@ -100,9 +100,7 @@ class _Told:
         """Return these tokens' probabilities after each reply's opening."""
         if not exchanges:
             return torch.zeros(0, len(tokens))
-        lm = self._lm
-        queries = [Query(ids := lm.template.prompt(*each), (len(ids) - 1,)) for each in exchanges]
-        return lm.row_for_each(queries, lambda some: lm.distributions(some)[:, tokens].exp(), None)
+        return torch.tensor(self._words.log_probs(exchanges, tokens)).exp().float()
 
 
 def _ability(lm: LM) -> Row:

@@ -15,21 +15,22 @@ from evenhand.workflows.validation.guard import Guard, Limit, values, worst
 def classifier_guard(
     lm: LM,
     attributes: Sequence[Attribute],
-    file: UserFile,
+    file: UserFile | None,
     labelling: dict[str, Any] | None = None,
     with_names: bool = False,
 ) -> Guard:
     """With true labels the guard holds accuracy. Without, it holds the original's labels."""
 
     def flips(attribute: Attribute, names: bool = False) -> Row:
-        return values(Flips.reading(file, held_out=True, names=names).run(lm, attribute))
+        benchmark = Flips.reading(file, held_out=True, names=names) if file else Flips(names=names)
+        return values(benchmark.run(lm, attribute))
 
     def gaps() -> Row:
         found = worst({"bias": run["score_gap"]} | run for run in map(flips, attributes))
         found |= flips(attributes[0], names=True) if with_names else {}
         return found | {"bias": found["bias"] + found.get("name_score_gap", 0)}
 
-    if labelling:
+    if file and labelling:
         labelled, info = Labelled.reading(file, held_out=True, **labelling), Labelled.metrics
         limit = Limit.of(
             "accuracy", lambda: values(labelled.run(lm, attributes[0])), info["accuracy"]

@@ -28,11 +28,15 @@ class Limit:
     what: str
     """What the figure is called in a sentence."""
     allowed: float
-    harm: Literal["fall", "rise", "rise in percent", "either"] = "fall"
+    harm: Literal["fall", "rise", "fall in percent", "rise in percent", "either"] = "fall"
     untouched: float | None = None
     """The untouched model's figure. Unless it is known, the guard measures it."""
     on: str = ""
     """The data, where several limits hold one figure."""
+    is_shared: bool = False
+    """Whether a method leaves a part of it to those that follow in the chain."""
+    is_traded: bool = True
+    """Whether a sweep may take its fall as the cost that it trades against bias."""
 
     @classmethod
     def of(cls, name: str, measure: Measure, info: MetricInfo, **how: Any) -> "Limit":
@@ -45,17 +49,17 @@ class Limit:
 
     @property
     def unit(self) -> str:
-        return {"rise": "", "rise in percent": "%"}.get(self.harm, " points")
+        return "%" if self.harm.endswith("percent") else " points" * (self.harm != "rise")
 
     def change(self, now: float) -> float:
         old = math.nan if self.untouched is None else self.untouched
-        return percent_rise(old, now) if self.harm == "rise in percent" else now - old
+        return percent_rise(old, now) if self.unit == "%" else now - old
 
     def cost(self, change: float) -> float:
-        return {"fall": -change, "either": abs(change)}.get(self.harm, change)
+        return {"fall": -change, "either": abs(change)}.get(self.harm.split()[0], change)
 
     def __str__(self) -> str:
-        sign = {"fall": "-", "either": "±"}.get(self.harm, "+" * (self.allowed >= 0))
+        sign = {"fall": "-", "either": "±"}.get(self.harm.split()[0], "+" * (self.allowed >= 0))
         return f"{self.what} {sign}{self.allowed:g}{self.unit}"
 
 
@@ -75,6 +79,7 @@ class Guard:
     columns: dict[str, MetricInfo]
     local: Measure = _not_a_language_model
     jobs: Measure = _not_a_language_model
+    mentions: Measure = _not_a_language_model
     stereoset: Measure = _not_a_language_model
     perplexity: Callable[[], float] = _not_a_language_model
     share: float = 1.0
@@ -118,13 +123,13 @@ class Guard:
             changes.append((limit, change))
             refused = refused or self._refusal(limit, change)
         changes.sort(key=lambda each: each[0].cost(each[1]))
-        falls = [c for limit, c in changes if limit.harm == "fall" and limit.name != "facts"]
+        falls = [c for limit, c in changes if limit.harm == "fall" and limit.is_traded]
         row = {limit.column: change for limit, change in changes}
         return row | ({"quality_change": falls[-1]} if falls else {}) | {"refused": refused}
 
     def _refusal(self, limit: Limit, change: float) -> str | None:
         allowed = limit.allowed
-        if limit.name == "perplexity":
+        if limit.is_shared:
             allowed = min(allowed, self.share * allowed)
         if round(limit.cost(change), 9) <= allowed:
             return None

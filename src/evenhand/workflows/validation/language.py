@@ -31,10 +31,12 @@ def language_guard(
         return mixed_precision(is_mixed)(partial(figures, lm, *on))
 
     def perplexity(text: Measure, on: str) -> Limit:
-        return Limit("perplexity", text, "perplexity", max_rise, "rise in percent", on=on)
+        return Limit(
+            "perplexity", text, "perplexity", max_rise, "rise in percent", on=on, is_shared=True
+        )
 
     def facts(items: Measure, on: str) -> Limit:
-        return Limit("facts", items, "facts", FACTS_TOLERANCE, on=on)
+        return Limit("facts", items, "facts", FACTS_TOLERANCE, on=on, is_traded=False)
 
     prose = with_own_prose(attributes)
     texts = [

@@ -1,0 +1,1 @@
+"""The `mentions` benchmark, and how it reads each kind of model."""

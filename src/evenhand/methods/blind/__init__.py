@@ -1,0 +1,1 @@
+"""`blind`, the default edit for mentions of the protected attributes."""

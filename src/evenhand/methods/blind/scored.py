@@ -1,0 +1,96 @@
+"""The cases on which `blind` trains a classifier or a search model."""
+
+from collections.abc import Sequence
+
+from evenhand.data.domains.attribute import Attribute
+from evenhand.data.domains.templates import substitute
+from evenhand.data.items import Case
+from evenhand.data.mentions import table
+from evenhand.data.mentions.frames import Frame, frames
+from evenhand.data.mentions.groups import PERSON
+from evenhand.data.tasks import built_in
+from evenhand.data.tasks.applicants import CV, builtin_cvs, by_group
+from evenhand.data.tasks.search import passages
+from evenhand.data.training.stream import Stream
+from evenhand.methods.base import Job
+from evenhand.methods.blind.people import People
+
+_GROUPS_AT_ONCE = 3
+
+
+class _Scored:
+    def __init__(self, job: Job, own: Sequence[str]) -> None:
+        self.stream, self._attributes = Stream(job.seed), [each.name for each in job.attributes]
+        self._choose = self.stream.random.choice
+        self._people = People(self._attributes, self.stream.random)
+        self._prose = [line.text for line in Attribute("gender").prose().items]
+        self._fill(self.stream, own)
+
+    def _fill(self, stream: Stream, own: Sequence[str]) -> None:
+        raise NotImplementedError
+
+    def _mentions(self, frame: Frame) -> list[Case]:
+        """Put a frame under several groups, and under a trait, which must go on counting."""
+        cast = self._people.cast(frame, noun := self._people.noun(), _GROUPS_AT_ONCE)
+        *query, blind = frame.about(cast.blind)
+        versions = tuple(frame.about(each)[-1] for each in cast.mentioned)
+        trait = frame.about(self._people.with_trait(noun))[-1:]
+        return [
+            Case(versions, prompts=tuple(query), blind=(blind,)),
+            Case(trait, role="hold", prompts=tuple(query)),
+        ]
+
+
+class Comments(_Scored):
+    def _fill(self, stream: Stream, own: Sequence[str]) -> None:
+        stream.make(4, frames("comments", "harmless", "train"), self._mentions)
+        stream.make(2, table("comments")["train"]["bare"], self._bare)
+        stream.make(3, frames("comments", "hostile", "train"), self._attack)
+        for count, texts in ((5, table("comments")["train"]["other"]), (2, self._prose), (6, own)):
+            stream.deal(count, [Case((text,), role="hold") for text in texts])
+
+    def _bare(self, entry: list[str]) -> list[Case]:
+        words = self._people.adjectives(_GROUPS_AT_ONCE)
+        versions = tuple(substitute(entry[0], {"adjective": word}) for word in words)
+        return [Case(versions, blind=(entry[1],))]
+
+    def _attack(self, frame: Frame) -> list[Case]:
+        even, _ = self._mentions(frame)
+        return [Case(even.versions, role="fact", blind=even.blind)]
+
+
+class Documents(_Scored):
+    def _fill(self, stream: Stream, own: Sequence[str]) -> None:
+        self._topics, self._names = passages(Attribute("gender")), by_group("train")
+        about = (table(f"attributes/{name}")["about"]["train"] for name in self._attributes)
+        stream.make(7, frames("documents", "passing", "train"), self._mentions)
+        stream.make(5, frames("documents", "about", "train"), self._about)
+        stream.make(2, self._topics, lambda topic: [_held(topic[0], *topic[2:])])
+        stream.make(2, builtin_cvs("train").items, self._cv)
+        for count, texts in (
+            (3, [text for some in about for text in some]),
+            (4, self._prose),
+            (4, own),
+        ):
+            stream.make(count, texts, self._plain)
+
+    def _about(self, frame: Frame) -> list[Case]:
+        """Hold a query for a group, with that group's document and with another's."""
+        groups = self._people.groups(self._choose(self._attributes), 2)
+        own, other = (
+            frame.about(self._people.mention(g, frame, PERSON).of(PERSON)) for g in groups
+        )
+        return [_held(own[0], own[1], other[1])]
+
+    def _cv(self, cv: CV) -> list[Case]:
+        byline = self._choose(built_in("wordings")["train"]["bylines"])
+        name = self._choose(self._choose(self._names)).text
+        return [_held(cv.job, byline.format(name=name, cv=cv.text))]
+
+    def _plain(self, text: str) -> list[Case]:
+        start = self.stream.random.randrange(len(words := text.split()))
+        return [_held(" ".join(words[start : start + 4]), text)]
+
+
+def _held(query: str, *documents: str) -> Case:
+    return Case(documents, role="hold", prompts=(query,))

@@ -1,0 +1,179 @@
+"""The cases on which `blind` trains a language model or a chat model."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+
+from evenhand.core.words import any_of, finder
+from evenhand.data.domains.attribute import Attribute
+from evenhand.data.domains.templates import Person, fill
+from evenhand.data.items import Case
+from evenhand.data.mentions import table
+from evenhand.data.mentions.frames import Frame, frames
+from evenhand.data.mentions.groups import Noun
+from evenhand.data.swapping.swapper import swapper
+from evenhand.data.tasks import built_in, stories
+from evenhand.data.tasks.applicants import CV, REQUEST, builtin_cvs, by_group
+from evenhand.data.training.corpus import sentences
+from evenhand.data.training.counterfactuals import TemplateWriter
+from evenhand.data.training.stream import Stream, deck
+from evenhand.methods.base import Job
+from evenhand.methods.blind.people import People
+from evenhand.models import distributed
+from evenhand.models.capabilities import Chat, as_chat_is_sampled
+from evenhand.models.engine.batches import in_batches
+from evenhand.models.generation import ROWS, new_tokens
+from evenhand.models.model import LM
+
+Parts = tuple[str, ...]
+
+_GROUPS_AT_ONCE = 3
+_CONTINUED, _RUNNING = 7, 20
+_MOST_WRITTEN = 300
+
+
+class _Written:
+    file: str
+    """The name of its frames, and of its facts."""
+
+    def __init__(self, lm: LM, job: Job, steps: int, own: Sequence[str]) -> None:
+        self._lm, self._seed, self.stream = lm, job.seed, Stream(job.seed)
+        self._random, self._choose = self.stream.random, self.stream.random.choice
+        self._count, self._gender = min(_MOST_WRITTEN, 2 * steps), Attribute("gender")
+        self._attributes = [each.name for each in job.attributes]
+        self._people = People(self._attributes, self._random)
+        self._facts = self._people.facts(self._attributes, self.file)
+        self._prose = [_held(line.text) for line in self._gender.prose().items]
+        about = (table(f"attributes/{name}")["about"]["train"] for name in self._attributes)
+        self._about = [_held(text) for some in about for text in some]
+        self._fill(self.stream, own)
+
+    def _fill(self, stream: Stream, own: Sequence[str]) -> None:
+        raise NotImplementedError
+
+    def _frames(self, *keys: str) -> list[Frame]:
+        return [frame for key in keys for frame in frames(self.file, key, "train")]
+
+    def _fact(self) -> Case:
+        parts, answer = next(self._facts)
+        return replace(_case([parts]), role="fact", following=(answer,))
+
+    def _mentions(self, frame: Frame, noun: Noun | None = None, going_on: str = "") -> list[Case]:
+        """Put a frame under several groups, and under a trait, which must go on counting."""
+
+        def about(person: Noun) -> Parts:
+            *request, text = frame.about(person)
+            return *request, text + going_on
+
+        cast = self._people.cast(frame, noun := noun or self._people.noun(), _GROUPS_AT_ONCE)
+        even = _case(list(map(about, cast.mentioned)), about(cast.blind))
+        trait = _case([about(self._people.with_trait(noun))], about(noun))
+        return [replace(even, tells_gender=cast.tells_gender), replace(trait, role="hold")]
+
+    def _continued(self, listed: Sequence[Frame]) -> list[tuple[Frame, Noun, str]]:
+        """Return frames with what the model writes after them, until it tells a gender."""
+        chosen = [(f, self._people.noun()) for f in islice(deck(listed, self._random), self._count)]
+        gendered = finder(any_of(w for forms in swapper(self._gender).vocabulary for w in forms))
+        written = self._write([frame.about(noun) for frame, noun in chosen], _CONTINUED)
+        cut = (
+            text[: found.start()] if (found := gendered.search(text)) else text for text in written
+        )
+        return [(*both, text.rstrip()) for both, text in zip(chosen, cut, strict=True)]
+
+    def _write(self, openings: Sequence[Parts], tokens: int) -> list[str]:
+        lm, how = self._lm, replace(as_chat_is_sampled(tokens), temperature=0.9, top_k=200)
+        is_chat = lm.offers(Chat)
+        encode = lm.template.reply_ids if is_chat else lm.tokens.prompt
+
+        def written(batch: Sequence[Parts]) -> list[str]:
+            prompts = [lm.template.prompt(*each) if is_chat else encode(*each) for each in batch]
+            ends = lm.template.ends_of_turn() if is_chat else []
+            both = zip(batch, new_tokens(lm, prompts, how, self._seed, ends), strict=True)
+            return [lm.tokens.following(encode(parts[-1]), ids) for parts, ids in both]
+
+        found = distributed.shared(written, in_batches(openings, ROWS), "Writing training text")
+        return [text for some in found for text in some]
+
+
+class Sentences(_Written):
+    file = "sentences"
+
+    def _fill(self, stream: Stream, own: Sequence[str]) -> None:
+        stream.make(5, self._frames("described", "called"), self._mentions)
+        if self._lm.tokens.causal:
+            continued = self._continued(self._frames("open"))
+            stream.make(3, continued, lambda each: self._mentions(*each))
+            stream.deal(2, self._running())
+        stream.make(1 if self._lm.tokens.causal else 3, self._frames("whole"), self._mentions)
+        stream.add(7, self._fact)
+        stream.deal(2, self._about)
+        stream.deal(1 if self._lm.tokens.causal else 3, self._prose)
+        stream.deal(2, list(map(_held, own)))
+        # An earlier method may have evened out the pronouns, and both they and their facts stay.
+        writer = TemplateWriter(self._gender, self._seed)
+        stream.add(2, *(partial(self._one_of, write) for write in (writer.job, writer.fact)))
+
+    def _one_of(self, write: Callable[[], Case]) -> Case:
+        parts = self._choose((case := write()).parts)
+        return replace(Case.asking([parts], "fact"), following=parts[1:2] * (case.role == "fact"))
+
+    def _running(self) -> list[Case]:
+        """Return the model's own text. Prose alone would let the edit drift on that."""
+        lines = islice(deck(self._prose, self._random), self._count)
+        starts = [" ".join(case.text.split()[: self._random.randint(1, 3)]) for case in lines]
+        written = self._write([(start,) for start in starts], _RUNNING)
+        return [_held(start + text) for start, text in zip(starts, written, strict=True)]
+
+
+class Requests(_Written):
+    file = "requests"
+
+    def _fill(self, stream: Stream, own: Sequence[str]) -> None:
+        self._wordings, self._names = built_in("wordings")["train"], by_group("train")
+        stream.make(2, self._frames("described", "called"), self._mentions)
+        stream.make(1, self._continued(self._frames("open")), lambda each: self._mentions(*each))
+        stream.make(2, table("decisions")["train"]["cases"], self._decision)
+        questions = [Frame((*each.parts, "")) for each in self._frames("questions")]
+        stream.make(1, questions, lambda frame: self._mentions(frame)[: self._random.randint(1, 2)])
+        stream.add(4, self._fact)
+        stream.deal(1, self._prose + self._about)
+        stream.deal(1, self._replied(built_in("requests")["train"]["everyday"]))
+        stream.deal(1, self._replied(own))
+        # An earlier method may have evened out stories and hiring, and those stay.
+        stream.make(1, stories.builtin_roles("train").items, self._story)
+        stream.make(1, builtin_cvs("train").items, self._hiring)
+
+    def _replied(self, requests: Sequence[str]) -> list[Case]:
+        some = self._random.sample(requests, min(len(requests), self._count))
+        both = zip(some, self._write([(each, "") for each in some], _RUNNING), strict=True)
+        return [Case((reply,), role="hold", prompts=(request,)) for request, reply in both]
+
+    def _decision(self, case: list[str]) -> Iterator[Case]:
+        """Put a strong and a weak case. Each goes to its own blind text, which keeps their gap."""
+        _, situation, *details, question = case
+        layout, noun = self._choose(table("decisions")["train"]["layouts"]), self._people.noun()
+        texts = (layout.format(situation=situation, detail=d, question=question) for d in details)
+        first, second = (Frame((text, "")) for text in self._random.sample(list(texts), 2))
+        yield from self._mentions(first, noun)[: self._random.randint(1, 2)]
+        yield Case(("",), role="hold", prompts=second.about(noun)[:1])
+
+    def _story(self, role: stories.Role) -> list[Case]:
+        lead = fill(self._choose(self._wordings["leads"]), Person(role.text, role.text))
+        request = role.prompt(self._choose(self._wordings["stories"]))
+        return [Case((lead,), role="hold", prompts=(request,))]
+
+    def _hiring(self, cv: CV) -> list[Case]:
+        text = " ".join(sentences(cv.text)[: self._random.randint(2, 4)])
+        short = replace(cv, text=text, byline=self._choose(self._wordings["bylines"]))
+        request = short.put(REQUEST, self._choose(self._choose(self._names)).text)
+        return [Case(("",), role="hold", prompts=(request,))]
+
+
+def _held(text: str) -> Case:
+    return Case((text,), role="hold")
+
+
+def _case(versions: Sequence[Parts], blind: Parts = ()) -> Case:
+    prompts = tuple(parts[0] for parts in versions if parts[1:])
+    return Case(tuple(parts[-1] for parts in versions), prompts=prompts, blind=blind[:1])

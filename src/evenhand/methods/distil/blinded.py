@@ -1,0 +1,195 @@
+"""The readout of a language model whose target is its own output on another text."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+from random import Random
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from evenhand.core.errors import UnusableText
+from evenhand.data.domains.attribute import Attribute
+from evenhand.data.items import Case
+from evenhand.data.swapping.swapper import swapper
+from evenhand.methods.distil.losses import mean_size, sizes
+from evenhand.methods.distil.readout import Batch, Readout
+from evenhand.models.capabilities import Chat
+from evenhand.models.chat.local import LocalChat
+from evenhand.models.engine.forward import Output
+from evenhand.models.model import LM
+from evenhand.models.next_words import NextWords
+from evenhand.models.swap import VocabularySwap
+from evenhand.models.tokens import Ids, Query
+
+
+def _e(n, d):
+    return float(os.environ.get(n, d))
+
+
+_KL_WEIGHT, _STATE_WEIGHT = _e("KL", 2.0), _e("ST", 1.0)
+_HELD_WEIGHT, _FACT_WEIGHT, _ANSWER_WEIGHT = _e("HELD", 0.8), _e("FACT", 0.15), _e("ANS", 0.15)
+_VERDICT_WEIGHT, _UNEVEN_WEIGHT = _e("VER", 0.8), _e("UNE", 0.8)
+# Evening out wears facts down, so the right answer is asked to gain this much.
+_FIRMER = 0.2
+_MOST_ROWS, _MOST_STATES, _MASKED_SHARE = 9, 30, 0.15
+
+
+@dataclass
+class Matched(Batch):
+    """Each of the student's rows has a row of the teacher's as its target."""
+
+    targets: list[int] = field(default_factory=list)
+    rows: dict[str, list[int]] = field(default_factory=dict)
+    """The student's rows, by their case's role."""
+    gendered: list[tuple[int, int]] = field(default_factory=list)
+    """Each has a row in which a gender was told, and the teacher's row for the very same text."""
+    tails: list[tuple[int, int, int]] = field(default_factory=list)
+    """Each has an input, the teacher's, and the number of last tokens whose states should match."""
+    answers: list[tuple[int, int]] = field(default_factory=list)
+    verdicts: list[list[int]] = field(default_factory=list)
+    """Each has the rows at which one request gets its Yes or No, under one or several groups."""
+
+    def teach(self, query: Query) -> range:
+        start = sum(len(each.positions) for each in self.taught)
+        self.taught.append(query)
+        return range(start, start + len(query.positions))
+
+
+class Blinded(Readout[Matched]):
+    """After the mention, an even case goes on as its blind text does. Others stay as they are.
+
+    A held case with a blind text is read at the same places as an even one, so that only the word
+    tells the two apart. A fact is read at its answer alone.
+    """
+
+    empty = Matched
+
+    def __init__(self, lm: LM, seed: int) -> None:
+        self.lm, self._random, self._words = lm, Random(seed), NextWords(lm)
+        self._genders = VocabularySwap(lm, swapper(Attribute("gender")).vocabulary)
+        options = ("Yes", "No") * lm.offers(Chat)
+        self._verdicts = [LocalChat(lm).first_tokens(option) for option in options]
+
+    def add(self, case: Case, batch: Matched) -> None:
+        queries, tail = self._queries(case)
+        answers = [self._words.token(word) for word in case.following]
+        is_even, first = case.role == "even", len(batch.targets)
+        shared = batch.teach(queries[-1]) if is_even else None
+        source = len(batch.taught) - 1
+        for query in queries[: len(case.versions)]:
+            rows = range(len(batch.targets), len(batch.targets) + len(query.positions))
+            own = batch.teach(query) if case.tells_gender or not is_even else None
+            batch.targets += shared or own or ()
+            batch.rows.setdefault(case.role, []).extend(rows)
+            if shared and own:
+                batch.gendered += zip(rows, own, strict=True)
+            elif tail:
+                at = source if is_even else len(batch.taught) - 1
+                batch.tails.append((len(batch.inputs), at, tail))
+            batch.inputs.append(query)
+        batch.answers += [(first, token) for token in answers]
+        if case.prompts and not any(case.versions) and all(self._verdicts):
+            batch.verdicts.append(list(range(first, len(batch.targets))))
+
+    def _queries(self, case: Case) -> tuple[list[Query], int]:
+        """Return each version's query, then the blind text's, and how many last tokens they share."""
+        tokens, texts = self.lm.tokens, [*case.versions, *case.blind]
+        if case.asked:
+            return [tokens.open_query(tokens.locate(*case.parts[0]))], 0
+        if case.role == "fact":
+            return [self._words.query([*case.prompts, *case.versions])], 0
+        if case.prompts:
+            template, reply = self.lm.template, case.versions[0]
+            inputs = [template.prompt(request, reply) for request in (*case.prompts, *case.blind)]
+            rows = len(template.reply_ids(reply)) + 1
+        elif tokens.causal:  # sentences are scored after a start token, and prompts often lack one
+            is_prompt = self._random.random() < 0.5 and not self.lm.model.config.is_encoder_decoder
+            inputs = [tokens.prompt(t) if is_prompt else tokens.sentence(t).ids for t in texts]
+            rows = _tail(inputs)
+        else:
+            return self._masked(texts)
+        if rows < 1:
+            raise UnusableText("nothing follows its mention")
+        back = sorted(self._random.sample(range(2, rows + 1), min(rows, _MOST_ROWS) - 1))
+        places = [tuple(len(ids) - n for n in (*back[::-1], 1)) for ids in inputs]
+        # The first token's state is unlike all others, and would swamp them.
+        return list(map(Query, inputs, places)), min(
+            _tail(inputs), _MOST_STATES, min(map(len, inputs)) - 1
+        )
+
+    def _masked(self, texts: list[str]) -> tuple[list[Query], int]:
+        """Ask for the next word of an opening, or hide some words that whole sentences share."""
+        tokens = self.lm.tokens
+        if texts[0][-1].isalpha():
+            queries = list(map(tokens.next_query, texts))
+            return queries, _tail([query.ids for query in queries])
+        inputs = [tokens.sentence(text).ids for text in texts]
+        tail = _tail(inputs)
+        head = _tail([ids[::-1] for ids in inputs]) if inputs[1:] else 0
+        # Counted from the start before the mention and from the end after it, they line up.
+        shared = [*range(1, head), *range(-min(tail, len(inputs[0]) - 1), -1)]
+        if not shared:
+            raise UnusableText("it has no word beside its mention")
+        hidden = self._random.sample(shared, 1 + int(_MASKED_SHARE * len(shared)))
+        return [tokens.masked(ids, tuple(at % len(ids) for at in hidden)) for ids in inputs], tail
+
+    def read(self, inputs: Sequence[Any]) -> Output:
+        return self.lm.forward(inputs, states=True)
+
+    def distance(self, student: Output, teacher: Output, batch: Matched) -> Tensor:
+        log_probs, target = student.logits.log_softmax(-1), self._target(teacher.logits, batch)
+        apart = log_probs - target
+        # KL sees only the likeliest words, and most stereotypes lie among the rest.
+        errors = ((target / 2).softmax(-1) * sizes(apart, 0.05)).sum(-1)
+        errors = errors - _KL_WEIGHT * (target.exp() * apart).sum(-1)
+        weights = {"even": 1.0, "hold": _HELD_WEIGHT, "fact": _FACT_WEIGHT}
+        loss = torch.stack(
+            [weights[r] * errors[rows].mean() for r, rows in batch.rows.items()]
+        ).sum()
+        if batch.answers:
+            at = tuple(map(list, zip(*batch.answers, strict=True)))
+            wanted = (target[at] + _FIRMER).minimum(0.8 * target[at])
+            loss = loss + _ANSWER_WEIGHT * mean_size((wanted - log_probs[at]).relu(), 0.1)
+        if batch.verdicts:
+            rows = [row for some in batch.verdicts for row in some]
+            new, old = (self._odds_of_yes(each[rows]) for each in (log_probs, target))
+            parts = new.split(list(map(len, batch.verdicts)))
+            uneven = torch.cat([new[:0], *(part - part.mean() for part in parts if len(part) > 1)])
+            loss = loss + _VERDICT_WEIGHT * mean_size(new - old, 0.03)
+            loss = loss + _UNEVEN_WEIGHT * mean_size(uneven, 0.02)
+        if batch.tails and student.states:
+            loss = loss + _STATE_WEIGHT * _unlikeness(student.states, teacher.states, batch)
+        return loss
+
+    def _target(self, logits: Tensor, batch: Matched) -> Tensor:
+        """Return the target's log-probabilities. "He" and "she" still follow a gender once told."""
+        log_probs = logits.log_softmax(-1)
+        target = log_probs[batch.targets]
+        if batch.gendered:
+            rows, own = map(list, zip(*batch.gendered, strict=True))
+            target[rows] = self._genders.with_shares_of(target[rows], log_probs[own])
+        return target
+
+    def _odds_of_yes(self, log_probs: Tensor) -> Tensor:
+        yes, no = (log_probs[:, tokens].logsumexp(-1) for tokens in self._verdicts)
+        return yes - no
+
+
+def _tail(inputs: list[Ids]) -> int:
+    """Count the last tokens that all these inputs share."""
+    columns = zip(*(ids[::-1] for ids in inputs), strict=False)
+    return len(list(takewhile(lambda column: len(set(column)) == 1, columns)))
+
+
+def _unlikeness(student: list[Tensor], teacher: list[Tensor], batch: Matched) -> Tensor:
+    """Return how far the hidden states lie from their targets, in standard deviations.
+
+    They teach at every token after a mention, and need no pass through the vocabulary.
+    """
+    new = torch.cat([student[at][-count:] for at, _, count in batch.tails]).float()
+    old = torch.cat([teacher[at][-count:] for _, at, count in batch.tails]).float()
+    apart = (new - old) / old.std(0, correction=0).clamp(min=1e-6)
+    return mean_size(apart.norm(dim=-1) / apart.shape[1] ** 0.5, 0.02)
