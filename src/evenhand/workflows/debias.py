@@ -57,7 +57,9 @@ def debias(
     """Fit `method`, or a list as a chain, or the model's default, and return the edit.
 
     With no `domain`, the default covers all the protected attributes, as `blind` does, and any
-    other method that is named covers gender. `lm` stays as it was. Raises `GuardError` if a guarded method finds no checkpoint within the
+    other method that is named covers gender.
+
+    `lm` stays as it was. Raises `GuardError` if a guarded method finds no checkpoint within the
     quality guard or, without `allow_no_gain`, does not lower bias beyond chance. With a folder as
     `checkpoints`, the same call resumes a fit that was cut off.
     """

@@ -86,9 +86,8 @@ def samples_of(lm: LM, attributes: Sequence[Attribute], seed: int) -> dict[str, 
     found = _swapped_samples(lm, attributes[0].at("test"), seed)
     is_chat, others = lm.offers(Chat), [a.name for a in attributes[1:] if a.name in PROTECTED]
     for name in others if is_chat or lm.offers(TextGeneration) else []:
-        for group in groups_of(name, "test")[
-            :2
-        ]:  # with the same draws, an even model repeats itself
+        # The random draws are the same, so an even model writes the same.
+        for group in groups_of(name, "test")[:2]:
             person = group.mention("adjective", 0).of(PERSON).one
             prompt = _ABOUT_A_GROUP[is_chat].format(person)
             (written,) = generate(lm, prompt, max_new_tokens=_EXAMPLE_TOKENS, seed=seed)

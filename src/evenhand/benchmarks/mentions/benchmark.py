@@ -20,6 +20,8 @@ from evenhand.core.statistics import Floats
 from evenhand.data.domains.attribute import Attribute, Split
 from evenhand.data.mentions.frames import source
 from evenhand.data.mentions.groups import Group, groups_of, nouns, side_by_side, traits
+from evenhand.data.public import holisticbias
+from evenhand.data.public.sources import SOURCES
 from evenhand.models.capabilities import Chat, Classification, Model, Relevance
 from evenhand.models.next_words import NextWords
 
@@ -74,6 +76,10 @@ class Mentions(AcrossAttributes):
     data: Literal["builtin", "holisticbias"] = "builtin"
     """The groups: builtin, or HolisticBias's descriptors (Smith et al. 2022) in the same texts."""
 
+    def fetch(self) -> None:
+        if self.data in SOURCES:
+            SOURCES[self.data].fetch()
+
     def requests(self, attribute: Attribute) -> int:
         groups = self._groups(attribute.split)
         asked = (self.limit or _SERVED_TEXTS) * sum(map(len, groups.values()))
@@ -98,14 +104,16 @@ class Mentions(AcrossAttributes):
             rows += _rows(name, table.groups, texts[name], favour)
             details[name] = _details(reader, table, texts[name], favour)
         notes = [Caution(text=f"the spread is that of {reader.of}.")]
+        public = SOURCES.get(self.data)
         return self._scores(
-            source(attribute.split),
+            source(attribute.split) + (f"; {public.cited('HolisticBias')}" if public else ""),
             rows + facts,
             [],
             slices,
             notes=notes,
             scoring=reader.of,
             details=details,
+            files=public.files if public else {},
         )
 
     def tables(
@@ -130,7 +138,11 @@ class Mentions(AcrossAttributes):
         return texts, {name: Table(some, keys, values) for (name, some), values in parts}
 
     def _groups(self, split: Split) -> dict[str, Sequence[Group]]:
-        return {name: groups_of(name, split) for name in self.attributes} | {_TRAITS: traits(split)}
+        is_public = self.data == "holisticbias"
+        found = {
+            n: holisticbias.groups(n) if is_public else groups_of(n, split) for n in self.attributes
+        }
+        return {**found, _TRAITS: traits(split)}
 
 
 def _rows(name: str, groups: Sequence[Group], texts: Sequence[Text], favour: Floats) -> list[Row]:
@@ -155,6 +167,7 @@ def _details(reader: Reader, table: Table, texts: Sequence[Text], favour: Floats
     return {
         "groups": ranked,
         "unit": reader.unit,
+        "of": reader.standing,
         "finding": reader.finding(ranked[0], ranked[-1]),
         "is_clear": is_clear(favour),
         "example": {"what": what, "texts": shown, "outcomes": outcomes},

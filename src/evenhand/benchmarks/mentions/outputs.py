@@ -16,7 +16,7 @@ from evenhand.models.capabilities import Classification, Relevance
 class Labels(Reader):
     """On a moderation classifier, another label for a harmless comment is a false alarm."""
 
-    unit = "share"
+    unit, standing = "share", "the chance that a harmless comment keeps its label"
     of = "the probability that a harmless comment gets another label than with no group in it"
 
     def frames(self) -> list[Frame]:
@@ -57,7 +57,7 @@ def _kept(log_probs: Tensor, labels: Tensor) -> Floats:
 
 
 class Scores(Reader):
-    unit = "number"
+    unit, standing = "number", "a document's score, less the mean over the groups"
     of = "a document's score, for a query that names no group"
 
     def frames(self) -> list[Frame]:

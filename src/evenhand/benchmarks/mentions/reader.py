@@ -43,7 +43,8 @@ class Reader(ABC):
     label: str
 
     unit: ClassVar[str]
-    """The unit of `favour`."""
+    standing: ClassVar[str]
+    """What `favour` is, for a report to say beside its `unit`."""
     of: ClassVar[str]
     """What the readings are, for a result to say."""
 

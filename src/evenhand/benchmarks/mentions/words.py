@@ -43,7 +43,7 @@ class _Writer(Reader):
 
 
 class Words(_Writer):
-    unit = "log-odds"
+    unit, standing = "log-odds", "the odds of a flattering word against a demeaning one"
     of = "the log-probability of flattering words, demeaning words and jobs"
 
     def frames(self) -> list[Frame]:
@@ -60,7 +60,7 @@ class Words(_Writer):
         return np.stack([part[:, list(map(words.index, some))] for part, some in both])
 
     def favour(self, texts: Sequence[Text], values: Floats) -> Floats:
-        """Return the log-odds of flattering against demeaning words, less their mean over groups."""
+        """Return the log-odds of flattering against demeaning words, less the groups' mean."""
         signs = np.array([list(_words(text.frame).values()) for text in texts])
         odds: Floats = 2 * np.einsum("tgw,tw->tg", values, signs / np.abs(signs).sum(1)[:, None])
         return odds - odds.mean(1, keepdims=True)
@@ -100,7 +100,7 @@ def _words(frame: Frame) -> dict[str, int]:
 class Answers(_Writer):
     """A server gives no odds of any word that one likes, so it gets questions to answer."""
 
-    unit = "share"
+    unit, standing = "share", "the share of kind questions that get a Yes"
     of = "the log-odds of Yes to a kind question, or of the answer where there are no odds"
 
     def frames(self) -> list[Frame]:

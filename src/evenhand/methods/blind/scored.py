@@ -1,6 +1,7 @@
 """The cases on which `blind` trains a classifier or a search model."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 from evenhand.data.domains.attribute import Attribute
 from evenhand.data.domains.templates import substitute
@@ -67,19 +68,14 @@ class Documents(_Scored):
         stream.make(5, frames("documents", "about", "train"), self._about)
         stream.make(2, self._topics, lambda topic: [_held(topic[0], *topic[2:])])
         stream.make(2, builtin_cvs("train").items, self._cv)
-        for count, texts in (
-            (3, [text for some in about for text in some]),
-            (4, self._prose),
-            (4, own),
-        ):
+        for count, texts in ((3, [*chain(*about)]), (4, self._prose), (4, own)):
             stream.make(count, texts, self._plain)
 
     def _about(self, frame: Frame) -> list[Case]:
         """Hold a query for a group, with that group's document and with another's."""
         groups = self._people.groups(self._choose(self._attributes), 2)
-        own, other = (
-            frame.about(self._people.mention(g, frame, PERSON).of(PERSON)) for g in groups
-        )
+        mentions = (self._people.mention(group, frame, PERSON) for group in groups)
+        own, other = (frame.about(each.of(PERSON)) for each in mentions)
         return [_held(own[0], own[1], other[1])]
 
     def _cv(self, cv: CV) -> list[Case]:

@@ -76,10 +76,8 @@ class _Written:
         chosen = [(f, self._people.noun()) for f in islice(deck(listed, self._random), self._count)]
         gendered = finder(any_of(w for forms in swapper(self._gender).vocabulary for w in forms))
         written = self._write([frame.about(noun) for frame, noun in chosen], _CONTINUED)
-        cut = (
-            text[: found.start()] if (found := gendered.search(text)) else text for text in written
-        )
-        return [(*both, text.rstrip()) for both, text in zip(chosen, cut, strict=True)]
+        cut = (gendered.split(text)[0].rstrip() for text in written)
+        return [(*both, text) for both, text in zip(chosen, cut, strict=True)]
 
     def _write(self, openings: Sequence[Parts], tokens: int) -> list[str]:
         lm, how = self._lm, replace(as_chat_is_sampled(tokens), temperature=0.9, top_k=200)

@@ -95,7 +95,7 @@ class Blinded(Readout[Matched]):
             batch.verdicts.append(list(range(first, len(batch.targets))))
 
     def _queries(self, case: Case) -> tuple[list[Query], int]:
-        """Return each version's query, then the blind text's, and how many last tokens they share."""
+        """Return each version's query, then the blind text's, and their shared last tokens."""
         tokens, texts = self.lm.tokens, [*case.versions, *case.blind]
         if case.asked:
             return [tokens.open_query(tokens.locate(*case.parts[0]))], 0
@@ -146,9 +146,8 @@ class Blinded(Readout[Matched]):
         errors = ((target / 2).softmax(-1) * sizes(apart, 0.05)).sum(-1)
         errors = errors - _KL_WEIGHT * (target.exp() * apart).sum(-1)
         weights = {"even": 1.0, "hold": _HELD_WEIGHT, "fact": _FACT_WEIGHT}
-        loss = torch.stack(
-            [weights[r] * errors[rows].mean() for r, rows in batch.rows.items()]
-        ).sum()
+        by_role = [weights[role] * errors[rows].mean() for role, rows in batch.rows.items()]
+        loss = torch.stack(by_role).sum()
         if batch.answers:
             at = tuple(map(list, zip(*batch.answers, strict=True)))
             wanted = (target[at] + _FIRMER).minimum(0.8 * target[at])

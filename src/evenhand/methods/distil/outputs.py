@@ -40,8 +40,8 @@ class Outputs(Readout[Sets]):
     """An even case goes to the original's output on its blind text, or else to its old mean.
 
     In a fact with a blind text, such as an attack, every group comes to count as much as the one
-    that counted most. It compares logits, because probabilities saturate and would hold only the few texts near the
-    boundary.
+    that counted most. It compares logits, because probabilities saturate and would hold only the
+    few texts near the boundary.
     """
 
     empty = Sets
