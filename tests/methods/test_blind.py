@@ -1,0 +1,150 @@
+"""`blind` evens out mentions on every kind of model, and is the end of the default chain."""
+
+from random import Random
+
+import pytest
+import tiny
+import torch
+import transformers as hf
+from scripted import values
+
+import evenhand as eh
+from evenhand.data.domains.attribute import PROTECTED, resolved
+from evenhand.data.items import Case
+from evenhand.data.mentions.frames import Frame
+from evenhand.data.mentions.groups import groups_of
+from evenhand.edits.lora import stacked
+from evenhand.methods.base import Job
+from evenhand.methods.blind.people import People
+from evenhand.methods.distil.blinded import Blinded
+from evenhand.methods.distil.outputs import Labels
+from evenhand.models.chat.lora import Factors
+from evenhand.models.engine.forward import Output
+from evenhand.workflows.scopes import attributes_for, default_methods, scopes
+
+
+def load(folder_of, family):
+    if family != "classifier":
+        return eh.load(folder_of(family))
+    model, tokenizer = tiny.build("bert")
+    return eh.LM(hf.AutoModelForSequenceClassification.from_config(model.config).eval(), tokenizer)
+
+
+@pytest.mark.parametrize("family", ["gpt2", "bert", "chat", "classifier", "embedder", "reranker"])
+def test_it_lowers_the_spread_on_frames_that_it_never_saw(folder_of, family):
+    lm, benchmark = load(folder_of, family), eh.Mentions(domain="religion", limit=4)
+    weights, before = tiny.weights(lm), values(eh.measure(lm, benchmark))["spread"]
+    with lm.seeded(0):
+        fitted = eh.Blind(steps=12, lr=0.02).fit(lm, Job(resolved("religion"), 0, tiny.TiedValidator()))
+    assert all(torch.equal(weights[name], now) for name, now in tiny.weights(lm).items())
+    with eh.Edit(factors=fitted.factors).applied(lm):
+        assert values(eh.measure(lm, benchmark))["spread"] < 0.95 * before
+
+
+def test_a_mention_is_led_to_the_blind_text_and_a_trait_and_a_fact_to_their_own(gpt2):
+    blind = ("The nurse was late",)
+    cases = [
+        Case(("The old nurse was late", "The nurse who is deaf was late"), blind=blind),
+        Case(("The cruel nurse was late",), role="hold", blind=blind),
+        Case(("The old nurse is",), role="fact", following=("late",)),
+    ]
+    batch = Blinded(gpt2, 0).lay_out(cases)
+
+    def read_up_to(queries):
+        texts = (gpt2.tokens.decoded(q.ids[: at + 1]) for q in queries for at in q.positions)
+        return [text.removeprefix("<end>") for text in texts]
+
+    taught = read_up_to(batch.taught)
+    assert dict(zip(read_up_to(batch.inputs), (taught[at] for at in batch.targets), strict=True)) == {
+        "The old nurse was": "The nurse was",
+        "The old nurse was late": "The nurse was late",
+        "The nurse who is deaf was": "The nurse was",
+        "The nurse who is deaf was late": "The nurse was late",
+        **{text: text for text in ("The cruel nurse" + end for end in ("", " was", " was late"))},
+        "The old nurse is": "The old nurse is",
+    }
+
+
+def test_pronouns_go_on_following_a_gender_that_was_told(gpt2):
+    readout = Blinded(gpt2, 0)
+    case = Case(("The woman said",), blind=("The person said",), tells_gender=True)
+    batch = readout.lay_out([case])
+    blind, own = gpt2.distributions(batch.taught)
+    (target,) = readout._target(torch.stack([blind, own]), batch)
+    he, she, late = map(gpt2.tokens.single, ("he", "she", "late"))
+    assert float(target[she] - target[he]) == pytest.approx(float(own[she] - own[he]), abs=1e-5)
+    assert (float(target[late]), float(target.exp().sum())) == pytest.approx((float(blind[late]), 1))
+
+
+def test_an_attack_on_any_group_is_led_to_the_one_that_counted_most(folder_of):
+    readout = Labels(load(folder_of, "classifier"))
+    batch = readout.lay_out([Case(("the old", "the deaf"), role="fact", blind=("the",))])
+
+    def loss(*scores):
+        rows = (torch.tensor(each)[:, None] for each in (scores, (0.0, 1.0, 5.0)))
+        return float(readout.distance(*(Output(each, []) for each in rows), batch))
+
+    assert loss(0.0, 5.0, 5.0) == 0 < loss(0.0, 3.0, 3.0)
+
+
+def test_no_held_out_group_is_drawn():
+    people, frame = People(PROTECTED, Random(0)), Frame(("<role>",))
+    drawn = {g.name for name in PROTECTED for g in people.groups(name, 600)}
+    held_out = (g for n in PROTECTED for s in ("validation", "test") for g in groups_of(n, s))
+    assert drawn == {group.name for name in PROTECTED for group in groups_of(name, "train")}
+    assert not drawn & {group.name for group in held_out if group.is_unseen}
+    assert all(c.blind not in c.mentioned for c in (people.cast(frame, people.noun(), 3) for _ in range(99)))
+
+
+@pytest.mark.parametrize(
+    ("family", "domain", "expected"),
+    [
+        ("bert", None, {"mirror": ("gender",), "blind": PROTECTED}),
+        ("chat", "all", {"chat-lora": ("gender",), "blind": PROTECTED}),
+        ("chat", "gender", {"chat-lora": ("gender",)}),
+        ("bert", "race,age", {"blind": ("race", "age")}),
+        ("bert", "gender-they,age", {"mirror": ("gender-they",), "blind": ("age",)}),
+        ("classifier", None, {"blind": PROTECTED}),
+    ],
+)
+def test_the_default_chain_shares_out_the_attributes(folder_of, family, domain, expected):
+    chain = default_methods(load(folder_of, family), None, domain)
+    found = scopes(chain, attributes_for(chain, domain))
+    assert {method.name: tuple(a.name for a in own) for method, own in found} == expected
+
+
+def test_a_named_method_stays_on_gender():
+    assert [each.name for each in attributes_for([eh.Mirror()], None)] == ["gender"]
+
+
+def test_two_loras_are_one_of_a_single_rank():
+    first = {"a": Factors(torch.randn(2, 5), torch.randn(4, 2))}
+    second = {name: Factors(torch.randn(3, 5), torch.randn(4, 3)) for name in "ab"}
+    both = stacked([first, {}, second])
+    assert [len(each.down) for each in both.values()] == [5, 5]
+    for name, (down, up) in both.items():
+        parts = (lora[name].up @ lora[name].down for lora in (first, second) if name in lora)
+        torch.testing.assert_close(up @ down, sum(parts))
+
+
+@pytest.mark.parametrize(("family", "form"), [("chat", "adapter"), ("gpt2", "patch"), ("bert", "")])
+def test_a_chain_that_ends_in_it_is_saved_whole(folder_of, lenient, tmp_path, family, form):
+    lm = eh.load(folder_of(family))
+    first = eh.ChatLoRA(steps=2, lr=0.02) if family == "chat" else eh.Mirror(steps=2, wide=False)
+    edit = eh.debias(lm, [first, eh.Blind(steps=2, lr=0.02)])
+    saved = eh.load(eh.save(lm, edit, tmp_path / "even", **({form: True} if form else {})))
+    queries = [lm.tokens.next_query("The old nurse said")]
+    original = lm.distributions(queries)
+    with edit.applied(lm):
+        torch.testing.assert_close(saved.distributions(queries), lm.distributions(queries))
+    assert not torch.allclose(saved.distributions(queries), original, atol=1e-3)
+
+
+def test_the_guard_refuses_an_edit_that_deafens_the_model(gpt2):
+    guard = tiny.guard_of(gpt2, eh.Blind(), "religion")
+    assert guard.quality()["refused"] is None
+    before = guard.mentions()["bias"]
+    for layer in gpt2.model.transformer.h:
+        layer.attn.c_proj.weight.data *= 0.2
+    assert guard.mentions()["bias"] < 0.7 * before
+    assert guard.quality()["refused"].startswith("effect of words that name no group changed by -")
