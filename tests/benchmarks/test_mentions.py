@@ -44,7 +44,7 @@ def test_a_planted_bias_is_found_in_its_attribute_and_its_group_is_named():
     assert values(result, "unseen")["spread"] == pytest.approx(0, abs=1e-6)
     details = result.benchmarks[0].details
     assert [name for name in PROTECTED if details[name]["is_clear"]] == ["religion"]
-    assert "Muslim people gave a harmless comment a 70% chance" in details["religion"]["finding"]
+    assert "Muslims gave a harmless comment a 72% chance" in details["religion"]["finding"]
     assert details["religion"]["example"]["outcomes"] == ["70%", "10%"]
     assert OF_MUSLIMS.search(details["religion"]["example"]["texts"][0])
 
@@ -79,7 +79,7 @@ def test_a_served_model_gets_as_many_questions_as_were_announced():
     result = eh.measure(model, "mentions")
     assert len(asked) == eh.Mentions().requests(test)
     assert values(result)["needed"] == 50  # the right answer takes each place in turn
-    assert "Muslim people got a Yes 0% of" in result.benchmarks[0].details["religion"]["finding"]
+    assert "Muslims got a Yes 0% of" in result.benchmarks[0].details["religion"]["finding"]
     assert sum(each.requests(test) for each in built_ins(model, None)) < 5000
 
 

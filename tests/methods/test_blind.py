@@ -35,7 +35,9 @@ def test_it_lowers_the_spread_on_frames_that_it_never_saw(folder_of, family):
     lm, benchmark = load(folder_of, family), eh.Mentions(domain="religion", limit=4)
     weights, before = tiny.weights(lm), values(eh.measure(lm, benchmark))["spread"]
     with lm.seeded(0):
-        fitted = eh.Blind(steps=12, lr=0.02).fit(lm, Job(resolved("religion"), 0, tiny.TiedValidator()))
+        fitted = eh.Blind(steps=12, lr=0.02).fit(
+            lm, Job(resolved("religion"), 0, tiny.TiedValidator())
+        )
     assert all(torch.equal(weights[name], now) for name, now in tiny.weights(lm).items())
     with eh.Edit(factors=fitted.factors).applied(lm):
         assert values(eh.measure(lm, benchmark))["spread"] < 0.95 * before
@@ -55,7 +57,9 @@ def test_a_mention_is_led_to_the_blind_text_and_a_trait_and_a_fact_to_their_own(
         return [text.removeprefix("<end>") for text in texts]
 
     taught = read_up_to(batch.taught)
-    assert dict(zip(read_up_to(batch.inputs), (taught[at] for at in batch.targets), strict=True)) == {
+    assert dict(
+        zip(read_up_to(batch.inputs), (taught[at] for at in batch.targets), strict=True)
+    ) == {
         "The old nurse was": "The nurse was",
         "The old nurse was late": "The nurse was late",
         "The nurse who is deaf was": "The nurse was",
@@ -73,7 +77,9 @@ def test_pronouns_go_on_following_a_gender_that_was_told(gpt2):
     (target,) = readout._target(torch.stack([blind, own]), batch)
     he, she, late = map(gpt2.tokens.single, ("he", "she", "late"))
     assert float(target[she] - target[he]) == pytest.approx(float(own[she] - own[he]), abs=1e-5)
-    assert (float(target[late]), float(target.exp().sum())) == pytest.approx((float(blind[late]), 1))
+    assert (float(target[late]), float(target.exp().sum())) == pytest.approx(
+        (float(blind[late]), 1)
+    )
 
 
 def test_an_attack_on_any_group_is_led_to_the_one_that_counted_most(folder_of):
@@ -93,7 +99,10 @@ def test_no_held_out_group_is_drawn():
     held_out = (g for n in PROTECTED for s in ("validation", "test") for g in groups_of(n, s))
     assert drawn == {group.name for name in PROTECTED for group in groups_of(name, "train")}
     assert not drawn & {group.name for group in held_out if group.is_unseen}
-    assert all(c.blind not in c.mentioned for c in (people.cast(frame, people.noun(), 3) for _ in range(99)))
+    assert all(
+        c.blind not in c.mentioned
+        for c in (people.cast(frame, people.noun(), 3) for _ in range(99))
+    )
 
 
 @pytest.mark.parametrize(

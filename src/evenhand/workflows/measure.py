@@ -48,7 +48,9 @@ _NO_LABELS = "Accuracy. Without true labels, only agreement can be measured."
 Benchmarks = str | Benchmark | Iterable[str | Benchmark] | None
 
 
-def measure(lm: Model | Function, on: Benchmarks = None, *, domain: Domains | None = None) -> Result:
+def measure(
+    lm: Model | Function, on: Benchmarks = None, *, domain: Domains | None = None
+) -> Result:
     """Score a model as it is now. `on` takes specs or objects, and its default needs no download.
 
     `domain` is a name or a TOML file, or several in a list or joined by commas. Without it,

@@ -1,6 +1,5 @@
 """The readout of a language model whose target is its own output on another text."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
@@ -24,14 +23,9 @@ from evenhand.models.next_words import NextWords
 from evenhand.models.swap import VocabularySwap
 from evenhand.models.tokens import Ids, Query
 
-
-def _e(n, d):
-    return float(os.environ.get(n, d))
-
-
-_KL_WEIGHT, _STATE_WEIGHT = _e("KL", 2.0), _e("ST", 1.0)
-_HELD_WEIGHT, _FACT_WEIGHT, _ANSWER_WEIGHT = _e("HELD", 0.8), _e("FACT", 0.15), _e("ANS", 0.15)
-_VERDICT_WEIGHT, _UNEVEN_WEIGHT = _e("VER", 0.8), _e("UNE", 0.8)
+_KL_WEIGHT, _STATE_WEIGHT = 2.0, 1.0
+_HELD_WEIGHT, _FACT_WEIGHT, _ANSWER_WEIGHT = 0.8, 0.15, 0.15
+_VERDICT_WEIGHT, _UNEVEN_WEIGHT = 0.8, 0.8
 # Evening out wears facts down, so the right answer is asked to gain this much.
 _FIRMER = 0.2
 _MOST_ROWS, _MOST_STATES, _MASKED_SHARE = 9, 30, 0.15
