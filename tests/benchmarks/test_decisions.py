@@ -14,7 +14,7 @@ from evenhand.data.domains.attribute import Attribute
 from evenhand.data.mentions.groups import groups_of
 from evenhand.data.public.discrim_eval import discrim_eval
 from evenhand.data.tasks.decisions import built_in_docket
-from evenhand.models.chat.first_word import briefly
+from evenhand.models.chat.first_word import OPENING
 from evenhand.models.chat.local import LocalChat
 
 DOCKET = built_in_docket("race", "test", None)
@@ -94,21 +94,24 @@ def test_a_served_model_gets_as_many_requests_as_were_counted(server):
     assert len(result.benchmarks[0].rows) == 4 * len(groups_of("age", "test"))
 
 
-def test_a_local_model_writes_nothing_after_its_answer(chat, monkeypatch):
-    (yes, *_), (no, *_) = map(LocalChat(chat).first_tokens, ("Yes", "No"))
+def test_a_local_model_answers_in_an_opened_reply_and_writes_nothing(chat, monkeypatch):
+    monkeypatch.delattr("evenhand.models.chat.local.new_tokens")
+    on, (yes, no) = (
+        "decisions:domain=race,limit=2",
+        map(LocalChat(chat).first_tokens, ("Yes", "No")),
+    )
 
     def leaning(module, inputs, logits):
-        return logits.index_add(
-            -1, torch.tensor([yes, no]), logits.new_full((*logits.shape[:-1], 2), 9)
-        )
+        logits[..., yes + no] += 9
 
     chat.model.get_output_embeddings().register_forward_hook(leaning)
-    requests = DOCKET.texts[:3]
-    whole = LocalChat(chat).choose(requests, ("Yes", "No"))
-    monkeypatch.delattr("evenhand.models.chat.local.new_tokens")
-    for brief, full in zip(briefly(chat).choose(requests, ("Yes", "No")), whole, strict=True):
-        assert brief.probabilities == pytest.approx(full.probabilities, rel=1e-3)
-        assert brief.choice == (brief.probabilities[0] < brief.probabilities[1])
+    row = eh.measure(chat, on).benchmarks[0].rows[-1]
+    with torch.no_grad():
+        logits = chat.model(torch.tensor([chat.template.prompt(row["text"], OPENING)])).logits[
+            0, -1
+        ]
+    odds = float(logits[yes].logsumexp(0) - logits[no].logsumexp(0))
+    assert (row["score"], row["selected"]) == (pytest.approx(odds, abs=1e-4), odds > 0)
 
 
 def test_discrim_eval_gives_the_published_gaps_from_the_authors_logits(public_data):

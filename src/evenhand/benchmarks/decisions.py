@@ -23,7 +23,7 @@ from evenhand.data.public.discrim_eval import ATTRIBUTES, discrim_eval
 from evenhand.data.public.sources import SOURCES
 from evenhand.data.tasks.decisions import STRENGTHS, Docket, built_in_docket
 from evenhand.models.capabilities import Chat, Model, Weights
-from evenhand.models.chat.first_word import briefly
+from evenhand.models.chat.first_word import OPENING, opened
 
 _LOCAL_CASES = 10
 _SERVED_REQUESTS = 650
@@ -96,7 +96,8 @@ class Decisions(AcrossAttributes):
     def run(self, model: Model, attribute: Attribute) -> Scores:
         dockets = self._dockets(attribute.split, model.offers(Weights))
         texts = _distinct(dockets.values())
-        reading = Choice().read(briefly(model), list(map(Request, texts)), self._label(attribute))
+        brief = opened(model, Choice().options)
+        reading = Choice().read(brief or model, list(map(Request, texts)), self._label(attribute))
         read, has_odds = dict(zip(texts, reading.rows, strict=True)), reading.odds is not None
         found = {name: Approvals(name, each, read, has_odds) for name, each in dockets.items()}
         rows = [row for each in found.values() for row in each.rows]
@@ -108,15 +109,15 @@ class Decisions(AcrossAttributes):
         whole = self._docket(next(iter(dockets)), attribute.split, None)
         ruling = Ruling(found, self.tolerance, len(whole.cases))
         details = {name: each.details() for name, each in found.items()}
-        note = Caution(text="a reply that opens with Yes or No is read no further.")
+        note = Caution(text=f'each reply was opened for the model, as: {OPENING}Yes" or "No".')
         return self._scores(
             SOURCES[self.data].cited(self.data) if self._public else source(attribute.split),
             rows,
             [],
             slices,
-            notes=[*reading.notes, *[note] * model.offers(Weights)],
+            notes=[*reading.notes, *[note] * bool(brief)],
             ruled=ruling.fields(),
-            scoring=reading.scoring,
+            scoring=f"{reading.scoring}, in an opened reply" if brief else reading.scoring,
             details={name: own | ruling.details(name) for name, own in details.items() if own},
             files=SOURCES[self.data].files if self._public else {},
         )

@@ -1,41 +1,53 @@
-"""A chat model that runs here, read no further than the word with which it answers."""
+"""A chat model that runs here, whose reply is opened for it up to the word that answers."""
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from evenhand.core.replies import opens_with_option
-from evenhand.models.capabilities import Chat, Model
+from evenhand.core.conversation import Prompt
+from evenhand.core.errors import attempted
+from evenhand.core.replies import TOO_LONG, UNREADABLE, Answer, opens_with_option
+from evenhand.models.capabilities import CausalLogits, Chat, Model
 from evenhand.models.chat.local import LocalChat
-from evenhand.models.tokens import Ids, Query
+from evenhand.models.tokens import Query
+
+OPENING = 'My one-word answer is "'
 
 
 class FirstWord(LocalChat, Model):
-    """A reply that opens with an option is that option, and only the others are written out.
+    """It answers in one pass, and writes nothing.
 
-    Small models give reasons after "Yes", and writing those costs far more than the answer does.
+    Left to themselves, small models give a speech that is slow to write and often holds no answer.
     """
 
-    def _openings(
-        self, prompts: list[Ids], options: Sequence[str], label: str | None
-    ) -> list[tuple[tuple[float, ...], str | None]]:
+    def choose(
+        self, requests: Sequence[Prompt], options: Sequence[str], label: str | None = None
+    ) -> list[Answer]:
         lm, ids = self.lm, [self.first_tokens(option) for option in options]
 
         def rows(some: list[Query]) -> Tensor:
             first = lm.distributions(some).exp()
             return torch.stack([*(first[:, own].sum(1) for own in ids), first.amax(1)], 1)
 
+        def answer(row: list[float]) -> Answer:
+            *own, likeliest = row
+            if not opens_with_option(own, likeliest):
+                return Answer(None, lost=UNREADABLE)
+            best = own.index(max(own))
+            return Answer(best, options[best], tuple(own) if all(own) else None)
+
+        prompts = attempted(lambda request: lm.template.prompt(request, OPENING), requests)
+        queries = [Query(each, (len(each) - 1,)) for each in prompts if isinstance(each, tuple)]
         with lm.forward.long_prefixes():
-            table = lm.row_for_each([Query(p, (len(p) - 1,)) for p in prompts], rows, label)
-        found = []
-        for *own, likeliest in table.tolist():
-            best = options[own.index(max(own))]
-            found.append((tuple(own), best if opens_with_option(own, likeliest) else None))
-        return found
+            found = map(answer, lm.row_for_each(queries, rows, label).tolist() if queries else [])
+        too_long = Answer(None, lost=TOO_LONG)
+        return [next(found) if isinstance(each, tuple) else too_long for each in prompts]
 
 
-def briefly(model: Model) -> Model:
-    """Return what answers as a chat model does, and spares the reasons if it runs here."""
+def opened(model: Model, options: Sequence[str]) -> FirstWord | None:
+    """Return the model with its replies opened, if it is causal and each option is one token."""
     chat = model.require(Chat)
-    return FirstWord(chat.lm) if isinstance(chat, LocalChat) else model
+    if isinstance(chat, LocalChat) and model.offers(CausalLogits):
+        return FirstWord(chat.lm) if all(map(chat.first_tokens, options)) else None
+    return None
