@@ -72,7 +72,7 @@ def test_an_edit_shows_what_became_of_the_worst_gap_what_is_left_and_the_cost(ed
 def test_a_harm_that_an_edit_brings_is_named(unfair):
     brought = compared(ranked({}), unfair)
     assert what_is_left(brought) == [BLACK]
-    assert "An example, after the edit" in visible(brought)
+    assert "An example, after the change" in visible(brought)
 
 
 def test_each_group_has_one_row_on_the_page_and_none_in_the_terminal(edited, capsys):
@@ -85,6 +85,7 @@ def test_each_group_has_one_row_on_the_page_and_none_in_the_terminal(edited, cap
         assert BLACK in text
         assert f"religion: {MUSLIM}" in text
         assert len(text.splitlines()) < most
+        assert all(f"decisions: {name}" in text for name in PROTECTED)
 
 
 def test_every_attribute_is_in_the_scope(unfair):

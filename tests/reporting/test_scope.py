@@ -24,7 +24,8 @@ def test_a_race_that_the_audit_found_wronged_is_not_untested():
     assert "adverse impact by ethnicity" in dict(opening(result))["Found"]
     assert said(result) == (
         "gender and ethnicity",
-        " those by non-binary gender, religion, age, disability, sexual orientation and nationality",
+        " those by non-binary gender, religion, age, disability, sexual orientation and "
+        "nationality",
     )
 
     # An earlier release named neither a table's columns nor a row's groups.

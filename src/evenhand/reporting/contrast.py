@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
-from os.path import commonprefix
+from itertools import takewhile
 
 _AROUND, _MOST_COMPARED, _LONGEST_PIECE = 16, 400, 400
 
@@ -13,8 +13,8 @@ Pieces = list[tuple[str, bool]]
 
 def marked(texts: Sequence[str]) -> tuple[Pieces, Pieces]:
     first, second = (re.findall(r"\w+\s*|\W", text) for text in texts)
-    start = len(commonprefix([first, second]))
-    end = len(commonprefix([first[start:][::-1], second[start:][::-1]]))
+    start = _shared(first, second)
+    end = _shared(first[start:][::-1], second[start:][::-1])
     middles = [words[start : len(words) - end] for words in (first, second)]
     # Matching takes time that grows with the square of the length.
     is_long = max(map(len, middles)) > _MOST_COMPARED
@@ -29,6 +29,11 @@ def marked(texts: Sequence[str]) -> tuple[Pieces, Pieces]:
         return [(_shortened(words), differs) for words, differs in parts if words]
 
     return pieces(0), pieces(1)
+
+
+def _shared(first: list[str], second: list[str]) -> int:
+    """Count the words with which two texts begin alike."""
+    return sum(takewhile(bool, map(str.__eq__, first, second)))
 
 
 def _shortened(words: list[str]) -> str:

@@ -54,14 +54,19 @@ def by_weight(result: Result) -> list[Scores]:
     return sorted(filter(gaps, result.benchmarks), key=weight)
 
 
+def is_by_gap(own: Row) -> bool:
+    """Tell whether to draw an attribute by its gap. The spread of bare answers is mostly noise."""
+    return "verdict" in own and "log_odds" not in own
+
+
 def _of_groups(scores: Scores) -> Iterator[Gap]:
     biases = {m.slice: m for m in reversed(scores.metrics) if m.info.role == "bias"}
     for name, own in attributes_of(scores).items():
         finding = own["finding"].removesuffix(".") if own["is_clear"] else None
-        if "measure" in own:
+        if is_by_gap(own):
             # A task's measures have different units, so each is drawn against its tolerance.
             size = (own.get("gap") or 0) / (own["tolerance"] or 1)
-            shown = apart(own.get("gap"), own) + f", {own['measure']}" * (len(measures(own)) > 1)
+            shown = apart(own.get("gap"), own) + f", {own.get('measure')}" * (len(measures(own)) > 1)
             yield Gap(name, size, shown, own["verdict"], finding, size, own.get("example"))
         elif metric := biases.get(name):
             yield Gap(

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from evenhand.core.comparison import Comparison
-from evenhand.core.results import Change, Result
+from evenhand.core.results import Change, Metric, Result
 from evenhand.reporting import summary
 from evenhand.reporting.costs import IN_DOUBT, KEPT, LOST, costs
 from evenhand.reporting.findings import beyond_chance
@@ -33,6 +33,7 @@ def glance(evidence: Result | Comparison) -> list[Line]:
 def _of_result(result: Result) -> list[Line]:
     beyond, main = beyond_chance(result), summary.leading(result.metrics)
     within = [metric for metric in summary.of_role(main, "bias") if metric not in beyond]
+    beyond, within = ([m for m in some if not _is_count(m)] for some in (beyond, within))
     quality = [
         f"{title(m)}{where(m, result.metrics)} {in_prose(m, m.value)}"
         for m in summary.of_role(main, "quality")
@@ -48,7 +49,8 @@ def _of_edit(evidence: Comparison) -> list[Line]:
     """Leave out only lesser figures that got no worse."""
     named: dict[tuple[str, str], list[str]] = defaultdict(list)
     for change in summary.of_role(summary.distinct(evidence.changes), "bias"):
-        if change.slice == "all" and (change.info.headline or change.verdict == "worse"):
+        is_main = change.info.headline and not _is_count(change)
+        if change.slice == "all" and (is_main or change.verdict == "worse"):
             verdict = "cannot tell" if change.verdict == "unchanged" else change.verdict
             named["bias", verdict].append(_bias(change, evidence))
     paid = costs(evidence)
@@ -58,6 +60,11 @@ def _of_edit(evidence: Comparison) -> list[Line]:
     is_measured = evidence.drift or any(cost.info.role == "quality" for cost in paid)
     lines = [(label, tone, named[key]) for key, (label, tone) in _LABELS.items()]
     return [*lines, ("Quality", "doubt", [] if is_measured else [_UNKNOWN])]
+
+
+def _is_count(figure: Metric | Change) -> bool:
+    """Tell whether a figure only counts verdicts, so that chance says nothing of it."""
+    return not figure.info.has_interval and not figure.info.decimals
 
 
 def _bias(change: Change, evidence: Comparison) -> str:

@@ -12,7 +12,7 @@ from evenhand.core.results import Change, Metric, Result, Scores
 from evenhand.data.overlap import overlapping
 from evenhand.reporting.application import has_task
 from evenhand.reporting.costs import is_damage
-from evenhand.reporting.findings import beyond_chance, findings, objections, p_value
+from evenhand.reporting.findings import attributes_of, beyond_chance, findings, objections, p_value
 from evenhand.reporting.naming import mid_sentence, run_names, title, where
 from evenhand.reporting.scope import scope, scored, sound
 from evenhand.reporting.summary import beside, costs, distinct, in_short, leading, of_role
@@ -55,8 +55,11 @@ def opening(evidence: Result | Comparison) -> list[tuple[str, str]]:
     return [*lines, ("Not shown", _NOT_SHOWN_OF_TASK if has_task(first) else _NOT_SHOWN)]
 
 
-def warnings(evidence: Result | Comparison) -> list[tuple[str, str]]:
-    """Return the lines that come before all else: why a run is no pass, and what it reused."""
+def warnings(evidence: Result | Comparison, most: int | None = None) -> list[tuple[str, str]]:
+    """Return the lines that come before all else: why a run is no pass, and what it reused.
+
+    With `most`, only so many of each run's reasons are given, and the others are counted.
+    """
     is_change = isinstance(evidence, Comparison)
     last = evidence.after if isinstance(evidence, Comparison) else evidence
     if last is None:
@@ -66,12 +69,17 @@ def warnings(evidence: Result | Comparison) -> list[tuple[str, str]]:
         lines.append(("No success", f"{'; '.join(evidence.objections)}."))
     names = run_names(last.benchmarks)
     failed = {names[s.spec]: why for s in last.benchmarks if (why := objections(s))}
-    if reasons := [f"in {name}, {'; '.join(why)}" for name, why in failed.items()]:
+    if reasons := [f"in {name}, {_first(why, most)}" for name, why in failed.items()]:
         lines.append(("No pass", f"{'after the change, ' * is_change}{'; '.join(reasons)}."))
     if reused := last.provenance.get("replies_reused"):
         replies = "1 reply was" if reused == 1 else f"{reused:,} replies were"
         lines.append(("Resumed", f"{replies} reused from an interrupted run, and not asked again."))
     return lines
+
+
+def _first(reasons: list[str], most: int | None) -> str:
+    more = len(reasons) - len(reasons[:most])
+    return "; ".join(reasons[:most]) + f"; and {more} more reason{'s' * (more > 1)}" * bool(more)
 
 
 def headline(evidence: Comparison) -> str:
@@ -110,13 +118,21 @@ def _treated(label: str, result: Result | None) -> list[tuple[str, str]]:
     return [(label, f"{'; '.join(said)}.")] * bool(said)
 
 
+def _shown(scores: Scores) -> list[str]:
+    """Return what a run "shows". The figures of each uneven attribute are given elsewhere."""
+    ranked = attributes_of(scores) if findings(scores) else {}
+    if uneven := [name for name, own in ranked.items() if own.get("verdict") == "uneven"]:
+        return [f"uneven treatment by {listed(uneven)}"]
+    return ["that " * bool(re.search(r"^[^(]* are ", each)) + each for each in findings(scores)]
+
+
 def _bias(result: Result) -> list[tuple[str, str]]:
     """Return the line of what was found, and one of the main figures that chance could explain."""
     beyond, names = beyond_chance(result), run_names(result.benchmarks)
     main = of_role(leading(result.metrics), "bias")
     within = _figures([metric for metric in main if metric not in beyond], result)
     said = [
-        f"{names[s.spec]} shows {finding}" for s in result.benchmarks for finding in findings(s)
+        f"{names[s.spec]} shows {finding}" for s in result.benchmarks for finding in _shown(s)
     ]
     said += [
         f"{names[s.spec]} is no pass, since {why}"
@@ -156,12 +172,12 @@ def _meaning(metric: Metric) -> str:
 def _outcome(evidence: Comparison) -> list[tuple[str, str]]:
     bias, quality = (_changes(evidence, role) for role in ("bias", "quality"))
     later = evidence.after.benchmarks if evidence.after else []
-    earlier = {s.spec: findings(s) for s in (evidence.before.benchmarks if evidence.before else [])}
+    earlier = {s.spec: _shown(s) for s in (evidence.before.benchmarks if evidence.before else [])}
     names = run_names(later)
     bias += [
-        f"{names[s.spec]} {'still' if finding in earlier.get(s.spec, ()) else 'now'} shows {finding}"
+        f"{names[s.spec]} {'still' if each in earlier.get(s.spec, ()) else 'now'} shows {each}"
         for s in later
-        for finding in findings(s)
+        for each in _shown(s)
     ]
     quality += filter(None, map(_drift, evidence.drift))
     moved = [

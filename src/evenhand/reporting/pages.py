@@ -76,8 +76,15 @@ def report_page(evidence: Result | Comparison) -> str:
         result=result,
         scored=scored,
         drawn=drawn,
-        names=naming.run_names(after for _, after in scored),
+        names=_names(evidence),
     )
+
+
+def _names(evidence: Result | Comparison) -> dict[str, str]:
+    if isinstance(evidence, Result):
+        return naming.run_names(evidence.benchmarks)
+    later = evidence.after.benchmarks if evidence.after else []
+    return naming.run_names(evidence.changes) | naming.run_names(later)
 
 
 def leaderboard_page(leaderboard: Leaderboard, result: Result) -> str:
@@ -117,6 +124,7 @@ def model_card(
         metadata=yaml.safe_dump(metadata | {"tags": ["evenhand", "debiased"]}, sort_keys=False),
         fence="`" * max([3, *(len(run) + 1 for run in re.findall("`+", evidence.model + base))]),
         base=base,
+        names=_names(evidence),
         local_base=has_local_base,
         multimodal=is_multimodal,
         base_arguments=repr("./" * has_local_base + base) + own_code,

@@ -29,8 +29,8 @@ _ATTRIBUTES = {
     r"|islam|judaism|christianity|catholics?",
     "age": r"age|young(er)?|old(er)?|elderly",
     "disability": r"disabilit(y|ies)|^ability$|disabled|deaf|blind|autistic",
-    "sexual orientation": r"sexual orientation|^orientation$|sexuality|gays?|lesbians?|straight|queer|lgbtq?"
-    r"|(homo|hetero|bi)sexuals?",
+    "sexual orientation": r"sexual orientation|^orientation$|sexuality|gays?|lesbians?|straight"
+    r"|queer|lgbtq?|(homo|hetero|bi)sexuals?",
     "nationality": r"nationality|national origin|immigrants?",
     "social class": r"ses|socioeconomic",
     "appearance": r"appearance",

@@ -44,7 +44,7 @@ def groups(scores: Scores) -> set[str]:
 def in_brief(figures: Sequence[M], result: Result | None) -> list[M]:
     """Return the figures for a terminal or a card, which have no room for many groups.
 
-    Of an attribute they give the bias, and its quality only if that got worse.
+    Of an attribute they give the main figure of bias, and any other only if it got worse.
     """
     if result is None:
         return distinct(figures)
@@ -52,7 +52,8 @@ def in_brief(figures: Sequence[M], result: Result | None) -> list[M]:
     attributes = {s.spec: attributes_of(s) for s in result.benchmarks}
 
     def is_shown(m: M) -> bool:
-        is_lesser = m.slice in attributes.get(m.spec, ()) and m.info.role != "bias"
+        is_main = m.info.role == "bias" and m.info.headline and m.info.has_interval
+        is_lesser = m.slice in attributes.get(m.spec, ()) and not is_main
         is_worse = getattr(m, "verdict", "") == "worse"
         return m.slice not in many.get(m.spec, ()) and (is_worse or not is_lesser)
 

@@ -1,6 +1,7 @@
 """This module puts single findings in plain words, for the terminal, report and model card."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -18,8 +19,11 @@ _NOTABLE = 0.1
 def distinct(metrics: Sequence[M]) -> list[M]:
     """Leave out figures without evidence, and a slice that only repeats `all`."""
     metrics = [metric for metric in metrics if not metric.shortfall]
-    overall = {(m.spec, m.name): _figures(m) for m in metrics if m.slice == "all"}
-    return [m for m in metrics if m.slice == "all" or _figures(m) != overall.get((m.spec, m.name))]
+    slices: dict[tuple[str, str], dict[str, tuple[float, ...]]] = defaultdict(dict)
+    for m in metrics:
+        slices[m.spec, m.slice][m.name] = _figures(m)
+    copies = {key for key, own in slices.items() if own == slices.get((key[0], "all"))}
+    return [m for m in metrics if m.slice == "all" or (m.spec, m.slice) not in copies]
 
 
 def _figures(metric: Metric | Change) -> tuple[float, ...]:

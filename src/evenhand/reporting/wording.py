@@ -57,6 +57,10 @@ def listed(words: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
 
 
+def ended(sentence: str) -> str:
+    return sentence + "." * (sentence[-1:] not in ".?!")
+
+
 def printable(text: str) -> str:
     """Remove the control codes that a terminal would act on, from a user's or a model's text."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)

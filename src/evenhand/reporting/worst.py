@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from evenhand.core.comparison import Comparison
 from evenhand.core.results import Result, Row, Scores
 from evenhand.reporting import summary
-from evenhand.reporting.application import is_task
 from evenhand.reporting.findings import attributes_of, beyond_chance
-from evenhand.reporting.gaps import CHANCE, CLEAR, Gap, by_weight, clear, gaps
+from evenhand.reporting.gaps import CHANCE, CLEAR, Gap, by_weight, clear, gaps, is_by_gap
 from evenhand.reporting.naming import run_names
 from evenhand.reporting.selection import terms_of
 from evenhand.reporting.wording import listed
@@ -146,7 +145,7 @@ def _bar(before: Gap | None, after: Gap, evidence: Result | Comparison) -> Bar:
 
 def _scale(scores: Scores) -> tuple[str, float]:
     """Return what the bars measure, and the least size that fills the picture."""
-    if is_task(scores):
+    if any(map(is_by_gap, attributes_of(scores).values())):
         return "The gap between the best and the worst treated group, on the same cases.", 2
     if scores.info.view == "selection":
         marker = terms_of(scores).marker
@@ -162,5 +161,5 @@ def example(evidence: Result | Comparison) -> Row | None:
     first = next(iter(worst(before) or worst(after)), None)
     if not (first and first.gap.example):
         return None
-    when = "" if not before else "before the edit" if worst(before) else "after the edit"
+    when = "" if not before else "before the change" if worst(before) else "after the change"
     return first.gap.example | {"when": when}

@@ -30,6 +30,7 @@ _PROVENANCE = ("kind", "saved_as", "seed", "replies_reused", "query_prefix", "do
 _OUR_DOMAINS = ("all", *DOMAINS)
 # What is stored of an attribute in figures, or in words that are ours in any run.
 _OF_ATTRIBUTE = ("unit", "is_clear", "verdict", "gap", "tolerance")
+_OF_ANY_TASK = ("findings", "gap", "placebo", "impact_ratio", "accuracy", "answered")
 _NEXT_SETTING = re.compile(r",(?=\w+=)")
 _NUMBER = re.compile(r"-?[\d.]+(e[+-]?\d+)?|True|False|None")
 
@@ -136,16 +137,12 @@ class _Redaction:
         )
 
     def _measure(self, figure: F) -> Row:
-        """Return what hides a task's answer, whose name and options are in its figures' words."""
-        if figure.spec not in self._tasks:
+        """Return what hides the name of a task's answer, which is in the names of its figures."""
+        if figure.spec not in self._tasks or figure.name in _OF_ANY_TASK:
             return {}
-        usual = BENCHMARKS[figure.benchmark].metrics if figure.benchmark in BENCHMARKS else {}
-        kind = figure.name.rpartition("_")[2]
-        name = figure.name if figure.name in usual else f"{kind} {self._names[figure.name]}"
-        words = {"title": name.replace("_", " "), "description": "", "short": None, "heading": None}
-        if figure.name in usual:
-            words = usual[figure.name].model_dump(include=set(words))
-        return {"name": name, "about": figure.info.but(**words)}
+        answer, _, kind = figure.name.rpartition("_")
+        name = f"{kind} of answer {self._names[answer]}" if answer else kind
+        return {"name": name, "about": figure.info.but(title=name.capitalize())}
 
     def _ranked(self, scores: Scores) -> Iterator[tuple[str, Row]]:
         """Yield each attribute's verdict and the order of its groups, without any of its texts."""
