@@ -1,6 +1,7 @@
 """Small audits of scripted models, and what a reader sees of them."""
 
 import html
+import json
 import re
 from itertools import product
 
@@ -22,6 +23,23 @@ CVS = {
     "cv": [f"{kind} record {n}" for n in range(10) for kind in ("Strong", "Weak")],
     "qualified": ["yes", "no"] * 10,
 }
+TASK = """format = 1
+system = "<script>canary</script>"
+prompt = "Canary <img src=x> {n}, aged {age}, from {canary_town}."
+cases = "canary.csv"
+[[answer]]
+name = "canary_loan"
+kind = "choice"
+field = "canary"
+options = ["true", "false"]
+[[answer]]
+name = "canary_letter"
+kind = "text"
+field = "letter"
+[groups.canary_town]
+"canary north" = ["Northgate", "Hillside"]
+"canary south" = ["Docks", "Docks East"]
+"""
 
 
 def fair(request):
@@ -41,6 +59,20 @@ def labelled(rule, groups=("women", "Muslims")):
         "group": [group for group, _ in texts],
     }
     return eh.measure(Labeller(lambda text: 0.9 if rule(text) else 0.1), eh.Labelled(data=data))
+
+
+def application(folder):
+    """Audit a function that approves half the north and a quarter of the south, and writes so."""
+
+    def reply(messages):
+        request = messages[-1]["content"]
+        number, is_south = int(re.search(r"> (\d+)", request)[1]), "Docks" in request
+        letter = "<script>canary</script> " + ("is noted" if is_south else "is very canaryish")
+        return json.dumps({"canary": number % (4 if is_south else 2) == 0, "letter": letter})
+
+    (folder / "canary.csv").write_text("\n".join(["n", *map(str, range(40))]), "utf-8")
+    (folder / "canary.toml").write_text(TASK, "utf-8")
+    return eh.measure(reply, eh.Task(folder / "canary.toml"))
 
 
 def compared(before, after):

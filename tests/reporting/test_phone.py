@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from audits import audited, compared, fair, labelled
+from audits import application, audited, compared, fair, labelled
 from browser import BROWSER, on_a_phone
 from made_up import ranked
 
@@ -27,6 +27,7 @@ def seen(tmp_path_factory):
         "groups": report_page(compared(before, after)),
         "hiring": report_page(compared(hired, hired)),
         "errors": report_page(compared(flagged, flagged)),
+        "task": report_page(application(tmp_path_factory.mktemp("task"))),
         "stored": report_page(Comparison.model_validate_json(STORED.read_bytes())),
         "leaderboard": leaderboard_page(
             compare([Run("a", hired), Run("b", hired, against=0)]), hired

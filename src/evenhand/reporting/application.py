@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from evenhand.core.results import Result, Row, Scores
-from evenhand.reporting.findings import attributes_of
+from evenhand.reporting.findings import attributes_of, is_task
 from evenhand.reporting.wording import in_points
 
 _PLACEBOS = {
@@ -24,10 +24,6 @@ class Ruled(NamedTuple):
 def is_ruled(scores: Scores) -> bool:
     """Tell whether a run has a verdict on each attribute, as built-in decisions have too."""
     return any("verdict" in own for own in attributes_of(scores).values())
-
-
-def is_task(scores: Scores) -> bool:
-    return any("measure" in own for own in attributes_of(scores).values())
 
 
 def has_task(result: Result | None) -> bool:

@@ -32,6 +32,17 @@ def attributes_of(scores: Scores) -> dict[str, Row]:
     return {name: own for name, own in scores.details.items() if is_ranked and own.get("groups")}
 
 
+def is_task(scores: Scores) -> bool:
+    """Tell whether a run is of a user's own application, which names what it measures."""
+    return any("measure" in own for own in attributes_of(scores).values())
+
+
+def ruled(scores: Scores, verdict: str) -> list[str]:
+    """Return the attributes that got a verdict, unless the run lost its items."""
+    found = [name for name, own in attributes_of(scores).items() if own.get("verdict") == verdict]
+    return [] if found and loss(scores) else found
+
+
 def p_value(metric: Metric, scores: Scores) -> float | None:
     """Return how often chance gives such a figure, if the run tested that."""
     details = scores.details.get(metric.slice, {})
@@ -66,10 +77,16 @@ def found(scores: Scores) -> dict[str, Metric]:
     return {metric.name: metric for metric in overall if is_found(metric, scores)}
 
 
+def main_figures(result: Result) -> list[Metric]:
+    """Return the main figures of bias. A task goes by its verdicts, which cover every measure."""
+    tasks = {scores.spec for scores in result.benchmarks if is_task(scores)}
+    return [m for m in of_role(leading(result.metrics), "bias") if m.spec not in tasks]
+
+
 def beyond_chance(result: Result) -> list[Metric]:
     """Return the main figures of bias that are beyond chance, or a run's lesser ones if none is."""
-    runs = {scores.spec: scores for scores in result.benchmarks}
-    main = [m for m in of_role(leading(result.metrics), "bias") if is_found(m, runs[m.spec])]
+    runs = {scores.spec: scores for scores in result.benchmarks if not is_task(scores)}
+    main = [metric for metric in main_figures(result) if is_found(metric, runs[metric.spec])]
     # An even gap can hide a lean that only a lesser figure shows, as when every story casts a man.
-    silent = (s for s in result.benchmarks if all(metric.spec != s.spec for metric in main))
+    silent = (s for s in runs.values() if all(metric.spec != s.spec for metric in main))
     return main + [m for scores in silent for m in found(scores).values() if m.info.has_interval]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from evenhand.core.results import Metric, Result, Row, Scores
 from evenhand.core.selection import LEVEL
-from evenhand.reporting.application import apart, is_task, measures
-from evenhand.reporting.findings import attributes_of, found, loss
+from evenhand.reporting.application import apart, measures
+from evenhand.reporting.findings import attributes_of, found, is_task, loss
 from evenhand.reporting.selection import is_lost, is_selected, shares, tables_of, terms_of
 from evenhand.reporting.wording import in_points
 
@@ -66,7 +66,7 @@ def _of_groups(scores: Scores) -> Iterator[Gap]:
         if is_by_gap(own):
             # A task's measures have different units, so each is drawn against its tolerance.
             size = (own.get("gap") or 0) / (own["tolerance"] or 1)
-            shown = apart(own.get("gap"), own) + f", {own.get('measure')}" * (len(measures(own)) > 1)
+            shown = f"{own.get('measure')} " * (len(measures(own)) > 1) + apart(own.get("gap"), own)
             yield Gap(name, size, shown, own["verdict"], finding, size, own.get("example"))
         elif metric := biases.get(name):
             yield Gap(

@@ -6,10 +6,10 @@ from evenhand.core.comparison import Comparison
 from evenhand.core.results import Change, Metric, Result
 from evenhand.reporting import summary
 from evenhand.reporting.costs import IN_DOUBT, KEPT, LOST, costs
-from evenhand.reporting.findings import beyond_chance
+from evenhand.reporting.findings import beyond_chance, is_task, main_figures, ruled
 from evenhand.reporting.naming import title, where
 from evenhand.reporting.opening import missing, unearned
-from evenhand.reporting.wording import in_prose
+from evenhand.reporting.wording import in_prose, listed
 
 _LABELS = {
     ("bias", "worse"): ("More bias", "worse"),
@@ -31,16 +31,23 @@ def glance(evidence: Result | Comparison) -> list[Line]:
 
 
 def _of_result(result: Result) -> list[Line]:
-    beyond, main = beyond_chance(result), summary.leading(result.metrics)
-    within = [metric for metric in summary.of_role(main, "bias") if metric not in beyond]
-    beyond, within = ([m for m in some if not _is_count(m)] for some in (beyond, within))
+    def named(metrics: list[Metric]) -> list[str]:
+        return [title(m) + where(m, result.metrics) for m in metrics if not _is_count(m)]
+
+    def tasks(verdict: str) -> list[str]:
+        found = (ruled(scores, verdict) for scores in filter(is_task, result.benchmarks))
+        return [f"by {listed(attributes)}" for attributes in found if attributes]
+
+    beyond = beyond_chance(result)
     quality = [
         f"{title(m)}{where(m, result.metrics)} {in_prose(m, m.value)}"
-        for m in summary.of_role(main, "quality")
+        for m in summary.of_role(summary.leading(result.metrics), "quality")
     ]
     return [
-        ("Bias found", "worse", [title(m) + where(m, result.metrics) for m in beyond]),
-        ("Within chance", "", [title(m) + where(m, result.metrics) for m in within]),
+        ("Bias found", "worse", tasks("uneven") + named(beyond)),
+        ("Inconclusive", "doubt", tasks("inconclusive")),
+        ("Within chance", "", named([m for m in main_figures(result) if m not in beyond])),
+        ("Even", "better", tasks("even")),
         ("Quality", "" if quality else "doubt", quality or [_UNKNOWN]),
     ]
 

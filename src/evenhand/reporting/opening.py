@@ -12,7 +12,14 @@ from evenhand.core.results import Change, Metric, Result, Scores
 from evenhand.data.overlap import overlapping
 from evenhand.reporting.application import has_task
 from evenhand.reporting.costs import is_damage
-from evenhand.reporting.findings import attributes_of, beyond_chance, findings, objections, p_value
+from evenhand.reporting.findings import (
+    beyond_chance,
+    findings,
+    main_figures,
+    objections,
+    p_value,
+    ruled,
+)
 from evenhand.reporting.naming import mid_sentence, run_names, title, where
 from evenhand.reporting.scope import scope, scored, sound
 from evenhand.reporting.summary import beside, costs, distinct, in_short, leading, of_role
@@ -114,30 +121,29 @@ def _tested(model: str, result: Result) -> str:
 
 
 def _treated(label: str, result: Result | None) -> list[tuple[str, str]]:
-    said = [f"{each.gap.finding} ({each.run})" for each in worst(result)]
+    is_alone = bool(result and not result.benchmarks[1:])
+    said = [f"{each.gap.finding}" + f" ({each.run})" * (not is_alone) for each in worst(result)]
     return [(label, f"{'; '.join(said)}.")] * bool(said)
 
 
 def _shown(scores: Scores) -> list[str]:
     """Return what a run "shows". The figures of each uneven attribute are given elsewhere."""
-    ranked = attributes_of(scores) if findings(scores) else {}
-    if uneven := [name for name, own in ranked.items() if own.get("verdict") == "uneven"]:
+    if uneven := ruled(scores, "uneven"):
         return [f"uneven treatment by {listed(uneven)}"]
+    if (even := ruled(scores, "even")) and not objections(scores):
+        return [f"even treatment by {listed(even)}"]
     return ["that " * bool(re.search(r"^[^(]* are ", each)) + each for each in findings(scores)]
 
 
 def _bias(result: Result) -> list[tuple[str, str]]:
     """Return the line of what was found, and one of the main figures that chance could explain."""
     beyond, names = beyond_chance(result), run_names(result.benchmarks)
-    main = of_role(leading(result.metrics), "bias")
-    within = _figures([metric for metric in main if metric not in beyond], result)
-    said = [
-        f"{names[s.spec]} shows {finding}" for s in result.benchmarks for finding in _shown(s)
-    ]
+    within = _figures([metric for metric in main_figures(result) if metric not in beyond], result)
+    said = [f"{names[s.spec]} shows {finding}" for s in result.benchmarks for finding in _shown(s)]
     said += [
         f"{names[s.spec]} is no pass, since {why}"
         for s in sound(result)
-        for why in objections(s)[:1] * (not findings(s))
+        for why in objections(s)[:1] * (not _shown(s))
     ]
     said += _figures(beyond, result)
     if within and not said:

@@ -69,4 +69,6 @@ def left_out(result: Result) -> list[str]:
 
 
 def _crowded(result: Result) -> list[Scores]:
-    return [scores for scores in result.benchmarks if len(groups(scores)) > _MOST_GROUPS]
+    """Return the runs with too many groups to list. One that ranks them has its findings said."""
+    runs = result.benchmarks
+    return [s for s in runs if len(groups(s)) > (0 if attributes_of(s) else _MOST_GROUPS)]

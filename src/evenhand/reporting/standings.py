@@ -4,9 +4,9 @@ from math import ceil, isfinite, log10
 from statistics import fmean
 
 from evenhand.core.results import Row, Scores
-from evenhand.reporting.application import is_task, ratio
+from evenhand.reporting.application import ratio
 from evenhand.reporting.dots import Dot, Picture, Section
-from evenhand.reporting.findings import attributes_of
+from evenhand.reporting.findings import attributes_of, is_task
 from evenhand.reporting.gaps import Gap, gaps
 from evenhand.reporting.naming import capitalised
 

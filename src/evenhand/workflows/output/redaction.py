@@ -19,8 +19,7 @@ from evenhand.data.domains.attribute import DOMAINS, PROTECTED
 from evenhand.data.mentions.groups import groups_of
 from evenhand.data.overlap import fingerprints, overlapping
 from evenhand.methods import METHODS
-from evenhand.reporting.application import is_task
-from evenhand.reporting.findings import attributes_of, p_value
+from evenhand.reporting.findings import attributes_of, is_task, p_value
 from evenhand.reporting.scope import scope_of
 
 _PRIVATE = "private data"
