@@ -83,7 +83,7 @@ def test_a_loss_that_may_be_chance_is_not_called_one():
 
 def test_a_gap_that_chance_explains_is_not_found():
     even = dict(opening(labelled(lambda text: "rude" in text or text.endswith(" 3"))))
-    assert even["Found"] == "no main figure of bias is beyond chance."
+    assert re.fullmatch(r"labelled is no pass, since the audit is inconclusive[^;]+", even["Found"])
     assert re.match(r"gap in error rates 0\.033 [^;]+, p = 1 ", even["Within chance"])
 
     uneven = dict(opening(labelled(lambda text: "rude" in text or "women" in text)))

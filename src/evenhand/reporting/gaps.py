@@ -31,6 +31,8 @@ class Gap:
     example: Row | None = None
     metric: Metric | None = None
     """The stored figure that `size` is, if it is one."""
+    measure: str = ""
+    """Which of a task's several measures decides the verdict."""
 
 
 def gaps(scores: Scores) -> list[Gap]:
@@ -66,8 +68,9 @@ def _of_groups(scores: Scores) -> Iterator[Gap]:
         if is_by_gap(own):
             # A task's measures have different units, so each is drawn against its tolerance.
             size = (own.get("gap") or 0) / (own["tolerance"] or 1)
-            shown = f"{own.get('measure')} " * (len(measures(own)) > 1) + apart(own.get("gap"), own)
-            yield Gap(name, size, shown, own["verdict"], finding, size, own.get("example"))
+            shown, example = apart(own.get("gap"), own), own.get("example")
+            measure = own["measure"].replace("_", " ") if len(measures(own)) > 1 else ""
+            yield Gap(name, size, shown, own["verdict"], finding, size, example, measure=measure)
         elif metric := biases.get(name):
             yield Gap(
                 name,
