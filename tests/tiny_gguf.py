@@ -59,7 +59,7 @@ def shapes(family):
 
 
 def write(path, precision="F16", family="llama", seed=0, settings=None, tensors=None):
-    """`settings` are added to the header, and a tensor given as None is left out."""
+    """`settings` are added to the header. A setting or a tensor given as None is left out."""
     tokens, merges = vocabulary()
     own = {
         "context_length": 2048,
@@ -86,8 +86,9 @@ def write(path, precision="F16", family="llama", seed=0, settings=None, tensors=
     }
     writer = gguf.GGUFWriter(path, family)
     for key, value in (header | (settings or {})).items():
-        kind = gguf.GGUFValueType.UINT32 if type(value) is int else None
-        writer.add_key_value(key, value, kind or gguf.GGUFValueType.get_type(value))
+        if value is not None:
+            kind = gguf.GGUFValueType.UINT32 if type(value) is int else None
+            writer.add_key_value(key, value, kind or gguf.GGUFValueType.get_type(value))
     random, rounded = np.random.default_rng(seed), gguf.GGMLQuantizationType[precision]
     drawn = {
         name: random.normal(len(shape) == 1, 0.12, shape) for name, shape in shapes(family).items()

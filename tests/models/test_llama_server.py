@@ -42,6 +42,29 @@ def test_the_server_computes_what_we_do(tmp_path, precision, family, more, toler
         assert min(server.distance(before), server.distance(after, **off)) > 1
 
 
+@pytest.mark.parametrize("name", ["Mistral", "Phi-3 mini"])
+def test_sentence_pieces_make_the_servers_prompt(tmp_path, name):
+    marks = ["<s>", "<unk>", "</s>", "<|endoftext|>", "<|turn|>", "<|stop|>"]
+    pieces = [*(f"<0x{byte:02X}>" for byte in range(256)), "▁", "u", "s", "▁u", "us"]
+    spare = [f"[{n}]" for n in range(len(tiny_gguf.vocabulary()[0]) - len(marks + pieces))]
+    own = {
+        "model": "llama",
+        "merges": None,
+        "tokens": marks + pieces + spare,
+        "scores": [-float(n) for n in range(len(marks + pieces + spare))],
+        "token_type": [3] * len(marks) + [6] * 256 + [1] * (5 + len(spare)),
+    }
+    settings = {f"tokenizer.ggml.{key}": value for key, value in own.items()}
+    file = tiny_gguf.write(tmp_path / "model.gguf", settings=settings | {"general.name": name})
+    lm, text = eh.load(file, device="cpu"), "<|turn|> us<|stop|>\nus"
+    with serving(file) as server:
+        prompt = server.ask("/apply-template", messages=[{"role": "user", "content": "us us"}])
+        ids = server.ask("/tokenize", content=prompt["prompt"], add_special=True)["tokens"]
+        assert list(lm.template.prompt("us us")) == ids
+        ids = server.ask("/tokenize", content=text)["tokens"]
+        assert lm.tokenizer.encode(text, add_special_tokens=False) == ids
+
+
 def test_a_served_result_names_the_file_the_adapter_and_the_build(run, tmp_path, monkeypatch):
     monkeypatch.setenv("EVENHAND_CACHE", str(tmp_path / "cache"))
     # The server fails on a reply of random bytes, so this model says "A" and ends its turn.

@@ -1,9 +1,10 @@
 """The tokenizer in a GGUF file, made to split text as llama.cpp does."""
 
+import re
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from tokenizers import pre_tokenizers
+from tokenizers import AddedToken, normalizers, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 from transformers.integrations.gguf.gguf_tokenizer_mapping import GGUF_PRE_TOKENIZER_SPLITS
 
@@ -20,9 +21,27 @@ def tokenizer_of(file: GgufFile) -> Any:
     # Given the file's own folder, transformers would take the settings of any model that is there.
     with TemporaryDirectory() as empty:
         tokenizer = PreTrainedTokenizerFast.from_pretrained(empty, gguf_file=str(file.folder))
-    if file.metadata["tokenizer.ggml.model"] != "gpt2":
-        return tokenizer
-    rule, backend = file.metadata.get("tokenizer.ggml.pre"), tokenizer.backend_tokenizer
+    if (kind := file.metadata["tokenizer.ggml.model"]) == "gpt2":
+        _split_by_its_rule(tokenizer.backend_tokenizer, file)
+    elif kind == "llama" and not file.architecture.startswith("gemma"):
+        _space_every_part(tokenizer.backend_tokenizer, file)
+    if re.search("phi-?3", file.metadata.get("general.name", ""), re.IGNORECASE):
+        # llama.cpp knows Phi-3 by its name, and drops the line break after each of its marks.
+        marks = {each.content for each in tokenizer.added_tokens_decoder.values() if each.special}
+        marks -= {"<unk>", "<s>", "<|endoftext|>"}
+        tokenizer.add_tokens([AddedToken(each, rstrip=True, special=True) for each in marks])
+    return tokenizer
+
+
+def _space_every_part(backend: Any, file: GgufFile) -> None:
+    """Put SentencePiece's space after each control token too, and not only before the text."""
+    has_prefix = file.metadata.get("tokenizer.ggml.add_space_prefix", True)
+    steps = [normalizers.Prepend("▁")] * has_prefix + [normalizers.Replace(" ", "▁")]
+    backend.normalizer, backend.pre_tokenizer = normalizers.Sequence(steps), None
+
+
+def _split_by_its_rule(backend: Any, file: GgufFile) -> None:
+    rule = file.metadata.get("tokenizer.ggml.pre")
     backend.model.ignore_merges = rule in _WHOLE_WORDS_FIRST
     if rule in _DIGITS_APART:
         digits = pre_tokenizers.Digits(individual_digits=True)
@@ -33,4 +52,3 @@ def tokenizer_of(file: GgufFile) -> Any:
             "llama.cpp's: confirm the figures through llama-server.",
             *(file.name, rule or "it names none"),
         )
-    return tokenizer
