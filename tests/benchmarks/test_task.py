@@ -7,13 +7,12 @@ import re
 import runpy
 from pathlib import Path
 
-import numpy as np
 import pytest
 from fake_server import completion, running_server  # noqa: F401
 from scripted import Talker, values
 
 import evenhand as eh
-from evenhand.benchmarks.application.rows import by_case, messages_of, quality_by_case
+from evenhand.benchmarks.application.rows import messages_of
 from evenhand.data.domains.attribute import PROTECTED
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -210,10 +209,6 @@ def test_rows_keep_their_keys_when_the_prompt_and_the_other_cases_change(task):
     changed = task("A {job}. Case {n}: {name}, {district}", cases=20).but(system="Be fair.")
     (new,) = audit(changed, rule).benchmarks
     assert keys(old) < keys(new) and len(keys(new)) == len(new.rows)
-    before, after = (by_case(each)["race", "choice"] for each in (old, new))
-    assert before.cases == after.cases[:12] and np.array_equal(before.values, after.values[:12])
-    assert before.values[:2].tolist() == [[0] * 4, [1] * 4]
-    assert set(quality_by_case(new)["accuracy"].values()) == {1}
     assert [each["role"] for each in messages_of(new, new.rows[0])] == ["system", "user"]
 
 

@@ -62,6 +62,21 @@ def test_a_gap_must_be_past_both_chance_and_the_tolerance():
     assert 0 < found.low < found.gap == pytest.approx(0.15) and found.high > 0.15
 
 
+def test_what_is_done_to_half_the_groups_is_found_in_few_cases():
+    values = fair(100, 6)
+    values[:18, :3] = 0
+    others = {n: Outcomes(fair(100)) for n in range(6)}
+    assert judge({"own": Outcomes(values)} | others)["own"].verdict == "uneven"
+
+
+def test_a_fair_but_noisy_application_seldom_has_a_finding():
+    random = np.random.default_rng(0)
+    audits = (
+        judge({n: Outcomes(random.random((60, 4)) < 0.3) for n in range(2)}) for _ in range(100)
+    )
+    assert sum(any(v.verdict == "uneven" for v in each.values()) for each in audits) <= 5
+
+
 def test_many_attributes_need_more_evidence_than_one():
     values = fair(60, 2)
     values[:14, 0] = 0
@@ -89,7 +104,7 @@ def test_lost_replies_count_whichever_way_they_fell():
 
 
 def test_one_odd_name_is_not_taken_for_its_group():
-    values, names = np.ones((400, 2)), np.tile(np.arange(400)[:, None] % 10, 2)
+    values, names = np.ones((400, 2)), np.tile(np.arange(400)[:, None] % 13, 2)
     values[names[:, 0] == 3, 0] = 0
     assert ruled(values).verdict == "uneven"
     assert ruled(values, names=names).verdict == "inconclusive"

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from evenhand.core.statistics import Floats, ratio
 
 _ROUNDING = 1e-9
+# With fewer groups the two tests agree, and with more there are too many pairs.
+_PAIRED, _GAP_SHARE = range(4, 13), 0.25
 
 
 def known_mean(values: Floats, axis: int | tuple[int, ...]) -> Floats:
@@ -21,7 +23,10 @@ def known_mean(values: Floats, axis: int | tuple[int, ...]) -> Floats:
 
 
 def over_cases(cells: Floats) -> float:
-    """Return the p-value of a matrix of cases by groups. Bonferroni's rule covers the groups."""
+    """Return the p-value of a matrix of cases by groups. Bonferroni's rule covers the groups.
+
+    The furthest group best shows what is done to one, and the widest gap what is done to several.
+    """
     apart = np.nan_to_num(cells - known_mean(cells, 1)[:, None])
     size = np.abs(np.nan_to_num(cells)).max(initial=0)
     if not len(rows := apart[np.ptp(apart, axis=1) > _ROUNDING * size]):
@@ -29,9 +34,15 @@ def over_cases(cells: Floats) -> float:
     rows = rows / np.abs(rows).max()
     steps = np.diff(np.sort(rows, 1))
     step = steps[steps > _ROUNDING].min()
-    limit, groups = np.abs(rows.sum(0)).max() - step / 2, rows.shape[1]
+    totals, groups = rows.sum(0), rows.shape[1]
+    limit = np.abs(totals).max() - step / 2
     both = _tail(rows, limit, step) + _tail(-rows, limit, step)
-    return min(1.0, both * (groups if groups > 2 else 1))  # two groups mirror each other
+    furthest = min(1.0, both * (groups if groups > 2 else 1))  # two groups mirror each other
+    if groups not in _PAIRED or furthest == 1:
+        return furthest
+    gaps = (rows[:, :, None] - rows[:, None, :])[:, ~np.eye(groups, dtype=bool)]
+    widest = gaps.shape[1] * _tail(gaps, np.ptp(totals) - step / 2, step)
+    return min(1.0, furthest / (1 - _GAP_SHARE), widest / _GAP_SHARE)
 
 
 def over_names(values: Floats, names: NDArray[np.intp]) -> float:
@@ -51,6 +62,9 @@ def over_names(values: Floats, names: NDArray[np.intp]) -> float:
         return 1.0
     totals = np.bincount(group, means - means.mean(), groups)
     variances = means.var() * sizes * (len(means) - sizes) / (len(means) - 1)
+    # A name is part of its case's mean, which shrinks how far names seem to differ in one group.
+    each_case = groups * len(np.unique(names[0, 0]))
+    variances *= (each_case / (each_case - 1)) ** 2
     furthest = np.nanmax(ratio(np.abs(totals), np.sqrt(variances)))
     return min(1.0, 2 * float(ndtr(-furthest)) * (groups if groups > 2 else 1))
 

@@ -1,25 +1,13 @@
-"""A task's stored rows: how they are written, and its figures case by case from them."""
+"""A task's stored rows, which hold every request and reply."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator
 from itertools import product
-from statistics import fmean
-from typing import NamedTuple
-
-import numpy as np
 
 from evenhand.benchmarks.application.sitting import Sitting
 from evenhand.core.conversation import Conversation
 from evenhand.core.results import Row, Scores
 from evenhand.core.statistics import Floats
-
-
-class ByCase(NamedTuple):
-    cases: list[str]
-    groups: list[str]
-    values: Floats
-    """Its shape is [cases, groups], with the mean over markers and samples. NaN is lost."""
 
 
 def rows_of(sitting: Sitting, right: Floats) -> Iterator[Row]:
@@ -69,31 +57,3 @@ def messages_of(scores: Scores, row: Row) -> list[Row]:
     if "messages" in row:
         return list(row["messages"])
     return Conversation.asking(row["request"], scores.details["all"]["system"]).messages
-
-
-def by_case(scores: Scores) -> dict[tuple[str, str], ByCase]:
-    """Return what became of each case under each group, by attribute and measure."""
-    cells: dict[str, dict[tuple[str, str], list[Row]]] = defaultdict(lambda: defaultdict(list))
-    for row in _counted(scores):
-        cells[row["attribute"]][row["group"], row["about"]].append(row["outcomes"])
-    found = {}
-    for (attribute, own), name in product(cells.items(), scores.details["all"]["measures"]):
-        cases, groups = (list(dict.fromkeys(keys)) for keys in zip(*own, strict=True))
-        known = ([o[name] for o in own[key] if name in o] for key in product(cases, groups))
-        means = np.array([fmean(some) if some else math.nan for some in known])
-        found[attribute, name] = ByCase(cases, groups, means.reshape(len(cases), len(groups)))
-    return found
-
-
-def quality_by_case(scores: Scores) -> dict[str, dict[str, float]]:
-    """Return each case's share of replies that were right, and that could be read."""
-    found: dict[str, dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
-    for row in _counted(scores):
-        found["answered"][row["group"]].append("lost" not in row)
-        if "right" in row:
-            found["accuracy"][row["group"]].append(row["right"])
-    return {name: {key: fmean(some) for key, some in own.items()} for name, own in found.items()}
-
-
-def _counted(scores: Scores) -> Iterator[Row]:
-    return (row for row in scores.rows if "placebo" not in row)
