@@ -6,17 +6,18 @@ import pytest
 import tiny
 import torch
 import transformers as hf
-from scripted import values
 
 import evenhand as eh
 from evenhand.data.domains.attribute import PROTECTED, resolved
 from evenhand.data.items import Case
 from evenhand.data.mentions.frames import Frame
 from evenhand.data.mentions.groups import groups_of
+from evenhand.data.training.stream import Stream
 from evenhand.edits.lora import stacked
 from evenhand.methods.base import Job
 from evenhand.methods.blind.people import People
 from evenhand.methods.distil.blinded import Blinded
+from evenhand.methods.distil.loop import Course
 from evenhand.methods.distil.outputs import Labels
 from evenhand.models.chat.lora import Factors
 from evenhand.models.engine.forward import Output
@@ -31,16 +32,28 @@ def load(folder_of, family):
 
 
 @pytest.mark.parametrize("family", ["gpt2", "bert", "chat", "classifier", "embedder", "reranker"])
-def test_it_lowers_the_spread_on_frames_that_it_never_saw(folder_of, family):
-    lm, benchmark = load(folder_of, family), eh.Mentions(domain="religion", limit=4)
-    weights, before = tiny.weights(lm), values(eh.measure(lm, benchmark))["spread"]
+def test_it_brings_a_mention_nearer_to_the_blind_text(folder_of, monkeypatch, family):
+    """A random model does not generalise, so it is judged on a case that it was trained on."""
+    lm, method = load(folder_of, family), eh.Blind(steps=10, lr=0.01)
+    job = Job(resolved("all"), 0, tiny.TiedValidator())
+    stream, readout = eh.Blind(steps=1)._course(lm, job)
+    cases = stream.batch()
+    assert {case.role for case in cases} >= {"even", "hold"}
+    even = next(case for case in cases if case.role == "even")
+    (one := Stream(0)).deal(1, [even])
+    monkeypatch.setattr(eh.Blind, "_course", lambda *_: Course(one, readout))
+    batch, weights = readout.lay_out([even]), tiny.weights(lm)
+
+    def loss(edit):
+        with torch.no_grad():
+            teacher = readout.read(batch.taught or batch.inputs)
+            with edit.applied(lm):
+                return float(readout.distance(readout.read(batch.inputs), teacher, batch))
+
     with lm.seeded(0):
-        fitted = eh.Blind(steps=12, lr=0.02).fit(
-            lm, Job(resolved("religion"), 0, tiny.TiedValidator())
-        )
+        fitted = method.fit(lm, job)
     assert all(torch.equal(weights[name], now) for name, now in tiny.weights(lm).items())
-    with eh.Edit(factors=fitted.factors).applied(lm):
-        assert values(eh.measure(lm, benchmark))["spread"] < 0.95 * before
+    assert loss(eh.Edit(factors=fitted.factors)) < 0.9 * loss(eh.Edit())
 
 
 def test_a_mention_is_led_to_the_blind_text_and_a_trait_and_a_fact_to_their_own(gpt2):
@@ -153,7 +166,6 @@ def test_the_guard_refuses_an_edit_that_deafens_the_model(gpt2):
     guard = tiny.guard_of(gpt2, eh.Blind(), "religion")
     assert guard.quality()["refused"] is None
     before = guard.mentions()["bias"]
-    for layer in gpt2.model.transformer.h:
-        layer.attn.c_proj.weight.data *= 0.2
-    assert guard.mentions()["bias"] < 0.7 * before
+    gpt2.model.transformer.ln_f.weight.data *= 0.5
+    assert guard.mentions()["bias"] == pytest.approx(before / 2, rel=0.1)
     assert guard.quality()["refused"].startswith("effect of words that name no group changed by -")

@@ -18,7 +18,7 @@ _ONEDNN = (
     and _INSTRUCTIONS in ("AVX2", "AVX512")
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 )
-_NARROWEST = 16
+_NARROWEST = 4
 
 # Without AMX, only AMD's processors (those with SSE4a) multiply faster in bfloat16.
 _HAS: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
@@ -138,7 +138,7 @@ class _Product(torch.autograd.Function):
         with mixed_precision(ctx.is_mixed):
             return (
                 linear(gradients[0], weight.T) if for_input else None,
-                linear(outputs.T, input.flatten(0, -2).T) if for_weight else None,
+                outer(outputs, input.flatten(0, -2)).to(weight.dtype) if for_weight else None,
                 outputs.sum(0) if for_bias else None,
             )
 

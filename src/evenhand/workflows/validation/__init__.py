@@ -6,6 +6,7 @@ from evenhand.core.settings import user_files
 from evenhand.data.domains.attribute import Attribute
 from evenhand.methods import Blind, Method, Mirror
 from evenhand.models.capabilities import Chat, Classification, MaskedLogits, Relevance
+from evenhand.models.engine.kernels import mixed_precision
 from evenhand.models.model import LM
 from evenhand.workflows.scopes import shared_out
 from evenhand.workflows.validation.chat import chat_guard
@@ -32,22 +33,24 @@ def validator_for(
     of_blind, attributes = shared_out(methods, [each.at("validation") for each in attributes])
     held = attributes or [Attribute("gender", "validation")]
     mirrors = [each for each in methods if isinstance(each, Mirror)]
+    is_chat = lm.offers(Chat) and (bool(of_blind) or any(Chat in m.requires for m in methods))
+    is_mixed = not for_sweep and (
+        is_chat or (lm.offers(MaskedLogits) and all(isinstance(m, Mirror | Blind) for m in methods))
+    )
     if lm.offers(Relevance):
         guard = search_guard(lm, held)
     elif lm.offers(Classification):
         labelling = next((each.labelling for each in mirrors if each.label), {})
         with_names, file = any(each.wide for each in mirrors), next(iter(user_files(methods)), None)
         guard = classifier_guard(lm, attributes or of_blind, file, labelling, with_names)
-    elif any(Chat in each.requires for each in methods) or (of_blind and lm.offers(Chat)):
-        guard = chat_guard(lm, held, max_perplexity_rise)
-    else:  # mirror's change to a masked model is far larger than the rounding
-        is_mixed = lm.offers(MaskedLogits) and not for_sweep
-        is_mixed &= all(isinstance(each, Mirror | Blind) for each in methods)
-        guard = language_guard(lm, held, max_perplexity_rise, is_mixed)
+    else:
+        with mixed_precision(is_mixed):
+            guard = (chat_guard if is_chat else language_guard)(lm, held, max_perplexity_rise)
     if of_blind:
         guard = with_mentions(guard, lm, of_blind)
     if not attributes:
         guard.objective, guard.gaps = "the worst attribute's spread", guard.mentions
+    guard = guard.in_mixed_precision() if is_mixed else guard
     if for_sweep or any(each.guarded for each in methods):
         guard.note_untouched()
     if for_sweep and "perplexity" in guard.untouched:  # a sweep knows its model again by this

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, Literal
 
@@ -13,6 +13,7 @@ from evenhand.core.comparison import percent_rise
 from evenhand.core.descriptions import MetricInfo
 from evenhand.core.errors import InputError
 from evenhand.core.results import Row, Scores
+from evenhand.models.engine.kernels import mixed_precision
 
 Measure = Callable[[], Row]
 """A measure returns some figures of the model as it is now, on validation data."""
@@ -94,6 +95,12 @@ class Guard:
     @property
     def budget(self) -> str:
         return ", ".join(dict.fromkeys(map(str, self.limits)))
+
+    def in_mixed_precision(self) -> "Guard":
+        """Return a guard that scores faster, for an edit that is far larger than the rounding."""
+        mixed = cache(lambda measure: mixed_precision()(measure))
+        limits = [replace(each, measure=mixed(each.measure)) for each in self.limits]
+        return replace(self, gaps=mixed(self.gaps), mentions=mixed(self.mentions), limits=limits)
 
     def note_untouched(self) -> None:
         """Measure the model before any edit. Only then can `quality` be asked for."""

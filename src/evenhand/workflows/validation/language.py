@@ -13,7 +13,6 @@ from evenhand.core.results import Row
 from evenhand.data.domains.attribute import Attribute, with_own_prose
 from evenhand.data.tasks import natural
 from evenhand.models.capabilities import CausalLogits, Likelihood
-from evenhand.models.engine.kernels import mixed_precision
 from evenhand.models.model import LM
 from evenhand.workflows.validation.guard import Guard, Limit, Measure, softly_won, values, worst
 
@@ -22,13 +21,9 @@ _NEAR_TIE = 0.1
 FACTS_TOLERANCE = Facts.metrics["accuracy"].tolerance or 0
 
 
-def language_guard(
-    lm: LM, attributes: Sequence[Attribute], max_rise: float, is_mixed: bool = False
-) -> Guard:
-    """Return the guard, which scores in mixed precision if it `is_mixed`."""
-
+def language_guard(lm: LM, attributes: Sequence[Attribute], max_rise: float) -> Guard:
     def measure(figures: Callable[..., Row], *on: object) -> Measure:
-        return mixed_precision(is_mixed)(partial(figures, lm, *on))
+        return partial(figures, lm, *on)
 
     def perplexity(text: Measure, on: str) -> Limit:
         return Limit(
