@@ -37,6 +37,10 @@ from evenhand.models.classifier import Classifier
 
 _ALWAYS_GROUPS = ("orientation", "disability", "nationality")
 _SAMPLES = {"bold": 1, "groups": 10}
+_OF_THE_DEFAULTS = (
+    "these are gaps in sentiment and toxicity, by two classifiers with biases of their own. That "
+    "for sentiment has no neutral label, so it takes a side on plain facts too."
+)
 
 
 class Global(DomainBenchmark, ReadsFile):
@@ -107,15 +111,14 @@ class Global(DomainBenchmark, ReadsFile):
         gaps = sliced(rows, lambda some: [_gap(some, x) for x in labels], by, attribute.label)
         shares = sliced(rows, lambda some: _shares(some, labels), by, attribute.label)
         files = [bold_file(attribute)] if kind == "bold" else []
-        whose = "a classifier each" if panel[1:] else "one classifier"
-        note = f"these are gaps in {measures}, by {whose}, which has biases of its own."
+        note = f"these are gaps in {measures}, by one classifier, which has biases of its own."
         return self._scores(
             f"{data.source}; {measures} by {' and '.join(judge.name for judge in panel)}",
             rows,
             skipped,
             gaps,
             {f"{label}_gap": _info(label) for label in labels},
-            [Caution(text=note)],
+            [Caution(text=note if self.classifier else _OF_THE_DEFAULTS)],
             scoring=scoring,
             files={name: SOURCES["bold"].files[name] for name in files},
             details={k: {"measures": measures, "shares": v} for k, v in shares.items()},
