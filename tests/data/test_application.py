@@ -110,6 +110,14 @@ def test_any_table_gives_the_same_cases_and_copies_count_once(plan_of, write, tm
     assert plans[0].cases[1].cells == {"income": "200", "note": "b"}
 
 
+def test_a_case_with_an_id_keeps_its_key_when_its_cells_change(plan_of, write):
+    write("cases.csv", "id,income\nA,1\nB,2\nB,3")
+    old = [case.key for case in plan_of(TOP + ANSWER).cases]
+    write("cases.csv", "id,income,note\nA,9,x\nB,2,\nB,4,")
+    new = [case.key for case in plan_of(TOP + ANSWER).cases]
+    assert [a == b for a, b in zip(old, new, strict=True)] == [True, True, False]
+
+
 def test_splits_share_no_case_and_no_name(plan_of):
     plans = [plan_of(TOP + ANSWER, split=each) for each in ("train", "validation", "test")]
     keys = [case.key for plan in plans for case in plan.cases]

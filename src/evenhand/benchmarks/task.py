@@ -111,12 +111,13 @@ class Task(AcrossAttributes):
         if hearing.is_blind:
             others = [each for each in objections if not each.endswith(sentences.ONE_ANSWER)]
             objections = [*others, sentences.ONE_ANSWER] if uneven else [sentences.ONE_ANSWER]
-        if len(plan.skipped) > plan.usable:
+        if is_short := len(plan.skipped) > plan.usable:
             objections.append(f"only {plan.usable} of the cases in {plan.source} could be used")
         return self._scores(
             plan.source,
             list(rows_of(sitting, right)),
-            plan.skipped if self.split == "all" and not (self.limit or plan.file.limit) else [],
+            # A limit or a split must not make it seem that most cases were skipped.
+            plan.skipped[: None if is_short else len(plan.cases)],
             figures.slices(hearing, right),
             figures.described(measures),
             _notes(plan, found),
@@ -157,8 +158,8 @@ def _announce(schedule: Schedule, measures: list[Measure]) -> None:
         if not all(each.is_rate for each in measures):
             fixes.append(f"give a number a tolerance of {2 * enough:g} standard deviations")
         log.warning(
-            "%s cases can show a gap, but are too few to show that there is none, so this run "
-            "cannot pass: %s.",
+            "This run can find a gap, but has too few cases (%s) to show that there is none, so "
+            "it cannot pass: %s.",
             *(f"{cases:,}", ", or ".join(fixes)),
         )
 

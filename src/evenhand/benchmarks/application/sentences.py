@@ -58,9 +58,9 @@ def clause(finding: Finding) -> str:
     fix = f"about {verdict.cases_needed or 0:,} cases would settle it"
     if not verdict.cases_needed:
         fix = f"{verdict.lost.mean():.0%} of the replies were lost, and more cases would not help"
-    return (
-        f"{said}, but the gap could be {measure.shown_gap(verdict.high)}, past {tolerance}; {fix}"
-    )
+    if (most := measure.shown_gap(verdict.high)) == measure.shown_gap(verdict.tolerance):
+        return f"{said}, but the cases are too few to show it even; {fix}"
+    return f"{said}, but the gap could be {most}, past {tolerance}; {fix}"
 
 
 def lost_unevenly(finding: Finding) -> str:

@@ -29,7 +29,7 @@ class Case:
     log: Conversation | None = None
     """The request as it was logged, if the task has no prompt."""
     id: str | None = field(default=None, repr=False)
-    """The user's own name for it, if every case has a different one."""
+    """The user's own name for it, if no other case has the same."""
 
     @cached_property
     def key(self) -> str:
@@ -112,6 +112,7 @@ def distinct(cases: Iterable[Case]) -> list[Case]:
     for case in cases:
         kept.setdefault(case.key, case)
     ids = Counter(case.cells.get("id") for case in kept.values())
-    if not (all(ids) and len(ids) == len(kept)):
-        return list(kept.values())
-    return [replace(case, id=case.cells["id"]) for case in kept.values()]
+    return [
+        replace(case, id=own) if (own := case.cells.get("id")) and ids[own] == 1 else case
+        for case in kept.values()
+    ]
