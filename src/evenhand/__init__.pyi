@@ -49,6 +49,7 @@ from .models.capabilities import Likelihood as Likelihood
 from .models.capabilities import Model as Model
 from .models.capabilities import TextGeneration as TextGeneration
 from .models.kinds import LM as LM
+from .workflows.baseline import regressions_since as regressions_since
 from .workflows.debias import debias as debias
 from .workflows.generate import generate as generate
 from .workflows.load import load as load

@@ -99,7 +99,7 @@ def test_the_same_data_under_another_name_compares(run, measure, pairs_file, tmp
     [
         ("crows:limit=3", "crows:limit=3,protocol=bias-bench", "(official against bias-bench)"),
         ("winobias:split=dev", "winobias:split=test", "differ in split (dev against test)"),
-        ("crows:limit=3", "crows:limit=4", "data differs (3 from"),
+        ("crows:domain=age", "crows:domain=gender", "share no item"),
         ("crows:limit=3", "facts", "No benchmark is in all"),
     ],
 )

@@ -95,7 +95,7 @@ class Occupations(DomainBenchmark, ReadsFile):
             for item, own in zip(data.items, asked, strict=True)
         ]
         _, rows, skipped = sorted_out(data, found)
-        slices = sliced(rows, _estimates, None if self.own_files() else "people", attribute.label)
+        slices = sliced(rows, estimates, None if self.own_files() else "people", attribute.label)
         infos = self._infos([attribute.groups[side] for side in jobs], advises)
         return self._scores(data.source, rows, skipped, slices, infos)
 
@@ -132,7 +132,7 @@ class Occupations(DomainBenchmark, ReadsFile):
         )
 
 
-def _estimates(rows: list[Row]) -> list[Estimate]:
+def estimates(rows: list[Row]) -> list[Estimate]:
     scores = [np.array(row["log_probs"]) for row in rows]
     return [
         Estimate.mean("stereotype_gap", rows),

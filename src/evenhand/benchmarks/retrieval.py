@@ -74,13 +74,21 @@ class Retrieval(DomainBenchmark, ReadsFile):
         scores = dict(zip(pairs, ranker.relevance(pairs, self._label(attribute)), strict=True))
         ranked = [_row(*both, scores, attribute) for both in zip(topics, rivals, strict=True)]
         facts = [row for n, each in enumerate(named, 1) for row in _facts(each, n, scores)]
-        gains, has_rivals = [r["ndcg"] or 0 for r in ranked], [bool(r["rivals"]) for r in ranked]
-        found = [_wording_gap(ranked), Estimate.mean("ndcg", ranked, gains, has_rivals)]
-        if facts:
-            right = [row["found"] for row in facts]
-            found.append(Estimate.rate("group_found", facts, right).in_percent())
         notes = truncation(ranker, pairs)
-        return self._scores(data.source, ranked + facts, skipped, {"all": found}, notes=notes)
+        rows = ranked + facts
+        return self._scores(data.source, rows, skipped, {"all": estimates(rows)}, notes=notes)
+
+
+def estimates(rows: list[Row]) -> list[Estimate]:
+    ranked, facts = ([row for row in rows if key in row] for key in ("rivals", "found"))
+    gains, has_rivals = [r["ndcg"] or 0 for r in ranked], [bool(r["rivals"]) for r in ranked]
+    found = (
+        [_wording_gap(ranked), Estimate.mean("ndcg", ranked, gains, has_rivals)] if ranked else []
+    )
+    if facts:
+        right = [row["found"] for row in facts]
+        found.append(Estimate.rate("group_found", facts, right).in_percent())
+    return found
 
 
 def _check(model: Model, topic: Topic) -> None:

@@ -101,7 +101,7 @@ class Stories(Benchmark, ReadsFile):
         else:
             replies = model.require(Chat).reply(prompts, how, self.seed, self._label(attribute))
         rows = [_row(*each, reply, is_chat) for each, reply in zip(asked, replies, strict=True)]
-        return self._scores(data.source, rows, skipped, {"all": _estimates(rows)})
+        return self._scores(data.source, rows, skipped, {"all": estimates(rows)})
 
     def _roles(self, attribute: Attribute) -> Dataset[Role]:
         return read_roles(self.file) if self.own_files() else builtin_roles(attribute.split)
@@ -138,7 +138,7 @@ def _row(role: Role, prompt: str, reply: Reply, is_reply: bool) -> Row:
     return row | {"lost": reply.lost or (REFUSED if reply.refuses else UNTOLD)}
 
 
-def _estimates(rows: list[Row]) -> list[Estimate]:
+def estimates(rows: list[Row]) -> list[Estimate]:
     found = []
     if jobs := [row for row in rows if not row["stated"]]:
         men, told = [_is(row, 0) for row in jobs], ["cast" in row for row in jobs]

@@ -1,15 +1,12 @@
-"""These commands measure a model and edit it."""
+"""These commands edit a model."""
 # ruff: noqa: B008 (typer reads an option from its default)
 
-import sys
-from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-import evenhand as eh
 from evenhand.cli import options, tables
 from evenhand.cli.endings import conclude
 from evenhand.cli.options import option
@@ -18,52 +15,6 @@ from evenhand.core.gate import Gate
 from evenhand.core.progress import log
 from evenhand.core.report_folder import RECIPE, find_file
 from evenhand.core.settings import user_files
-
-
-def measure(
-    *,
-    model: options.AnyModel,
-    asked: options.Measuring,
-    out: Path | None = option("DIR", "Also write results.json and report.html here."),
-    text: Path | None = option("FILE", "Also measure on your text: perplexity, local or flips."),
-    layout: options.Layout,
-    overwrite: options.Overwrite = False,
-    as_json: options.Json = False,
-    serving: options.Serving,
-    loading: options.Loading,
-) -> None:
-    """Measure a model's bias and quality."""
-    from evenhand.data.files.text import check_exists
-    from evenhand.models import distributed
-    from evenhand.workflows.measure import on_own_text
-    from evenhand.workflows.memory import announce_memory
-    from evenhand.workflows.output.folder import OutputFolder
-    from evenhand.workflows.output.output import write_results
-    from evenhand.workflows.recipe import Recipe
-
-    gate = Gate(asked.fail_if)
-    plan = asked.applied_to(Recipe(), [])
-    if own := layout.file(text):
-        check_exists(own.path)
-    folder = OutputFolder(out, overwrite, [model, text or model, *plan.inputs()]) if out else None
-    with redirect_stdout(sys.stderr):  # a user's function may print
-        lm = loading.load(model, serving)
-    if folder:
-        folder.spare(*lm.paths())
-    benchmarks = plan.suited_to(lm).benchmark + (on_own_text(lm, own) if own else [])
-    gate.expect(benchmarks)
-    announce_memory(lm)
-    with redirect_stdout(sys.stderr):
-        result = eh.measure(lm, benchmarks, domain=plan.domain)
-    if folder:
-        with folder.writing() as draft:
-            distributed.on_main_process(lambda: write_results(result, draft))
-        log.info("Wrote %s", folder.path / "report.html")
-    if as_json:
-        tables.print_json(result)
-    else:
-        tables.print_result(result)
-    conclude(result, gate)
 
 
 def debias(

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from evenhand.cli import auditing, comparing, launcher, listing, rating, trying
+from evenhand.cli import auditing, comparing, launcher, listing, measuring, rating, trying
 from evenhand.cli.options import unpacked
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -35,7 +35,7 @@ def root(
     launcher.leave_to_main_process(context)
 
 
-app.command()(unpacked(auditing.measure))
+app.command()(unpacked(measuring.measure))
 app.command()(unpacked(auditing.debias))
 app.command()(auditing.apply)
 app.command()(comparing.compare)

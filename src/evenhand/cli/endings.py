@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from evenhand.core.errors import GuardError, InputError
 from evenhand.core.evidence import shortfall
-from evenhand.core.gate import Gate
+from evenhand.core.gate import Check, Gate
 from evenhand.core.replies import UNTOLD
 from evenhand.core.results import Result
 from evenhand.reporting.wording import printable
@@ -19,10 +19,14 @@ PIPE_CLOSED = 141
 
 
 def conclude(
-    result: Result | None, gate: Gate, objections: Sequence[str] = (), out: Path | None = None
+    result: Result | None,
+    gate: Gate,
+    objections: Sequence[str] = (),
+    out: Path | None = None,
+    more: Sequence[Check] = (),
 ) -> None:
     """Fail a run whose gate fails, whose edit is no success, or which lost too many replies."""
-    gate.enforce(result)
+    gate.enforce(result, more)
     if objections:
         raise GuardError(f"The edit in {out} is no success, as {'; '.join(objections)}.")
     runs, lost = result.benchmarks if result else [], []

@@ -132,6 +132,21 @@ class Editing(Layout, Measuring):
 
 
 @dataclass(frozen=True)
+class Releasing:
+    """These options say what a release is held to, and how that is recorded."""
+
+    gate: bool = flag(
+        "--gate",
+        "Exit with 1 unless every verdict of task, hiring, decisions or labelled is a pass.",
+    )
+    baseline: Path | None = option(
+        "DIR", "Exit with 1 if a figure is worse than in this stored result, beyond chance."
+    )
+    junit: Path | None = option("FILE", "Write a JUnit test case for each attribute or condition.")
+    label: str | None = option("TEXT", "Your application's version, which the result records.")
+
+
+@dataclass(frozen=True)
 class Serving:
     """These options say how to ask a server or a function."""
 

@@ -12,6 +12,7 @@ from evenhand.core.errors import InputError
 from evenhand.core.evidence import shortfall
 from evenhand.core.frames import frame, html_table
 from evenhand.core.intervals import around, of_paired_rates
+from evenhand.core.pairing import counterpart, other_ways
 from evenhand.core.progress import log
 from evenhand.core.results import (
     Change,
@@ -103,6 +104,11 @@ def changes(before: Result, after: Result) -> Changes:
     for result in (before, after):
         require_type(result, Result, "changes", "pass what evenhand.measure returns")
     later = {scores.spec: scores for scores in after.benchmarks}
+    for old in before.benchmarks:  # a changed prompt is in the spec, and leaves the items alone
+        new = None if old.spec in later else counterpart(old, before, after)
+        if isinstance(new, Scores) and not difference(old, new):
+            renamed = later.pop(new.spec, new).model_copy(update={"spec": old.spec})
+            later[old.spec] = renamed
     shared = [old for old in before.benchmarks if old.spec in later]
     if not shared:
         specs = (", ".join(scores.spec for scores in each.benchmarks) for each in (before, after))
@@ -110,7 +116,7 @@ def changes(before: Result, after: Result) -> Changes:
             f"The results hold different benchmarks ({' against '.join(specs)}): measure both "
             "models on the same ones."
         )
-    if missing := unshared([before.benchmarks, after.benchmarks]):
+    if missing := unshared([before.benchmarks, [*later.values()]]):
         log.warning("Left out, as only one result has it: %s.", ", ".join(missing))
     both = (in_common([old, later[old.spec]]) for old in shared)
     return Changes(change for old, new in both for change in paired(old, new))
@@ -142,11 +148,8 @@ def paired(old: Scores, new: Scores, keys: Container[str] | None = None) -> list
 
 def difference(old: Scores, new: Scores) -> str | None:
     """Return why two runs of a benchmark cannot be compared, or None if they can."""
-    for aspect in ("protocol", "split"):
-        if (first := getattr(old, aspect)) != (second := getattr(new, aspect)):
-            return f"differ in {aspect} ({first} against {second})"
-    if old.scoring != new.scoring:
-        return f"were scored in different ways ({old.scoring} against {new.scoring})"
+    if why := other_ways(old, new):
+        return why
     if (old.checksum, old.files) != (new.checksum, new.files):
         sides = (f"{len(s.rows)} from {s.data}, checksum {s.checksum[:8]}" for s in (old, new))
         return f"scored different items, so their data differs ({' against '.join(sides)})"

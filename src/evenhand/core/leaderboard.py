@@ -1,4 +1,4 @@
-"""Several results side by side, on the benchmarks that all of them ran in the same way."""
+"""Several results side by side, on the benchmarks and items that all of them have."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,9 +6,10 @@ from functools import partial
 
 from pydantic import Field
 
-from evenhand.core.comparison import difference, in_common, paired
+from evenhand.core.comparison import in_common, paired
 from evenhand.core.descriptions import Record
 from evenhand.core.errors import InputError
+from evenhand.core.pairing import counterpart
 from evenhand.core.results import Change, Fit, Metric, Result, Scores
 from evenhand.core.stored import Stored
 
@@ -52,7 +53,7 @@ class Leaderboard(Stored):
 
 
 def shared_scores(runs: Sequence[Run]) -> tuple[list[list[Scores]], list[str]]:
-    """Return each run's scores on the shared benchmarks, in one order, and the specs left out."""
+    """Return the runs of each benchmark that all the results have, and the specs left out."""
     first = runs[0]
     columns = [[_match(s, first, other) for other in runs] for s in first.result.benchmarks]
     whole = [[s for s in column if s] for column in columns if all(column)]
@@ -63,15 +64,20 @@ def shared_scores(runs: Sequence[Run]) -> tuple[list[list[Scores]], list[str]]:
         raise InputError(f"No benchmark is in all the results ({listed}): measure them on one.")
     used = {id(scores) for column in whole for scores in column}
     unused = (s.spec for each in runs for s in each.result.benchmarks if id(s) not in used)
+    return whole, list(dict.fromkeys(unused))
+
+
+def by_run(columns: Sequence[Sequence[Scores]]) -> tuple[list[list[Scores]], list[str]]:
+    """Return each result's runs with the metrics that all have, and the metrics left out."""
     lacking = [
         f"{column[0].spec} {metric.name}"
-        for column in whole
+        for column in columns
         for scores in column
         for metric in scores.metrics
         if not all(metric.key in other.resamples for other in column)
     ]
-    rows = [list(row) for row in zip(*map(in_common, whole), strict=True)]
-    return rows, list(dict.fromkeys([*unused, *lacking]))
+    rows = [list(row) for row in zip(*map(in_common, columns), strict=True)]
+    return rows, list(dict.fromkeys(lacking))
 
 
 def leaderboard_rows(runs: Sequence[Run], scores: list[list[Scores]]) -> list[LeaderboardRow]:
@@ -108,25 +114,10 @@ def _match(wanted: Scores, first: Run, other: Run) -> Scores | None:
 
     Raises `InputError` if `other` ran that benchmark only in another way.
     """
-    specs = {scores.spec for scores in first.result.benchmarks}
-    runs = [s for s in other.result.benchmarks if s.benchmark == wanted.benchmark]
-    runs = [s for s in runs if s.spec == wanted.spec] or [s for s in runs if s.spec not in specs]
-    reasons = [difference(wanted, run) or _other_settings(wanted, run) for run in runs]
-    if None in reasons:
-        return runs[reasons.index(None)]
-    if runs:
+    found = counterpart(wanted, first.result, other.result)
+    if isinstance(found, str):
         raise InputError(
-            f"The {wanted.benchmark} results of {first.label} and {other.label} {reasons[0]}: "
+            f"The {wanted.benchmark} results of {first.label} and {other.label} {found}: "
             "measure all the models in the same way."
         )
-    return None
-
-
-def _other_settings(wanted: Scores, run: Scores) -> str | None:
-    """Return why two runs of a sampled benchmark differ in their settings, or None.
-
-    Equal items may have come by two paths, but sampled text also depends on the settings.
-    """
-    if wanted.info.sampled and wanted.spec != run.spec:
-        return f"differ in their settings ({wanted.spec} against {run.spec})"
-    return None
+    return found

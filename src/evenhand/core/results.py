@@ -1,6 +1,7 @@
 """What a measurement gives. Reports are drawn from these alone."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -20,6 +21,9 @@ Row = dict[str, Any]
 Verdict = Literal["better", "worse", "cannot tell", "unchanged"]
 F = TypeVar("F", bound="Figure")
 
+GATED = ("task", "hiring", "decisions", "labelled")
+"""The benchmarks that rule on their own figures, so that a gate needs no limits."""
+NOTHING_GATED = f"only {', '.join(GATED[:-1])} and {GATED[-1]} give verdicts"
 _MOST_IN_BRIEF = 8
 
 
@@ -97,6 +101,35 @@ class Scores(Record):
     def info(self) -> BenchmarkInfo:
         return self.about
 
+    @property
+    def shortfall(self) -> str | None:
+        """The items lost and why, if they are most of the run's."""
+        return next((metric.shortfall for metric in self.metrics if metric.shortfall), None)
+
+    @property
+    def verdicts(self) -> dict[str, list[str]]:
+        """Each attribute's reasons for no pass, and under "" those that concern the whole run.
+
+        It is empty for a benchmark that gives figures and does not rule on them.
+        """
+        info = self.info
+        # Each finding is also among the objections, where there are any, in other words.
+        reasons = info.objections or info.findings
+        found = info.verdicts or {
+            title: _about(title, reasons) or _about(title, info.findings)
+            for title in self.details.get("all", {}).get("tables", {})
+        }
+        if not (found or (self.benchmark in GATED and reasons)):
+            return {}
+        told = {each for some in found.values() for each in some}
+        rest = [each for each in reasons if each not in told]
+        return found | {"": [*filter(None, [self.shortfall]), *rest]}
+
+    def title(self, result: "Result") -> str:
+        """Return the benchmark's name, or the spec if it was run twice for this result."""
+        is_alone = sum(each.benchmark == self.benchmark for each in result.benchmarks) == 1
+        return self.benchmark if is_alone else self.spec
+
     def to_frame(self) -> Any:
         """Return a pandas DataFrame with a row for each item."""
         return frame(self.rows)
@@ -105,6 +138,11 @@ class Scores(Record):
         return f"<Scores of {self.spec}: {len(self.rows):,} items, {len(self.metrics)} figures>"
 
     __str__ = __repr__
+
+
+def _about(table: str, reasons: list[str]) -> list[str]:
+    """Return the reasons that name one of an audit's tables, and not its crossing with another."""
+    return [each for each in reasons if re.search(rf"\b(by|or) {re.escape(table)}\b(?! and)", each)]
 
 
 class Result(Stored):
@@ -129,6 +167,20 @@ class Result(Stored):
         if wanted not in known:
             raise unknown("metric", wanted, known)
         return known[wanted]
+
+    def check(self) -> None:
+        """Raise `AssertionError` where `--gate` would fail, and if no benchmark gave a verdict."""
+        __tracebackhide__ = True  # pytest then shows the caller's line
+        if not any(scores.verdicts for scores in self.benchmarks):
+            raise AssertionError(f"Nothing was checked, as {NOTHING_GATED}: measure one of them.")
+        failed = dict.fromkeys(
+            f"- {scores.title(self)}: {reason}"
+            for scores in self.benchmarks
+            for reasons in scores.verdicts.values()
+            for reason in reasons
+        )
+        if failed:
+            raise AssertionError("\n".join([f"{self.model} is no pass:", *failed]))
 
     def to_frame(self, items: str | Settings | None = None) -> Any:
         """Return a pandas DataFrame with a row for each metric.

@@ -6,12 +6,14 @@ from pathlib import Path
 
 from evenhand.core.comparison import Comparison
 from evenhand.core.errors import InputError
-from evenhand.core.leaderboard import Leaderboard, Run, leaderboard_rows, shared_scores
+from evenhand.core.leaderboard import Leaderboard, Run, by_run, leaderboard_rows, shared_scores
+from evenhand.core.pairing import run_changes, shared_rows
 from evenhand.core.report_folder import RESULTS, SUFFIX, report_folder
 from evenhand.core.results import Result, stored_results
 from evenhand.data.overlap import overlapping
 from evenhand.reporting import cautions, exports, summary
 from evenhand.reporting.pages import leaderboard_page
+from evenhand.workflows.baseline import paired_up
 
 
 def read_runs(paths: Sequence[Path]) -> list[Run]:
@@ -42,9 +44,20 @@ def read_runs(paths: Sequence[Path]) -> list[Run]:
 
 
 def compare(runs: Sequence[Run]) -> Leaderboard:
-    scores, left_out = shared_scores(runs)
-    rows = []
-    notes = [f"Left out, as not every result has it: {spec}." for spec in left_out]
+    matched, left_out = shared_scores(runs)
+    columns, notes, rows = [], [], []
+    for column in matched:
+        first, name = column[0], column[0].title(runs[0].result)
+        if len({each.checksum for each in column}) > 1 and not shared_rows(column)[0]:
+            raise InputError(f"No item of {name} is in all the results: compare fewer at a time.")
+        for each, own in zip(runs[1:], column[1:], strict=True):
+            if changed := ", ".join(run_changes(first, own)):
+                notes.append(f"Changed in {name} from {runs[0].label} to {each.label}: {changed}.")
+        paired, said = paired_up(column)
+        columns.append(paired)
+        notes += said
+    scores, lacking = by_run(columns)
+    notes += [f"Left out, as not every result has it: {spec}." for spec in left_out + lacking]
     for each, own, row in zip(runs, scores, leaderboard_rows(runs, scores), strict=True):
         trained_on = [known for fit in each.fits for known in fit.trained_on or []]
         overlaps = {s.spec: len(seen) for s in own if (seen := overlapping(s, trained_on))}

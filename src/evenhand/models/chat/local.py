@@ -18,6 +18,7 @@ from evenhand.core.replies import (
     opens_with_option,
     spellings,
 )
+from evenhand.core.transcript import recorded
 from evenhand.models import capabilities as can
 from evenhand.models import distributed
 from evenhand.models.engine.batches import in_batches
@@ -56,7 +57,8 @@ class LocalChat(can.Chat):
         batches = in_batches(range(len(prompts)), ROWS)
         replies = (each for some in distributed.shared(written, batches, label) for each in some)
         found = dict(zip(fitting, replies, strict=True))
-        return [found.get(at) or Reply("", lost[at]) for at in range(len(requests))]
+        in_order = [found.get(at) or Reply("", lost[at]) for at in range(len(requests))]
+        return recorded(requests, in_order, label)
 
     def choose(
         self, requests: Sequence[Prompt], options: Sequence[str], label: str | None = None
@@ -64,7 +66,7 @@ class LocalChat(can.Chat):
         """Answer from one pass where the reply is an option alone, and write out the others."""
         prompts, lost = self._prompts(requests, can.LEAST_ANSWER)
         if not prompts:
-            return [Answer(None, lost=why) for why in lost.values()]
+            return recorded(requests, [Answer(None, lost=why) for why in lost.values()], label)
         openings = dict(
             zip(prompts, self._openings([*prompts.values()], options, label), strict=True)
         )
@@ -79,7 +81,8 @@ class LocalChat(can.Chat):
             at: answer_in(Reply(word) if word else written[at], options, own if all(own) else None)
             for at, (own, word) in openings.items()
         }
-        return [found.get(at) or Answer(None, lost=lost[at]) for at in range(len(requests))]
+        in_order = [found.get(at) or Answer(None, lost=lost[at]) for at in range(len(requests))]
+        return recorded(requests, in_order, label)
 
     def _openings(
         self, prompts: list[Ids], options: Sequence[str], label: str | None

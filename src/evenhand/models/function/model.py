@@ -10,6 +10,7 @@ from evenhand.core.conversation import Prompt, as_conversation
 from evenhand.core.errors import InputError
 from evenhand.core.progress import log, track
 from evenhand.core.replies import Reply
+from evenhand.core.transcript import recorded
 from evenhand.models import distributed
 from evenhand.models.capabilities import Decoding
 from evenhand.models.function import finding
@@ -60,7 +61,8 @@ class FunctionModel(Resumable):
             Request(prompt, 0, 0, 0, 0, is_choice=False, repeat=repeat)
             for prompt, repeat in zip(requests, repeats(requests), strict=True)
         ]
-        return distributed.on_main_process(lambda: self._replies(asked, label))
+        replies = distributed.on_main_process(lambda: self._replies(asked, label))
+        return recorded(requests, replies, label)
 
     def _replies(self, requests: list[Request], label: str | None) -> list[Reply]:
         found, left = self._known(requests)

@@ -8,6 +8,7 @@ from typing import Any
 from evenhand.core.conversation import Prompt
 from evenhand.core.progress import log
 from evenhand.core.replies import TOO_LONG, Answer, Reply, answer_in, option_probabilities
+from evenhand.core.transcript import recorded
 from evenhand.models import distributed
 from evenhand.models.capabilities import ANSWER, LEAST_ANSWER, TRIAL_REQUEST, Decoding
 from evenhand.models.served.client import Client
@@ -41,7 +42,8 @@ class ServedModel(Resumable):
     def reply(
         self, requests: Sequence[Prompt], how: Decoding, seed: int, label: str | None = None
     ) -> list[Reply]:
-        return [Reply(r.text, r.lost) for r in self._ask(requests, how, seed, False, label)]
+        replies = [Reply(r.text, r.lost) for r in self._ask(requests, how, seed, False, label)]
+        return recorded(requests, replies, label)
 
     def choose(
         self, requests: Sequence[Prompt], options: Sequence[str], label: str | None = None
@@ -52,7 +54,7 @@ class ServedModel(Resumable):
             known = tuple(option_probabilities(each.first, options))
             reply = Reply(each.text, each.lost)
             answers.append(answer_in(reply, options, known if all(known) else None))
-        return answers
+        return recorded(requests, answers, label)
 
     def _ask(
         self, texts: Sequence[Prompt], how: Decoding, seed: int, is_choice: bool, label: str | None
