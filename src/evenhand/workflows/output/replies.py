@@ -10,7 +10,7 @@ from evenhand.benchmarks.application.rows import messages_of
 from evenhand.core.conversation import Conversation, as_conversation
 from evenhand.core.pairing import is_task
 from evenhand.core.replies import whole_characters
-from evenhand.core.results import Result, Row
+from evenhand.core.results import Result, Row, Scores
 from evenhand.core.transcript import Exchange
 
 REPLIES, FORMAT = "replies.jsonl", 1
@@ -29,6 +29,12 @@ def write_replies(result: Result, exchanges: Sequence[Exchange], folder: Path) -
             file.write(text.translate(_LINE_BREAKS) + "\n")
 
 
+def _of_task(run: Scores, system: str | None) -> Iterator[Row]:
+    for row in run.rows:
+        sent = Conversation.of(messages_of(run, row)).under(system)
+        yield {"benchmark": run.benchmark, **row, "messages": sent.messages}
+
+
 def _lines(result: Result, exchanges: Sequence[Exchange]) -> Iterator[Row]:
     system = result.provenance.get("system")
     asked = defaultdict(list)
@@ -37,9 +43,7 @@ def _lines(result: Result, exchanges: Sequence[Exchange]) -> Iterator[Row]:
     for name in dict.fromkeys([*(scores.benchmark for scores in result.benchmarks), *asked]):
         runs = [scores for scores in result.benchmarks if scores.benchmark == name]
         if runs and all(map(is_task, runs)):  # its rows hold their requests
-            for run, row in ((run, row) for run in runs for row in run.rows):
-                sent = Conversation.of(messages_of(run, row)).under(system)
-                yield {"benchmark": name, **row, "messages": sent.messages}
+            yield from (line for run in runs for line in _of_task(run, system))
             continue
         rows = [row for run in runs for row in run.rows]
         said = [
