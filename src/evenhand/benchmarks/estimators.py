@@ -22,6 +22,7 @@ from evenhand.core.grids import grids, means_by, numbered
 from evenhand.core.pairing import is_task
 from evenhand.core.results import Row, Scores
 from evenhand.core.statistics import Bootstrap, Floats, ratio, share_won, spread
+from evenhand.data.mentions.groups import groups_of
 from evenhand.data.tasks.design import Design, Marker, TaskCase
 
 Slices = Mapping[str, Sequence[Estimate]]
@@ -128,7 +129,10 @@ def _decisions(rows: list[Row]) -> Slices:
         )
         values = np.full((len(cases), len(groups), len(versions)), np.nan)
         values[case, group, version] = _scores(own)
-        tables[name] = Table([], cases, values)
+        known = {each.name: each for each in groups_of(name, "test")}
+        # The groups tell which are unseen in training, which no public set's are.
+        named = [known[each] for each in groups] if known.keys() >= set(groups) else []
+        tables[name] = Table(named, cases, values)
         if versions[1:]:
             both = zip(cases, values[..., 0] - values[..., 1], strict=True)
             leads += [{"group": case, "lead": lead} for case, own in both for lead in own]
