@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evenhand.core.results import Row
 from evenhand.core.statistics import Floats, ratio
 
+Places = NDArray[np.intp]
+
 ANSWERED = "share of replies read"
-"""The name of a measure that every task has. No answer can be given it, as it holds spaces."""
+"""The name of a measure that every task has."""
 
 
 class Grid(NamedTuple):
@@ -39,16 +42,15 @@ def grids(rows: Sequence[Row]) -> dict[tuple[str, str], Grid]:
     return found
 
 
-def numbered(rows: Sequence[Row], key: str) -> tuple[list[str], Floats]:
+def numbered(rows: Sequence[Row], key: str) -> tuple[list[str], Places]:
     """Return the values of a key in the order in which they come, and each row's number."""
     numbers: dict[str, int] = {}
     each = [numbers.setdefault(row[key], len(numbers)) for row in rows]
-    return list(numbers), np.array(each)
+    return list(numbers), np.array(each, np.intp)
 
 
-def means_by(numbers: Floats, values: Floats, size: int) -> Floats:
+def means_by(places: Places, values: Floats, size: int) -> Floats:
     """Return the mean of the values that have each number, leaving out NaN."""
-    places = numbers.astype(np.intp)
     sums = np.bincount(places, np.nan_to_num(values), size)
     return ratio(sums, np.bincount(places, ~np.isnan(values), size))
 

@@ -129,6 +129,6 @@ def _ruled(tests: Sequence[tuple[Scores, Test]], result: Result) -> list[Check]:
     for (name, part), reasons in sorted(worse.items()):
         more = f"; and {len(reasons) - _MOST_NAMED} more" * (len(reasons) > _MOST_NAMED)
         told = f"{name} is worse than the baseline ({'; '.join(reasons[:_MOST_NAMED])}{more})"
-        status = "failure" if reasons else "passed"
-        checks.append(Check(_SUITE, f"{name} {part}".strip(), status, [told] * bool(reasons)))
+        passed = Check(_SUITE, f"{name} {part}".strip(), "passed")
+        checks.append(passed._replace(status="failure", reasons=[told]) if reasons else passed)
     return checks

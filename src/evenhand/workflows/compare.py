@@ -50,8 +50,8 @@ def compare(runs: Sequence[Run]) -> Leaderboard:
         first, name = column[0], column[0].title(runs[0].result)
         if len({each.checksum for each in column}) > 1 and not shared_rows(column)[0]:
             raise InputError(f"No item of {name} is in all the results: compare fewer at a time.")
-        for each, own in zip(runs[1:], column[1:], strict=True):
-            if changed := ", ".join(run_changes(first, own)):
+        for each, other in zip(runs[1:], column[1:], strict=True):
+            if changed := ", ".join(run_changes(first, other)):
                 notes.append(f"Changed in {name} from {runs[0].label} to {each.label}: {changed}.")
         paired, said = paired_up(column)
         columns.append(paired)

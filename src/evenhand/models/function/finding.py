@@ -5,7 +5,7 @@ import inspect
 import re
 import sys
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 from importlib import import_module
 from os.path import exists
 from pathlib import Path
@@ -40,7 +40,7 @@ def imported(name: str) -> Function:
         sys.path.insert(0, str(file.parent.resolve()))
         module = file.stem
     try:
-        loaded = import_module(module)
+        loaded: Any = import_module(module)
     except (Exception, SystemExit) as error:  # the user's module may raise anything
         is_absent = isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(
             f"{error.name}."
@@ -50,9 +50,9 @@ def imported(name: str) -> Function:
             f"Cannot import {module} for {name} ({type(error).__name__}: {first_line(error)}): "
             f"{fix if is_absent else 'mend it'}."
         ) from error
-    found: Any = reduce(
-        lambda owner, part: getattr(owner, part, None), attribute.split("."), loaded
-    )
+    found = loaded
+    for part in attribute.split("."):
+        found = getattr(found, part, None)
     if not callable(found):
         where = getattr(loaded, "__file__", None) or module
         raise InputError(f"{where} has no function called {attribute}: name one, where {_SHAPE}.")

@@ -46,9 +46,7 @@ def _lines(result: Result, exchanges: Sequence[Exchange]) -> Iterator[Row]:
             yield from (line for run in runs for line in _of_task(run, system))
             continue
         rows = [row for run in runs for row in run.rows]
-        said = [
-            row.get("reply", row.get("continuation", "")).strip() for row in rows if asked[name]
-        ]
+        said = [str(row.get("reply", row.get("continuation"))).strip() for row in rows]
         if said != [each.reply.text.strip() for each in asked[name]]:
             rows = [{}] * len(asked[name])  # a row here stands for several requests, or shares one
         for row, (_, request, reply) in zip(rows, asked[name], strict=False):
