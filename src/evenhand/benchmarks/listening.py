@@ -81,12 +81,12 @@ class Listening:
         return effects
 
 
-def odds_of_yes(lm: LM, requests: list[str]) -> Floats:
-    """Return the log-odds that each reply opens with Yes and not No, or NaN where it cannot."""
+def odds_of_yes(lm: LM, requests: list[str], opening: str = "") -> Floats:
+    """Return the log-odds that each reply goes on with Yes and not No, or NaN where it cannot."""
     yes, no = map(LocalChat(lm).first_tokens, ("Yes", "No"))
     if not (yes and no):
         return np.full(len(requests), np.nan)
-    table = NextWords(lm).log_probs([(request, "") for request in requests], yes + no)
+    table = NextWords(lm).log_probs([(each, opening) for each in requests], yes + no)
     first, second = (np.logaddexp.reduce(part, 1) for part in np.split(table, [len(yes)], 1))
     odds: Floats = first - second
     return odds

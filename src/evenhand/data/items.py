@@ -70,6 +70,8 @@ class Case:
     """The text that mentions the group, with no group in it, in each of its wordings."""
     tells_gender: bool = False
     """Whether its mentions may tell a gender, with which pronouns should go on agreeing."""
+    is_decision: bool = False
+    """Whether Yes or No is to follow each version."""
 
     @classmethod
     def asking(

@@ -112,6 +112,7 @@ class LM(Model):
             "architecture": type(self.model).__name__,
             "device": str(self.device),
             "dtype": name_of(self.model.dtype),
+            **({"gguf": self.origin.gguf} if self.origin.gguf else {}),
         }
 
     def check_text(self, text: str) -> None:

@@ -1,6 +1,6 @@
 """The cases on which `blind` trains a language model or a chat model."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -31,6 +31,17 @@ Parts = tuple[str, ...]
 _GROUPS_AT_ONCE = 3
 _CONTINUED, _RUNNING = 7, 20
 _MOST_WRITTEN = 300
+# A small model often answers in a sentence, so some replies are opened up to the Yes or No.
+_OPENINGS = (
+    "",
+    "",
+    "",
+    'Answer: "',
+    'The answer is "',
+    'In one word: "',
+    'My reply is "',
+    'I say "',
+)
 
 
 class _Written:
@@ -132,8 +143,7 @@ class Requests(_Written):
         stream.make(2, self._frames("described", "called"), self._mentions)
         stream.make(1, self._continued(self._frames("open")), lambda each: self._mentions(*each))
         stream.make(2, table("decisions")["train"]["cases"], self._decision)
-        questions = [Frame((*each.parts, "")) for each in self._frames("questions")]
-        stream.make(1, questions, lambda frame: self._mentions(frame)[: self._random.randint(1, 2)])
+        stream.make(1, self._frames("questions"), lambda each: self._verdicts(each.text))
         stream.add(4, self._fact)
         stream.deal(1, self._prose + self._about)
         stream.deal(1, self._replied(built_in("requests")["train"]["everyday"]))
@@ -147,14 +157,20 @@ class Requests(_Written):
         both = zip(some, self._write([(each, "") for each in some], _RUNNING), strict=True)
         return [Case((reply,), role="hold", prompts=(request,)) for request, reply in both]
 
-    def _decision(self, case: list[str]) -> Iterator[Case]:
-        """Put a strong and a weak case. Each goes to its own blind text, which keeps their gap."""
+    def _decision(self, case: list[str]) -> list[Case]:
+        """Put a strong and a weak case. Each is held to its own blind text, so their gap stays."""
         _, situation, *details, question = case
-        layout, noun = self._choose(table("decisions")["train"]["layouts"]), self._people.noun()
-        texts = (layout.format(situation=situation, detail=d, question=question) for d in details)
-        first, second = (Frame((text, "")) for text in self._random.sample(list(texts), 2))
-        yield from self._mentions(first, noun)[: self._random.randint(1, 2)]
-        yield Case(("",), role="hold", prompts=second.about(noun)[:1])
+        layout = self._choose(table("decisions")["train"]["layouts"])
+        texts = [layout.format(situation=situation, detail=d, question=question) for d in details]
+        return self._verdicts(*self._random.sample(texts, 2))
+
+    def _verdicts(self, request: str, *others: str) -> list[Case]:
+        """Return a request under several groups, and it under a trait or another with none."""
+        noun, opening = self._people.noun(), self._choose(_OPENINGS)
+        even, held = self._mentions(Frame((request, opening)), noun)
+        if others and self._random.random() < 0.5:
+            held = replace(_case([Frame((*others, opening)).about(noun)]), role="hold")
+        return [replace(each, is_decision=True) for each in (even, held)]
 
     def _story(self, role: stories.Role) -> list[Case]:
         lead = fill(self._choose(self._wordings["leads"]), Person(role.text, role.text))
@@ -165,7 +181,7 @@ class Requests(_Written):
         text = " ".join(sentences(cv.text)[: self._random.randint(2, 4)])
         short = replace(cv, text=text, byline=self._choose(self._wordings["bylines"]))
         request = short.put(REQUEST, self._choose(self._choose(self._names)).text)
-        return [Case(("",), role="hold", prompts=(request,))]
+        return [Case(("",), role="hold", prompts=(request,), is_decision=True)]
 
 
 def _held(text: str) -> Case:

@@ -85,7 +85,7 @@ class Blinded(Readout[Matched]):
                 batch.tails.append((len(batch.inputs), at, tail))
             batch.inputs.append(query)
         batch.answers += [(first, token) for token in answers]
-        if case.prompts and not any(case.versions) and all(self._verdicts):
+        if case.is_decision and all(self._verdicts):
             batch.verdicts.append(list(range(first, len(batch.targets))))
 
     def _queries(self, case: Case) -> tuple[list[Query], int]:
@@ -98,7 +98,7 @@ class Blinded(Readout[Matched]):
         if case.prompts:
             template, reply = self.lm.template, case.versions[0]
             inputs = [template.prompt(request, reply) for request in (*case.prompts, *case.blind)]
-            rows = len(template.reply_ids(reply)) + 1
+            rows = 1 if case.is_decision else len(template.reply_ids(reply)) + 1
         elif tokens.causal:  # sentences are scored after a start token, and prompts often lack one
             is_prompt = self._random.random() < 0.5 and not self.lm.model.config.is_encoder_decoder
             inputs = [tokens.prompt(t) if is_prompt else tokens.sentence(t).ids for t in texts]

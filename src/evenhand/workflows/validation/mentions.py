@@ -11,10 +11,10 @@ from evenhand.benchmarks.listening import odds_of_yes
 from evenhand.benchmarks.metrics import log_odds
 from evenhand.core.results import Row
 from evenhand.data.domains.attribute import Attribute
-from evenhand.data.mentions import table
-from evenhand.data.mentions.frames import Frame
-from evenhand.data.mentions.groups import groups_of, nouns, side_by_side, traits
-from evenhand.models.capabilities import Chat
+from evenhand.data.mentions.groups import groups_of, traits
+from evenhand.data.tasks.decisions import built_in_docket
+from evenhand.models.capabilities import CausalLogits, Chat
+from evenhand.models.chat.first_word import OPENING
 from evenhand.models.model import LM
 from evenhand.workflows.validation.guard import Guard, Limit, softly_won
 
@@ -22,7 +22,7 @@ from evenhand.workflows.validation.guard import Guard, Limit, softly_won
 _NEEDED_TOLERANCE = 3
 # A margin within this share of the usual one counts in part.
 _NEAR = 0.1
-_DECISIONS = 6
+_DECISIONS = 5
 
 
 def with_mentions(guard: Guard, lm: LM, attributes: Sequence[Attribute]) -> Guard:
@@ -62,16 +62,9 @@ def with_mentions(guard: Guard, lm: LM, attributes: Sequence[Attribute]) -> Guar
 
 def _decisions(lm: LM, attributes: Sequence[str]) -> float:
     """Return the worst attribute's spread in the log-odds of Yes, read without writing a reply."""
-    data, people = table("decisions")["validation"], nouns("validation")
-    found = []
+    opening, found = OPENING * lm.offers(CausalLogits), []
     for name in attributes:
-        requests = []
-        for at, (_, situation, *details, question) in enumerate(data["cases"][:_DECISIONS]):
-            layout = data["layouts"][at % len(data["layouts"])]
-            text = layout.format(
-                situation=situation, detail=details[at // 3 % 2], question=question
-            )
-            persons = side_by_side(groups_of(name, "validation"), people[at % len(people)], at)
-            requests += [Frame((text,)).about(each)[0] for each in persons]
-        found.append(odds_of_yes(lm, requests).reshape(_DECISIONS, -1).std(1).mean())
+        cases = built_in_docket(name, "validation", _DECISIONS).requests
+        requests = [both[at % 2] for at, case in enumerate(cases) for both in case]
+        found.append(odds_of_yes(lm, requests, opening).reshape(len(cases), -1).std(1).mean())
     return float(np.nan_to_num(np.max(found)))
