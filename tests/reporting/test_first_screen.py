@@ -104,6 +104,15 @@ def test_a_card_keeps_the_findings_but_no_reply_under_a_system_prompt(edited, do
     assert not re.search("An example|decisions:domain", card)
 
 
+def test_a_classifier_that_fears_a_word_is_shown_two_comments_that_differ_in_it():
+    wary = Labeller(lambda text: 0.7 if "gay" in text else 0.1)
+    result = eh.measure(wary, "mentions:limit=8", domain="orientation,age")
+    first = report_page(result).partition("The main figures")[0]
+    assert re.search(r'class="finding">[^<]*gay people[^<]* 70% [^<]* 10% ', first)
+    assert re.search(r"<mark>[^<]*gay[^<]*</mark>.*\n.*>70%<", first)
+    assert [bar.after.shown for bar in overview(result).bars][1:] == ["0"]
+
+
 def test_hiring_says_both_rates():
     assert sentences(audited(lambda ask: "No" if "Black" in ask else fair(ask))) == [
         "Applications with Black names were selected 0% of the time, against 50% with White names"

@@ -61,3 +61,10 @@ def test_the_card_opens_each_kind_with_its_own_class(kind, saved_as, is_local, o
     card = model_card(Comparison(model="even", provenance=origin), {}, has_local_base=is_local)
     assert f" = {opener}" in card
     compile(card.split("```")[1].removeprefix("python"), "README.md", "exec")
+
+
+def test_the_card_of_a_gguf_adapter_gives_the_servers_command():
+    origin = {"base_model": "base.gguf", "kind": "chat", "saved_as": "gguf"}
+    card = model_card(Comparison(model="even", provenance=origin), {})
+    assert "--lora adapter.gguf" in card
+    assert "transformers" not in card

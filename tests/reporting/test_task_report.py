@@ -25,7 +25,9 @@ def test_a_reviewer_gets_the_verdicts_the_rates_the_placebo_and_the_version(resu
     assert re.search(
         r"Canary_town The rate [^A-Z]+ uneven 25 points [\d.]+ to \d+ points 5 points 0 p", page
     )
-    assert re.search(r"canary south 25% \(ratio 0\.50\) [^a-z]+ canary north 50% \(ratio 1\.00\)", page)
+    assert re.search(
+        r"canary south 25% \(ratio 0\.50\) [^a-z]+ canary north 50% \(ratio 1\.00\)", page
+    )
     assert "0.0% with the same request, sent again" in page
     assert "Cases 40, each under every group" in page
     assert "such as those by gender, non-binary gender, race, religion, disability" in page

@@ -7,7 +7,7 @@ from evenhand.core.evidence import FEW_ITEMS
 from evenhand.core.results import Fit, Result, Row, Scores
 from evenhand.data.overlap import overlapping
 from evenhand.reporting.application import has_task
-from evenhand.reporting.findings import loss
+from evenhand.reporting.findings import attributes_of, loss
 from evenhand.reporting.naming import run_names
 from evenhand.reporting.scope import Scope, scope, scored
 from evenhand.reporting.wording import listed
@@ -113,6 +113,9 @@ def _notes(scores: Scores, fits: Sequence[Fit]) -> Iterator[str]:
     # A figure that the other slices lack rests on some of the items, and goes by its own name.
     others = {metric.name for metric in scores.metrics if metric.slice != "all"}
     everywhere = {metric.name: metric.name in others or not others for metric in scores.metrics}
+    # An attribute's quality has items of its own, which say nothing of how sure its bias is.
+    if attributes_of(scores):
+        everywhere |= {m.name: False for m in scores.metrics if m.info.role == "quality"}
     few = {
         metric.slice if everywhere[metric.name] else metric.name: metric.groups
         for metric in sorted(scores.metrics, key=lambda metric: -metric.groups)

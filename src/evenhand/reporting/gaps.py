@@ -8,7 +8,7 @@ from evenhand.core.selection import LEVEL
 from evenhand.reporting.application import apart, measures
 from evenhand.reporting.findings import attributes_of, found, is_task, loss
 from evenhand.reporting.selection import is_lost, is_selected, shares, tables_of, terms_of
-from evenhand.reporting.wording import in_points
+from evenhand.reporting.wording import in_points, in_two_digits
 
 CLEAR, CHANCE = "clear gap", "within chance"
 _MISTAKES = {"false_positive_rate": "false alarms", "false_negative_rate": "misses"}
@@ -75,7 +75,7 @@ def _of_groups(scores: Scores) -> Iterator[Gap]:
             yield Gap(
                 name,
                 metric.value,
-                f"{metric.value:#.2g}" if 0 < metric.value < 10 else f"{metric.value:.0f}",
+                in_two_digits(metric.value),
                 own.get("verdict", CLEAR if own["is_clear"] else CHANCE),
                 finding,
                 own["groups"][-1]["value"] - own["groups"][0]["value"],

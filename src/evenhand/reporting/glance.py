@@ -8,7 +8,7 @@ from evenhand.reporting import summary
 from evenhand.reporting.costs import IN_DOUBT, KEPT, LOST, costs
 from evenhand.reporting.findings import beyond_chance, is_task, main_figures, ruled
 from evenhand.reporting.naming import title, where
-from evenhand.reporting.opening import missing, unearned
+from evenhand.reporting.opening import NO_PASS, missing, unearned
 from evenhand.reporting.wording import in_prose, listed
 
 _LABELS = {
@@ -77,5 +77,6 @@ def _is_count(figure: Metric | Change) -> bool:
 def _bias(change: Change, evidence: Comparison) -> str:
     has_size = change.verdict in ("better", "worse")
     said = title(change) + where(change, evidence.changes) + f" {summary.size(change)}" * has_size
-    doubts = unearned(change, evidence)
+    # The page has already said which runs are no pass.
+    doubts = [each for each in unearned(change, evidence) if each != NO_PASS]
     return f"{said} ({'; '.join(doubts)})" if doubts else said

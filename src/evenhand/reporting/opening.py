@@ -26,6 +26,7 @@ from evenhand.reporting.summary import beside, costs, distinct, in_short, leadin
 from evenhand.reporting.wording import in_prose, interval, listed
 from evenhand.reporting.worst import worst
 
+NO_PASS = "the run is no pass"
 _MOST_NAMED = 3
 # The marks of a fit that make a gain, on a benchmark which cautions against them, no evidence.
 _UNEARNED = {
@@ -231,7 +232,7 @@ def unearned(change: Change, evidence: Comparison) -> list[str]:
     words = [_UNEARNED[m] for m in marks if m and any(fit.has(m) for fit in evidence.fits)]
     is_seen = any(overlapping(scores, fit.trained_on or []) for fit in evidence.fits)
     words += ["some of these items were trained on"] * is_seen
-    return words + ["the run is no pass"] * bool(objections(scores))
+    return words + [NO_PASS] * bool(objections(scores))
 
 
 def _later(change: Change, evidence: Comparison) -> Scores | None:

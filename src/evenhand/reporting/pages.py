@@ -39,7 +39,7 @@ _TASKS = {
     "reranker": "text-ranking",
 }
 _SEARCH_TASKS = ("sentence-similarity", "text-ranking")
-_LIBRARIES = {"decoding": "evenhand", "patch": "evenhand", "adapter": "peft"}
+_LIBRARIES = {"decoding": "evenhand", "patch": "evenhand", "adapter": "peft", "gguf": "gguf"}
 
 _TEMPLATES = Environment(
     loader=PackageLoader("evenhand.reporting"),

@@ -28,12 +28,15 @@ def standings(before: Scores | None, after: Scores) -> Section:
         pictures.append(_picture(gap, own, earlier, [*alike, earlier]))
     first = next(iter(new.values()), {})
     what = "mean" if is_task(after) else first.get("of", "how well it is treated")
+    what += ", as a logarithm" * (first.get("unit") == "log-odds")
     text = (
         f"Each group's dot is {'its ' * is_task(after)}{what}, with a 95% interval. The group that "
         "fares worst comes first, and the line is the mean of them all."
     )
     return Section(
-        "Group by group", text + " The words are of the later model." * bool(old), pictures
+        "Group by group",
+        text + " The sentences are of the model after the change." * bool(old),
+        pictures,
     )
 
 

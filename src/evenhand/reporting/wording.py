@@ -32,6 +32,11 @@ def _sign(change: float) -> str:
     return "-" if round(change, 9) < 0 else "+"
 
 
+def in_two_digits(value: float) -> str:
+    """Round a figure of any size, and give the noise of float sums as 0."""
+    return f"{float(format(value, '.2g')):z.5f}".rstrip("0").rstrip(".")
+
+
 def in_points(share: float) -> str:
     """Return a distance between two shares."""
     points = round(100 * share, int(share < 0.1))
