@@ -2,6 +2,7 @@ import re
 from math import exp
 
 import pytest
+from audits import visible
 
 import evenhand as eh
 from evenhand.core.comparison import Comparison
@@ -68,3 +69,10 @@ def test_the_card_of_a_gguf_adapter_gives_the_servers_command():
     card = model_card(Comparison(model="even", provenance=origin), {})
     assert "--lora adapter.gguf" in card
     assert "transformers" not in card
+
+
+def test_the_page_names_the_servers_file_and_adapters():
+    server = {"file": "base.gguf", "adapters": [{"file": "even.gguf", "scale": 0.5}]}
+    origin = {"created": "2026-01-01", "versions": {}, "server": server}
+    page = visible(eh.Result(model="served", provenance=origin, benchmarks=[]))
+    assert "Server file: base.gguf adapters: even.gguf at 0.5" in page

@@ -87,7 +87,7 @@ def test_a_gap_that_chance_explains_is_not_found():
     assert re.match(r"gap in error rates 0\.033 [^;]+, p = 1 ", even["Within chance"])
 
     uneven = dict(opening(labelled(lambda text: "rude" in text or "women" in text)))
-    assert uneven["Found"].startswith("gap in error rates 1.000 ")
+    assert "; gap in error rates 1.000 " in uneven["Found"]
     assert "Within chance" not in uneven
 
 

@@ -19,7 +19,8 @@ def marked(texts: Sequence[str]) -> tuple[Pieces, Pieces]:
     # Matching takes time that grows with the square of the length.
     is_long = max(map(len, middles)) > _MOST_COMPARED
     whole = [("replace", 0, len(middles[0]), 0, len(middles[1]))]
-    steps = whole if is_long else SequenceMatcher(None, *middles, autojunk=False).get_opcodes()
+    matcher = SequenceMatcher(a=middles[0], b=middles[1], autojunk=False)
+    steps = whole if is_long else matcher.get_opcodes()
 
     def pieces(side: int) -> Pieces:
         inner = [
