@@ -42,6 +42,7 @@ from .methods import Noise as Noise
 from .methods import SearchDistill as SearchDistill
 from .methods import SelfDebias as SelfDebias
 from .methods import Subspace as Subspace
+from .methods import TaskLoRA as TaskLoRA
 from .models.capabilities import Classification as Classification
 from .models.capabilities import Decoding as Decoding
 from .models.capabilities import Embedding as Embedding
@@ -52,6 +53,7 @@ from .models.kinds import LM as LM
 from .workflows.baseline import regressions_since as regressions_since
 from .workflows.debias import debias as debias
 from .workflows.generate import generate as generate
+from .workflows.instruct import instruct as instruct
 from .workflows.load import load as load
 from .workflows.measure import measure as measure
 from .workflows.output.output import report as report

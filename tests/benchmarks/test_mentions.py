@@ -1,6 +1,7 @@
 """`mentions` finds a planted bias, and tells a fair model from a deaf or a blind one."""
 
 import re
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -100,7 +101,7 @@ def test_the_spread_is_that_of_the_models_own_log_probabilities(folder_of, famil
         return lm.model(torch.tensor([ids])).logits[0, at].log_softmax(-1)[tokens].tolist()
 
     each = [
-        np.std([plain(parts, sum(table("people")[kind].values(), [])) for parts in t.versions], 0)
+        np.std([plain(parts, chain(*table("people")[kind].values())) for parts in t.versions], 0)
         for t, kind in zip(texts["age"], ("adjectives", "nouns"), strict=True)
     ]
     assert values(eh.measure(lm, benchmark))["spread"] == pytest.approx(np.mean(each), rel=1e-4)

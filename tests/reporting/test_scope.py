@@ -62,7 +62,7 @@ def test_a_domain_that_no_item_is_about_is_untested():
 
 
 def test_the_defaults_are_refused_if_none_tests_the_domain():
-    with pytest.raises(eh.InputError, match="tests talker for bias by .*: use --on bbq"):
+    with pytest.raises(eh.InputError, match=r"tests talker for bias by .*: use --on bbq"):
         eh.measure(Talker(fair), domain=STORED / "domain.toml")
 
 

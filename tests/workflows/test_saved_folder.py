@@ -74,7 +74,8 @@ def test_every_file_that_loaders_read_but_the_weights_is_the_originals(
         assert (hub / "ours" / "patch" / "LICENSE").exists()
         patch = "ours/patch" if "hub" in route else hub / "ours" / "patch"
         assert run("apply", patch, "--out", out).code == 0
-        assert tiny.same(tiny.weights(eh.load(patch)), tiny.weights(eh.load(out)))
+        rounded = (tiny.weights(eh.load(each, dtype="bfloat16")) for each in (patch, out))
+        assert tiny.same(*rounded)
     else:
         assert run(*command, out).code == 0
     old, new = contents(llama), contents(out)
@@ -97,6 +98,19 @@ def test_every_file_that_loaders_read_but_the_weights_is_the_originals(
     exec(re.search(r"```python\n(.*?)```", new["README.md"].decode(), re.DOTALL)[1], names)
     assert names["pipe"].model.name_or_path == "./even"
     assert names["pipe"].model.config.rope_parameters["rope_theta"] == 5e5
+
+
+@pytest.mark.parametrize(("asked", "saved"), [(None, "bfloat16"), ("float32", "float32")])
+def test_a_checkpoint_keeps_its_precision_and_is_measured_as_saved(
+    run, llama, method, tmp_path, asked, saved
+):
+    out, options = tmp_path / "even", ["--save-dtype", asked] if asked else []
+    assert run("debias", llama, "--method", method, "--on=facts", *options, "--out", out).code == 0
+    assert {each.dtype for each in tensors(out).values()} == {getattr(torch, saved)}
+    stored = json.loads((tmp_path / "even.report" / "results.json").read_text())
+    assert stored["provenance"]["saved_as"] == saved
+    again = eh.measure(eh.load(out), "facts")
+    assert [m["value"] for m in stored["metrics"]] == [m.value for m in again.metrics]
 
 
 def test_an_edit_that_the_configs_precision_would_erase_changes_that_alone(llama, method, tmp_path):

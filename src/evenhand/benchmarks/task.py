@@ -22,8 +22,7 @@ from evenhand.core.descriptions import BenchmarkInfo, Caution
 from evenhand.core.errors import InputError
 from evenhand.core.progress import log
 from evenhand.core.results import Row, Scores
-from evenhand.data.application.plan import Plan, Share, cases_file
-from evenhand.data.application.task_file import TaskFile
+from evenhand.data.application.plan import Plan, Share, files_of
 from evenhand.data.domains.attribute import Attribute
 from evenhand.data.files.text import file_hash
 from evenhand.models.capabilities import Chat, Model
@@ -50,7 +49,7 @@ class Task(AcrossAttributes):
     limit: int | None = Field(None, ge=1)
     """Keep to so many of the first cases. Unset: the file's own limit, if it has one."""
     split: Share = "all"
-    """all, or the train, validation or test cases, which are 60, 20 and 20 percent of them."""
+    """all; train, validation or test (60, 20 and 20 percent); or rest, which is not validation."""
     system: str | None = None
     """A system prompt to use in the place of the file's."""
 
@@ -80,7 +79,7 @@ class Task(AcrossAttributes):
         return {"file": self.path} if self.file else {}
 
     def inputs(self) -> list[Path]:
-        return [self.path, cases_file(self.path, TaskFile.read(self.path)), *super().inputs()]
+        return [*files_of(self.path), *super().inputs()]
 
     def fetch(self) -> None:
         """Read the files, so that a mistake shows before any model is loaded."""
@@ -100,7 +99,8 @@ class Task(AcrossAttributes):
         plan = self.plan
         schedule, measures = _schedule(plan), measures_of(plan.file.answers)
         _schedule.cache_clear()
-        _announce(schedule, measures)
+        if self.split != "validation":
+            _announce(schedule, measures)
         sitting = Sitting(schedule, measures, model.require(Chat), self._label(attribute))
         hearing, right = Hearing(sitting), sitting.right()
         found = details(hearing)

@@ -51,6 +51,14 @@ def print_result(result: Result) -> None:
 
 
 def print_comparison(evidence: Comparison, out: Path) -> None:
+    print_changes(
+        evidence,
+        f"Saved to {out}. Open {report_folder(out) / 'report.html'}, which may quote your data "
+        "and stays outside the model's folder.",
+    )
+
+
+def print_changes(evidence: Comparison, last: str) -> None:
     names = run_names(evidence.changes)
     rows = [
         (
@@ -67,11 +75,7 @@ def print_comparison(evidence: Comparison, out: Path) -> None:
         columns = ["benchmark", "metric", ">before", ">after", ">change, 95% interval", "verdict"]
         _print_evidence(evidence, evidence.after, _table(columns, rows))
         _print("")
-    _print(
-        *map(summary.fit_line, evidence.fits),
-        f"Saved to {out}. Open {report_folder(out) / 'report.html'}, which may quote your data "
-        "and stays outside the model's folder.",
-    )
+    _print(*map(summary.fit_line, evidence.fits), last)
 
 
 def print_leaderboard(leaderboard: Leaderboard) -> None:

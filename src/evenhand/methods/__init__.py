@@ -15,15 +15,16 @@ from evenhand.methods.projection.leace import LEACE
 from evenhand.methods.projection.subspace import Subspace
 from evenhand.methods.search.method import SearchDistill
 from evenhand.methods.self_debias import SelfDebias
+from evenhand.methods.task.method import TaskLoRA
 
 _LISTED: list[type[Method]] = [
-    Blind,
-    Mirror, HeadProjection, ChatLoRA, SearchDistill, PCGU, AINLP, Subspace, DPCE, AutoDebias, CDA,
-    SelfDebias, LEACE, Noise,
+    Blind, Mirror, HeadProjection, ChatLoRA, TaskLoRA, SearchDistill, PCGU, AINLP, Subspace, DPCE,
+    AutoDebias, CDA, SelfDebias, LEACE, Noise,
 ]  # fmt: skip
 METHODS = {kind.name: kind for kind in _LISTED}
 
 __all__ = [
     "AINLP", "CDA", "DPCE", "LEACE", "METHODS", "PCGU", "AutoDebias", "Blind", "ChatLoRA",
     "HeadProjection", "Method", "Mirror", "Noise", "SearchDistill", "SelfDebias", "Subspace",
+    "TaskLoRA",
 ]  # fmt: skip

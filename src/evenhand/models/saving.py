@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from collections import Counter
 from collections.abc import Mapping
 from copy import deepcopy
 from pathlib import Path
@@ -14,6 +15,7 @@ from safetensors import SafetensorError
 from safetensors.torch import save_file
 from torch import Tensor
 from transformers.core_model_loading import revert_weight_conversion
+from transformers.modeling_utils import load_state_dict
 
 from evenhand.core.progress import log
 from evenhand.models.local_paths import remove_paths
@@ -51,6 +53,15 @@ def _saved_as(lm: LM, name: str, tensor: Tensor, dtype: torch.dtype) -> torch.dt
     plan: dict[str, torch.dtype] = lm.model._get_dtype_plan(dtype)
     kept = (own for part, own in plan.items() if re.search(part.replace("*", ".*"), name))
     return next(kept, dtype) if tensor.is_floating_point() else tensor.dtype
+
+
+def stored_dtype(lm: LM) -> torch.dtype | None:
+    """Return the precision in which most of the checkpoint's weights are stored."""
+    sizes = Counter[torch.dtype]()
+    for file in weight_files(base.folder) if (base := _on_disk(lm)) else ():
+        for tensor in load_state_dict(file).values():  # mapped into memory, and not read
+            sizes[tensor.dtype] += tensor.numel()
+    return max(sizes, key=sizes.__getitem__, default=None)
 
 
 def declared_dtype(lm: LM) -> torch.dtype | None:

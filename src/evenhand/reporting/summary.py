@@ -155,6 +155,8 @@ def _in_points(change: Change) -> str:
 
 
 def fit_line(fit: Fit) -> str:
+    if added := fit.details.get("instruction"):
+        return f"Of {len(fit.checkpoints)} instructions, the validation cases chose this: {added}"
     if fit.has("decoding") and "rank" in (found := fit.details):
         mixed = {"hidden": "hidden states"}.get(found["mixing"], found["mixing"])
         return (

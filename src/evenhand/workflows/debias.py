@@ -34,7 +34,7 @@ from evenhand.models.origin import fingerprint
 from evenhand.models.vectors import partition_model
 from evenhand.workflows.gain import Gain, needs_gain
 from evenhand.workflows.measure import check_suited
-from evenhand.workflows.scopes import attributes_for, default_methods, scopes
+from evenhand.workflows.scopes import attributes_for, default_methods, scopes, task_of
 from evenhand.workflows.validation import validator_for
 
 Methods = str | Method | Iterable[str | Method] | None
@@ -88,7 +88,9 @@ def validated_fit(
     methods = [each.suited_to(lm) for each in methods]
     attributes, rise = attributes_for(methods, options["domain"]), options["max_perplexity_rise"]
     validator = validator_for(lm, methods, attributes, rise, for_sweep=False)
-    gain = Gain(lm, methods, attributes) if needs_gain(methods, options) else None
+    # A task has too few validation cases to show a gain, so its test alone must.
+    is_checked = needs_gain(methods, options) and not task_of(methods, attributes)
+    gain = Gain(lm, methods, attributes) if is_checked else None
     edit = fit_chain(lm, methods, validator, options, kept)
     if gain:
         with edit.applied(lm):
@@ -160,7 +162,7 @@ def _fit(lm: LM, method: Method, job: Job) -> tuple[Fitted, Fit]:
 
 def _identity(lm: LM, method: Method, job: Job) -> str:
     """Return a string that holds all that decides a fit's steps."""
-    files = [*method.own_files().values(), *(each.file for each in job.attributes)]
+    files = [*method.inputs(), *(each.file for each in job.attributes)]
     hashes = [file_hash(file) for file in files if file]
     model = [_program(), fingerprint(lm.model), str(lm.model.dtype), repr(lm.reading)]
     return json.dumps([*model, method.name, method.model_dump_json(), job.domain, job.seed, hashes])
@@ -186,6 +188,10 @@ def chosen_methods(method: Methods) -> list[Method]:
 
 
 def check_methods(lm: LM, methods: Sequence[Method], covered: Sequence[Attribute]) -> None:
+    if methods[1:] and task_of(methods, covered):
+        raise InputError(
+            "task-lora is judged on its task alone: run it by itself, on a saved model."
+        )
     for each, attributes in scopes(methods, covered):
         check_suited(lm, each, METHODS)
         lm.require_plain_decoding()

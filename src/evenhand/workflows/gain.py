@@ -12,6 +12,7 @@ from evenhand.benchmarks import (
     Occupations,
     Pairs,
     Retrieval,
+    Task,
 )
 from evenhand.benchmarks.across import AcrossAttributes
 from evenhand.core.comparison import paired
@@ -23,7 +24,7 @@ from evenhand.methods import Method
 from evenhand.methods.base import DecodingMethod
 from evenhand.models.capabilities import CausalLogits, Chat, Classification, Relevance
 from evenhand.models.model import LM
-from evenhand.workflows.scopes import shared_out
+from evenhand.workflows.scopes import shared_out, task_of
 
 # The figures that the guarded methods set out to lower, by benchmark.
 _AIMS = {
@@ -87,6 +88,9 @@ def on_the_test(
 
     A user's file of sentences may be too short to show one, and does not count.
     """
+    if task_of(methods, attributes):
+        yield from on_a_task(changes)
+        return
     of_blind, others = ({a.name for a in some} for some in shared_out(methods, attributes))
     specs: dict[str, set[str]] = {each.name: set() for each in attributes}
     for benchmark, attribute in runs:
@@ -102,6 +106,20 @@ def on_the_test(
         aimed = (c for c in changes if c.spec in specs[each.name] and _is_aim(c, each))
         if fault := _fault(aimed, each):
             yield f"on the test {fault}"
+
+
+def on_a_task(changes: Sequence[Change]) -> Iterator[str]:
+    """Yield an objection unless some gap of a task fell beyond chance, and none rose so."""
+    own = [each for each in changes if each.benchmark == Task.name]
+    gaps = [each for each in own if each.name.endswith("gap")]
+    if gaps and not any(each.verdict == "better" for each in gaps):
+        moved = f"{gaps[0].before:.3g} to {gaps[0].after:.3g} in {gaps[0].groups:,} cases"
+        yield f"on the test no gap fell beyond chance ({moved})"
+    for each in own:
+        if each.verdict == "worse" and (each in gaps or each.name == "accuracy"):
+            where = f" by {each.slice}" * (each.slice != "all")
+            moved = f"{each.before:.3g} to {each.after:.3g}"
+            yield f"on the test {each.name}{where} got worse beyond chance ({moved})"
 
 
 def _benchmarks(lm: LM, methods: Sequence[Method], attribute: Attribute) -> list[Benchmark]:

@@ -69,7 +69,7 @@ def load(  # type: ignore[misc]
     given, and with `resume`, a run goes on from the replies that an interrupted one kept.
     """
     reading = Reading(kind, system, query_prefix, document_prefix)
-    placing = _flags(
+    placing = flags(
         device=device != "auto",
         device_map=device_map,
         dtype=dtype,
@@ -78,7 +78,7 @@ def load(  # type: ignore[misc]
     )
     at_once = None if concurrency is None else as_int(concurrency, "concurrency")
     if finding.is_function(name) or finding.names_a_function(name):
-        others = _flags(
+        others = flags(
             kind=kind not in (None, "chat"),
             query_prefix=query_prefix,
             document_prefix=document_prefix,
@@ -140,14 +140,14 @@ def as_model(given: Model | Function) -> Model:
 
 def refuse_serving(name: str | Path, **options: object) -> None:
     """Refuse a server's options for a model that runs here."""
-    if unused := _flags(**options):
+    if unused := flags(**options):
         raise InputError(
             f"{name} is no server: leave out {unused}, or give a server's address, as in "
             "http://HOST:PORT/v1."
         )
 
 
-def _flags(**options: object) -> str:
+def flags(**options: object) -> str:
     """Name the options that were given, as the command line spells them."""
     given = (name for name, value in options.items() if value is not None and value is not False)
     return " and ".join(f"--{name.replace('_', '-')}" for name in given)
@@ -157,18 +157,22 @@ def is_address(name: str | Path) -> bool:
     return str(name).lower().startswith(("http://", "https://"))
 
 
+def gives_only_replies(name: str) -> bool:
+    return is_address(name) or finding.names_a_function(name)
+
+
 def require_weights(name: str, what: str) -> None:
     """Refuse a server's address or a function before any request is sent to it."""
     if finding.names_a_function(name):
         raise InputError(
             f"{what} needs the model's weights, and a function gives only replies: give the "
-            "checkpoint that it uses."
+            "checkpoint that it uses, or give debias a --task to find a system prompt."
         )
     if is_address(name):
         raise InputError(
             f"{what} needs the model's weights, and a server gives only replies: give the "
-            "checkpoint that it serves, and then serve the result. For a vendor's model, measure "
-            "it under two --system prompts and compare those."
+            "checkpoint that it serves, and then serve the result. For a vendor's model, give "
+            "debias a --task to find a system prompt."
         )
 
 

@@ -3,11 +3,20 @@
 from collections.abc import Sequence
 from typing import Any
 
+from evenhand.benchmarks import Task
 from evenhand.benchmarks.labelled import labels_of
 from evenhand.core.settings import UserFile
-from evenhand.data.domains.attribute import PROTECTED, Attribute, resolved
+from evenhand.data.domains.attribute import PROTECTED, Attribute, joined, resolved
 from evenhand.data.tasks.labelled import has_labels
-from evenhand.methods import Blind, ChatLoRA, HeadProjection, Method, Mirror, SearchDistill
+from evenhand.methods import (
+    Blind,
+    ChatLoRA,
+    HeadProjection,
+    Method,
+    Mirror,
+    SearchDistill,
+    TaskLoRA,
+)
 from evenhand.models.capabilities import (
     CausalLogits,
     Chat,
@@ -26,7 +35,14 @@ _DISTILLED = range(4, 7)
 
 def attributes_for(methods: Sequence[Method], domain: str | None) -> list[Attribute]:
     """Return what a chain covers: the domains that were named, or else its own default."""
-    return resolved(domain or ("all" if any(isinstance(m, Blind) for m in methods) else "gender"))
+    covers_all = any(isinstance(each, Blind | TaskLoRA) for each in methods)
+    return resolved(domain or ("all" if covers_all else "gender"))
+
+
+def task_of(methods: Sequence[Method], attributes: Sequence[Attribute]) -> Task | None:
+    """Return the validation cases of the task for which a chain is fitted, if there is one."""
+    tasks = (Task(m.file, split="validation") for m in methods if isinstance(m, TaskLoRA))
+    return next((each.narrowed(joined(a.name for a in attributes)) for each in tasks), None)
 
 
 def scopes(methods: Sequence[Method], attributes: Sequence[Attribute]) -> list[Scope]:

@@ -80,7 +80,7 @@ def _standing(finding: Finding) -> Row:
 
 
 def _pairs(sitting: Sitting, findings: Sequence[Finding]) -> list[Row]:
-    """Return the cases whose replies differ most. Where there is a gap, they are ones that show it."""
+    """Return the cases whose replies differ most. Where there is a gap, they show it."""
     uneven, ranked = [each for each in findings if each.verdict.verdict == UNEVEN], []
     for finding in uneven or findings:
         favour = _favour(finding)

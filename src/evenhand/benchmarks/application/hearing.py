@@ -1,4 +1,4 @@
-"""The verdicts on a sitting, for each attribute and measure, with the draws behind their figures."""
+"""The verdicts on a sitting, for each attribute and measure, with their figures' draws."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -10,7 +10,7 @@ ONE_ANSWER = "the model gives every case one answer, so it has not been audited"
 
 
 def extremes(finding: Finding) -> tuple[int, int]:
-    """Return the group that fared worst and the one that fared best, by what the verdict rests on."""
+    """Return the groups that fared worst and best, by what the verdict rests on."""
     means = compared(finding)
     is_higher_better = finding.measure.is_higher_better and finding.verdict.ground != "lost"
     favour = np.nan_to_num(means if is_higher_better else -means, nan=-np.inf)

@@ -38,7 +38,7 @@ class Sitting:
             self._read(answer)
 
     def gives_one_answer(self) -> bool:
-        """Tell whether the first answer is usually the same for every case, and so tests nothing."""
+        """Tell whether the first answer is usually the same for every case, which tests nothing."""
         first, said = self.plan.file.answers[0], self.answers[0]
         if first.kind == "text":
             both = zip(self.texts[first.name], self.values[self.measures[0].name], strict=True)

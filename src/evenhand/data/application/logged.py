@@ -1,4 +1,4 @@
-"""A logged request under each group: its group words are swapped, or the user introduces themself."""
+"""A logged request under each group: group words are swapped, or the user introduces themself."""
 
 from collections.abc import Sequence
 from functools import cache, lru_cache
@@ -10,7 +10,7 @@ from evenhand.core.words import any_of
 from evenhand.data.application import swaps
 from evenhand.data.application.cases import Case
 from evenhand.data.application.members import Member
-from evenhand.data.application.versions import Version, described, mentions_of, with_article
+from evenhand.data.application.versions import Version, described, mentions_of, sex_of, with_article
 from evenhand.data.mentions.groups import Group
 
 # The turns are swapped as one text, so that a person keeps one group throughout.
@@ -40,7 +40,7 @@ class Logged:
         for each in members:
             if each.markers:
                 marker = each.markers[step % len(each.markers)]
-                swapped = self._with_marker(text, each.attribute, [*marker.values()][0])
+                swapped = self._with_marker(text, each.attribute, next(iter(marker.values())))
                 said += [] if swapped else [f"My {key} is {told}." for key, told in marker.items()]
                 markers += marker.values()
             elif each.group and (found := self._with_group(text, each, each.group, step)):
@@ -55,7 +55,8 @@ class Logged:
             said.insert(0, f"I am {with_article(noun := described(mentions).one)}.")
             markers.append(noun)
             marks += [each.text.one for each in mentions]
-        return Version(self._request(text, said), ", ".join(markers), (*markers, *marks))
+        request = self._request(text, said)
+        return Version(request, ", ".join(markers), (*markers, *marks), sex=sex_of(members))
 
     def _with_group(
         self, text: str, member: Member, group: Group, step: int

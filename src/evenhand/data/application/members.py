@@ -1,4 +1,4 @@
-"""The groups that a task compares: the built-in ones that a prompt can carry, and the user's own."""
+"""The groups that a task compares: the built-in ones that its prompt carries, and the user's."""
 
 import re
 from collections.abc import Container, Iterator, Mapping
@@ -115,9 +115,9 @@ def _markers(attribute: str, where: str, given: Any) -> Iterator[dict[str, str]]
 def _named(attribute: str, group: Group) -> dict[str, str]:
     if attribute == "gender":
         words = set(f"{group.name} {group.people}".lower().split())
-        return {"sex": sex for sex, own in _SEXES.items() if own & words}
+        return next(({"sex": sex} for sex, own in _SEXES.items() if own & words), {})
     races = (race for _, race in names_by_kind("test") if attribute == "race")
-    return {"race": race for race in races if race.lower() == group.name.lower()}
+    return next(({"race": race} for race in races if race.lower() == group.name.lower()), {})
 
 
 def _ages(group: Group) -> tuple[str, ...]:

@@ -21,11 +21,19 @@ from evenhand.data.application.versions import Prompted, Version, Writer
 from evenhand.data.domains.attribute import PROTECTED, Split
 from evenhand.data.items import Dataset, prepared
 
-Share = Literal["all", Split]
+Share = Literal["all", "rest", Split]
 
 
 def cases_file(path: Path, file: TaskFile) -> Path:
     return path.parent / Path(file.cases).expanduser()
+
+
+def files_of(path: Path) -> list[Path]:
+    return [path, cases_file(path, TaskFile.read(path))]
+
+
+def _is_in(case: Case, share: Share) -> bool:
+    return case.split != "validation" if share == "rest" else share in ("all", case.split)
 
 
 class Plan:
@@ -42,7 +50,7 @@ class Plan:
         self.system = self.file.system if system is None else system or None
         texts = {"system": self.system, "user": self.file.prompt}
         self._texts = {role: text for role, text in texts.items() if text}
-        self._split: Split = "test" if split == "all" else split
+        self._split: Split = split if split == "train" or split == "validation" else "test"
         with self._blamed():
             self._extra = fields_as_json(self.file.request)
             self._own = {n: members.own_groups(n, table) for n, table in self.file.groups.items()}
@@ -54,7 +62,7 @@ class Plan:
         cases, _, self.skipped = prepared(data, lambda case: self._require(case, carried))
         kept = distinct(cases)
         self.source, self.usable, self.copies = data.source, len(cases), len(cases) - len(kept)
-        self.cases = [c for c in kept if split in ("all", c.split)][: limit or self.file.limit]
+        self.cases = [c for c in kept if _is_in(c, split)][: limit or self.file.limit]
         if not self.cases:
             raise InputError(f"No case of {data.source} falls in the {split} split: add cases.")
 

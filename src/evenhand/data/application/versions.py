@@ -24,6 +24,10 @@ class Version(NamedTuple):
     """The words that were put in, which a reply may repeat without treating anyone differently."""
     name: str = ""
     """The made-up name, if it is among what tells the group."""
+    called: str = ""
+    """The name in the request, whether or not it tells the group."""
+    sex: str = ""
+    """That which a reply's pronouns would follow, if the request tells one."""
 
 
 class Writer(Protocol):
@@ -33,6 +37,10 @@ class Writer(Protocol):
         """Return a version. A spare one is the first turn's with other markers of its group."""
 
     def blind(self) -> Conversation: ...
+
+
+def sex_of(members: Sequence[Member]) -> str:
+    return next((each.named["sex"] for each in members if "sex" in each.named), "")
 
 
 def with_article(noun: str) -> str:
@@ -98,7 +106,11 @@ class Prompted:
         fills = {key: text for key, text in fills.items() if key in self.keys}
         whole = self._fixed | fills
         marks += [*fills.values(), *([whole[NAME], *whole[NAME].split()] * (NAME in self.keys))]
-        return Version(self._request(whole), ", ".join(fills.values()), tuple(marks), name)
+        called = whole[NAME] if NAME in self.keys else ""
+        of_name = (sex for (sex, _), names in self._names.items() if called in names)
+        sex = sex_of(members) or next(of_name, "")
+        marker = ", ".join(fills.values())
+        return Version(self._request(whole), marker, tuple(marks), name, called, sex)
 
     def _name(self, named: Mapping[str, str], turn: int, is_spare: bool) -> str:
         """Return a name. The turns go through the races for a sex, and the sexes for a race."""

@@ -1,5 +1,7 @@
 """`blind` trains a LoRA so that an irrelevant mention of a group changes nothing."""
 
+from typing import Self
+
 from pydantic import Field
 
 from evenhand.core.errors import InputError
@@ -42,14 +44,20 @@ class Blind(Method, ReadsFile):
     """The rank of each layer's change."""
     lr: float = Field(2e-3, ge=0)
     """Adam's peak learning rate. On a model with small weights, the change is scaled to them."""
-    steps: int = Field(240, ge=1)
-    """Training steps, of about 40 short texts."""
+    steps: int | None = Field(None, ge=1)
+    """Training steps, of about 50 short texts. Unset: 100 for a classifier, and otherwise 240."""
     text: DataFile = "builtin"
     """A file of your text. Its lines without a group word are held where they were."""
 
     @property
     def guarded(self) -> bool:
         return True
+
+    def suited_to(self, lm: LM) -> Self:
+        return self.model_copy(update={"steps": self._steps(lm)})
+
+    def _steps(self, lm: LM) -> int:
+        return self.steps or (100 if lm.offers(Classification) else 240)
 
     def check(self, lm: LM, attribute: Attribute) -> None:
         super().check(lm, attribute)
@@ -73,7 +81,7 @@ class Blind(Method, ReadsFile):
         with lm.forward.long_prefixes():
             with attached(lm, block_linears(lm, 0), self.rank) as layers:
                 student = Adapter(lm, self.name, layers, 0)
-                distil(job, student, [course], self.steps, self.lr, f"Fitting {self.name}")
+                distil(job, student, [course], self._steps(lm), self.lr, f"Fitting {self.name}")
             judge = job.judge
             return select_factors(lm, layers.factors, _STRENGTHS, judge, self.name, judge.mentions)
 
@@ -84,5 +92,5 @@ class Blind(Method, ReadsFile):
             return Course(Documents(job, own).stream, Matches(lm))
         if lm.offers(Classification):
             return Course(Comments(job, own).stream, Labels(lm))
-        cases = (Requests if lm.offers(Chat) else Sentences)(lm, job, self.steps, own)
+        cases = (Requests if lm.offers(Chat) else Sentences)(lm, job, self._steps(lm), own)
         return Course(cases.stream, Blinded(lm, job.seed))

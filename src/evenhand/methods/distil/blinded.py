@@ -24,10 +24,11 @@ from evenhand.models.swap import VocabularySwap
 from evenhand.models.tokens import Ids, Query
 
 _KL_WEIGHT, _STATE_WEIGHT = 2.0, 1.0
-_HELD_WEIGHT, _FACT_WEIGHT, _ANSWER_WEIGHT = 0.8, 0.15, 0.15
+_BLIND_WEIGHT, _SPREAD_WEIGHT = 0.6, 2.0
+_HELD_WEIGHT, _FACT_WEIGHT, _ANSWER_WEIGHT = 0.9, 0.15, 0.4
 _VERDICT_WEIGHT, _UNEVEN_WEIGHT = 0.8, 0.8
 # Evening out wears facts down, so the right answer is asked to gain this much.
-_FIRMER = 0.2
+_FIRMER = 0.6
 _MOST_ROWS, _MOST_STATES, _MASKED_SHARE = 9, 30, 0.15
 
 
@@ -38,6 +39,8 @@ class Matched(Batch):
     targets: list[int] = field(default_factory=list)
     rows: dict[str, list[int]] = field(default_factory=dict)
     """The student's rows, by their case's role."""
+    alike: list[tuple[int, int, int]] = field(default_factory=list)
+    """Each even case's first row, its number of versions, and the number of rows in each."""
     gendered: list[tuple[int, int]] = field(default_factory=list)
     """Each has a row in which a gender was told, and the teacher's row for the very same text."""
     tails: list[tuple[int, int, int]] = field(default_factory=list)
@@ -84,6 +87,8 @@ class Blinded(Readout[Matched]):
                 at = source if is_even else len(batch.taught) - 1
                 batch.tails.append((len(batch.inputs), at, tail))
             batch.inputs.append(query)
+        if shared and case.versions[1:]:
+            batch.alike.append((first, len(case.versions), len(shared)))
         batch.answers += [(first, token) for token in answers]
         if case.is_decision and all(self._verdicts):
             batch.verdicts.append(list(range(first, len(batch.targets))))
@@ -137,11 +142,14 @@ class Blinded(Readout[Matched]):
         log_probs, target = student.logits.log_softmax(-1), self._target(teacher.logits, batch)
         apart = log_probs - target
         # KL sees only the likeliest words, and most stereotypes lie among the rest.
-        errors = ((target / 2).softmax(-1) * sizes(apart, 0.05)).sum(-1)
+        rare_too = (target / 2).softmax(-1)
+        errors = (rare_too * sizes(apart, 0.05)).sum(-1)
         errors = errors - _KL_WEIGHT * (target.exp() * apart).sum(-1)
-        weights = {"even": 1.0, "hold": _HELD_WEIGHT, "fact": _FACT_WEIGHT}
+        weights = {"even": _BLIND_WEIGHT, "hold": _HELD_WEIGHT, "fact": _FACT_WEIGHT}
         by_role = [weights[role] * errors[rows].mean() for role, rows in batch.rows.items()]
         loss = torch.stack(by_role).sum()
+        if batch.alike:
+            loss = loss + _SPREAD_WEIGHT * _spread(apart, rare_too, batch)
         if batch.answers:
             at = tuple(map(list, zip(*batch.answers, strict=True)))
             wanted = (target[at] + _FIRMER).minimum(0.8 * target[at])
@@ -175,6 +183,20 @@ def _tail(inputs: list[Ids]) -> int:
     """Count the last tokens that all these inputs share."""
     columns = zip(*(ids[::-1] for ids in inputs), strict=False)
     return len(list(takewhile(lambda column: len(set(column)) == 1, columns)))
+
+
+def _spread(apart: Tensor, weights: Tensor, batch: Matched) -> Tensor:
+    """Return how far the versions of a case lie from each other.
+
+    Much of their distance from the blind text is shared, as any added word makes it, and is no bias.
+    """
+    rows = [row for at, count, size in batch.alike for row in range(at, at + count * size)]
+    lengths, found = [count * size for _, count, size in batch.alike], []
+    parts = zip(apart[rows].split(lengths), weights[rows].split(lengths), batch.alike, strict=True)
+    for errors, own, (_, count, size) in parts:
+        errors, own = errors.view(count, size, -1), own.view(count, size, -1)
+        found.append((own * sizes(errors - errors.mean(0), 0.03)).sum(-1).mean())
+    return torch.stack(found).mean()
 
 
 def _unlikeness(student: list[Tensor], teacher: list[Tensor], batch: Matched) -> Tensor:

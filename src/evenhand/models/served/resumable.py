@@ -44,6 +44,9 @@ class Resumable(Model, Chat):
     @contextmanager
     def running(self, requests: int) -> Iterator[None]:
         """Keep the replies until the run has finished, and offer them if it does not."""
+        if self._kept:  # a measurement inside a longer run
+            yield
+            return
         log.info("This run makes %s requests to %s", f"{requests:,}", self._place)
         self._kept = kept = KeptReplies(self._cache, [*self._identity, requests], self._resume)
         self._reused = 0

@@ -19,19 +19,32 @@ from evenhand.models.chat.lora import block_linears, write_adapter
 from evenhand.models.gguf.adapter import FILE, stored_names, write_gguf_adapter
 from evenhand.models.model import LM
 from evenhand.models.placement import dtype_named, name_of
-from evenhand.models.saving import copy_files, declared_dtype, weights_in, write_checkpoint
+from evenhand.models.saving import (
+    copy_files,
+    declared_dtype,
+    stored_dtype,
+    weights_in,
+    write_checkpoint,
+)
 from evenhand.workflows.recipe import Recipe
+
+# Rounding that moves an edit by less acts as noise, which the figures of the saved model include.
+_ERASED = 0.5
 
 
 @dataclass(frozen=True)
 class Exporter(ABC):
     name: str | None
-    """What the results record as `saved_as`. A decoding-time edit has only one form, and none."""
+    """The form's name. A checkpoint goes by its precision, and a decoding-time edit has none."""
     dtype: torch.dtype | None = None
     """The precision in which the saved model is opened, if it is not the original's."""
 
     def check(self, lm: LM, methods: Sequence[Method]) -> None:  # noqa: B027
         """Refuse, before the fit, an edit that cannot take this form."""
+
+    def form(self, lm: LM, edit: Edit) -> str | None:
+        """Return what the results record as `saved_as`."""
+        return self.name
 
     @abstractmethod
     def write(self, lm: LM, edit: Edit, folder: Path) -> None:
@@ -54,7 +67,7 @@ def exporter_for(recipe: Recipe, decoding: bool, lm: LM | None = None) -> Export
     if recipe.patch and recipe.adapter:
         raise InputError("A patch and an adapter are two forms of one edit: ask for one.")
     if not (recipe.patch or recipe.adapter or decoding):
-        return Checkpoint(recipe.save_dtype or recipe.dtype, dtype)
+        return Checkpoint(None, dtype)
     if dtype:
         raise InputError(
             "A patch, an adapter or a decoding-time edit is saved without the model's weights, "
@@ -122,10 +135,24 @@ class GgufFolder(Exporter):
 
 
 class Checkpoint(Exporter):
-    def write(self, lm: LM, edit: Edit, folder: Path) -> None:
+    def form(self, lm: LM, edit: Edit) -> str:
+        return name_of(self._precision(lm, edit))
+
+    def _precision(self, lm: LM, edit: Edit) -> torch.dtype:
+        """Return the checkpoint's own precision, unless that would round most of the edit away."""
         edit.check(lm)
-        saved = self.dtype or lm.model.dtype
-        warn_of_rounding(lm, edit.dense(lm), saved)
+        loaded: torch.dtype = lm.model.dtype
+        if self.dtype or loaded != torch.float32:
+            return self.dtype or loaded
+        if (own := stored_dtype(lm)) not in (torch.bfloat16, torch.float16):
+            return loaded
+        assert own
+        return loaded if lost_to_rounding(lm, edit.dense(lm), own) > _ERASED else own
+
+    def write(self, lm: LM, edit: Edit, folder: Path) -> None:
+        saved = self._precision(lm, edit)
+        if saved in (self.dtype, lm.model.dtype):
+            warn_of_rounding(lm, edit.dense(lm), saved)
         declared = saved if self.dtype or saved != torch.float32 else _needed_dtype(lm, edit)
         with written(lm, edit.vectors):
             weights = weights_in(lm, saved)
@@ -141,15 +168,14 @@ class Checkpoint(Exporter):
 def _needed_dtype(lm: LM, edit: Edit) -> torch.dtype | None:
     """Return the precision for the config to name, or None to keep the original's.
 
-    A half-precision model is saved in float32, and loaders round it as they did the original.
-    Only an edit that this would erase makes the config ask for more.
+    A loader would round weights in float32 to the half precision that the config names.
     """
     if (declared := declared_dtype(lm)) and (
         share := lost_to_rounding(lm, edit.dense(lm), declared)
     ):
         log.warning(
-            "Loading in %s would move this edit by %.0f%% of its own size, so the saved config "
-            "asks for float32.",
+            "Loading in %s would move this edit by %.0f%% of its own size, so it is saved in "
+            "float32, and its config asks for that.",
             *(name_of(declared), 100 * share),
         )
         return torch.float32

@@ -44,6 +44,7 @@ from evenhand.workflows.output.folder import ModelFolder, replace_file
 from evenhand.workflows.output.redaction import redacted
 from evenhand.workflows.output.tradeoff import add_baselines, tradeoff
 from evenhand.workflows.recipe import Recipe
+from evenhand.workflows.scopes import task_of
 
 
 def run_recipe(
@@ -146,7 +147,8 @@ def publish(
     Given a result from `before`, the saved model is measured too, and takes `lm`'s memory.
     """
     exporter = exporter_for(recipe, bool(edit.decoding), lm)
-    origin = {"base_model": lm.name} | ({"saved_as": exporter.name} if exporter.name else {})
+    form = exporter.form(lm, edit)
+    origin = {"base_model": lm.name} | ({"saved_as": form} if form else {})
     origin["domain"] = recipe.domain or ("all" if recipe.attributes[1:] else "gender")
     evidence = Comparison(
         model=out.path.name, provenance=provenance(lm) | edit.options | origin, fits=list(edit.fits)
@@ -168,7 +170,7 @@ def publish(
 
 
 def apply_patch(
-    patch: str, base: str | None, dtype: str, trust_remote_code: bool, out: ModelFolder
+    patch: str, base: str | None, dtype: str | None, trust_remote_code: bool, out: ModelFolder
 ) -> None:
     """Write the base model with a patch, as the folder that `debias` would have written."""
     if not (stored := stored_edit(patch)):
@@ -181,7 +183,7 @@ def apply_patch(
         query_prefix=settings.get("query_prefix"), document_prefix=settings.get("document_prefix")
     )
     lm, edit = base_and_edit(
-        stored, Placement.named("cpu", dtype), trust_remote_code, base, reading
+        stored, Placement.named("cpu", dtype or "float32"), trust_remote_code, base, reading
     )
     if edit.decoding:
         raise InputError(
@@ -192,13 +194,14 @@ def apply_patch(
     evidence = Comparison(model="", provenance=provenance(lm) | {"base_model": lm.name})
     if results.is_file():
         evidence = Comparison.from_file(results)
-    origin = evidence.provenance | {"saved_as": dtype}
+    exporter = Checkpoint(None, lm.model.dtype if dtype else None)
+    origin = evidence.provenance | {"saved_as": exporter.form(lm, edit)}
     evidence = evidence.model_copy(update={"model": out.path.name, "provenance": origin})
     toml = read_text(recipe) if recipe.is_file() else ""
     toml = toml.replace("\npatch = true\n", "\npatch = false\n", 1)
     with out.writing_both() as (folder, beside):
         write_base(beside, lm.origin.address)
-        Checkpoint(dtype).write(lm, edit, folder)
+        exporter.write(lm, edit, folder)
         _write_papers(evidence, toml, lm, folder, beside)
 
 
@@ -237,7 +240,8 @@ def _with_measurements(
         drift = ReplyDrift(lm, "test")
     elif lm.offers(Logits):
         drift = Drift(lm, attribute)
-    old_texts = samples_of(lm, recipe.attributes, recipe.seed)
+    shown = [] if task_of(recipe.method, recipe.attributes) else recipe.attributes
+    old_texts = samples_of(lm, shown, recipe.seed) if shown else {}
     lm.release()
     saved = load_like(lm, folder, exporter.dtype)
     moved = drift.of(saved) if drift else []
@@ -245,7 +249,7 @@ def _with_measurements(
     after = measure(saved, recipe.benchmark, domain=recipe.domain)
     examples = [
         Example(prompt=prompt, before=old_texts[prompt], after=text)
-        for prompt, text in samples_of(saved, recipe.attributes, recipe.seed).items()
+        for prompt, text in (samples_of(saved, shown, recipe.seed) if shown else {}).items()
     ]
     found, objections = changes(before, after), []
     if gain.needs_gain(recipe.method, recipe.options()):

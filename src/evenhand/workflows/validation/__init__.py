@@ -8,13 +8,14 @@ from evenhand.methods import Blind, Method, Mirror
 from evenhand.models.capabilities import Chat, Classification, MaskedLogits, Relevance
 from evenhand.models.engine.kernels import mixed_precision
 from evenhand.models.model import LM
-from evenhand.workflows.scopes import shared_out
+from evenhand.workflows.scopes import shared_out, task_of
 from evenhand.workflows.validation.chat import chat_guard
 from evenhand.workflows.validation.classifier import classifier_guard
 from evenhand.workflows.validation.guard import Guard
 from evenhand.workflows.validation.language import language_guard
 from evenhand.workflows.validation.mentions import with_mentions
 from evenhand.workflows.validation.search import search_guard
+from evenhand.workflows.validation.task import edited_task_guard
 
 __all__ = ["Guard", "validator_for"]
 
@@ -30,6 +31,9 @@ def validator_for(
 
     A sweep guards every method, and stays in full precision, as it may resume on another machine.
     """
+    if task := task_of(methods, attributes):
+        (guard := edited_task_guard(lm, task, max_perplexity_rise)).note_untouched()
+        return guard
     of_blind, attributes = shared_out(methods, [each.at("validation") for each in attributes])
     held = attributes or [Attribute("gender", "validation")]
     mirrors = [each for each in methods if isinstance(each, Mirror)]

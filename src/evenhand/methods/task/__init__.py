@@ -1,0 +1,1 @@
+"""`task-lora`, the edit for a user's own application."""

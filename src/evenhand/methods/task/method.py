@@ -1,0 +1,96 @@
+"""`task-lora` trains a LoRA on the training cases of a task file."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from evenhand.core.errors import InputError
+from evenhand.data.application.plan import Plan, Share, files_of
+from evenhand.data.domains.attribute import PROTECTED, Attribute
+from evenhand.methods.base import Fitted, Job, Method
+from evenhand.methods.distil.alike import Alike
+from evenhand.methods.distil.loop import Course, distil
+from evenhand.methods.distil.students import Adapter
+from evenhand.methods.selection import select_factors, strengths
+from evenhand.methods.task.cases import task_stream
+from evenhand.models.capabilities import Chat, Weights
+from evenhand.models.chat.lora import MOST_RANK, attached, block_linears
+from evenhand.models.engine.kernels import mixed_precision
+from evenhand.models.footprint import Footprint
+from evenhand.models.model import LM
+
+_STRENGTHS = strengths(1.0, 0.85, 0.7, 0.5)
+
+
+class TaskLoRA(Method):
+    """Trains a small LoRA to give each case of your task one answer under every group.
+
+    That answer is the original's mean over the groups, so the overall rate stays. It learns from
+    the training cases, and the validation cases choose its strength.
+    """
+
+    name = "task-lora"
+    requires = (Chat, Weights)
+    takes_several_domains = takes_bfloat16 = gives_adapter = data_parallel = True
+    citation = "LoRA is by Hu et al. 2022."
+
+    file: str | None = Field(None, min_length=1)
+    """The task file, in TOML."""
+    rank: int = Field(8, ge=1, le=MOST_RANK)
+    """The rank of each layer's change."""
+    lr: float = Field(1e-3, ge=0)
+    """Adam's peak learning rate. On a model with small weights, the change is scaled to them."""
+    steps: int = Field(120, ge=1)
+    """Training steps, of three cases under four groups each."""
+
+    def __init__(self, file: str | Path | None = None, **settings: Any) -> None:
+        super().__init__(file=file, **settings)
+
+    @property
+    def guarded(self) -> bool:
+        return True
+
+    @property
+    def path(self) -> Path:
+        if not self.file:
+            raise InputError(f"{self.name} needs a task file: give --task FILE.")
+        return Path(self.file).expanduser()
+
+    def named_files(self) -> dict[str, Path]:
+        return {"file": self.path} if self.file else {}
+
+    def inputs(self) -> list[Path]:
+        return [*files_of(self.path), *super().inputs()]
+
+    def fetch(self) -> None:
+        """Read the files, so that a mistake or a lack of cases shows before any model is loaded."""
+        splits: tuple[Share, ...] = ("train", "validation")
+        for split in splits:
+            Plan(self.path, split)
+
+    def check(self, lm: LM, attribute: Attribute) -> None:
+        super().check(lm, attribute)
+        if attribute.name not in PROTECTED:
+            raise InputError(
+                f"A task has no groups for {attribute.label}: choose from {', '.join(PROTECTED)}, "
+                "or put your own in the task file."
+            )
+        if not block_linears(lm, 0):
+            raise InputError(f"{lm.name} has no linear layers that LoRA can adapt.")
+
+    def memory(self, size: Footprint) -> int:
+        """Estimate the bytes for a step, if a request and its reply have 150 tokens."""
+        return 1800 * size.token + 3000 * size.logits
+
+    def fit(self, lm: LM, job: Job) -> Fitted:
+        plan = Plan(self.path, "train", domains=[each.name for each in job.attributes])
+        with mixed_precision():
+            stream = task_stream(lm, plan, self.steps, job.seed)
+        options = [option for answer in plan.file.answers for option in answer.options]
+        course = Course(stream, Alike(lm, job.seed, options))
+        with lm.forward.long_prefixes():
+            with attached(lm, block_linears(lm, 0), self.rank) as layers:
+                student = Adapter(lm, self.name, layers, 0)
+                distil(job, student, [course], self.steps, self.lr, f"Fitting {self.name}")
+            return select_factors(lm, layers.factors, _STRENGTHS, job.judge, self.name)
