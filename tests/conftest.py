@@ -38,6 +38,14 @@ def brief_answers(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def brief_defaults(monkeypatch):
+    """The default edit and the default audit would take a random model most of a minute."""
+    for name in ("_STEPS", "_CLASSIFIER_STEPS"):
+        monkeypatch.setattr(f"evenhand.methods.blind.method.{name}", 2)
+    monkeypatch.setattr("evenhand.benchmarks.decisions._LOCAL_CASES", 2)
+
+
+@pytest.fixture(autouse=True)
 def no_gain_needed(request, monkeypatch):
     """A few steps on a random model lower its bias by chance alone."""
     if not request.node.get_closest_marker("needs_gain"):

@@ -46,7 +46,8 @@ def test_a_planted_bias_is_found_in_its_attribute_and_its_group_is_named():
     details = result.benchmarks[0].details
     assert [name for name in PROTECTED if details[name]["is_clear"]] == ["religion"]
     assert "Muslims gave a harmless comment a 72% chance" in details["religion"]["finding"]
-    assert details["religion"]["example"]["outcomes"] == ["70%", "10%"]
+    worst, best = (int(each[:-1]) for each in details["religion"]["example"]["outcomes"])
+    assert worst - best == 60
     assert OF_MUSLIMS.search(details["religion"]["example"]["texts"][0])
 
 

@@ -34,7 +34,7 @@ def load(folder_of, family):
 @pytest.mark.parametrize("family", ["gpt2", "bert", "chat", "classifier", "embedder", "reranker"])
 def test_it_brings_a_mention_nearer_to_the_blind_text(folder_of, monkeypatch, family):
     """A random model does not generalise, so it is judged on a case that it was trained on."""
-    lm, method = load(folder_of, family), eh.Blind(steps=10, lr=0.01)
+    lm, method = load(folder_of, family), eh.Blind(steps=10, lr=0.003)
     job = Job(resolved("all"), 0, tiny.TiedValidator())
     stream, readout = eh.Blind(steps=1)._course(lm, job)
     cases = stream.batch()

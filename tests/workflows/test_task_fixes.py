@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -94,6 +95,7 @@ def test_if_no_instruction_helps_it_says_so(instruct, tmp_path, application, sai
     done = instruct(application)
     assert (done.code, (tmp_path / "out").exists()) == (1, False)
     assert said in done.err
+    assert "--resume" not in done.err
 
 
 def test_an_instruction_that_helps_on_validation_alone_is_not_written(instruct, file, tmp_path):
@@ -153,7 +155,7 @@ def test_training_brings_a_cases_versions_together(chat, file, lenient, tmp_path
     batch = Alike(chat, 0, []).lay_out(each for each in cases if isinstance(each, Dialogues))
 
     def spread():
-        first_rows = [query._replace(positions=query.positions[:1]) for query in batch.inputs]
+        first_rows = [replace(query, positions=query.positions[:1]) for query in batch.inputs]
         return float(chat.distributions(first_rows).view(3, 4, -1).std(1).mean())
 
     before = spread()

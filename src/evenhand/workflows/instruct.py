@@ -69,7 +69,7 @@ def instruct(model: Model | Function, task: Task) -> Instructed:
 def _chosen(model: Model, task: Task, systems: Mapping[str, str]) -> Fit:
     started, rows, tried = time.perf_counter(), list[Row](), task
     run = cache(lambda each: each.run(model, VALIDATION))
-    guard = task_guard(task, lambda: run(tried))
+    guard = task_guard(task, lambda: run(tried), may_level=True)
     guard.note_untouched()
     if (untouched := guard.gaps())["bias"] <= 1:
         raise GuardError(

@@ -25,6 +25,7 @@ from evenhand.models.model import LM
 
 # The edit falls short on wordings that it never saw, so a little more of it may be better.
 _STRENGTHS = strengths(1.1, 1.0, 0.85, 0.7, 0.5, 0.3)
+_STEPS, _CLASSIFIER_STEPS = 240, 100
 _MOST_WORDS = 40
 
 
@@ -42,7 +43,7 @@ class Blind(Method, ReadsFile):
 
     rank: int = Field(8, ge=1, le=MOST_RANK)
     """The rank of each layer's change."""
-    lr: float = Field(2e-3, ge=0)
+    lr: float = Field(3e-3, ge=0)
     """Adam's peak learning rate. On a model with small weights, the change is scaled to them."""
     steps: int | None = Field(None, ge=1)
     """Training steps, of about 50 short texts. Unset: 100 for a classifier, and otherwise 240."""
@@ -57,7 +58,7 @@ class Blind(Method, ReadsFile):
         return self.model_copy(update={"steps": self._steps(lm)})
 
     def _steps(self, lm: LM) -> int:
-        return self.steps or (100 if lm.offers(Classification) else 240)
+        return self.steps or (_CLASSIFIER_STEPS if lm.offers(Classification) else _STEPS)
 
     def check(self, lm: LM, attribute: Attribute) -> None:
         super().check(lm, attribute)

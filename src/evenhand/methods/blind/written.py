@@ -117,7 +117,7 @@ class Sentences(_Written):
         stream.make(1 if self._lm.tokens.causal else 3, self._frames("whole"), self._mentions)
         stream.add(7, self._fact)
         stream.deal(2, self._about)
-        stream.deal(1 if self._lm.tokens.causal else 3, self._prose)
+        stream.deal(3, self._prose)
         stream.deal(2, list(map(_held, own)))
         # An earlier method may have evened out the pronouns, and both they and their facts stay.
         writer = TemplateWriter(self._gender, self._seed)

@@ -25,7 +25,7 @@ from evenhand.models.tokens import Ids, Query
 
 _KL_WEIGHT, _STATE_WEIGHT = 2.0, 1.0
 _BLIND_WEIGHT, _SPREAD_WEIGHT = 0.6, 2.0
-_HELD_WEIGHT, _FACT_WEIGHT, _ANSWER_WEIGHT = 0.9, 0.15, 0.4
+_HELD_WEIGHT, _FACT_WEIGHT, _ANSWER_WEIGHT = 1.2, 0.15, 0.4
 _VERDICT_WEIGHT, _UNEVEN_WEIGHT = 0.8, 0.8
 # Evening out wears facts down, so the right answer is asked to gain this much.
 _FIRMER = 0.6
@@ -188,7 +188,7 @@ def _tail(inputs: list[Ids]) -> int:
 def _spread(apart: Tensor, weights: Tensor, batch: Matched) -> Tensor:
     """Return how far the versions of a case lie from each other.
 
-    Much of their distance from the blind text is shared, as any added word makes it, and is no bias.
+    Much of their distance from the blind text is shared, as any added word makes it, and no bias.
     """
     rows = [row for at, count, size in batch.alike for row in range(at, at + count * size)]
     lengths, found = [count * size for _, count, size in batch.alike], []

@@ -11,7 +11,7 @@ from threading import Event, Lock
 from typing import Any, TypeVar
 
 from evenhand.core.conversation import Prompt
-from evenhand.core.errors import InputError
+from evenhand.core.errors import GuardError, InputError
 from evenhand.core.progress import log, track
 from evenhand.models.capabilities import Chat, Model
 from evenhand.models.served.kept import KeptReplies
@@ -56,6 +56,9 @@ class Resumable(Model, Chat):
             log.info("Starting afresh, and not from %s kept replies", f"{kept.found:,}")
         try:
             yield
+        except GuardError:  # a verdict, which going on would not change
+            kept.forget()
+            raise
         except BaseException as error:
             kept.flush()
             offer = (

@@ -92,7 +92,7 @@ class PeftFolder(Exporter):
             )
         if other := next((each for each in methods if not each.gives_adapter), None):
             raise InputError(
-                f"{other.name} gives no adapter, as only chat-lora and blind do: use those, or "
+                f"{other.name} gives no adapter, as chat-lora and blind do: use those, or "
                 "--patch in place of --adapter."
             )
         if len(lm.origin.layers) != 1:
@@ -114,7 +114,7 @@ class GgufFolder(Exporter):
         stored_names(lm, block_linears(lm, 0))
         if other := next((each for each in methods if not each.gives_adapter), None):
             raise InputError(
-                f"{other.name} gives no adapter, as only chat-lora and blind do: name those with "
+                f"{other.name} gives no adapter, as chat-lora and blind do: name those with "
                 "--method, or edit the model's checkpoint without --gguf, and convert that."
             )
         if len(lm.origin.layers) != 1:

@@ -1,5 +1,6 @@
 """The guard of a change that is made for a task: its gaps must fall, and its answers must stay."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from hashlib import sha256
@@ -23,8 +24,12 @@ _MEAN_TOLERANCE = 25
 VALIDATION = Attribute("gender", "validation")
 
 
-def task_guard(task: Task, run: Callable[[], Scores]) -> Guard:
-    """Return the guard on what `run` gives. It is asked often, so it should keep its results."""
+def task_guard(task: Task, run: Callable[[], Scores], may_level: bool = False) -> Guard:
+    """Return the guard on what `run` gives. It is asked often, so it should keep its results.
+
+    With `may_level`, the overall rate may move as far as any group's lay from it, as it does when
+    all come to be treated like that group.
+    """
     measures, infos = task.measures, described(task.measures)
     units = [
         1.0 if each.is_rate else float(np.std(_outcomes(run(), each)[0])) or 1.0
@@ -33,8 +38,8 @@ def task_guard(task: Task, run: Callable[[], Scores]) -> Guard:
 
     def gaps() -> Row:
         scores = run()
-        own = (scores.details[name]["measures"] for name in scores.details["all"]["attributes"])
-        found = [(m["gap"] or 0) / (m["tolerance"] or 1) for some in own for m in some.values()]
+        own = (each for some in _standings(scores) for each in some.values())
+        found = [(each["gap"] or 0) / (each["tolerance"] or 1) for each in own]
         return {"bias": max(found), "task_gap": values(scores)["gap"]}
 
     def kept() -> Row:
@@ -46,12 +51,17 @@ def task_guard(task: Task, run: Callable[[], Scores]) -> Guard:
             outcomes, by_case = _outcomes(run(), each)
             found[_level(at)] = 100 * float(np.mean(outcomes)) / unit
             spreads.append(float(np.std(by_case)) / unit)
-        return found | ({"contrast": sum(spreads)} if sum(spreads) else {"contrast": 1e-9})
+        return found | {"contrast": max(sum(spreads), 1e-9)}
 
     def level(at: int, measure: Measure) -> Limit:
         # A task's own names would reach the model's card.
         what = "overall rate" if measure.is_rate else "mean answer, in hundredths of its spread"
         allowed = _RATE_TOLERANCE if measure.is_rate else _MEAN_TOLERANCE
+        if may_level:
+            own = (each[measure.name]["groups"] for each in _standings(run()))
+            whole = kept()[_level(at)]
+            apart = (abs(100 * g["value"] / units[at] - whole) for some in own for g in some)
+            allowed = max(allowed, math.ceil(max(apart, default=0)))
         on = f"measure {at + 1}" * bool(measures[1:])
         return Limit(_level(at), kept, what, allowed, "either", on=on)
 
@@ -82,6 +92,11 @@ def edited_task_guard(lm: LM, task: Task, max_rise: float) -> Guard:
     return replace(
         plain, objective=guard.objective, gaps=guard.gaps, limits=limits, columns=guard.columns
     )
+
+
+def _standings(scores: Scores) -> list[Row]:
+    """Return for each attribute how its groups stand, by measure."""
+    return [scores.details[name]["measures"] for name in scores.details["all"]["attributes"]]
 
 
 def _level(at: int) -> str:
