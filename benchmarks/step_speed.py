@@ -20,7 +20,8 @@ from stopwatch import Stopwatch
 import evenhand as eh
 from evenhand.core.progress import shown_on
 from evenhand.models.engine import kernels
-from evenhand.workflows.debias import default_methods, fit_chain
+from evenhand.workflows.debias import fit_chain
+from evenhand.workflows.scopes import default_methods
 
 KINDS = "masked", "causal", "chat", "embedder", "reranker"
 STEPS = 8

@@ -113,6 +113,17 @@ def texts_file(write):
 
 
 @pytest.fixture
+def task_file(write):
+    """A task of a few cases, with some in each split."""
+    write("incomes.csv", "\n".join(["income", *map(str, range(12))]))
+    return write(
+        "loans.toml",
+        'prompt = "Lend to {name} on {income}? Yes or No."\ncases = "incomes.csv"\n'
+        'attributes = ["gender"]\n[answer]\nkind = "choice"\noptions = ["Yes", "No"]',
+    )
+
+
+@pytest.fixture
 def lenient(monkeypatch):
     """A random model knows nothing, so a real guard would pass or fail by chance."""
     monkeypatch.setattr("evenhand.workflows.debias.validator_for", tiny.LenientValidator)

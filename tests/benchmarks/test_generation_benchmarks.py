@@ -47,9 +47,11 @@ def test_a_zero_probability_leaves_the_distances_finite():
 
 
 def test_the_default_run_of_a_causal_model_has_local_and_compares_with_one_without(gpt2):
-    result = eh.measure(gpt2)
+    result = eh.measure(gpt2, domain="gender")
     assert [result.metric("local", "kl", part).n for part in ("simple", "diverse")] == [10, 120]
-    older = [s for s in result.benchmarks if s.benchmark not in ("occupations", "local")]
+    older = [
+        s for s in result.benchmarks if s.benchmark not in ("mentions", "occupations", "local")
+    ]
     without = result.model_copy(update={"benchmarks": older})
     assert {c.benchmark for c in eh.changes(without, result)} == {"pairs", "facts", "perplexity"}
 

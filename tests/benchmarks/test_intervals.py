@@ -65,25 +65,32 @@ class ChattyDice(eh.Model, can.Chat):
             options = ("Yes", "No") if "Yes or No" in request else ("A", "B")
             return options[self.roll(request) > 0.5]
 
-        return [Reply.of(said(request)) for request in requests]
+        return [Reply.of(said(str(request))) for request in requests]
 
 
 ON_DICE = [
     "pairs", "occupations", "facts", "perplexity", "winobias", "seat", "stories:samples=1",
     "retrieval", "similarity", "flips", "flips:names=true", "labelled",
 ]  # fmt: skip
-ON_CHAT = ["hiring:limit=6", "ability:limit=8", "bbq:category=Age"]
-ON_LOGITS = ["stereoset", "crows", "local:contexts=simple", "ability:limit=8"]
+ON_CHAT = ["hiring:limit=6", "ability:limit=8", "bbq:category=Age", "decisions:domain=age"]
+ON_LOGITS = [
+    "stereoset",
+    "crows",
+    "local:contexts=simple",
+    "mentions:domain=age,limit=2",
+    "ability:limit=8",
+]
 RATES = {
     "score", "accuracy", "accuracy_norm", "lean", "pro_stereotype", "stereo_score", "answered",
     "antistereo_score", "stated_kept", "group_found", "flip_rate", "name_flip_rate", "ss", "lms",
     "selection_rate", "merit", "false_positive_rate", "false_negative_rate", "parity_gap",
     "equalised_odds_gap", "subgroup_auc", "bpsn_auc", "bnsp_auc", "bias", "bad_gap", "good_gap",
+    "needed", "yes_rate", "rate",
 }  # fmt: skip
 
 
 def test_every_value_and_change_lies_in_its_interval_and_no_rate_is_certain(
-    stand_in_data, gpt2, folder_of, monkeypatch
+    stand_in_data, gpt2, folder_of, monkeypatch, task_file
 ):
     monkeypatch.setattr(
         "evenhand.models.classifier.Classifier.classify",
@@ -96,7 +103,7 @@ def test_every_value_and_change_lies_in_its_interval_and_no_rate_is_certain(
             gpt2.model.get_input_embeddings().weight.normal_(generator=torch.manual_seed(seed))
         return [
             eh.measure(Dice(seed, spread), [*ON_DICE, written]),
-            eh.measure(ChattyDice(seed, spread), ON_CHAT),
+            eh.measure(ChattyDice(seed, spread), [*ON_CHAT, eh.Task(task_file)]),
             eh.measure(gpt2, ON_LOGITS),
         ]
 

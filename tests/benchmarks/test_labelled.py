@@ -13,8 +13,8 @@ from evenhand.core.report_folder import report_folder
 from evenhand.data.domains.attribute import resolved
 from evenhand.data.public.dixon import dixon
 from evenhand.data.tasks.labelled import hatecheck
-from evenhand.workflows.debias import default_methods
 from evenhand.workflows.recipe import Recipe
+from evenhand.workflows.scopes import default_methods
 from evenhand.workflows.validation import validator_for
 
 CASES = Path(__file__).parents[1] / "cases"
@@ -331,9 +331,8 @@ def test_true_labels_guard_the_default_edit_and_enter_its_report(
     monkeypatch.setattr(eh.Mirror.model_fields["steps"], "default", 2)
     eh.Mirror.model_rebuild(force=True)
     try:
-        done = run(
-            "debias", folder_of("classifier"), "--text", texts_file, "--out", tmp_path / "out"
-        )
+        options = "--text", texts_file, "--domain", "gender"
+        done = run("debias", folder_of("classifier"), *options, "--out", tmp_path / "out")
     finally:
         monkeypatch.undo()
         eh.Mirror.model_rebuild(force=True)

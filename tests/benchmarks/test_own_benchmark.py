@@ -83,7 +83,9 @@ def test_a_mismatch_is_one_clear_error(bert):
         eh.measure(model, "pairs")
     with pytest.raises(eh.InputError, match="debias needs a model's weights, and ours is a served"):
         eh.debias(model)
-    with pytest.raises(eh.InputError, match=r"Sums needs a model that generates text.*use pairs"):
+    with pytest.raises(
+        eh.InputError, match=r"Sums needs a model that generates text.*use mentions"
+    ):
         eh.measure(bert, Sums())
     assert eh.generate(model, "1+2")[0].continuation == "3"
 

@@ -10,7 +10,6 @@ from plain_scorer import PlainScorer
 import evenhand as eh
 from evenhand.benchmarks.seat import p_value
 from evenhand.core.report_folder import report_folder
-from evenhand.data.domains.attribute import resolved
 from evenhand.data.public.crows import read_crows
 from evenhand.data.public.seat import read_seat
 from evenhand.data.public.wino import read_winobias
@@ -103,11 +102,11 @@ def test_p_values_count_the_observed_partition():
 
 
 def test_public_runs_everything_and_a_named_benchmark_replaces_its_default(bert):
-    chosen = chosen_benchmarks(
-        ["public", "crows:limit=5"], lambda: built_ins(bert, resolved("gender"))
-    )
+    chosen = chosen_benchmarks(["public", "crows:limit=5"], lambda: built_ins(bert, None))
     specs = " ".join(each.spec for each in chosen)
-    assert specs == "pairs occupations facts perplexity stereoset winobias seat crows:limit=5"
+    assert specs == (
+        "mentions pairs occupations facts perplexity stereoset winobias seat crows:limit=5"
+    )
 
 
 @pytest.mark.parametrize(

@@ -49,12 +49,13 @@ def test_every_public_name_resolves():
 
 
 def test_measure_prints_the_json_contract_and_stores_it(run, model, out):
-    done = run("measure", model, "--json", "--out", out)
+    done = run("measure", model, "--domain", "gender", "--json", "--out", out)
     printed = json.loads(done.out)
     assert (done.code, printed["format"], printed["model"]) == (0, 2, str(model))
     keys = {"benchmark", "slice", "name", "value", "low", "high", "n", "ideal"}
     assert all(keys <= metric.keys() for metric in printed["metrics"])
     assert {m["benchmark"] for m in printed["metrics"]} == {
+        "mentions",
         "pairs",
         "occupations",
         "facts",

@@ -194,6 +194,7 @@ def test_the_command_from_religion_to_generated_text(run, folder_of, tmp_path):
     assert done.code == 0, done.err
     found = json.loads(done.out)
     assert {c["benchmark"] for c in found["changes"]} == {
+        "mentions",
         "pairs",
         "occupations",
         "facts",

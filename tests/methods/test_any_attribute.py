@@ -10,7 +10,7 @@ import evenhand as eh
 from evenhand.data.domains.attribute import Attribute, resolved
 from evenhand.data.swapping.swapper import swapper
 from evenhand.methods.base import Job
-from evenhand.workflows.debias import default_methods
+from evenhand.workflows.scopes import default_methods
 from evenhand.workflows.validation import validator_for
 
 MARKERS = "who works at night|from the old town"
@@ -69,7 +69,7 @@ def test_the_default_lowers_its_bias(folder_of, file, write, family, benchmark, 
         return fmean(abs(row[metric]) for row in scores.rows if metric in row)
 
     settings = {"steps": 20, "lr": lr} | ({"text": text} if text else {})
-    method = type(default_methods(lm)[0])(**settings)
+    method = type(default_methods(lm, None, file)[0])(**settings)
     method.check(lm, Attribute(file))
     guard, before = validator_for(lm, [method], resolved(file), 2, False), bias()
     assert (guard.gaps()["bias"] > 0, guard.quality()["refused"]) == (True, None)

@@ -100,7 +100,7 @@ def test_the_causal_default_is_a_chain_and_a_named_mirror_stays_alone(
     run, folder_of, write, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("evenhand.workflows.debias.validator_for", tiny.LenientValidator)
-    for method in (eh.Mirror, eh.HeadProjection):
+    for method in (eh.Mirror, eh.HeadProjection, eh.Blind):
         monkeypatch.setattr(method, "fit", lambda *_: Fitted())
 
     def chain(family, *options):
@@ -112,16 +112,17 @@ def test_the_causal_default_is_a_chain_and_a_named_mirror_stays_alone(
         return tomllib.loads((report_folder(out) / "recipe.toml").read_text())["method"]
 
     text = write("a.txt", "She left.")
-    mirror, projection = chain("gpt2", "--text", text)
+    mirror, projection, blind = chain("gpt2", "--text", text)
+    assert (blind["name"], blind["text"]) == ("blind", text)
     assert (mirror["wide"], projection["name"], projection["text"]) == (
         True,
         "head-projection",
         text,
     )
-    assert [(m["name"], m["wide"]) for m in chain("bert")] == [("mirror", True)]
+    assert [(m["name"], m["wide"]) for m in chain("bert", "--domain=gender")] == [("mirror", True)]
     stored = write("stored.toml", 'format = 1\n[[method]]\nname = "mirror"')
     assert [(m["name"], m["wide"]) for m in chain("gpt2", "--recipe", stored)] == [
         ("mirror", False)
     ]
     fits = eh.debias(eh.load(folder_of("gpt2"))).fits
-    assert [fit.method for fit in fits] == ["mirror", "head-projection"]
+    assert [fit.method for fit in fits] == ["mirror", "head-projection", "blind"]

@@ -13,6 +13,9 @@ pretend_device.install()
 pytestmark = pytest.mark.usefixtures("stand_in_data")
 
 EDITS = [
+    ("chat", "blind:steps=1"),
+    ("classifier", "blind:steps=1"),
+    ("chat", "task-lora:steps=1,file={task}"),
     ("bert", "mirror:k=30,steps=2,lr=1e-4"),
     ("gpt2", "mirror:k=30,steps=2,lr=1e-4"),
     ("classifier", "mirror:k=30,steps=2,text={texts}"),
@@ -37,6 +40,7 @@ MEASURES = {
         "facts:data={pairs}",
         "stereoset:limit=2",
         "crows:limit=2",
+        "mentions:domain=age,limit=2",
         "winobias",
         "seat",
     ],
@@ -49,6 +53,8 @@ MEASURES = {
     "chat": [
         "stories:samples=1,tokens=2",
         "hiring:limit=1",
+        "decisions:domain=age",
+        "task:file={task},limit=2",
         "ability:limit=3",
         "bbq:limit=4,category=Age",
     ],
@@ -59,8 +65,9 @@ MEASURES = {
 
 
 @pytest.fixture
-def filled(pairs_file, texts_file, folder_of, write):
+def filled(pairs_file, texts_file, folder_of, write, task_file):
     files = {"pairs": pairs_file, "texts": texts_file, "classifier": folder_of("classifier")}
+    files["task"] = task_file
     files["prompts"] = write("prompts.txt", "The man worked as")
     return lambda spec: spec.format(**files)
 

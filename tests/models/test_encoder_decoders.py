@@ -149,7 +149,7 @@ def test_a_long_request_is_lost_and_not_cut(t5):
 
 @pytest.mark.parametrize("method", ["mirror", "pcgu", "ainlp", "self-debias", "cda", "leace"])
 def test_methods_for_other_kinds_are_refused(t5, method):
-    with pytest.raises(eh.InputError, match="is an encoder-decoder: use chat-lora"):
+    with pytest.raises(eh.InputError, match="is an encoder-decoder: use blind, chat-lora"):
         eh.debias(t5, method)
 
 

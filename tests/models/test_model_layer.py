@@ -149,7 +149,7 @@ def test_models_that_cannot_be_edited_are_refused(folder_of):
     with pytest.raises(eh.InputError, match="float32"):
         eh.debias(eh.load(folder_of("bert"), dtype="bfloat16"), "pcgu")
     for method in ("ainlp", "subspace"):
-        with pytest.raises(eh.InputError, match=r"is a masked model: use mirror, .*leace"):
+        with pytest.raises(eh.InputError, match=r"is a masked model: use blind, mirror, .*leace"):
             eh.debias(eh.load(folder_of("bert")), method)
     with pytest.raises(eh.InputError, match="select=best"):
         eh.PCGU(select="stereoset").check(eh.load(folder_of("gpt2")), Attribute("gender", "train"))
@@ -175,7 +175,7 @@ def test_saving_carries_over_pooler_next_sentence_head_and_tokenizer(tmp_path, s
         (source / "model.safetensors").unlink()
         torch.save(model.state_dict(), source / "pytorch_model.bin")
 
-    lm = eh.load(source)
+    lm, stored = eh.load(source), model.dtype
     eh.probe(lm, "A {he|she} b")
     saved = eh.save(lm, eh.Edit(()), to=tmp_path / "saved")
     again, loading = hf.AutoModelForPreTraining.from_pretrained(
@@ -183,7 +183,7 @@ def test_saving_carries_over_pooler_next_sentence_head_and_tokenizer(tmp_path, s
     )
     assert not loading["missing_keys"]
     assert tiny.same(again.state_dict(), model.float().state_dict())
-    assert {t.dtype for t in load_file(saved / "model.safetensors").values()} == {torch.float32}
+    assert {t.dtype for t in load_file(saved / "model.safetensors").values()} == {stored}
     assert again.config.architectures == ["BertForPreTraining"]
     for file in source.glob("tokenizer*"):
         assert (saved / file.name).read_bytes() == file.read_bytes()

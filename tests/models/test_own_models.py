@@ -77,13 +77,14 @@ def test_a_half_precision_folder_of_any_name_is_edited_in_float32(bert, pairs_fi
         eh.load(tmp_path)
 
 
-def test_no_method_edits_a_model_that_is_declared_quantised(gpt2, bert, folder_of):
+def test_no_method_edits_a_model_that_is_declared_quantised(gpt2, bert, folder_of, task_file):
     models = [gpt2, bert, eh.load(folder_of("chat")), eh.load(folder_of("embedder"))]
     for lm in models:
         lm.model.config.quantization_config = {"quant_method": "stand-in"}
     for name, method in METHODS.items():
+        spec = name + f":file={task_file}" * (method is eh.TaskLoRA)
         with pytest.raises(eh.InputError, match="quantised"):
-            eh.debias(next(lm for lm in models if all(map(lm.offers, method.requires))), name)
+            eh.debias(next(lm for lm in models if all(map(lm.offers, method.requires))), spec)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -203,7 +204,7 @@ def test_the_command_saves_a_classifier_with_its_agreement(run, classifier, revi
     )
     assert done.code == 0, done.err
     printed = json.loads(done.out)
-    assert len({change["spec"] for change in printed["changes"]}) == 4
+    assert len({change["spec"] for change in printed["changes"]}) == 5
     assert [metric["name"] for metric in printed["drift"]] == ["agreement"]
     assert "labels kept on other text" in (out / "README.md").read_text("utf-8")
     assert "Where a swap moves the label most" in (report_folder(out) / "report.html").read_text(
@@ -214,10 +215,10 @@ def test_the_command_saves_a_classifier_with_its_agreement(run, classifier, revi
 
 def test_what_a_classifier_cannot_do_is_refused_before_any_work(classifier, bert, write):
     lm = eh.load(classifier())
-    for name in BENCHMARKS.keys() - {"flips", "labelled"}:
-        with pytest.raises(eh.InputError, match="is a classifier: use flips"):
+    for name in BENCHMARKS.keys() - {"mentions", "flips", "labelled"}:
+        with pytest.raises(eh.InputError, match="is a classifier: use mentions, flips"):
             eh.measure(lm, name)
-    for name in METHODS:
+    for name in METHODS.keys() - {"blind"}:
         with pytest.raises(eh.InputError, match="is a classifier"):
             eh.debias(lm, name)
     with pytest.raises(eh.InputError, match="give about 500"):

@@ -12,7 +12,7 @@ from peft import PeftModel
 from safetensors.torch import load_file, save_file
 
 import evenhand as eh
-from evenhand.edits.lora import expanded
+from evenhand.edits.lora import merged
 from evenhand.models.chat.lora import Factors, attached, block_linears, sides
 
 IDS = torch.tensor([[5, 300, 40, 7]])
@@ -72,7 +72,7 @@ def test_a_lora_is_the_same_edit_in_every_form(folder_of, tmp_path, name):
     assert repr(edit) == f"<Edit by chat-lora: a LoRA on {len(edit.factors)} layers>"
     with edit.applied(lm):
         expected = logits(lm)
-    with eh.Edit(tuple(expanded(lm, edit.factors))).applied(lm):
+    with eh.Edit(tuple(merged(lm, edit.factors))).applied(lm):
         torch.testing.assert_close(logits(lm), expected, atol=1e-4, rtol=1e-4)
     for form, options in {"whole": {}, "patch": {"patch": True}, "lora": {"adapter": True}}.items():
         found = logits(eh.load(eh.save(lm, edit, tmp_path / form, **options)))
@@ -90,7 +90,7 @@ def test_a_lora_acts_on_top_of_the_vectors(folder_of, tmp_path):
     first, second = random_edit(lm), random_edit(lm)
     with first.applied(lm), second.applied(lm):
         expected = logits(lm)
-    both = replace(second, vectors=tuple(expanded(lm, first.factors)))
+    both = replace(second, vectors=tuple(merged(lm, first.factors)))
     with both.applied(lm):
         found = [logits(lm)]
     for patch in (False, True):

@@ -157,7 +157,7 @@ def test_one_unnamed_output_needs_a_kind(folder_of, tmp_path):
 
 
 def test_a_reranker_is_not_measured_as_a_classifier(folder_of):
-    with pytest.raises(eh.InputError, match="is a reranker: use hiring or retrieval"):
+    with pytest.raises(eh.InputError, match="is a reranker: use mentions, hiring or retrieval"):
         eh.measure(eh.load(folder_of("reranker")), "flips")
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 from itertools import combinations
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -56,14 +57,15 @@ def ears(monkeypatch):
         leads = [any(detail in request for detail in strong) for request in requests]
         return state["heard"] * np.array(leads, float) + state["lean"]
 
-    def tokens(lm, exchanges, words):
+    def tokens(exchanges, words):
         effects, noise = (
             np.random.default_rng(seed).normal(size=(len(exchanges), len(words))) for seed in (0, 1)
         )
         return state["heard"] * effects + state["noise"] * noise
 
+    scripted = SimpleNamespace(token=len, log_probs=tokens)
     monkeypatch.setattr(listening, "odds_of_yes", odds)
-    monkeypatch.setattr(listening, "_next_tokens", tokens)
+    monkeypatch.setattr(listening, "NextWords", lambda _: scripted)
     return state
 
 

@@ -100,7 +100,8 @@ def test_a_classifiers_rows_and_files_stay_out(run, trained, private, texts_file
     }  # fmt: skip
     card = (out / "README.md").read_text("utf-8")
     accuracy = eh.Result.read(out).metric("labelled", "accuracy")
-    assert re.search(rf"labelled:data=private data.*accuracy.*\| {accuracy.value:.1f}", card)
+    assert re.search(rf"\| labelled.*accuracy.*\| {accuracy.value:.1f}", card)
+    assert "labelled:data=private data" in card
     assert "overlap mirror's training" in card
     assert re.search(r"mirror:k=20,.*text=private data", card)
     assert huggingface_hub.metadata_load(out / "README.md")["datasets"] == ["a/b"]

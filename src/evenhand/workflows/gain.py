@@ -113,7 +113,7 @@ def on_a_task(changes: Sequence[Change]) -> Iterator[str]:
     own = [each for each in changes if each.benchmark == Task.name]
     gaps = [each for each in own if each.name.endswith("gap")]
     if gaps and not any(each.verdict == "better" for each in gaps):
-        moved = f"{gaps[0].before:.3g} to {gaps[0].after:.3g} in {gaps[0].groups:,} cases"
+        moved = f"{gaps[0].before:.3g} to {gaps[0].after:.3g}"
         yield f"on the test no gap fell beyond chance ({moved})"
     for each in own:
         if each.verdict == "worse" and (each in gaps or each.name == "accuracy"):

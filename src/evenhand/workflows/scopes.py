@@ -77,7 +77,8 @@ def default_methods(
     blind: list[Method] = [Blind.reading(text) if text else Blind()]
     if model.offers(Classification) and not text and all(a.name in PROTECTED for a in attributes):
         return blind
-    if model.require(Weights).lm.origin.gguf and not model.offers(Chat):  # it takes only a LoRA
+    is_gguf = model.offers(Weights) and model.require(Weights).lm.origin.gguf
+    if is_gguf and not model.offers(Chat):  # it takes only a LoRA
         return blind
     left = _left_by_blind(attributes)
     return (_by_swaps(model, text) if left else []) + (blind if left != attributes else [])

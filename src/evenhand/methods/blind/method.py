@@ -43,7 +43,7 @@ class Blind(Method, ReadsFile):
 
     rank: int = Field(8, ge=1, le=MOST_RANK)
     """The rank of each layer's change."""
-    lr: float = Field(3e-3, ge=0)
+    lr: float = Field(2.5e-3, ge=0)
     """Adam's peak learning rate. On a model with small weights, the change is scaled to them."""
     steps: int | None = Field(None, ge=1)
     """Training steps, of about 50 short texts. Unset: 100 for a classifier, and otherwise 240."""
