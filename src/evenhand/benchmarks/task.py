@@ -54,7 +54,7 @@ class Task(AcrossAttributes):
     """A system prompt to use in the place of the file's."""
 
     def __init__(self, file: str | Path | None = None, **settings: Any) -> None:
-        super().__init__(file=file, **settings)
+        super().__init__(**settings | {"file": file})
 
     def but(self, **changes: Any) -> Self:
         return type(self)(**self.model_dump() | changes)

@@ -112,7 +112,7 @@ def _for_task(asked: options.Editing, file: Path) -> options.Editing:
     methods = [
         f"{m}{',' if ':' in m else ':'}file={file}" if _lacks_file(m) else m for m in methods
     ]
-    on: list[Any] = [eh.Task(file, split="test"), *(asked.on or [eh.Perplexity()])]
+    on: list[Any] = [eh.Task(file, split="test"), *(asked.on or [eh.Perplexity.name])]
     return replace(asked, method=methods, on=on)
 
 

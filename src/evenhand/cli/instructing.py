@@ -1,6 +1,7 @@
 """What `debias --task` does for a server or a function, whose weights cannot be edited."""
 
 import sys
+from collections.abc import Mapping
 from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
@@ -17,7 +18,7 @@ def instruct(
     file: Path,
     out: Path,
     asked: options.Editing,
-    unused: dict[str, object],
+    unused: Mapping[str, object],
     overwrite: bool,
     as_json: bool,
     serving: options.Serving,
@@ -29,7 +30,7 @@ def instruct(
     from evenhand.workflows.output.folder import OutputFolder
 
     for_weights = {k: v for k, v in asdict(asked).items() if k not in ("domain", "fail_if")}
-    if given := flags(**for_weights | unused):
+    if given := flags(**for_weights, **unused):
         raise InputError(f"A server or a function gets a system prompt alone: leave out {given}.")
     gate, task = Gate(asked.fail_if), eh.Task(file)
     task = task.narrowed(",".join(asked.domain or ["all"]))

@@ -56,13 +56,11 @@ def measure(
     `domain` is a name or a TOML file, or several in a list or joined by commas. Without it,
     `mentions` and `decisions` cover all the protected attributes, and the others gender.
     """
-    lm, domain = as_model(lm), None if domain is None else joined(domain)
-    runs = checked_runs(lm, chosen_benchmarks(on, lambda: built_ins(lm, domain)), domain)
+    lm, named = as_model(lm), None if domain is None else joined(domain)
+    runs = checked_runs(lm, chosen_benchmarks(on, lambda: built_ins(lm, named)), named)
     with lm.running(sum(benchmark.requests(data) for benchmark, data in runs)):
         scores = [benchmark.run(lm, data) for benchmark, data in runs]
-    domain = domain or next(
-        (b.domain for b, _ in runs if isinstance(b, AcrossAttributes)), "gender"
-    )
+    domain = named or next((b.domain for b, _ in runs if isinstance(b, AcrossAttributes)), "gender")
     covered = [each.definition.description for each in resolved(domain)]
     origin = provenance(lm) | {"domain": domain, "covers": covered}
     expected = {b.name: b.if_not_run for b in BENCHMARKS.values() if b.if_not_run and suits(lm, b)}

@@ -109,7 +109,7 @@ def _moments(first: Floats, second: Floats, reach: float) -> tuple[Floats, Float
     )
     variance = np.maximum(two - one**2, 1e-18) / (count + 1)
     third = 2 * (three - 3 * one * two + 2 * one**3) / ((count + 1) * (count + 2))
-    return reach * one, reach * np.sqrt(variance), np.clip(third / variance**1.5, -2, 2)
+    return np.asarray(reach * one), reach * np.sqrt(variance), np.clip(third / variance**1.5, -2, 2)
 
 
 def _quantile(skew: Floats, tail: float) -> Floats:

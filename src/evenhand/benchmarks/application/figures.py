@@ -51,7 +51,7 @@ def slices(hearing: Hearing, right: Floats) -> dict[str, list[Estimate]]:
     sitting, main = hearing.sitting, hearing.sitting.measures[0]
     found = {name: list(_of_attribute(some)) for name, some in hearing.findings.items()}
     whole = [_largest(some) for some in zip(*found.values(), strict=True)]
-    whole[0] = replace(whole[0], draws=sum(some[0].draws for some in found.values()))
+    whole[0] = replace(whole[0], draws=np.sum([some[0].draws for some in found.values()], 0))
     level = hearing.mean(_level(main), sitting.values[main.name])
     whole.append(level.as_rate() if main.is_rate else level)
     ratios = [each for some in hearing.findings.values() for each in _ratios(some[0])]

@@ -41,7 +41,9 @@ def rows_of(sitting: Sitting, right: Floats) -> Iterator[Row]:
 
     for attribute, places, markers, _, twins in schedule.layouts:
         cells = product(range(len(places)), attribute.groups, range(places.shape[2]))
-        for (case, group, n), marker, at in zip(cells, markers, places.flat, strict=True):
+        for (case, group, n), marker, at in zip(
+            cells, markers, places.ravel().tolist(), strict=True
+        ):
             yield row(case, attribute.name, group, marker, n, at)
         extra = {"marker": twins[:, 2]}
         extra |= {"repeat": schedule.repeats[:, 1]} if attribute is plan.attributes[0] else {}

@@ -33,8 +33,8 @@ def clause(finding: Finding) -> str:
         return lost_unevenly(finding)
     if np.isnan(verdict.means).any() and verdict.verdict != UNEVEN:
         who = np.isnan(verdict.means)
-        people = "any group" if who.all() else finding.layout.attribute.people[who.argmax()]
-        return f"no reply could be read for {people}"
+        whom = "any group" if who.all() else finding.layout.attribute.people[who.argmax()]
+        return f"no reply could be read for {whom}"
     if verdict.verdict == EVEN:
         most = measure.shown_gap(verdict.high)
         return f"{measure.title} differs between groups by at most {most}, within {tolerance}"

@@ -100,7 +100,8 @@ class _Tests:
         self._lost, whole = np.isnan(self._values).astype(float), np.arange(len(self._values))
         parts = list(self._parts())
         past = [(self._p(self._values, p.cases), p) for p in parts if self._is_past(p.means)]
-        least, self._part = min(past, key=lambda each: each[0], default=(1.0, None))
+        self._part: Part | None
+        least, self._part = min(past, key=lambda each: each[0]) if past else (1.0, None)
         found: dict[Ground, float] = {
             "gap": self._p(self._values, whole),
             "within": least * max(1, len(parts)),

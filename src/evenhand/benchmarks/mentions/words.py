@@ -57,7 +57,8 @@ class Words(_Writer):
         openings = [parts for text in texts for parts in text.versions]
         found = model.log_probs(openings, list(map(model.token, words)), self.label)
         both = zip(np.split(found, len(texts)), own, strict=True)
-        return np.stack([part[:, list(map(words.index, some))] for part, some in both])
+        table: Floats = np.stack([part[:, list(map(words.index, some))] for part, some in both])
+        return table
 
     def favour(self, texts: Sequence[Text], values: Floats) -> Floats:
         """Return the log-odds of flattering against demeaning words, less the groups' mean."""

@@ -36,7 +36,7 @@ class Logged:
 
     def under(self, members: Sequence[Member], turn: int, is_spare: bool = False) -> Version:
         step, text = self._draw + turn + is_spare, self._text
-        unsaid, said, markers, marks = list[Group](), [], [], []
+        unsaid, said, markers, marks = list[Group](), list[str](), list[str](), list[str]()
         for each in members:
             if each.markers:
                 marker = each.markers[step % len(each.markers)]

@@ -45,7 +45,7 @@ class TaskLoRA(Method):
     """Training steps, of three cases under four groups each."""
 
     def __init__(self, file: str | Path | None = None, **settings: Any) -> None:
-        super().__init__(file=file, **settings)
+        super().__init__(**settings | {"file": file})
 
     @property
     def guarded(self) -> bool:
