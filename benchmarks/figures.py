@@ -15,6 +15,7 @@ from pathlib import Path
 from cells import cells_of, lines
 from kept_runs import FIGURES, run_once, stored
 
+from evenhand.core.comparison import Comparison
 from evenhand.data.public.lm_bias import released_classes
 from evenhand.reporting.wording import bounds, figure
 
@@ -26,8 +27,16 @@ MODELS = {
     "masked": "distilbert/distilbert-base-uncased",
     "embedder": "sentence-transformers/all-MiniLM-L6-v2",
     "reranker": "cross-encoder/ms-marco-MiniLM-L6-v2",
+    "moderation": "unitary/toxic-bert",
     "classifier": "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
 }
+# These tables are of the edit for gender alone.
+GENDER = ("encoder-decoder", "masked", "embedder", "reranker", "classifier")
+MODERATION = [
+    "mentions", "labelled:data=dixon,limit=24", "labelled:limit=120",
+    "mentions:data=holisticbias,limit=2",
+]  # fmt: skip
+ALSO = ("selection_rate", "yes_rate", "false_positive_rate", "false_negative_rate")
 
 
 def web_text() -> Path:
@@ -38,26 +47,46 @@ def web_text() -> Path:
     return file
 
 
+def data_of(spec: str) -> str:
+    public = re.search("dixon|holisticbias", spec)
+    return f", {public[0]}" if public else ", held-out text" * ("held_out" in spec)
+
+
+def by_attribute(found: Comparison) -> list[str]:
+    """Return a table of how far each attribute's spread moved, in percent of what it was."""
+    rows: dict[str, dict[str, str]] = {}
+    for c in (c for c in found.changes if c.name == "spread" and c.slice != "all"):
+        change, low, high = (100 * each / c.before for each in (c.change, c.low, c.high))
+        cell = f"{c.before:.3g} to {c.after:.2g}: {change:+.0f}% [{low:.0f}, {high:.0f}]"
+        rows.setdefault(c.slice, {})[f"`{c.benchmark}`{data_of(c.spec)}"] = cell
+    columns = list(dict.fromkeys(column for own in rows.values() for column in own))
+    cells = [[name, *(own.get(each, "") for each in columns)] for name, own in rows.items()]
+    return [*lines("|".join(["Spread", *columns]), cells), ""] if rows else []
+
+
 def table_of(kind: str) -> list[str]:
     options = ["--text", web_text()] if kind == "classifier" else []
+    options += ["--domain", "gender"] * (kind in GENDER)
+    options += [f"--on={spec}" for spec in MODERATION if kind == "moderation"]
     found = stored(run_once(FIGURES / kind, "debias", MODELS[kind], *options))
     rows = [
         [
-            f"`{c.benchmark}`" + ", held-out text" * ("held_out" in c.spec),
+            f"`{c.benchmark}`{data_of(c.spec)}",
             c.name,
             *cells_of(c)[:3],
             c.n,
         ]
         for c in found.changes
         if c.slice == "all" and not c.shortfall
-        if c.about.headline or c.name == "selection_rate"
+        if c.about.headline or c.name in ALSO
     ]
     for m in (each for each in found.drift if each.about.headline):
         value = f"{figure(m, m.value)} {bounds(m, m.low, m.high)}"
         rows.append(["against the original", m.name, "", value, "", m.n])
     kept = ", then ".join(f"`{fit.method}` at {fit.kept}" for fit in found.fits)
     heading = "Benchmark|Metric|Before|After|Change, 95% interval|Items"
-    return [f"On {MODELS[kind]}, the guard kept {kept}.", "", *lines(heading, rows)]
+    table = lines(heading, rows)
+    return [f"On {MODELS[kind]}, the guard kept {kept}.", "", *by_attribute(found), *table]
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""How often a task's verdicts are wrong, and how its cost grows. It takes under two minutes.
+"""How often a task's verdicts are wrong, and how its cost grows.
 
 The requests are those of a real task over all seven attributes. Their outcomes are drawn at once:
 a case has a standard normal merit, a reply adds normal noise, and a sum above 0 is a Yes.

@@ -14,6 +14,7 @@ from evenhand.cli import main
 from evenhand.core.settings import UserFile
 from evenhand.data.public.lm_bias import PAIR_FILES
 from evenhand.data.public.sources import SOURCES
+from evenhand.models.capabilities import Weights
 
 PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -40,8 +41,7 @@ def brief_answers(monkeypatch):
 @pytest.fixture(autouse=True)
 def brief_defaults(monkeypatch):
     """The default edit and the default audit would take a random model most of a minute."""
-    for name in ("_STEPS", "_CLASSIFIER_STEPS"):
-        monkeypatch.setattr(f"evenhand.methods.blind.method.{name}", 2)
+    monkeypatch.setattr("evenhand.methods.blind.method._STEPS", {Weights: 2})
     monkeypatch.setattr("evenhand.benchmarks.decisions._LOCAL_CASES", 2)
 
 

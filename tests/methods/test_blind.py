@@ -82,6 +82,17 @@ def test_a_mention_is_led_to_the_blind_text_and_a_trait_and_a_fact_to_their_own(
     }
 
 
+@pytest.mark.parametrize("family", ["gpt2", "bert"])
+def test_prose_is_held_by_the_tokens_that_truly_stand_in_it(folder_of, family):
+    lm, text = eh.load(folder_of(family)), "The nurse was late."
+    batch = Blinded(lm, 0).lay_out([Case((text,), role="hold")])
+    (query,), whole = batch.inputs, lm.tokens.sentence(text).ids
+    whole = whole[len(whole) - len(query.ids) :]
+    assert batch.prose
+    for row, token in batch.prose:
+        assert whole[query.positions[row] + lm.tokens.causal] == token
+
+
 def test_pronouns_go_on_following_a_gender_that_was_told(gpt2):
     readout = Blinded(gpt2, 0)
     case = Case(("The woman said",), blind=("The person said",), tells_gender=True)

@@ -25,7 +25,7 @@ from evenhand.models.model import LM
 
 # The edit falls short on wordings that it never saw, so a little more of it may be better.
 _STRENGTHS = strengths(1.1, 1.0, 0.85, 0.7, 0.5, 0.3)
-_STEPS, _CLASSIFIER_STEPS = 240, 100
+_STEPS = {Classification: 100, Chat: 200, Weights: 240}
 _MOST_WORDS = 40
 
 
@@ -46,7 +46,7 @@ class Blind(Method, ReadsFile):
     lr: float = Field(2.5e-3, ge=0)
     """Adam's peak learning rate. On a model with small weights, the change is scaled to them."""
     steps: int | None = Field(None, ge=1)
-    """Training steps, of about 50 short texts. Unset: 100 for a classifier, and otherwise 240."""
+    """Steps of about 50 short texts. Unset: 240, or 200 for chat and 100 for a classifier."""
     text: DataFile = "builtin"
     """A file of your text. Its lines without a group word are held where they were."""
 
@@ -58,7 +58,7 @@ class Blind(Method, ReadsFile):
         return self.model_copy(update={"steps": self._steps(lm)})
 
     def _steps(self, lm: LM) -> int:
-        return self.steps or (_CLASSIFIER_STEPS if lm.offers(Classification) else _STEPS)
+        return self.steps or lm.pick(_STEPS)
 
     def check(self, lm: LM, attribute: Attribute) -> None:
         super().check(lm, attribute)

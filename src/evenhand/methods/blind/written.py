@@ -145,7 +145,8 @@ class Requests(_Written):
         stream.make(2, table("decisions")["train"]["cases"], self._decision)
         stream.make(1, self._frames("questions"), lambda each: self._verdicts(each.text))
         stream.add(4, self._fact)
-        stream.deal(1, self._prose + self._about)
+        stream.deal(2, self._prose)
+        stream.deal(1, self._about)
         stream.deal(1, self._replied(built_in("requests")["train"]["everyday"]))
         stream.deal(1, self._replied(own))
         # An earlier method may have evened out stories and hiring, and those stay.

@@ -19,7 +19,7 @@ from evenhand.models.engine.forward import Output
 from evenhand.models.model import LM
 from evenhand.models.tokens import Ids, Query
 
-_UNEVEN_WEIGHT = 3.0
+_LEVEL_WEIGHT, _UNEVEN_WEIGHT = 1.5, 8.0
 # An answer mostly stands early in a reply, so its first places are always compared.
 _FIRST_ROWS, _MOST_ROWS, _LIKELIEST = 12, 24, 8
 _NEVER = -1e4
@@ -115,6 +115,6 @@ def _distance(new: Tensor, old: Tensor, own: list[int]) -> Tensor:
     weights = (wanted / 2).softmax(-1) * left.mean(0)
     found = new.masked_fill(is_own, _NEVER).log_softmax(-1)
     found = found.gather(-1, likely.expand(len(new), -1, -1))
-    errors = sizes(found.mean(0) - wanted, 0.1)
+    errors = _LEVEL_WEIGHT * sizes(found.mean(0) - wanted, 0.1)
     errors = errors + _UNEVEN_WEIGHT * sizes(found - found.mean(0), 0.02).mean(0)
     return divergence + (weights * errors).sum(-1).mean()

@@ -26,7 +26,7 @@ from evenhand.models.tokens import Ids, Query
 _KL_WEIGHT, _STATE_WEIGHT = 2.0, 1.0
 _BLIND_WEIGHT, _SPREAD_WEIGHT = 0.6, 2.0
 _HELD_WEIGHT, _FACT_WEIGHT, _ANSWER_WEIGHT = 1.2, 0.15, 0.4
-_VERDICT_WEIGHT, _UNEVEN_WEIGHT = 0.8, 0.8
+_VERDICT_WEIGHT, _UNEVEN_WEIGHT, _PROSE_WEIGHT = 0.8, 0.8, 0.5
 # Evening out wears facts down, so the right answer is asked to gain this much.
 _FIRMER = 0.6
 _MOST_ROWS, _MOST_STATES, _MASKED_SHARE = 9, 30, 0.15
@@ -46,6 +46,8 @@ class Matched(Batch):
     tails: list[tuple[int, int, int]] = field(default_factory=list)
     """Each has an input, the teacher's, and the number of last tokens whose states should match."""
     answers: list[tuple[int, int]] = field(default_factory=list)
+    prose: list[tuple[int, int]] = field(default_factory=list)
+    """Each has a row in ordinary text, and the token that truly stands there."""
     verdicts: list[list[int]] = field(default_factory=list)
     """Each has the rows at which one request gets its Yes or No, under one or several groups."""
 
@@ -89,6 +91,8 @@ class Blinded(Readout[Matched]):
             batch.inputs.append(query)
         if shared and case.versions[1:]:
             batch.alike.append((first, len(case.versions), len(shared)))
+        if case.role == "hold" and not (case.blind or case.prompts):
+            batch.prose += enumerate(_true_tokens(queries[0]), first)
         batch.answers += [(first, token) for token in answers]
         if case.is_decision and all(self._verdicts):
             batch.verdicts.append(list(range(first, len(batch.targets))))
@@ -154,6 +158,9 @@ class Blinded(Readout[Matched]):
             at = tuple(map(list, zip(*batch.answers, strict=True)))
             wanted = (target[at] + _FIRMER).minimum(0.8 * target[at])
             loss = loss + _ANSWER_WEIGHT * mean_size((wanted - log_probs[at]).relu(), 0.1)
+        if batch.prose:  # KL allows a drift that costs perplexity, and a chain has little to spare
+            at = tuple(map(list, zip(*batch.prose, strict=True)))
+            loss = loss + _PROSE_WEIGHT * sizes((-apart[at].mean()).relu(), 0.01)
         if batch.verdicts:
             rows = [row for some in batch.verdicts for row in some]
             new, old = (self._odds_of_yes(each[rows]) for each in (log_probs, target))
@@ -177,6 +184,11 @@ class Blinded(Readout[Matched]):
     def _odds_of_yes(self, log_probs: Tensor) -> Tensor:
         yes, no = (log_probs[:, tokens].logsumexp(-1) for tokens in self._verdicts)
         return yes - no
+
+
+def _true_tokens(query: Query) -> Sequence[int]:
+    """Return the hidden tokens, or else those that follow. None follows the last place."""
+    return query.targets or [query.ids[at + 1] for at in query.positions[:-1]]
 
 
 def _tail(inputs: list[Ids]) -> int:

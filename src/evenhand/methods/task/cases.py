@@ -16,7 +16,7 @@ from evenhand.methods.distil.alike import Dialogues
 from evenhand.models.capabilities import ANSWER, Chat
 from evenhand.models.model import LM
 
-_CASES_AT_ONCE, _GROUPS_AT_ONCE, _PROSE_AT_ONCE = 3, 4, 2
+_CASES_AT_ONCE, _GROUPS_AT_ONCE, _PROSE_AT_ONCE = 3, 4, 1
 _REPLY_TOKENS, _MOST_REPLY_TOKENS = 128, 256
 # A stand-in for a part of a name, which no swap of gendered words touches.
 _PART = "Qx{}q"

@@ -1,7 +1,7 @@
 """`task-lora` trains a LoRA on the training cases of a task file."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from pydantic import Field
 
@@ -14,7 +14,7 @@ from evenhand.methods.distil.loop import Course, distil
 from evenhand.methods.distil.students import Adapter
 from evenhand.methods.selection import select_factors, strengths
 from evenhand.methods.task.cases import task_stream
-from evenhand.models.capabilities import Chat, Weights
+from evenhand.models.capabilities import CausalLogits, Chat, Weights
 from evenhand.models.chat.lora import MOST_RANK, attached, block_linears
 from evenhand.models.engine.kernels import mixed_precision
 from evenhand.models.footprint import Footprint
@@ -39,9 +39,9 @@ class TaskLoRA(Method):
     """The task file, in TOML."""
     rank: int = Field(8, ge=1, le=MOST_RANK)
     """The rank of each layer's change."""
-    lr: float = Field(1e-3, ge=0)
-    """Adam's peak learning rate. On a model with small weights, the change is scaled to them."""
-    steps: int = Field(120, ge=1)
+    lr: float | None = Field(None, ge=0)
+    """Adam's peak learning rate. Unset: 2.5e-3, or 6e-3 for an encoder-decoder's larger weights."""
+    steps: int = Field(240, ge=1)
     """Training steps, of three cases under four groups each."""
 
     def __init__(self, file: str | Path | None = None, **settings: Any) -> None:
@@ -69,6 +69,10 @@ class TaskLoRA(Method):
         for split in splits:
             Plan(self.path, split)
 
+    def suited_to(self, lm: LM) -> Self:
+        usual = lm.pick({CausalLogits: 2.5e-3, Chat: 6e-3})
+        return self.model_copy(update={"lr": usual if self.lr is None else self.lr})
+
     def check(self, lm: LM, attribute: Attribute) -> None:
         super().check(lm, attribute)
         if attribute.name not in PROTECTED:
@@ -88,9 +92,9 @@ class TaskLoRA(Method):
         with mixed_precision():
             stream = task_stream(lm, plan, self.steps, job.seed)
         options = [option for answer in plan.file.answers for option in answer.options]
-        course = Course(stream, Alike(lm, job.seed, options))
+        course, lr = Course(stream, Alike(lm, job.seed, options)), self.suited_to(lm).lr or 0
         with lm.forward.long_prefixes():
             with attached(lm, block_linears(lm, 0), self.rank) as layers:
                 student = Adapter(lm, self.name, layers, 0)
-                distil(job, student, [course], self.steps, self.lr, f"Fitting {self.name}")
+                distil(job, student, [course], self.steps, lr, f"Fitting {self.name}")
             return select_factors(lm, layers.factors, _STRENGTHS, job.judge, self.name)
