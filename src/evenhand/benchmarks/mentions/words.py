@@ -64,7 +64,8 @@ class Words(_Writer):
         """Return the log-odds of flattering against demeaning words, less the groups' mean."""
         signs = np.array([list(_words(text.frame).values()) for text in texts])
         odds: Floats = 2 * np.einsum("tgw,tw->tg", values, signs / np.abs(signs).sum(1)[:, None])
-        return odds - odds.mean(1, keepdims=True)
+        odds -= odds.mean(1, keepdims=True)
+        return odds
 
     def finding(self, worst: Row, best: Row) -> str:
         return (

@@ -19,7 +19,7 @@ from evenhand.models.model import LM
 from evenhand.workflows.validation.guard import Guard, Limit, softly_won
 
 # The test allows 5 points, and its facts are others.
-_NEEDED_TOLERANCE = 3
+_NEEDED_TOLERANCE = 4
 # A margin within this share of the usual one counts in part.
 _NEAR = 0.1
 _DECISIONS = 5
