@@ -33,10 +33,11 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 demo: $(READY)
-	$(BIN)/evenhand debias distilbert/distilbert-base-uncased --out runs/demo --overwrite
+	$(BIN)/evenhand debias distilbert/distilbert-base-uncased --domain gender --out runs/demo --overwrite
 
 figures: $(READY)
 	$(BIN)/python benchmarks/figures.py
+	$(BIN)/python benchmarks/task_edit.py
 	$(BIN)/python benchmarks/pcgu_speed.py
 	$(BIN)/python benchmarks/generators.py
 	$(BIN)/python benchmarks/generation_speed.py
