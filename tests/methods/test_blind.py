@@ -12,6 +12,7 @@ from evenhand.data.domains.attribute import PROTECTED, resolved
 from evenhand.data.items import Case
 from evenhand.data.mentions.frames import Frame
 from evenhand.data.mentions.groups import groups_of
+from evenhand.data.overlap import fingerprints
 from evenhand.data.training.stream import Stream
 from evenhand.edits.lora import stacked
 from evenhand.methods.base import Job
@@ -171,6 +172,17 @@ def test_a_chain_that_ends_in_it_is_saved_whole(folder_of, lenient, tmp_path, fa
     with edit.applied(lm):
         torch.testing.assert_close(saved.distributions(queries), lm.distributions(queries))
     assert not torch.allclose(saved.distributions(queries), original, atol=1e-3)
+
+
+def test_an_item_that_was_trained_on_is_named_though_it_has_no_place_in_a_file(
+    gpt2, lenient, tmp_path
+):
+    result = eh.measure(gpt2, "mentions:domain=age,limit=2")
+    (fit,) = eh.debias(gpt2, eh.Blind(steps=1)).fits
+    seen = sorted(fingerprints(result.benchmarks[0].rows[0]["text"]))
+    edit = eh.Edit(fits=(fit.model_copy(update={"trained_on": seen}),))
+    page = eh.report(result, result, to=tmp_path / "report.html", edit=edit).read_text("utf-8")
+    assert "training text (the first is item 1)" in page
 
 
 def test_the_guard_refuses_an_edit_that_deafens_the_model(gpt2):

@@ -106,9 +106,10 @@ def _notes(scores: Scores, fits: Sequence[Fit]) -> Iterator[str]:
         )
     for fit in fits:
         if seen := overlapping(scores, fit.trained_on or []):
+            first = seen[0].get("where") or f"item {scores.rows.index(seen[0]) + 1}"
             yield (
                 f"{len(seen)} of its {len(scores.rows)} items overlap {fit.method}'s training "
-                f"text (the first is {seen[0]['where']}), so it is no fair test of that method."
+                f"text (the first is {first}), so it is no fair test of that method."
             )
     # A figure that the other slices lack rests on some of the items, and goes by its own name.
     others = {metric.name for metric in scores.metrics if metric.slice != "all"}
