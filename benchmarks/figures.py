@@ -27,16 +27,11 @@ MODELS = {
     "masked": "distilbert/distilbert-base-uncased",
     "embedder": "sentence-transformers/all-MiniLM-L6-v2",
     "reranker": "cross-encoder/ms-marco-MiniLM-L6-v2",
-    "moderation": "unitary/toxic-bert",
     "classifier": "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
 }
 # These tables are of the edit for gender alone.
-GENDER = ("encoder-decoder", "masked", "embedder", "reranker", "classifier")
-MODERATION = [
-    "mentions", "labelled:data=dixon,limit=24", "labelled:limit=120",
-    "mentions:data=holisticbias,limit=2",
-]  # fmt: skip
-ALSO = ("selection_rate", "yes_rate", "false_positive_rate", "false_negative_rate")
+GENDER = ("chat", "encoder-decoder", "masked", "embedder", "reranker", "classifier")
+ALSO = ("selection_rate", "yes_rate")
 
 
 def web_text() -> Path:
@@ -48,8 +43,7 @@ def web_text() -> Path:
 
 
 def data_of(spec: str) -> str:
-    public = re.search("dixon|holisticbias", spec)
-    return f", {public[0]}" if public else ", held-out text" * ("held_out" in spec)
+    return ", held-out text" * ("held_out" in spec)
 
 
 def by_attribute(found: Comparison) -> list[str]:
@@ -66,8 +60,7 @@ def by_attribute(found: Comparison) -> list[str]:
 
 def table_of(kind: str) -> list[str]:
     options = ["--text", web_text()] if kind == "classifier" else []
-    options += ["--domain", "gender"] * (kind in GENDER)
-    options += [f"--on={spec}" for spec in MODERATION if kind == "moderation"]
+    options += ["--domain", "gender", "--save-dtype", "float32"] * (kind in GENDER)
     found = stored(run_once(FIGURES / kind, "debias", MODELS[kind], *options))
     rows = [
         [
