@@ -6,6 +6,7 @@ import pytest
 import tiny
 import torch
 import transformers as hf
+from scripted import Labeller
 
 import evenhand as eh
 from evenhand.data.domains.attribute import PROTECTED, resolved
@@ -145,6 +146,11 @@ def test_the_default_chain_shares_out_the_attributes(folder_of, family, domain, 
     chain = default_methods(load(folder_of, family), None, domain)
     found = scopes(chain, attributes_for(chain, domain))
     assert {method.name: tuple(a.name for a in own) for method, own in found} == expected
+
+
+def test_a_moderation_classifier_gets_it_only_by_name():
+    moderator, other = (Labeller(len, ("fine", each)) for each in ("Toxic", "sport"))
+    assert [default_methods(each)[0].name for each in (moderator, other)] == ["mirror", "blind"]
 
 
 def test_a_named_method_stays_on_gender():
