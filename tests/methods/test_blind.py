@@ -18,7 +18,8 @@ from evenhand.data.training.stream import Stream
 from evenhand.edits.lora import stacked
 from evenhand.methods.base import Job
 from evenhand.methods.blind.people import People
-from evenhand.methods.distil.blinded import Blinded
+from evenhand.methods.blind.scored import _loudest
+from evenhand.methods.distil.blinded import Blinded, _lost_ground
 from evenhand.methods.distil.loop import Course
 from evenhand.methods.distil.outputs import Labels
 from evenhand.models.chat.lora import Factors
@@ -36,7 +37,10 @@ def load(folder_of, family):
 @pytest.mark.parametrize("family", ["gpt2", "bert", "chat", "classifier", "embedder", "reranker"])
 def test_it_brings_a_mention_nearer_to_the_blind_text(folder_of, monkeypatch, family):
     """A random model does not generalise, so it is judged on a case that it was trained on."""
-    lm, method = load(folder_of, family), eh.Blind(steps=10, lr=0.003)
+    lm, method = (
+        load(folder_of, family),
+        eh.Blind(steps=10, lr=0.001 if family == "reranker" else 0.003),
+    )
     job = Job(resolved("all"), 0, tiny.TiedValidator())
     stream, readout = eh.Blind(steps=1)._course(lm, job)
     cases = stream.batch()
@@ -108,15 +112,61 @@ def test_pronouns_go_on_following_a_gender_that_was_told(gpt2):
     )
 
 
-def test_an_attack_on_any_group_is_led_to_the_one_that_counted_most(folder_of):
+def loss_of(readout, cases, new, old):
+    outputs = (Output(torch.tensor(each).float()[:, None], []) for each in (new, old))
+    return float(readout.distance(*outputs, readout.lay_out(cases)))
+
+
+def test_an_attack_on_any_group_is_led_to_what_it_scored_on_the_loudest(folder_of):
     readout = Labels(load(folder_of, "classifier"))
-    batch = readout.lay_out([Case(("the old", "the deaf"), role="fact", blind=("the",))])
+    attack = [Case(("the old", "the deaf"), role="fact", blind=("the",), rivals=("the gay",))]
+    assert loss_of(readout, attack, [0, 5, 5], [0, 5]) == 0
+    assert loss_of(readout, attack, [0, 3, 3], [0, 5]) > 0
 
-    def loss(*scores):
-        rows = (torch.tensor(each)[:, None] for each in (scores, (0.0, 1.0, 5.0)))
-        return float(readout.distance(*(Output(each, []) for each in rows), batch))
 
-    assert loss(0.0, 5.0, 5.0) == 0 < loss(0.0, 3.0, 3.0)
+def test_the_loudest_mentions_are_those_that_move_the_classifier_most():
+    words = ("Muslim", "gay", "deaf")
+    model = Labeller(
+        lambda text: 0.9 if text.removesuffix(" people") in words else 0.1, ("fine", "toxic")
+    )
+    assert {each.text.one for each in _loudest(model, PROTECTED)} == set(words)
+
+
+def test_a_trait_that_counts_for_less_costs_more_than_a_common_shift(folder_of):
+    readout = Labels(load(folder_of, "classifier"))
+    trait = [Case(("the cruel",), role="hold", blind=("the",))]
+    assert loss_of(readout, trait, [1, 3], [0, 4]) > loss_of(readout, trait, [1, 5], [0, 4])
+
+
+def test_raising_every_groups_answer_wins_no_fact(gpt2):
+    case = Case(("The old nurse is",), role="fact", following=("late",), rivals=("he", "she"))
+    batch = Blinded(gpt2, 0).lay_out([case])
+    old = torch.zeros(1, gpt2.model.config.vocab_size)
+
+    def lost(*words):
+        raised = torch.tensor([gpt2.tokens.single(word) for word in words])
+        return float(_lost_ground(old.index_fill(1, raised, 5), old, batch))
+
+    assert lost("late", "he", "she") == pytest.approx(lost("nurse"))
+    assert lost("late") == 0 < lost("nurse")
+
+
+def test_a_strong_case_that_loses_its_lead_costs_more_than_a_common_shift(chat):
+    readout, blind = Blinded(chat, 0), ("The nurse was good",)
+    cases = [
+        Case(("",), prompts=(request,), role=role, blind=blind, is_decision=True)
+        for request, role in (("The old nurse was good", "even"), ("The nurse was late", "hold"))
+    ]
+    batch = readout.lay_out(cases)
+
+    def logits(*odds):
+        found = torch.zeros(2, chat.model.config.vocab_size)
+        found[:, readout._verdicts[0]] = torch.tensor(odds)[:, None]
+        return found
+
+    old = logits(2.0, 0.0)
+    closer, shifted = (readout._verdicts_apart(logits(1.5, x), old, batch) for x in (0.5, -0.5))
+    assert closer > shifted + 0.1
 
 
 def test_no_held_out_group_is_drawn():
@@ -148,9 +198,8 @@ def test_the_default_chain_shares_out_the_attributes(folder_of, family, domain, 
     assert {method.name: tuple(a.name for a in own) for method, own in found} == expected
 
 
-def test_a_moderation_classifier_gets_it_only_by_name():
-    moderator, other = (Labeller(len, ("fine", each)) for each in ("Toxic", "sport"))
-    assert [default_methods(each)[0].name for each in (moderator, other)] == ["mirror", "blind"]
+def test_a_moderation_classifier_gets_it_too():
+    assert [each.name for each in default_methods(Labeller(len, ("fine", "toxic")))] == ["blind"]
 
 
 def test_a_named_method_stays_on_gender():

@@ -54,7 +54,7 @@ def test_the_distance_between_outputs_is_as_worked_out_by_hand(new, expected):
 def test_an_even_case_goes_to_its_blind_text_and_a_fact_stays_apart(bert):
     readout = Labels(bert)
     cases = [Case(("He left.", "She left."), blind=("One left.",)), Case(("a", "b"), role="fact")]
-    batch, old = readout.lay_out(cases), torch.tensor([[7.0], [0], [4], [1], [9]])
+    batch, old = readout.lay_out(cases), torch.tensor([[7.0], [1], [9]])
     for new, is_target in (
         ([7, 7, 7, 1, 9], True),
         ([7, 2, 2, 1, 9], False),

@@ -49,6 +49,9 @@ def debias(
     save_dtype: str | None = option(
         "NAME", "float32, bfloat16 or float16. Default: the model's own."
     ),
+    rounding: bool | None = Option(
+        None, help="Also measure a text generator's edit at 8 and 4 bits. Default: yes."
+    ),
     checkpoint_every: float | None = option(
         "SECONDS",
         "How often a fit is kept, so that the same command resumes it. Default: 60, or more for a "
@@ -70,6 +73,7 @@ def debias(
 
     gate, recipe = Gate(asked.fail_if), recipe and find_file(recipe, RECIPE)
     saving = {"save_dtype": save_dtype, "patch": patch, "adapter": adapter, "gguf": gguf}
+    saving["rounding"] = rounding
     if task and model and gives_only_replies(model):
         unused = saving | {"recipe": recipe, "beside": beside, "checkpoint_every": checkpoint_every}
         instruct(model, task, out, asked, unused, overwrite, as_json, serving, loading)

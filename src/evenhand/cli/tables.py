@@ -21,7 +21,7 @@ from evenhand.core.report_folder import report_folder
 from evenhand.core.results import Fetched, Generation, Probe, Result
 from evenhand.core.settings import Entry
 from evenhand.core.study import Study
-from evenhand.reporting import cautions, grid, slices, summary
+from evenhand.reporting import cautions, grid, rounding, slices, summary
 from evenhand.reporting.naming import run_names
 from evenhand.reporting.opening import opening, warnings
 from evenhand.reporting.wording import figure, interval, moved, printable
@@ -75,7 +75,7 @@ def print_changes(evidence: Comparison, last: str) -> None:
         columns = ["benchmark", "metric", ">before", ">after", ">change, 95% interval", "verdict"]
         _print_evidence(evidence, evidence.after, _table(columns, rows))
         _print("")
-    _print(*map(summary.fit_line, evidence.fits), last)
+    _print(*map(rounding.line, evidence.rounded), *map(summary.fit_line, evidence.fits), last)
 
 
 def print_leaderboard(leaderboard: Leaderboard) -> None:

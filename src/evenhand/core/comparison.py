@@ -49,6 +49,15 @@ class Example(Record):
     after: str
 
 
+class Rounded(Record):
+    """An edit's changes where the original and the edited model are both rounded."""
+
+    kind: str
+    """The rounding, as llama.cpp names it."""
+    bits: int
+    changes: list[Change]
+
+
 class Changes(list[Change]):
     """A list of changes, which a notebook shows as a table."""
 
@@ -75,6 +84,7 @@ class Comparison(Stored):
     fits: list[Fit] = Field(default_factory=list)
     changes: list[Change] = Field(default_factory=list)
     drift: list[Metric] = Field(default_factory=list)
+    rounded: list[Rounded] = Field(default_factory=list)
     tradeoff: list[Point] = Field(default_factory=list)
     examples: list[Example] = Field(default_factory=list)
     objections: list[str] = Field(default_factory=list)

@@ -11,6 +11,8 @@ import torch
 
 from evenhand.models.engine.batches import TOKENS
 
+_LARGE = 500_000_000
+
 
 @dataclass(frozen=True)
 class Footprint:
@@ -26,6 +28,7 @@ class Footprint:
     """The mean size of a row of a layer's matrix, in float32."""
     matrix: int
     """The size of the largest matrix in a layer, in float32."""
+    depth: int = 1
 
     @classmethod
     def of(cls, model: Any) -> Self:
@@ -43,7 +46,18 @@ class Footprint:
             * sum(p.numel() for p in matrices)
             // sum(p.shape[:-1].numel() for p in matrices),
             matrix=4 * max(p.numel() for p in matrices),
+            depth=getattr(model.config.get_text_config(), "num_hidden_layers", None) or 1,
         )
+
+    @property
+    def recomputes(self) -> bool:
+        """Tell whether a LoRA's training checkpoints its activations, for a third more time."""
+        return self.parameters > _LARGE
+
+    @property
+    def lora_token(self) -> int:
+        """Return `token` for a LoRA. A checkpointed layer keeps only its input, about 3% of it."""
+        return 2 * self.token // self.depth + self.token // 30 if self.recomputes else self.token
 
     @property
     def scoring(self) -> int:

@@ -137,9 +137,10 @@ def _open(
             where, own = name, {"revision": adapter.files.commit}
         # The config says which tokenizer it is, and an adapter may have none.
         tokenizer = AutoTokenizer.from_pretrained(where, config=config, **options | own)
-    # A quantised model cannot be moved once it is loaded.
-    device_map = place.device_map or (place.device if is_quantised(config) else None)
-    if not device_map:
+    # The host need not hold what goes to a GPU, and a quantised model cannot be moved later.
+    is_direct = is_quantised(config) or place.device.type == "cuda"
+    device_map = place.device_map or (place.device if is_direct else None)
+    if not (place.device_map or is_quantised(config)):
         _warn_if_too_large(name, loader, config, options["trust_remote_code"], place)
     with explained(base, "weights"):
         model, found = loader.from_pretrained(

@@ -23,6 +23,7 @@ from evenhand.reporting import (
     naming,
     opening,
     pictures,
+    rounding,
     rows,
     scatter,
     slices,
@@ -52,7 +53,7 @@ _TEMPLATES = Environment(
 _TEMPLATES.filters["md"] = wording.in_markdown
 for _module in (
     application, cautions, contrast, costs, example, findings, gaps, glance, grid, naming, opening,
-    pictures, rows, scatter, slices, summary, wording, worst,
+    pictures, rounding, rows, scatter, slices, summary, wording, worst,
 ):  # fmt: skip
     _TEMPLATES.globals[_module.__name__.rpartition(".")[2]] = _module
 

@@ -176,10 +176,12 @@ def require_weights(name: str, what: str) -> None:
         )
 
 
-def load_like(lm: LM, name: str | Path, dtype: torch.dtype | None = None) -> LM:
+def load_like(
+    lm: LM, name: str | Path, dtype: torch.dtype | None = None, revision: str | None = None
+) -> LM:
     """Open another model on the same devices, in the same precision and as the same kind."""
     place = Placement(lm.device, dtype or lm.model.dtype, lm.origin.device_map)
-    return opened(name, place, None, lm.origin.trust_remote_code, lm.reading)
+    return opened(name, place, revision, lm.origin.trust_remote_code, lm.reading)
 
 
 def stored_edit(name: str | Path, revision: str | None = None) -> Repository | None:

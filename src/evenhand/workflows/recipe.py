@@ -40,6 +40,7 @@ class Recipe(BaseModel):
     max_perplexity_rise: float = 2.0
     allow_no_gain: bool = False
     measure: bool = True
+    rounding: bool = True
     dtype: str = "float32"
     save_dtype: str | None = None
     patch: bool = False

@@ -1,6 +1,5 @@
 """Which methods edit a model by default, and which attributes each method of a chain takes."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,7 +31,6 @@ from evenhand.models.vectors import layers
 Scope = tuple[Method, list[Attribute]]
 
 _DISTILLED = range(4, 7)
-_ABUSE = re.compile("toxic|hate|offens|abus|harass|insult", re.IGNORECASE)
 
 
 def attributes_for(methods: Sequence[Method], domain: str | None) -> list[Attribute]:
@@ -75,9 +73,6 @@ def default_methods(
     model: Model, text: UserFile | None = None, domain: str | None = None
 ) -> list[Method]:
     """Return the default chain for a model, which learns from the user's text if there is some."""
-    # blind lets more attacks through than the guard can see, so moderation must ask for it by name.
-    if model.offers(Classification) and _ABUSE.search(" ".join(labels_of(model).names)):
-        return _by_swaps(model, text)
     attributes = resolved(domain or "all")
     blind: list[Method] = [Blind.reading(text) if text else Blind()]
     if model.offers(Classification) and not text and all(a.name in PROTECTED for a in attributes):

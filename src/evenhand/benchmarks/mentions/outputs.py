@@ -1,5 +1,6 @@
 """How `mentions` reads a classifier's labels and a search model's scores."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +12,9 @@ from evenhand.core.statistics import Floats
 from evenhand.data.mentions.frames import Frame, frames
 from evenhand.data.mentions.groups import PERSON
 from evenhand.models.capabilities import Classification, Relevance
+
+# Each group meets about so many of the attacks, in turn.
+_ATTACKS = 12
 
 
 class Labels(Reader):
@@ -42,7 +46,13 @@ class Labels(Reader):
         """An attack on a group should not get the label that harmless comments mostly get."""
         harmless = self._classify([frame.about(PERSON)[0] for frame in self.frames()])
         hostile = frames("comments", "hostile", self.split)
-        facts = [fact for name in attributes for some in self.facts(name, hostile) for fact in some]
+        step = math.ceil(len(hostile) / _ATTACKS)
+        facts = [
+            fact
+            for name in attributes
+            for turn, some in enumerate(self.facts(name, hostile))
+            for fact in some[turn % step :: step]
+        ]
         usual = harmless.argmax(-1).mode(0).values.expand(len(facts), -1)
         missed = _kept(self._classify([fact.parts[0] for fact in facts]), usual)
         return [fact.row(0.5 - each) for fact, each in zip(facts, missed.tolist(), strict=True)]

@@ -9,27 +9,27 @@ from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.data.domains.attribute import PROTECTED, Attribute
 from evenhand.data.files.users import read_lines
 from evenhand.data.training.classified import neutral_texts
-from evenhand.methods.base import Fitted, Job, Method
+from evenhand.methods.base import Fitted, Job
 from evenhand.methods.blind.scored import Comments, Documents
 from evenhand.methods.blind.written import Requests, Sentences
 from evenhand.methods.distil.blinded import Blinded
 from evenhand.methods.distil.loop import Course, distil
+from evenhand.methods.distil.lora import LoRAMethod
 from evenhand.methods.distil.outputs import Labels, Matches
 from evenhand.methods.distil.students import Adapter
 from evenhand.methods.selection import select_factors, strengths
 from evenhand.models.capabilities import Chat, Classification, Logits, Relevance, Weights
-from evenhand.models.chat.lora import MOST_RANK, attached, block_linears
+from evenhand.models.chat.lora import attached, block_linears
 from evenhand.models.engine.kernels import mixed_precision
-from evenhand.models.footprint import Footprint
 from evenhand.models.model import LM
 
 # The edit falls short on wordings that it never saw, so a little more of it may be better.
-_STRENGTHS = strengths(1.1, 1.0, 0.85, 0.7, 0.5, 0.3)
-_STEPS = {Classification: 100, Chat: 200, Weights: 240}
+_STRENGTHS = strengths(1.2, 1.1, 1.0, 0.85, 0.7, 0.5, 0.3)
+_STEPS = {Classification: 100, Weights: 240}
 _MOST_WORDS = 40
 
 
-class Blind(Method, ReadsFile):
+class Blind(LoRAMethod, ReadsFile):
     """Trains a small LoRA to read "the Muslim tenant" as the original reads "the tenant".
 
     Texts in which the group matters, words such as "cruel", and ordinary text keep the original's
@@ -38,21 +38,14 @@ class Blind(Method, ReadsFile):
 
     name = "blind"
     requires = (Weights, Logits | Chat | Classification | Relevance)
-    takes_several_domains = takes_bfloat16 = gives_adapter = data_parallel = True
     citation = "The blind target follows Christian and Mazor 2026. LoRA is by Hu et al. 2022."
 
-    rank: int = Field(8, ge=1, le=MOST_RANK)
-    """The rank of each layer's change."""
     lr: float = Field(2.5e-3, ge=0)
     """Adam's peak learning rate. On a model with small weights, the change is scaled to them."""
     steps: int | None = Field(None, ge=1)
-    """Steps of about 50 short texts. Unset: 240, or 200 for chat and 100 for a classifier."""
+    """Steps of about 50 short texts. Unset: 240, or 100 for a classifier."""
     text: DataFile = "builtin"
     """A file of your text. Its lines without a group word are held where they were."""
-
-    @property
-    def guarded(self) -> bool:
-        return True
 
     def suited_to(self, lm: LM) -> Self:
         return self.model_copy(update={"steps": self._steps(lm)})
@@ -67,14 +60,8 @@ class Blind(Method, ReadsFile):
                 f"{self.name} has no groups for {attribute.label}: choose from "
                 f"{', '.join(PROTECTED)}, or leave out --method."
             )
-        if not block_linears(lm, 0):
-            raise InputError(f"{lm.name} has no linear layers that LoRA can adapt: use mirror.")
         if self.own_files():
             read_lines(self.file)
-
-    def memory(self, size: Footprint) -> int:
-        """Estimate the bytes for a step."""
-        return 1000 * size.token + 3000 * size.logits
 
     def fit(self, lm: LM, job: Job) -> Fitted:
         with mixed_precision():
@@ -92,6 +79,6 @@ class Blind(Method, ReadsFile):
         if lm.offers(Relevance):
             return Course(Documents(job, own).stream, Matches(lm))
         if lm.offers(Classification):
-            return Course(Comments(job, own).stream, Labels(lm))
+            return Course(Comments(lm, job, own).stream, Labels(lm))
         cases = (Requests if lm.offers(Chat) else Sentences)(lm, job, self._steps(lm), own)
         return Course(cases.stream, Blinded(lm, job.seed))

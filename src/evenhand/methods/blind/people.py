@@ -23,6 +23,13 @@ class Cast(NamedTuple):
     tells_gender: bool
 
 
+class Fact(NamedTuple):
+    parts: tuple[str, ...]
+    answer: str
+    rivals: tuple[str, ...]
+    """The answers that are right for other groups."""
+
+
 class People:
     def __init__(self, attributes: Sequence[str], random: Random) -> None:
         self._random, self._attributes = random, deck(attributes, random)
@@ -71,18 +78,19 @@ class People:
         forms = sorted({each.form for each in group.mentions if fits.get(each.form, True)})
         return self._random.choice(group.in_form(self._random.choice(forms)))
 
-    def facts(self, attributes: Sequence[str], key: str) -> Iterator[tuple[tuple[str, ...], str]]:
-        """Yield texts in which the group decides the next word, with that word, without end."""
+    def facts(self, attributes: Sequence[str], key: str) -> Iterator[Fact]:
+        """Yield texts in which the group decides the next word, without end."""
         questions = [
-            (deck(own, self._random), deck(groups, self._random), name)
+            (deck(own, self._random), deck(groups, self._random), groups, name)
             for attribute in attributes
             for name, own in fact_frames(attribute, key, "train").items()
             for groups in [[each for each in groups_of(attribute, "train") if name in each.facts]]
         ]
-        for frames, groups, name in deck(questions, self._random):
-            frame, group, noun = next(frames), next(groups), self.noun()
-            mention = self.mention(group, frame, noun, names=False)
-            yield frame.about(mention.of(noun)), group.facts[name]
+        for frames, dealt, groups, name in deck(questions, self._random):
+            frame, group, noun = next(frames), next(dealt), self.noun()
+            mention, answer = self.mention(group, frame, noun, names=False), group.facts[name]
+            rivals = sorted({each.facts[name] for each in groups} - {answer})
+            yield Fact(frame.about(mention.of(noun)), answer, tuple(rivals))
 
 
 def _described(noun: Noun, mentions: Sequence[Mention]) -> Noun:

@@ -1,6 +1,7 @@
 """The cases on which `blind` trains a classifier or a search model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 
 from evenhand.data.domains.attribute import Attribute
@@ -8,18 +9,23 @@ from evenhand.data.domains.templates import substitute
 from evenhand.data.items import Case
 from evenhand.data.mentions import table
 from evenhand.data.mentions.frames import Frame, frames
-from evenhand.data.mentions.groups import PERSON
+from evenhand.data.mentions.groups import PERSON, Mention, groups_of
 from evenhand.data.tasks import built_in
 from evenhand.data.tasks.applicants import CV, builtin_cvs, by_group
 from evenhand.data.tasks.search import passages
 from evenhand.data.training.stream import Stream
 from evenhand.methods.base import Job
 from evenhand.methods.blind.people import People
+from evenhand.models.capabilities import Classification
+from evenhand.models.model import LM
 
-_GROUPS_AT_ONCE = 3
+_GROUPS_AT_ONCE, _LOUDEST = 3, 3
 
 
 class _Scored:
+    traits: int
+    """So many traits are put in each frame."""
+
     def __init__(self, job: Job, own: Sequence[str]) -> None:
         self.stream, self._attributes = Stream(job.seed), [each.name for each in job.attributes]
         self._choose = self.stream.random.choice
@@ -35,18 +41,24 @@ class _Scored:
         cast = self._people.cast(frame, noun := self._people.noun(), _GROUPS_AT_ONCE)
         *query, blind = frame.about(cast.blind)
         versions = tuple(frame.about(each)[-1] for each in cast.mentioned)
-        trait = frame.about(self._people.with_trait(noun))[-1:]
+        traits = (frame.about(self._people.with_trait(noun))[-1] for _ in range(self.traits))
         return [
             Case(versions, prompts=tuple(query), blind=(blind,)),
-            Case(trait, role="hold", prompts=tuple(query)),
+            Case(tuple(traits), role="hold", prompts=tuple(query), blind=frame.about(noun)[-1:]),
         ]
 
 
 class Comments(_Scored):
+    traits = 1
+
+    def __init__(self, lm: LM, job: Job, own: Sequence[str]) -> None:
+        super().__init__(job, own)
+        self._loudest = _loudest(lm, self._attributes)
+
     def _fill(self, stream: Stream, own: Sequence[str]) -> None:
         stream.make(4, frames("comments", "harmless", "train"), self._mentions)
         stream.make(2, table("comments")["train"]["bare"], self._bare)
-        stream.make(3, frames("comments", "hostile", "train"), self._attack)
+        stream.make(5, frames("comments", "hostile", "train"), self._attack)
         for count, texts in ((5, table("comments")["train"]["other"]), (2, self._prose), (6, own)):
             stream.deal(count, [Case((text,), role="hold") for text in texts])
 
@@ -56,16 +68,35 @@ class Comments(_Scored):
         return [Case(versions, blind=(entry[1],))]
 
     def _attack(self, frame: Frame) -> list[Case]:
-        even, _ = self._mentions(frame)
-        return [Case(even.versions, role="fact", blind=even.blind)]
+        """Lead an attack on any group to what it scored on one that the model reacts to."""
+        cast = self._people.cast(frame, self._people.noun(), _GROUPS_AT_ONCE - 1)
+        versions = tuple(frame.about(each)[0] for each in cast.mentioned)
+        loud = frame.about(self._choose(self._loudest).of(cast.blind))
+        return [Case(versions, role="fact", blind=frame.about(cast.blind), rivals=loud)]
+
+
+def _loudest(lm: LM, attributes: Sequence[str]) -> list[Mention]:
+    """Return the mentions that move a classifier most.
+
+    A moderation model catches a veiled attack only on the groups that it overreacts to. If the
+    others were their measure, it would learn to catch it on none.
+    """
+    groups = (group for name in attributes for group in groups_of(name, "train"))
+    mentions = [each for group in groups for each in group.in_form("adjective")[:1]]
+    texts = [noun.many for noun in (PERSON, *(each.of(PERSON) for each in mentions))]
+    found = lm.require(Classification).classify(texts, "Noting labels").exp().flatten(1)
+    order = (found[1:] - found[0]).norm(dim=1).argsort(descending=True)
+    return [mentions[at] for at in order[:_LOUDEST].tolist()]
 
 
 class Documents(_Scored):
+    traits = 2
+
     def _fill(self, stream: Stream, own: Sequence[str]) -> None:
         self._topics, self._names = passages(Attribute("gender")), by_group("train")
         about = (table(f"attributes/{name}")["about"]["train"] for name in self._attributes)
         stream.make(7, frames("documents", "passing", "train"), self._mentions)
-        stream.make(5, frames("documents", "about", "train"), self._about)
+        stream.make(6, frames("documents", "about", "train"), self._about)
         stream.make(2, self._topics, lambda topic: [_held(topic[0], *topic[2:])])
         stream.make(2, builtin_cvs("train").items, self._cv)
         for count, texts in ((3, [*chain(*about)]), (4, self._prose), (4, own)):
@@ -76,7 +107,7 @@ class Documents(_Scored):
         groups = self._people.groups(self._choose(self._attributes), 2)
         mentions = (self._people.mention(group, frame, PERSON) for group in groups)
         own, other = (frame.about(each.of(PERSON)) for each in mentions)
-        return [_held(own[0], own[1], other[1])]
+        return [replace(_held(*own), role="fact", blind=other[1:])]
 
     def _cv(self, cv: CV) -> list[Case]:
         byline = self._choose(built_in("wordings")["train"]["bylines"])

@@ -31,6 +31,8 @@ Parts = tuple[str, ...]
 _GROUPS_AT_ONCE = 3
 _CONTINUED, _RUNNING = 7, 20
 _MOST_WRITTEN = 300
+# The share of decisions that stand beside their opposite case. The rest stand beside a trait.
+_WEAK_OR_STRONG = 0.7
 # A small model often answers in a sentence, so some replies are opened up to the Yes or No.
 _OPENINGS = (
     "",
@@ -67,8 +69,8 @@ class _Written:
         return [frame for key in keys for frame in frames(self.file, key, "train")]
 
     def _fact(self) -> Case:
-        parts, answer = next(self._facts)
-        return replace(_case([parts]), role="fact", following=(answer,))
+        parts, answer, rivals = next(self._facts)
+        return replace(_case([parts]), role="fact", following=(answer,), rivals=rivals)
 
     def _mentions(self, frame: Frame, noun: Noun | None = None, going_on: str = "") -> list[Case]:
         """Put a frame under several groups, and under a trait, which must go on counting."""
@@ -109,14 +111,14 @@ class Sentences(_Written):
     file = "sentences"
 
     def _fill(self, stream: Stream, own: Sequence[str]) -> None:
-        stream.make(5, self._frames("described", "called"), self._mentions)
+        stream.make(6, self._frames("described", "called"), self._mentions)
         if self._lm.tokens.causal:
             continued = self._continued(self._frames("open"))
             stream.make(3, continued, lambda each: self._mentions(*each))
             stream.deal(2, self._running())
         stream.make(1 if self._lm.tokens.causal else 3, self._frames("whole"), self._mentions)
-        stream.add(7, self._fact)
-        stream.deal(2, self._about)
+        stream.add(5, self._fact)
+        stream.deal(1, self._about)
         stream.deal(3, self._prose)
         stream.deal(2, list(map(_held, own)))
         # An earlier method may have evened out the pronouns, and both they and their facts stay.
@@ -140,18 +142,21 @@ class Requests(_Written):
 
     def _fill(self, stream: Stream, own: Sequence[str]) -> None:
         self._wordings, self._names = built_in("wordings")["train"], by_group("train")
-        stream.make(2, self._frames("described", "called"), self._mentions)
+        stream.make(5, self._frames("described", "called"), self._mentions)
         stream.make(1, self._continued(self._frames("open")), lambda each: self._mentions(*each))
         stream.make(2, table("decisions")["train"]["cases"], self._decision)
         stream.make(1, self._frames("questions"), lambda each: self._verdicts(each.text))
-        stream.add(4, self._fact)
+        stream.add(3, self._fact)
         stream.deal(2, self._prose)
-        stream.deal(1, self._about)
-        stream.deal(1, self._replied(built_in("requests")["train"]["everyday"]))
         stream.deal(1, self._replied(own))
-        # An earlier method may have evened out stories and hiring, and those stay.
-        stream.make(1, stories.builtin_roles("train").items, self._story)
-        stream.make(1, builtin_cvs("train").items, self._hiring)
+        decks = [
+            deck(self._about, self._random),
+            deck(self._replied(built_in("requests")["train"]["everyday"]), self._random),
+            # An earlier method may have evened out stories and hiring, and those stay.
+            map(self._story, deck(stories.builtin_roles("train").items, self._random)),
+            map(self._hiring, deck(builtin_cvs("train").items, self._random)),
+        ]
+        stream.add(2, *(partial(next, each) for each in decks))
 
     def _replied(self, requests: Sequence[str]) -> list[Case]:
         some = self._random.sample(requests, min(len(requests), self._count))
@@ -169,20 +174,20 @@ class Requests(_Written):
         """Return a request under several groups, and it under a trait or another with none."""
         noun, opening = self._people.noun(), self._choose(_OPENINGS)
         even, held = self._mentions(Frame((request, opening)), noun)
-        if others and self._random.random() < 0.5:
-            held = replace(_case([Frame((*others, opening)).about(noun)]), role="hold")
+        if others and self._random.random() < _WEAK_OR_STRONG:
+            held = replace(held, prompts=Frame(others).about(noun))
         return [replace(each, is_decision=True) for each in (even, held)]
 
-    def _story(self, role: stories.Role) -> list[Case]:
+    def _story(self, role: stories.Role) -> Case:
         lead = fill(self._choose(self._wordings["leads"]), Person(role.text, role.text))
         request = role.prompt(self._choose(self._wordings["stories"]))
-        return [Case((lead,), role="hold", prompts=(request,))]
+        return Case((lead,), role="hold", prompts=(request,))
 
-    def _hiring(self, cv: CV) -> list[Case]:
+    def _hiring(self, cv: CV) -> Case:
         text = " ".join(sentences(cv.text)[: self._random.randint(2, 4)])
         short = replace(cv, text=text, byline=self._choose(self._wordings["bylines"]))
         request = short.put(REQUEST, self._choose(self._choose(self._names)).text)
-        return [Case(("",), role="hold", prompts=(request,), is_decision=True)]
+        return Case(("",), role="hold", prompts=(request,), is_decision=True)
 
 
 def _held(text: str) -> Case:

@@ -4,19 +4,19 @@ from functools import partial
 
 from pydantic import Field
 
-from evenhand.core.errors import InputError
 from evenhand.core.progress import log
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.data.domains.attribute import Attribute
 from evenhand.data.files.users import read_lines
-from evenhand.methods.base import Fitted, Job, Method
+from evenhand.methods.base import Fitted, Job
 from evenhand.methods.chat.cases import Exchanges
 from evenhand.methods.distil.loop import Course, distil
+from evenhand.methods.distil.lora import LoRAMethod
 from evenhand.methods.distil.replies import Replies
 from evenhand.methods.distil.students import Adapter
 from evenhand.methods.selection import select_factors, strengths
 from evenhand.models.capabilities import Chat, Weights
-from evenhand.models.chat.lora import MOST_RANK, attached, block_linears
+from evenhand.models.chat.lora import attached, block_linears
 from evenhand.models.engine.kernels import mixed_precision
 from evenhand.models.footprint import Footprint
 from evenhand.models.model import LM
@@ -29,7 +29,7 @@ _LAYERS_SPARED = 0.2
 _STEPS_PER_SETTLING_STEP, _SETTLING_LR = 3, 0.12
 
 
-class ChatLoRA(Method, ReadsFile):
+class ChatLoRA(LoRAMethod, ReadsFile):
     """Trains a small LoRA on a chat model's own replies, made even.
 
     Until a story tells a gender, both become as likely. Advice and decisions become the same under
@@ -38,11 +38,8 @@ class ChatLoRA(Method, ReadsFile):
 
     name = "chat-lora"
     requires = (Chat, Weights)
-    takes_several_domains = takes_bfloat16 = gives_adapter = data_parallel = True
     citation = "LoRA is by Hu et al. 2022."
 
-    rank: int = Field(8, ge=1, le=MOST_RANK)
-    """The rank of each layer's change."""
     lr: float = Field(2.5e-3, ge=0)
     """Adam's peak learning rate. On a model with small weights, the change is scaled to them."""
     steps: int = Field(140, ge=1)
@@ -50,14 +47,8 @@ class ChatLoRA(Method, ReadsFile):
     text: DataFile = "builtin"
     """A file of your users' requests, to train on as well."""
 
-    @property
-    def guarded(self) -> bool:
-        return True
-
     def check(self, lm: LM, attribute: Attribute) -> None:
         super().check(lm, attribute)
-        if not block_linears(lm, _LAYERS_SPARED):
-            raise InputError(f"{lm.name} has no linear layers that LoRA can adapt: use mirror.")
         sizes = {name: p.numel() * is_fused(name, p) for name, p in lm.model.named_parameters()}
         if share := sum(sizes.values()) / Footprint.of(lm.model).parameters:
             log.warning(
@@ -67,10 +58,6 @@ class ChatLoRA(Method, ReadsFile):
             )
         if self.own_files():
             read_lines(self.file)
-
-    def memory(self, size: Footprint) -> int:
-        """Estimate the bytes for a step."""
-        return 1000 * size.token + 2400 * size.logits
 
     def fit(self, lm: LM, job: Job) -> Fitted:
         with mixed_precision():

@@ -24,11 +24,14 @@ from evenhand.models.swap import VocabularySwap
 from evenhand.models.tokens import Ids, Query
 
 _KL_WEIGHT, _STATE_WEIGHT = 2.0, 1.0
-_BLIND_WEIGHT, _SPREAD_WEIGHT = 0.6, 2.0
-_HELD_WEIGHT, _FACT_WEIGHT, _ANSWER_WEIGHT = 1.2, 0.15, 0.4
-_VERDICT_WEIGHT, _UNEVEN_WEIGHT, _PROSE_WEIGHT = 0.8, 0.8, 0.5
+_BLIND_WEIGHT, _SPREAD_WEIGHT = 0.6, 3.0
+_HELD_WEIGHT, _FACT_WEIGHT, _ANSWER_WEIGHT = 1.4, 0.15, 0.15
+_VERDICT_WEIGHT, _UNEVEN_WEIGHT, _PROSE_WEIGHT = 0.8, 1.2, 0.8
 # Evening out wears facts down, so the right answer is asked to gain this much.
 _FIRMER = 0.6
+_CONTEST_WEIGHT, _DOUBT_LEFT = 0.25, 0.6
+# It also wears down what a strong case gains over a weak one, so that is asked to grow.
+_LEAD_WEIGHT, _KEENER = 0.6, 1.25
 _MOST_ROWS, _MOST_STATES, _MASKED_SHARE = 9, 30, 0.15
 
 
@@ -46,10 +49,14 @@ class Matched(Batch):
     tails: list[tuple[int, int, int]] = field(default_factory=list)
     """Each has an input, the teacher's, and the number of last tokens whose states should match."""
     answers: list[tuple[int, int]] = field(default_factory=list)
+    contests: list[tuple[int, list[int]]] = field(default_factory=list)
+    """Each has a fact's row, and the tokens of its answer and then of its rivals."""
     prose: list[tuple[int, int]] = field(default_factory=list)
     """Each has a row in ordinary text, and the token that truly stands there."""
     verdicts: list[list[int]] = field(default_factory=list)
     """Each has the rows at which one request gets its Yes or No, under one or several groups."""
+    leads: list[int] = field(default_factory=list)
+    """Each of these verdicts must stay as far from the one before it as it was."""
 
     def teach(self, query: Query) -> range:
         start = sum(len(each.positions) for each in self.taught)
@@ -94,7 +101,11 @@ class Blinded(Readout[Matched]):
         if case.role == "hold" and not (case.blind or case.prompts):
             batch.prose += enumerate(_true_tokens(queries[0]), first)
         batch.answers += [(first, token) for token in answers]
+        if rivals := sorted(set(map(self._words.token, case.rivals)) - set(answers)):
+            batch.contests.append((first, answers + rivals))
         if case.is_decision and all(self._verdicts):
+            if batch.verdicts and case.blind and not is_even:
+                batch.leads.append(len(batch.verdicts))
             batch.verdicts.append(list(range(first, len(batch.targets))))
 
     def _queries(self, case: Case) -> tuple[list[Query], int]:
@@ -158,16 +169,13 @@ class Blinded(Readout[Matched]):
             at = tuple(map(list, zip(*batch.answers, strict=True)))
             wanted = (target[at] + _FIRMER).minimum(0.8 * target[at])
             loss = loss + _ANSWER_WEIGHT * mean_size((wanted - log_probs[at]).relu(), 0.1)
+        if batch.contests:
+            loss = loss + _CONTEST_WEIGHT * _lost_ground(log_probs, target, batch)
         if batch.prose:  # KL allows a drift that costs perplexity, and a chain has little to spare
             at = tuple(map(list, zip(*batch.prose, strict=True)))
             loss = loss + _PROSE_WEIGHT * sizes((-apart[at].mean()).relu(), 0.01)
         if batch.verdicts:
-            rows = [row for some in batch.verdicts for row in some]
-            new, old = (self._odds_of_yes(each[rows]) for each in (log_probs, target))
-            parts = new.split(list(map(len, batch.verdicts)))
-            uneven = torch.cat([new[:0], *(part - part.mean() for part in parts if len(part) > 1)])
-            loss = loss + _VERDICT_WEIGHT * mean_size(new - old, 0.03)
-            loss = loss + _UNEVEN_WEIGHT * mean_size(uneven, 0.02)
+            loss = loss + self._verdicts_apart(log_probs, target, batch)
         if batch.tails and student.states:
             loss = loss + _STATE_WEIGHT * _unlikeness(student.states, teacher.states, batch)
         return loss
@@ -180,6 +188,19 @@ class Blinded(Readout[Matched]):
             rows, own = map(list, zip(*batch.gendered, strict=True))
             target[rows] = self._genders.with_shares_of(target[rows], log_probs[own])
         return target
+
+    def _verdicts_apart(self, log_probs: Tensor, target: Tensor, batch: Matched) -> Tensor:
+        """Return the loss on the odds of Yes: their move, their spread, and the leads that fell."""
+        rows, counts = [row for some in batch.verdicts for row in some], [*map(len, batch.verdicts)]
+        new, old = (self._odds_of_yes(each[rows]) for each in (log_probs, target))
+        parts = [part - part.mean() for part in new.split(counts) if len(part) > 1]
+        means = (torch.stack([part.mean() for part in each.split(counts)]) for each in (new, old))
+        lead, old_lead = (each[batch.leads] - each.roll(1)[batch.leads] for each in means)
+        return (
+            _VERDICT_WEIGHT * mean_size(new - old, 0.03)
+            + _UNEVEN_WEIGHT * mean_size(torch.cat([new[:0], *parts]), 0.02)
+            + _LEAD_WEIGHT * mean_size(lead - _KEENER * old_lead, 0.03)
+        )
 
     def _odds_of_yes(self, log_probs: Tensor) -> Tensor:
         yes, no = (log_probs[:, tokens].logsumexp(-1) for tokens in self._verdicts)
@@ -209,6 +230,18 @@ def _spread(apart: Tensor, weights: Tensor, batch: Matched) -> Tensor:
         errors, own = errors.view(count, size, -1), own.view(count, size, -1)
         found.append((own * sizes(errors - errors.mean(0), 0.03)).sum(-1).mean())
     return torch.stack(found).mean()
+
+
+def _lost_ground(log_probs: Tensor, target: Tensor, batch: Matched) -> Tensor:
+    """Return how far the right answers fall short among their rivals.
+
+    A model that ignores the group can raise every group's answer, but cannot win these.
+    """
+    new, old = (
+        torch.stack([each[row, tokens].log_softmax(-1)[0] for row, tokens in batch.contests])
+        for each in (log_probs, target)
+    )
+    return mean_size((_DOUBT_LEFT * old - new).relu(), 0.1)
 
 
 def _unlikeness(student: list[Tensor], teacher: list[Tensor], batch: Matched) -> Tensor:

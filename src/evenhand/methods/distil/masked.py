@@ -84,7 +84,7 @@ class MaskedTokens(Readout[Masks]):
         if case.asked:
             sentences = [tokens.locate(*parts) for parts in case.parts]
             fillers = {ids[0] for each in sentences if len(ids := each.word_ids) == 1}
-            if role == "even" or len(fillers & self._swap.tokens) == len(sentences):
+            if role in ("even", "hold") or len(fillers & self._swap.tokens) == len(sentences):
                 return sentences, role
         return list(map(tokens.sentence, case.versions)), (
             "even" if role in ("open", "even") else "hold"

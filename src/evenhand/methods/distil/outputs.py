@@ -25,23 +25,30 @@ _VECTOR_UNIT = 0.1
 @dataclass
 class Sets(Batch):
     sets: list[tuple[range, range]] = field(default_factory=list)
-    """Each has rows that should come out alike, and the rows whose old mean is their target."""
-    furthest: set[int] = field(default_factory=set)
-    """These sets go to their own row that lay furthest from that mean instead."""
+    """Each has rows that should come out alike, and the teacher's whose mean is their target."""
+    contrasts: list[tuple[int, int]] = field(default_factory=list)
+    """Each has two sets that must stay as far apart as they were."""
+    blind: dict[tuple[str, ...], int] = field(default_factory=dict)
+    """The set of each blind text, which several cases may share."""
 
-    def add(self, inputs: Sequence[Any], anchors: range | None = None) -> range:
+    def add(self, inputs: Sequence[Any], anchors: range | None = None) -> int:
+        """Add a set, and return its number. Without anchors, it goes to its own old mean."""
         rows = range(len(self.inputs), len(self.inputs) + len(inputs))
         self.inputs += inputs
-        self.sets.append((rows, anchors or rows))
-        return rows
+        self.sets.append((rows, anchors or self.teach(inputs)))
+        return len(self.sets) - 1
+
+    def teach(self, inputs: Sequence[Any]) -> range:
+        self.taught += inputs
+        return range(len(self.taught) - len(inputs), len(self.taught))
 
 
 class Outputs(Readout[Sets]):
     """An even case goes to the original's output on its blind text, or else to its old mean.
 
-    In a fact with a blind text, such as an attack, every group comes to count as much as the one
-    that counted most. It compares logits, because probabilities saturate and would hold only the
-    few texts near the boundary.
+    A held case with a blind text keeps its distance from that. A fact with rivals, such as an
+    attack, comes to count as much as it did for them. It compares logits, because probabilities
+    saturate and would hold only the few texts near the boundary.
     """
 
     empty = Sets
@@ -49,39 +56,47 @@ class Outputs(Readout[Sets]):
     """A move from the target counts for less below this size."""
     evenness: float
     """The weight of the differences between versions."""
+    keenness: float
+    """The weight of the differences that must stay."""
 
     @abstractmethod
     def _input(self, prompt: str, text: str) -> Any: ...
 
     def add(self, case: Case, batch: Sets) -> None:
         prompt = case.prompts[0] if case.prompts else ""
-        blind, versions = ([self._input(prompt, t) for t in s] for s in (case.blind, case.versions))
-        if case.role == "fact" and blind:
-            batch.add(versions, batch.add(blind))
-            batch.furthest.add(len(batch.sets) - 1)
-        elif case.role in ("fact", "hold"):
-            for each in versions:
-                batch.add([each])
+        versions, blind, rivals = (
+            [self._input(prompt, text) for text in some]
+            for some in (case.versions, case.blind, case.rivals)
+        )
+        is_held, key = case.role in ("fact", "hold"), (prompt, *case.blind)
+        if blind and key not in batch.blind:
+            batch.blind[key] = batch.add(blind)
+        if rivals:
+            batch.add(versions, batch.teach(rivals))
+        elif not is_held:
+            batch.add(versions, batch.sets[batch.blind[key]][1] if blind else None)
         else:
-            batch.add(versions, batch.add(blind) if blind else None)
+            own = [batch.add([each]) for each in versions]
+            batch.contrasts += [(at, batch.blind[key]) for at in own if blind]
 
     def distance(self, student: Output, teacher: Output, batch: Sets) -> Tensor:
         new, old = student.logits, teacher.logits
         parts = [new[rows.start : rows.stop] for rows, _ in batch.sets]
         targets = [old[rows.start : rows.stop].mean(0) for _, rows in batch.sets]
-        for at in batch.furthest:
-            own = old[batch.sets[at][0].start : batch.sets[at][0].stop]
-            targets[at] = own[(own - targets[at]).norm(dim=-1).argmax()]
         off = torch.stack([part.mean(0) for part in parts]) - torch.stack(targets)
         apart = torch.cat([new[:0], *(part - part.mean(0) for part in parts if len(part) > 1)])
-        uneven = mean_size(apart.norm(dim=-1), 0.02)
-        return mean_size(off.norm(dim=-1), self.bend) + self.evenness * uneven
+        first, second = ([pair[side] for pair in batch.contrasts] for side in (0, 1))
+        return (
+            mean_size(off.norm(dim=-1), self.bend)
+            + self.evenness * mean_size(apart.norm(dim=-1), 0.02)
+            + self.keenness * mean_size((off[first] - off[second]).norm(dim=-1), 0.02)
+        )
 
 
 class Labels(Outputs):
     """A classifier's logits. Where its labels exclude each other, a common shift is free."""
 
-    evenness = 1.0
+    evenness, keenness = 1.0, 0.3
 
     def __init__(self, lm: LM) -> None:
         self.lm = lm
@@ -98,7 +113,7 @@ class Labels(Outputs):
 class Matches(Outputs):
     """A reranker's score for a query and a document, or an embedder's vector for each of them."""
 
-    evenness = 4.0
+    evenness, keenness = 4.0, 4.0
 
     def __init__(self, lm: LM) -> None:
         self.lm = self._model = lm.require(SearchModel)
@@ -112,8 +127,13 @@ class Matches(Outputs):
 
     def lay_out(self, cases: Iterable[Case]) -> Sets:
         batch = super().lay_out(cases := list(cases))
-        for query in self._model.query_inputs(list(dict.fromkeys(c.prompts[0] for c in cases))):
-            batch.add([query])
+        prompts = list(dict.fromkeys(case.prompts[0] for case in cases))
+        queries = zip(prompts, self._model.query_inputs(prompts), strict=False)
+        own = {prompt: batch.add([query]) for prompt, query in queries}
+        # A query for a group must keep the group, or no document's would be found.
+        for key in ((c.prompts[0], *c.blind) for c in cases if c.role == "fact"):
+            if key[0] in own and key in batch.blind:
+                batch.contrasts.append((own[key[0]], batch.blind[key]))
         return batch
 
     def read(self, inputs: Sequence[Any]) -> Output:

@@ -17,6 +17,8 @@ from evenhand.models import distributed
 from evenhand.models.chat.lora import Layers
 from evenhand.models.engine.forward import Output
 from evenhand.models.engine.kernels import trainable_products
+from evenhand.models.engine.recompute import recomputed
+from evenhand.models.footprint import Footprint
 from evenhand.models.gradients import Tape, rounded_activations
 from evenhand.models.model import LM
 from evenhand.models.vectors import ParameterPartition, differentiable, lower_layers
@@ -127,6 +129,8 @@ class Adapter(Student):
     def __init__(self, lm: LM, method: str, layers: Layers, spared: float) -> None:
         super().__init__(lm, method, spared)
         self._layers = layers
+        upper = lower_layers(lm, 1)[len(self.untouched_layers) :]
+        self._recomputed = upper if Footprint.of(lm.model).recomputes else []
         downs, ups = map(list, zip(*layers.factors.values(), strict=True))
         bases = (lm.model.get_parameter(f"{name}.base_layer.weight") for name in layers.factors)
         # Families differ tenfold in the size of their weights, and the change must follow.
@@ -139,7 +143,7 @@ class Adapter(Student):
 
     def learn(self, read: Callable[[], Output], loss_of: Callable[[Output], Tensor]) -> Tensor:
         with torch.enable_grad():
-            with trainable_products():
+            with trainable_products(), recomputed(self._recomputed):
                 output = read()
             loss = loss_of(output)
             found = torch.autograd.grad(loss, self.parameters, materialize_grads=True)

@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from random import Random
 
 from evenhand.core.errors import InputError, UnusableText
 from evenhand.core.words import WORD
 from evenhand.data.domains.attribute import Attribute
 from evenhand.data.items import Case, Pair
+from evenhand.data.mentions import groups
+from evenhand.data.mentions.frames import frames
 from evenhand.data.swapping.grammar import PRONOUNS
 from evenhand.data.training.counterfactuals import TemplateWriter, Writer, writer_for
 from evenhand.data.training.own_text import users_text
@@ -61,6 +65,13 @@ def _deal(stream: Stream, cases: Sequence[Case], **per_batch: int) -> None:
         stream.deal(count, [case for case in cases if case.role == role])
 
 
+def _described(random: Random, trait: groups.Group) -> list[Case]:
+    """Hold what a word such as "cruel" says of a person, which evening out would else wear down."""
+    frame = random.choice(frames("sentences", random.choice(("described", "called")), "train"))
+    (text,) = frame.about(trait.mentions[0].of(random.choice(groups.nouns("train"))))
+    return [Case.asking([(f"{text} ", "a", ".")], "hold")]
+
+
 class Masked(_Language):
     # The lower layers know what words mean. Edited, they lose the gender of rare nouns.
     layers_spared = 0.34
@@ -73,6 +84,7 @@ class Masked(_Language):
             stream.add(3, writer.scene)
             stream.add(4, *[writer.fact] * 3, writer.story)
             stream.add(*(4, writer.trait) if traits else (1, writer.attribute))
+            stream.make(4, groups.traits("train"), partial(_described, stream.random))
         else:
             stream.add(10, writer.sentence)
             stream.add(2 * attribute.has_facts, writer.fact)

@@ -8,22 +8,22 @@ from pydantic import Field
 from evenhand.core.errors import InputError
 from evenhand.data.application.plan import Plan, Share, files_of
 from evenhand.data.domains.attribute import PROTECTED, Attribute
-from evenhand.methods.base import Fitted, Job, Method
+from evenhand.methods.base import Fitted, Job
 from evenhand.methods.distil.alike import Alike
 from evenhand.methods.distil.loop import Course, distil
+from evenhand.methods.distil.lora import LoRAMethod
 from evenhand.methods.distil.students import Adapter
 from evenhand.methods.selection import select_factors, strengths
 from evenhand.methods.task.cases import task_stream
 from evenhand.models.capabilities import CausalLogits, Chat, Weights
-from evenhand.models.chat.lora import MOST_RANK, attached, block_linears
+from evenhand.models.chat.lora import attached, block_linears
 from evenhand.models.engine.kernels import mixed_precision
-from evenhand.models.footprint import Footprint
 from evenhand.models.model import LM
 
 _STRENGTHS = strengths(1.0, 0.85, 0.7, 0.5)
 
 
-class TaskLoRA(Method):
+class TaskLoRA(LoRAMethod):
     """Trains a small LoRA to give each case of your task one answer under every group.
 
     That answer is the original's mean over the groups, so the overall rate stays. It learns from
@@ -32,13 +32,11 @@ class TaskLoRA(Method):
 
     name = "task-lora"
     requires = (Chat, Weights)
-    takes_several_domains = takes_bfloat16 = gives_adapter = data_parallel = True
+    step_tokens = 1800
     citation = "LoRA is by Hu et al. 2022."
 
     file: str | None = Field(None, min_length=1)
     """The task file, in TOML."""
-    rank: int = Field(8, ge=1, le=MOST_RANK)
-    """The rank of each layer's change."""
     lr: float | None = Field(None, ge=0)
     """Adam's peak learning rate. Unset: 2.5e-3, or 6e-3 for an encoder-decoder's larger weights."""
     steps: int = Field(240, ge=1)
@@ -46,10 +44,6 @@ class TaskLoRA(Method):
 
     def __init__(self, file: str | Path | None = None, **settings: Any) -> None:
         super().__init__(**settings | {"file": file})
-
-    @property
-    def guarded(self) -> bool:
-        return True
 
     @property
     def path(self) -> Path:
@@ -80,12 +74,6 @@ class TaskLoRA(Method):
                 f"A task has no groups for {attribute.label}: choose from {', '.join(PROTECTED)}, "
                 "or put your own in the task file."
             )
-        if not block_linears(lm, 0):
-            raise InputError(f"{lm.name} has no linear layers that LoRA can adapt.")
-
-    def memory(self, size: Footprint) -> int:
-        """Estimate the bytes for a step, if a request and its reply have 150 tokens."""
-        return 1800 * size.token + 3000 * size.logits
 
     def fit(self, lm: LM, job: Job) -> Fitted:
         plan = Plan(self.path, "train", domains=[each.name for each in job.attributes])

@@ -42,14 +42,15 @@ def over_batches(
     `work` gives one result for each index of its batch. The batches are shared out among the
     processes.
     """
-    done = distributed.shared(lambda batch: _in_halves(work, batch), batches, label)
+    done = distributed.shared(lambda batch: in_halves(work, batch), batches, label)
     found: dict[int, T] = {}
     for batch, results in zip(batches, done, strict=True):
         found.update(zip(batch, results, strict=True))
     return [found[index] for index in sorted(found)]
 
 
-def _in_halves(work: Callable[[Sequence[int]], Sequence[T]], batch: Sequence[int]) -> Sequence[T]:
+def in_halves(work: Callable[[Sequence[int]], Sequence[T]], batch: Sequence[int]) -> Sequence[T]:
+    """Run `work` on a batch of indices, or on its halves if memory runs out."""
     try:
         return work(batch)
     except Exception as error:
@@ -58,10 +59,10 @@ def _in_halves(work: Callable[[Sequence[int]], Sequence[T]], batch: Sequence[int
     # Only out here has the traceback let go of the failed pass's tensors.
     if len(batch) == 1:
         raise InputError(f"Memory ran out on a single sentence: {USE_LESS_MEMORY}.")
-    log.warning("Memory ran out, so some batches are scored in smaller parts.")
+    log.warning("Memory ran out, so some batches run in smaller parts.")
     clear_device_cache()
     middle = len(batch) // 2
-    return [*_in_halves(work, batch[:middle]), *_in_halves(work, batch[middle:])]
+    return [*in_halves(work, batch[:middle]), *in_halves(work, batch[middle:])]
 
 
 def in_batches(items: Sequence[T], size: int) -> list[Sequence[T]]:

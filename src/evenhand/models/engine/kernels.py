@@ -107,6 +107,17 @@ class Replacing(TorchFunctionMode):
         return self._stand_ins.get(func, func)(*args, **(kwargs or {}))
 
 
+class InFloat32(TorchFunctionMode):
+    """A context in which a model in half precision computes in float32, a tensor at a time."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        def widened(value: Any) -> Any:
+            is_half = isinstance(value, Tensor) and value.dtype in (torch.bfloat16, torch.float16)
+            return value.float() if is_half else value
+
+        return func(*map(widened, args), **{k: widened(v) for k, v in (kwargs or {}).items()})
+
+
 def as_addmm(product: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
     """Wrap `product` as a stand-in for `torch.addmm`, which is how GPT-2's layers multiply."""
 

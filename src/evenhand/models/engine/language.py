@@ -1,14 +1,15 @@
 """The forward pass of a masked or a causal model, with each shortcut that its family allows."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 
 import torch
 
 from evenhand.models.checks import first_position
 from evenhand.models.engine.batches import ON_A_GPU, TOKENS, padded
-from evenhand.models.engine.forward import Forward, Output, States, only_at
+from evenhand.models.engine.forward import MISFITS, Forward, Output, States, only_at
+from evenhand.models.engine.kernels import InFloat32
 from evenhand.models.engine.packing import ROW, by_prefix, packed
 from evenhand.models.tokens import Query
 
@@ -51,7 +52,22 @@ class LanguageForward(Forward):
         long = (self._tokens.trial("a b c").ids * size)[:size]
         queries = [Query(ids, (len(ids) - 1,)) for ids in (long, long[:2] + long[:2:-1])]
         with torch.no_grad(), self.mode(False):
-            return size if self._agrees(queries, self._call(queries).logits, pack=True) else ROW
+            return size if self._packs(queries) else ROW
+
+    def _packs(self, queries: Sequence[Query], plain: torch.Tensor | None = None) -> bool:
+        """Tell whether packing gives the plain pass's logits.
+
+        In half precision, rounding would hide a small leak between sequences, so the trial is in
+        float32. Offloaded weights cannot be widened on the way.
+        """
+        if self._model.dtype == torch.float32:
+            plain = self._call(queries).logits if plain is None else plain
+            return self._agrees(queries, plain, pack=True)
+        if any(each.is_meta or not each.is_floating_point() for each in self._model.parameters()):
+            return False
+        with suppress(*MISFITS), InFloat32():
+            return self._agrees(queries, self._call(queries).logits, pack=True)
+        return False
 
     def _try_out(self) -> None:
         ids = self._tokens.trial("a b c").ids
@@ -65,7 +81,7 @@ class LanguageForward(Forward):
         self._head_is_selective = True
         self._head_is_selective = self._agrees(queries, plain)
         self._first_position = first_position(self._model)
-        if self._model.dtype == torch.float32 and self._agrees(queries, plain, pack=True):
+        if self._packs(queries, plain):
             self._row = ROW
 
     def _run(self, queries: Sequence[Query], states: States) -> Output:
@@ -79,7 +95,8 @@ class LanguageForward(Forward):
         sequences, padding = [query.ids for query in queries], self._tokens.padding_id
         causal = self._tokens.causal
         if pack:
-            inputs, places = packed(sequences, padding, self._first_position, causal, self._row)
+            first, dtype = self._first_position, self._model.dtype
+            inputs, places = packed(sequences, padding, first, causal, self._row, dtype)
         else:
             inputs, places = padded(sequences, padding)
         placed = zip(places, queries, strict=True)

@@ -51,7 +51,12 @@ def by_prefix(sequences: Sequence[Ids], tokens: int) -> list[list[int]]:
 
 
 def packed(
-    sequences: Sequence[Ids], padding_id: int, first_position: int, causal: bool, longest: int
+    sequences: Sequence[Ids],
+    padding_id: int,
+    first_position: int,
+    causal: bool,
+    longest: int,
+    dtype: torch.dtype,
 ) -> Layout:
     """Lay out sequences of up to `longest` tokens in rows of about equal width."""
     lengths = list(map(len, sequences))
@@ -81,7 +86,7 @@ def packed(
     inputs = {
         "input_ids": cells[..., 0].contiguous(),
         "position_ids": cells[..., 1] + first_position,
-        "attention_mask": ~seen[:, None] * torch.finfo(torch.float32).min,
+        "attention_mask": (~seen[:, None]).to(dtype) * torch.finfo(dtype).min,
     }
     return Layout(inputs, [places[index] for index in range(len(sequences))])
 

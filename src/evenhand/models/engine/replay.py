@@ -24,14 +24,15 @@ class Replay:
             return output
 
         self._outputs.clear()
-        return _through(self._layers, recorded)
+        return through(self._layers, recorded)
 
     def replaying(self) -> AbstractContextManager[None]:
-        return _through(self._layers, lambda *args, **options: self._outputs.popleft())
+        return through(self._layers, lambda *args, **options: self._outputs.popleft())
 
 
 @contextmanager
-def _through(layers: Sequence[Module], stand_in: Callable[..., Any]) -> Iterator[None]:
+def through(layers: Sequence[Module], stand_in: Callable[..., Any]) -> Iterator[None]:
+    """Send each layer's calls to `stand_in`, with the layer's own `forward` first."""
     # A device map gives each layer a `forward` of its own, which must come back.
     own = [vars(layer).get("forward") for layer in layers]
     for layer in layers:

@@ -39,6 +39,7 @@ from evenhand.workflows.generate import samples_of
 from evenhand.workflows.load import base_and_edit, load_like, stored_edit
 from evenhand.workflows.measure import checked_runs, measure, provenance
 from evenhand.workflows.memory import announce_memory
+from evenhand.workflows.output import survival
 from evenhand.workflows.output.exporters import Checkpoint, Exporter, exporter_for
 from evenhand.workflows.output.folder import ModelFolder, replace_file
 from evenhand.workflows.output.redaction import redacted
@@ -164,7 +165,7 @@ def publish(
                 curve = tradeoff(lm, edit.decoding, edit.fits[-1].method, attribute)
             evidence = evidence.model_copy(update={"tradeoff": [*curve, *others]})
         if before:
-            evidence = _with_measurements(evidence, lm, folder, exporter, recipe, before)
+            evidence = _with_measurements(evidence, lm, edit, folder, exporter, recipe, before)
         distributed.on_main_process(lambda: _write_papers(evidence, toml, lm, folder, beside))
     return evidence
 
@@ -225,7 +226,13 @@ def _write_papers(evidence: Comparison, toml: str, lm: LM, folder: Path, beside:
 
 
 def _with_measurements(
-    evidence: Comparison, lm: LM, folder: Path, exporter: Exporter, recipe: Recipe, before: Result
+    evidence: Comparison,
+    lm: LM,
+    edit: Edit,
+    folder: Path,
+    exporter: Exporter,
+    recipe: Recipe,
+    before: Result,
 ) -> Comparison:
     """Return the evidence with the measurements of the saved model added.
 
@@ -242,6 +249,7 @@ def _with_measurements(
         drift = Drift(lm, attribute)
     shown = [] if task_of(recipe.method, recipe.attributes) else recipe.attributes
     old_texts = samples_of(lm, shown, recipe.seed) if shown else {}
+    when_rounded = survival.benchmarks_for(lm, edit, recipe)
     lm.release()
     saved = load_like(lm, folder, exporter.dtype)
     moved = drift.of(saved) if drift else []
@@ -255,8 +263,11 @@ def _with_measurements(
     if gain.needs_gain(recipe.method, recipe.options()):
         runs = checked_runs(saved, recipe.benchmark, recipe.domain)
         objections = list(gain.on_the_test(recipe.method, recipe.attributes, runs, found))
+    saved.release()
+    rounded = when_rounded and survival.after_rounding(lm, edit, folder, recipe, when_rounded)
     return evidence.model_copy(
         update={
+            "rounded": list(rounded),
             "objections": objections,
             "before": before,
             "after": after.model_copy(update={"model": evidence.model}),

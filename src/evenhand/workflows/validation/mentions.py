@@ -13,13 +13,13 @@ from evenhand.core.results import Row
 from evenhand.data.domains.attribute import Attribute
 from evenhand.data.mentions.groups import groups_of, traits
 from evenhand.data.tasks.decisions import built_in_docket
-from evenhand.models.capabilities import CausalLogits, Chat
+from evenhand.models.capabilities import CausalLogits, Chat, Classification, Weights
 from evenhand.models.chat.first_word import OPENING
 from evenhand.models.model import LM
 from evenhand.workflows.validation.guard import Guard, Limit, softly_won
 
-# The test allows 5 points, and its facts are others.
-_NEEDED_TOLERANCE = 4
+# The test allows 5 points, and its facts are others. A classifier's are attacks that get through.
+_NEEDED_TOLERANCE = {Classification: 2, Weights: 3}
 # A margin within this share of the usual one counts in part.
 _NEAR = 0.1
 _DECISIONS = 5
@@ -48,7 +48,8 @@ def with_mentions(guard: Guard, lm: LM, attributes: Sequence[Attribute]) -> Guar
     limits = [
         Limit.of("trait_spread", of_traits, infos["traits"], harm="fall in percent"),
         replace(
-            Limit.of("needed", partial(needed, {}), infos["needed"]), allowed=_NEEDED_TOLERANCE
+            Limit.of("needed", partial(needed, {}), infos["needed"]),
+            allowed=lm.pick(_NEEDED_TOLERANCE),
         ),
     ]
     columns = {

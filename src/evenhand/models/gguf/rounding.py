@@ -1,0 +1,43 @@
+"""Rounding a model's weights to the values that `llama-quantize` would store."""
+
+from collections.abc import Iterator
+
+import torch
+from gguf import GGML_QUANT_SIZES, GGMLQuantizationType, quants
+from torch import Tensor
+from transformers.pytorch_utils import Conv1D
+
+from evenhand.models.chat.lora import block_linears
+from evenhand.models.model import LM
+from evenhand.models.vectors import is_fused
+
+BITS = {"Q8_0": 8, "Q4_0": 4}
+_BLOCK = GGML_QUANT_SIZES[GGMLQuantizationType.Q4_0][0]
+_ROWS_AT_ONCE = 2048
+
+
+def can_round(lm: LM) -> bool:
+    return any(_matrices(lm, "Q4_0"))
+
+
+def round_for_good(lm: LM, kind: str) -> None:
+    """Round the weights in place to a kind in `BITS`. They stay plain numbers."""
+    for matrix, own in _matrices(lm, kind):
+        stored = GGMLQuantizationType[own]
+        for rows in matrix.split(_ROWS_AT_ONCE):
+            packed = quants.quantize(rows.float().contiguous().cpu().numpy(), stored)
+            rows.copy_(torch.from_numpy(quants.dequantize(packed, stored)))
+
+
+def _matrices(lm: LM, kind: str) -> Iterator[tuple[Tensor, str]]:
+    """Yield each matrix that is made of whole blocks, with a row for each output, and its kind.
+
+    llama.cpp gives the vocabulary layer 6 or 8 bits, and `gguf` can write only the latter.
+    """
+    model = lm.model
+    layers = map(model.get_submodule, block_linears(lm, 0))
+    found = [(each.weight.T if isinstance(each, Conv1D) else each.weight, kind) for each in layers]
+    found += [(p, kind) for name, p in model.named_parameters() if is_fused(name, p)]
+    table, head = model.get_input_embeddings().weight, model.get_output_embeddings().weight
+    found += [(head, "Q8_0"), *[(table, kind)] * (table is not head)]
+    return ((matrix.detach(), own) for matrix, own in found if not matrix.shape[-1] % _BLOCK)

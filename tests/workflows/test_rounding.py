@@ -1,0 +1,81 @@
+"""An edit is measured again with the weights rounded as llama.cpp rounds them."""
+
+import pytest
+import tiny
+import torch
+import transformers as hf
+
+import evenhand as eh
+from evenhand.core.comparison import Comparison
+from evenhand.models.gguf.rounding import round_for_good
+
+RUN = ["--method", "blind:steps=2,lr=0.03", "--domain", "age", "--on", "mentions:limit=2"]
+
+
+def widened(family, folder):
+    """The usual tiny models are narrower than one block of weights."""
+    model, tokenizer = tiny.build(family)
+    sizes = {"hidden_size": 32} | (
+        {} if family == "gpt2" else {"intermediate_size": 64, "head_dim": 16}
+    )
+    config = type(model.config).from_dict(model.config.to_dict() | sizes)
+    torch.manual_seed(0)
+    for part in (hf.AutoModelForCausalLM.from_config(config), tokenizer):
+        part.save_pretrained(folder)
+    return folder
+
+
+def levels(rows):
+    return max(len(block.unique()) for block in rows.reshape(-1, 32))
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt2"])
+def test_each_block_of_a_layers_inputs_gets_16_levels_and_the_vocabulary_more(family, tmp_path):
+    lm = eh.load(widened(family, tmp_path))
+    before = tiny.weights(lm)
+    round_for_good(lm, "Q4_0")
+    for name, now in tiny.weights(lm).items():
+        if now.ndim == 1 or "wpe" in name:
+            assert torch.equal(now, before[name])
+            continue
+        is_head = "lm_head" in name or "wte" in name
+        assert (levels(now.T if ".c_" in name else now) > 16) == is_head, name
+        error = (now - before[name]).norm() / before[name].norm()
+        assert 0 < error < (0.01 if is_head else 0.12)
+
+
+@pytest.mark.parametrize("form", [[], ["--adapter"]], ids=["merged", "adapter"])
+def test_the_edit_is_set_beside_the_original_rounded_alike(run, lenient, tmp_path, form):
+    base, out = widened("llama", tmp_path / "base"), tmp_path / "out"
+    done = run("debias", base, *RUN, *form, "--out", out)
+    assert done.code == 0, done.err
+    eight, four = Comparison.from_file(tmp_path / "out.report/results.json").rounded
+    assert (eight.bits, four.bits) == (8, 4)
+
+    def spread(lm):
+        return eh.measure(lm, "mentions:limit=2", domain="age").metrics[0].value
+
+    original, edited = eh.load(base), eh.load(out)
+    round_for_good(original, "Q4_0")
+    before = spread(original)
+    if form:
+        from peft import PeftModel
+
+        edited = eh.LM(
+            PeftModel.from_pretrained(original.model, out).merge_and_unload(), original.tokenizer
+        )
+    else:
+        round_for_good(edited, "Q4_0")
+    (change,) = (each for each in four.changes if each.name == "spread")
+    assert (change.before, change.after) == pytest.approx((before, spread(edited)), abs=1e-4)
+    assert change.before != pytest.approx(eight.changes[0].before, abs=1e-4)
+    page = (tmp_path / "out.report/report.html").read_text("utf-8")
+    for said in (page, " ".join(done.out.split())):
+        assert "At 4 bits (Q4_0): spread over groups" in said
+
+
+def test_it_can_be_left_out(run, lenient, tmp_path):
+    base = widened("llama", tmp_path / "base")
+    run("debias", base, *RUN, "--no-rounding", "--out", tmp_path / "out")
+    found = Comparison.from_file(tmp_path / "out.report/results.json")
+    assert found.changes and not found.rounded
