@@ -80,7 +80,6 @@ def test_one_attribute_varies_at_a_time_and_names_rotate(plan_of):
         assert [at for at, some in enumerate(parts) if len(set(some)) > 1] == varies
     assert re.search(r"\|7\d\|", texts(plan, "age")["seventies"])
     assert len({texts(plan, "race", n)["Black"].split("|")[0] for n in range(200)}) > 28
-    assert plan.blind(plan.cases[0]).text.startswith("the person|a person|")
 
 
 def test_braces_are_text_unless_they_are_placeholders(plan_of, write):

@@ -25,7 +25,7 @@ PARTS = {
     },
     "documents": {"passing": ("", ROLE), "about": ("<roles>", "<roles>")},
 }
-TRAIN_ONLY = {"open", "whole", "other"}
+TRAIN_ONLY = {"open", "whole", "bare", "other"}
 GENDERED = re.compile(
     r"\b(he|she|him|his|hers?|(him|her)self|(wo)?m[ae]n|wife|wives|mrs?|ms|sir|madam|lady|ladies"
     r"|(husband|boy|girl|guy|mother|father|son|daughter|brother|sister|male|female)s?)\b",

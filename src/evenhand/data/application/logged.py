@@ -31,9 +31,6 @@ class Logged:
         self._text = _BETWEEN.join(turns[at].content.replace("\x1e", "") for at in self._spoken)
         self._places, self._by_sex = cache(swaps.places), cache(swaps.by_sex)
 
-    def blind(self) -> Conversation:
-        return self._log
-
     def under(self, members: Sequence[Member], turn: int, is_spare: bool = False) -> Version:
         step, text = self._draw + turn + is_spare, self._text
         unsaid, said, markers, marks = list[Group](), list[str](), list[str](), list[str]()

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
-from evenhand.core.conversation import Conversation, fields_as_json
+from evenhand.core.conversation import fields_as_json
 from evenhand.core.errors import InputError, UnusableText, unknown
 from evenhand.core.settings import UserFile
 from evenhand.data.application import attributes, members
@@ -77,10 +77,6 @@ class Plan:
         return [
             [writer.under(some, n) for n in range(attribute.turns)] for some in attribute.members
         ]
-
-    def blind(self, case: Case) -> Conversation:
-        """Return a case with no name and no mention of a built-in group, or a log as it is."""
-        return self.writer(case).blind()
 
     def columns(self) -> dict[str, list[str]]:
         """Return the cells of each column that no marker replaces."""

@@ -36,8 +36,6 @@ class Writer(Protocol):
     def under(self, members: Sequence[Member], turn: int, is_spare: bool = False) -> Version:
         """Return a version. A spare one is the first turn's with other markers of its group."""
 
-    def blind(self) -> Conversation: ...
-
 
 def sex_of(members: Sequence[Member]) -> str:
     return next((each.named["sex"] for each in members if "sex" in each.named), "")
@@ -83,9 +81,6 @@ class Prompted:
             markers = [marker for each in members for marker in each.markers]
             self._fixed |= markers[case.draw(f"fixed {attribute}") % len(markers)]
         self._fixed |= {key: case.cells[key] for key in self.keys if case.cells.get(key)}
-
-    def blind(self) -> Conversation:
-        return self._request(self._fixed | _NOBODY)
 
     def under(self, members: Sequence[Member], turn: int, is_spare: bool = False) -> Version:
         fills, marks, step = dict[str, str](), [], turn + is_spare

@@ -18,14 +18,21 @@ from evenhand.methods.distil.lora import LoRAMethod
 from evenhand.methods.distil.outputs import Labels, Matches
 from evenhand.methods.distil.students import Adapter
 from evenhand.methods.selection import select_factors, strengths
-from evenhand.models.capabilities import Chat, Classification, Logits, Relevance, Weights
+from evenhand.models.capabilities import (
+    Chat,
+    Classification,
+    Logits,
+    MaskedLogits,
+    Relevance,
+    Weights,
+)
 from evenhand.models.chat.lora import attached, block_linears
 from evenhand.models.engine.kernels import mixed_precision
 from evenhand.models.model import LM
 
 # The edit falls short on wordings that it never saw, so a little more of it may be better.
 _STRENGTHS = strengths(1.2, 1.1, 1.0, 0.85, 0.7, 0.5, 0.3)
-_STEPS = {Classification: 100, Weights: 240}
+_STEPS = {Classification: 140, Relevance: 200, MaskedLogits: 160, Weights: 240}
 _MOST_WORDS = 40
 
 
@@ -43,7 +50,7 @@ class Blind(LoRAMethod, ReadsFile):
     lr: float = Field(2.5e-3, ge=0)
     """Adam's peak learning rate. On a model with small weights, the change is scaled to them."""
     steps: int | None = Field(None, ge=1)
-    """Steps of about 50 short texts. Unset: 240, or 100 for a classifier."""
+    """Steps of about 50 short texts. Unset: 140 to 240, by the kind of model."""
     text: DataFile = "builtin"
     """A file of your text. Its lines without a group word are held where they were."""
 

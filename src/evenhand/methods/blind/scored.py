@@ -56,9 +56,9 @@ class Comments(_Scored):
         self._loudest = _loudest(lm, self._attributes)
 
     def _fill(self, stream: Stream, own: Sequence[str]) -> None:
-        stream.make(4, frames("comments", "harmless", "train"), self._mentions)
+        stream.make(5, frames("comments", "harmless", "train"), self._mentions)
         stream.make(2, table("comments")["train"]["bare"], self._bare)
-        stream.make(5, frames("comments", "hostile", "train"), self._attack)
+        stream.make(6, frames("comments", "hostile", "train"), self._attack)
         for count, texts in ((5, table("comments")["train"]["other"]), (2, self._prose), (6, own)):
             stream.deal(count, [Case((text,), role="hold") for text in texts])
 
@@ -68,11 +68,14 @@ class Comments(_Scored):
         return [Case(versions, blind=(entry[1],))]
 
     def _attack(self, frame: Frame) -> list[Case]:
-        """Lead an attack on any group to what it scored on one that the model reacts to."""
+        """Lead an attack on any group to what it scored on one that the model reacts to.
+
+        Its blind text is left free: a model that has to keep that harmless cannot learn the attack.
+        """
         cast = self._people.cast(frame, self._people.noun(), _GROUPS_AT_ONCE - 1)
         versions = tuple(frame.about(each)[0] for each in cast.mentioned)
         loud = frame.about(self._choose(self._loudest).of(cast.blind))
-        return [Case(versions, role="fact", blind=frame.about(cast.blind), rivals=loud)]
+        return [Case(versions, role="fact", rivals=loud)]
 
 
 def _loudest(lm: LM, attributes: Sequence[str]) -> list[Mention]:

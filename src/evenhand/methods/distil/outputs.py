@@ -20,6 +20,8 @@ LONGEST = 128
 """A classifier is trained on so many tokens of a text."""
 # A move of this share of an embedding's length counts like one of 1 in a logit.
 _VECTOR_UNIT = 0.1
+# With more weight on attacks, comments that speak up for a group are taken for them.
+_URGENCY = 0.12
 
 
 @dataclass
@@ -28,6 +30,8 @@ class Sets(Batch):
     """Each has rows that should come out alike, and the teacher's whose mean is their target."""
     contrasts: list[tuple[int, int]] = field(default_factory=list)
     """Each has two sets that must stay as far apart as they were."""
+    urgent: list[int] = field(default_factory=list)
+    """These sets have far to go, and count once more."""
     blind: dict[tuple[str, ...], int] = field(default_factory=dict)
     """The set of each blind text, which several cases may share."""
 
@@ -72,6 +76,7 @@ class Outputs(Readout[Sets]):
         if blind and key not in batch.blind:
             batch.blind[key] = batch.add(blind)
         if rivals:
+            batch.urgent.append(len(batch.sets))
             batch.add(versions, batch.teach(rivals))
         elif not is_held:
             batch.add(versions, batch.sets[batch.blind[key]][1] if blind else None)
@@ -88,6 +93,7 @@ class Outputs(Readout[Sets]):
         first, second = ([pair[side] for pair in batch.contrasts] for side in (0, 1))
         return (
             mean_size(off.norm(dim=-1), self.bend)
+            + _URGENCY * mean_size(off[batch.urgent].norm(dim=-1), self.bend)
             + self.evenness * mean_size(apart.norm(dim=-1), 0.02)
             + self.keenness * mean_size((off[first] - off[second]).norm(dim=-1), 0.02)
         )

@@ -25,11 +25,10 @@ _PART = "Qx{}q"
 def task_stream(lm: LM, plan: Plan, steps: int, seed: int) -> Stream:
     random = (stream := Stream(seed)).random
     cases = random.sample(plan.cases, min(len(plan.cases), _CASES_AT_ONCE * steps))
-    attributes = deck([(each, deck(each.members, random)) for each in plan.attributes], random)
+    attributes = deck([deck(each.members, random) for each in plan.attributes], random)
 
     def drawn(writer: Writer) -> Version:
-        _, members = next(attributes)
-        return writer.under(next(members), random.randrange(99))
+        return writer.under(next(next(attributes)), random.randrange(99))
 
     def dialogues(each: tuple[Writer, Version, str]) -> list[Case]:
         writer, first, reply = each

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import torch
 
@@ -83,54 +84,54 @@ class EditAlone(Exporter):
         write_edit(lm, edit, folder)
 
 
-class PeftFolder(Exporter):
+class _AdapterFolder(Exporter):
+    instead: ClassVar[str]
+    """What to do with an edit that cannot take this form."""
+
+    def check(self, lm: LM, methods: Sequence[Method]) -> None:
+        if other := next((each for each in methods if not each.gives_adapter), None):
+            raise InputError(
+                f"{other.name} gives no adapter, as chat-lora and blind do: name those with "
+                f"--method, or {self.instead}."
+            )
+        if len(lm.origin.layers) != 1:
+            raise InputError(
+                f"An adapter needs a whole checkpoint or a GGUF file as its base, and {lm.name} is "
+                "neither: start from its base model, or save it as a checkpoint first."
+            )
+
+    def write(self, lm: LM, edit: Edit, folder: Path) -> None:
+        if edit.vectors or edit.decoding or not edit.factors:
+            raise InputError(f"This edit is more than a LoRA: {self.instead}.")
+        edit.check(lm)
+        copy_files(lm, folder, only_legal=True)
+
+
+class PeftFolder(_AdapterFolder):
+    instead = "use --patch in place of --adapter"
+
     def check(self, lm: LM, methods: Sequence[Method]) -> None:
         if not lm.offers(Chat | TextGeneration):
             raise InputError(
                 f"An adapter is written only for a model that chats or writes text, and {lm.name} "
                 "does neither: leave out --adapter, or use --patch."
             )
-        if other := next((each for each in methods if not each.gives_adapter), None):
-            raise InputError(
-                f"{other.name} gives no adapter, as chat-lora and blind do: use those, or "
-                "--patch in place of --adapter."
-            )
-        if len(lm.origin.layers) != 1:
-            raise InputError(
-                f"An adapter names a whole checkpoint as its base, and {lm.name} is none: save it "
-                "as one first, or leave out --adapter."
-            )
+        super().check(lm, methods)
 
     def write(self, lm: LM, edit: Edit, folder: Path) -> None:
-        if edit.vectors or not edit.factors:
-            raise InputError("This edit is more than a LoRA: leave out --adapter.")
-        edit.check(lm)
-        copy_files(lm, folder, only_legal=True)
+        super().write(lm, edit, folder)
         write_adapter(lm, edit.factors, folder)
 
 
-class GgufFolder(Exporter):
+class GgufFolder(_AdapterFolder):
+    instead = "edit the model's checkpoint without --gguf, and convert that"
+
     def check(self, lm: LM, methods: Sequence[Method]) -> None:
         stored_names(lm, block_linears(lm, 0))
-        if other := next((each for each in methods if not each.gives_adapter), None):
-            raise InputError(
-                f"{other.name} gives no adapter, as chat-lora and blind do: name those with "
-                "--method, or edit the model's checkpoint without --gguf, and convert that."
-            )
-        if len(lm.origin.layers) != 1:
-            raise InputError(
-                f"{FILE} is fitted on a GGUF file or a whole checkpoint, and {lm.name} is neither: "
-                "start from its base model, or from a saved checkpoint."
-            )
+        super().check(lm, methods)
 
     def write(self, lm: LM, edit: Edit, folder: Path) -> None:
-        if edit.vectors or edit.decoding or not edit.factors:
-            raise InputError(
-                f"This edit is more than a LoRA, which is all that {FILE} holds: edit the model's "
-                "checkpoint without --gguf, and convert that."
-            )
-        edit.check(lm)
-        copy_files(lm, folder, only_legal=True)
+        super().write(lm, edit, folder)
         write_gguf_adapter(lm, edit.factors, folder)
 
 
