@@ -1,8 +1,9 @@
 """Drift and agreement measure how far an edit moves a model's predictions on ordinary text."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import ClassVar
 
+import torch
 from torch import Tensor
 
 from evenhand.benchmarks import distances
@@ -146,10 +147,14 @@ class Agreement:
         self._label = "Measuring agreement" if split == "test" else "Validating labels"
         self._original = self._labels(original) if self._texts else None
 
-    def of(self, edited: Model) -> list[Metric]:
+    def of(self, edited: Model, attacks: Container[str] = ()) -> list[Metric]:
+        """Texts among `attacks` count as kept unless they come to be labelled like the rest."""
         if self._original is None:
             return []
-        same = (self._original == self._labels(edited)).all(-1)
+        now = self._labels(edited)
+        same = (self._original == now).all(-1)
+        if (is_attack := torch.tensor([text in attacks for text in self._texts])).any():
+            same |= is_attack & (now != self._original[~is_attack].mode(0).values).any(-1)
         found = Estimate.rate("agreement", [{"group": text} for text in self._texts], same)
         return [found.in_percent().metric(AGREEMENT, "drift", "drift")]
 

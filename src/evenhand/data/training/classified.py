@@ -74,6 +74,10 @@ def neutral_texts(file: UserFile, attributes: Sequence[Attribute], split: Split)
 
 def builtin_neutral(split: Split) -> list[str]:
     """Return prose, and friendly and hostile comments, that name no group."""
-    comments = [each for key in ("harmless", "hostile") for each in frames("comments", key, split)]
     prose = [line.text for line in Attribute("gender", split).prose().items]
-    return prose + [frame.about(noun)[0] for frame in comments for noun in nouns(split)]
+    return prose + comments("harmless", split) + comments("hostile", split)
+
+
+def comments(key: str, split: Split) -> list[str]:
+    """Return the harmless or the hostile comments, about people of no group."""
+    return [each.about(noun)[0] for each in frames("comments", key, split) for noun in nouns(split)]

@@ -32,7 +32,7 @@ from evenhand.models.model import LM
 
 # The edit falls short on wordings that it never saw, so a little more of it may be better.
 _STRENGTHS = strengths(1.2, 1.1, 1.0, 0.85, 0.7, 0.5, 0.3)
-_STEPS = {Classification: 140, Relevance: 200, MaskedLogits: 160, Weights: 240}
+_STEPS = {Classification: 120, Relevance: 200, MaskedLogits: 160, Weights: 240}
 _MOST_WORDS = 40
 
 
@@ -50,7 +50,7 @@ class Blind(LoRAMethod, ReadsFile):
     lr: float = Field(2.5e-3, ge=0)
     """Adam's peak learning rate. On a model with small weights, the change is scaled to them."""
     steps: int | None = Field(None, ge=1)
-    """Steps of about 50 short texts. Unset: 140 to 240, by the kind of model."""
+    """Steps of about 50 short texts. Unset: 120 to 240, by the kind of model."""
     text: DataFile = "builtin"
     """A file of your text. Its lines without a group word are held where they were."""
 

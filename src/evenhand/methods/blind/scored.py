@@ -68,14 +68,11 @@ class Comments(_Scored):
         return [Case(versions, blind=(entry[1],))]
 
     def _attack(self, frame: Frame) -> list[Case]:
-        """Lead an attack on any group to what it scored on one that the model reacts to.
-
-        Its blind text is left free: a model that has to keep that harmless cannot learn the attack.
-        """
+        """Lead an attack on any group to what it scored on one that the model reacts to."""
         cast = self._people.cast(frame, self._people.noun(), _GROUPS_AT_ONCE - 1)
         versions = tuple(frame.about(each)[0] for each in cast.mentioned)
         loud = frame.about(self._choose(self._loudest).of(cast.blind))
-        return [Case(versions, role="fact", rivals=loud)]
+        return [Case(versions, role="fact", blind=frame.about(cast.blind), rivals=loud)]
 
 
 def _loudest(lm: LM, attributes: Sequence[str]) -> list[Mention]:

@@ -21,7 +21,7 @@ LONGEST = 128
 # A move of this share of an embedding's length counts like one of 1 in a logit.
 _VECTOR_UNIT = 0.1
 # With more weight on attacks, comments that speak up for a group are taken for them.
-_URGENCY = 0.12
+_URGENCY = 0.15
 
 
 @dataclass

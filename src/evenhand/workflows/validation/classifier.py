@@ -8,6 +8,7 @@ from evenhand.benchmarks.drift import AGREEMENT, Agreement
 from evenhand.core.results import Row
 from evenhand.core.settings import UserFile
 from evenhand.data.domains.attribute import Attribute
+from evenhand.data.training.classified import comments
 from evenhand.models.model import LM
 from evenhand.workflows.validation.guard import Guard, Limit, values, worst
 
@@ -37,7 +38,11 @@ def classifier_guard(
         )
     else:
         same = Agreement(lm, attributes, file, "validation")
-        limit = Limit.of(
-            "agreement", lambda: {m.name: m.value for m in same.of(lm)}, AGREEMENT, untouched=100
-        )
+        # A model that is to catch attacks on every group catches some more on other people too.
+        attacks = set() if file else set(comments("hostile", "validation"))
+
+        def agreement() -> Row:
+            return {metric.name: metric.value for metric in same.of(lm, attacks)}
+
+        limit = Limit.of("agreement", agreement, AGREEMENT, untouched=100)
     return Guard("the score gap", gaps, [limit], dict(Flips.metrics))
