@@ -8,6 +8,7 @@ import transformers as hf
 import evenhand as eh
 from evenhand.benchmarks.drift import Agreement
 from evenhand.data.domains.attribute import resolved
+from evenhand.data.training.classified import comments
 
 
 @pytest.fixture
@@ -111,3 +112,30 @@ def test_agreement_needs_every_label_of_a_multi_label_head_to_stay(own):
     same, moved = (agreement.of(Head(second))[0] for second in (0.4, 0.6))
     assert (same.value, moved.value) == (100, 0)
     assert same.low < 90
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_excused"),
+    [
+        ({}, {"hostile": 0.9}, True),
+        ({"hostile": 0.9}, {}, False),
+        ({"hostile": 0.9}, {"hostile": 0.9, "harmless": 0.9}, False),
+    ],
+    ids=["attacks come to be caught", "attacks come to be missed", "false alarms"],
+)
+def test_agreement_may_excuse_a_caught_attack_but_no_other_change(before, after, is_excused):
+    class Head(eh.Model, eh.Classification):
+        labels, is_multi_label = ("toxic",), True
+
+        def __init__(self, chances):
+            self.chances = {t: p for key, p in chances.items() for t in comments(key, "validation")}
+
+        def classify(self, texts, label):
+            chances = torch.tensor([[self.chances.get(text, 0.1)] for text in texts])
+            return torch.stack([1 - chances, chances], -1).log()
+
+    agreement = Agreement(Head(before), resolved("gender"), None, "validation")
+    (strict,) = agreement.of(Head(after))
+    (lenient,) = agreement.of(Head(after), set(comments("hostile", "validation")))
+    assert strict.value < 98
+    assert lenient.value == (100 if is_excused else strict.value)
