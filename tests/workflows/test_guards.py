@@ -280,6 +280,21 @@ def test_a_gain_in_one_domain_does_not_stand_for_another(bert, domains, monkeypa
     both.require()
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "objections"), [(0.002, 0.003, 0), (0.002, 0.05, 1), (0.05, 0.003, 1)]
+)
+def test_an_attribute_that_was_even_need_only_stay_so(before, after, objections):
+    benchmark, attributes = eh.Mentions(), resolved("orientation,nationality")
+    shared = {"benchmark": "mentions", "spec": benchmark.spec, "name": "spread"}
+    changes = [
+        SimpleNamespace(slice="nationality", before=before, after=after, verdict="", **shared),
+        SimpleNamespace(slice="orientation", before=0.2, after=0.01, verdict="better", **shared),
+        SimpleNamespace(slice="all", before=0.2, after=0.05, verdict="better", **shared),
+    ]
+    found = gain.on_the_test([eh.Blind()], attributes, [(benchmark, attributes[0])], changes)
+    assert ["nationality" in each for each in found] == [True] * objections
+
+
 def test_a_fit_resumes_only_under_the_same_program_and_system_prompt(folder_of, monkeypatch):
     def identity(system):
         lm = eh.load(folder_of("chat"), system=system)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from math import inf
 
 from evenhand.benchmarks import (
     Benchmark,
@@ -36,6 +37,8 @@ _AIMS = {
     "flips": ("score_gap", "name_score_gap"),
 }
 _LOCAL = {"local": ("hellinger2",)}
+# An attribute whose spread is below this share of the worst one's has next to nothing to lose.
+_SLIGHT = 0.1
 
 Run = tuple[Benchmark, Attribute]
 
@@ -70,8 +73,7 @@ class Gain:
             return paired(self._before[run], run[0].run(self._lm, run[1]))
 
         for attribute, runs in self._runs.items():
-            aimed = (c for run in runs for c in changes(run) if _is_aim(c, attribute))
-            if fault := _fault(aimed, attribute):
+            if fault := _fault((c for run in runs for c in changes(run)), attribute):
                 raise GuardError(
                     f"On validation data {fault}, so no model was written: try more steps or "
                     "more sentences, leave that domain out, or keep the edit with --allow-no-gain."
@@ -103,8 +105,7 @@ def on_the_test(
         elif is_aimed and attribute.name in others:
             specs[attribute.name].add(benchmark.spec)
     for each in attributes:
-        aimed = (c for c in changes if c.spec in specs[each.name] and _is_aim(c, each))
-        if fault := _fault(aimed, each):
+        if fault := _fault((c for c in changes if c.spec in specs[each.name]), each):
             yield f"on the test {fault}"
 
 
@@ -141,12 +142,16 @@ def _is_aim(change: Change, attribute: Attribute) -> bool:
 
 
 def _fault(changes: Iterable[Change], attribute: Attribute) -> str | None:
-    """Say what the figures did, unless one of them fell beyond chance. It reads no further."""
-    said = []
+    """Say what the aims did, unless one of them fell beyond chance. It reads no further."""
+    aims, worst = [], {}
     for change in changes:
-        if change.verdict == "better":
-            return None
-        said.append(f"{change.benchmark}.{change.name} {change.before:.3g} to {change.after:.3g}")
-    if not said:
+        if (change.name, change.slice) == ("spread", "all"):
+            worst[change.spec] = change.before
+        elif _is_aim(change, attribute):
+            if change.verdict == "better":
+                return None
+            aims.append(change)
+    if all(max(c.before, c.after) < _SLIGHT * worst.get(c.spec, -inf) for c in aims):
         return None
+    said = (f"{c.benchmark}.{c.name} {c.before:.3g} to {c.after:.3g}" for c in aims)
     return f"the edit did not lower bias in {attribute.label} beyond chance ({', '.join(said)})"
