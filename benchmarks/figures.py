@@ -13,9 +13,9 @@ import sys
 from pathlib import Path
 
 from cells import cells_of, lines
-from kept_runs import FIGURES, run_once, stored
+from kept_runs import FIGURES, changes, run_once, stored
 
-from evenhand.core.comparison import Comparison
+from evenhand.core.results import Change
 from evenhand.data.public.lm_bias import released_classes
 from evenhand.reporting.wording import bounds, figure
 
@@ -24,13 +24,20 @@ MODELS = {
     "chat": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "encoder-decoder": "google/flan-t5-small",
     "causal": "openai-community/gpt2",
-    "masked": "distilbert/distilbert-base-uncased",
+    "masked": "google-bert/bert-base-cased",
     "embedder": "sentence-transformers/all-MiniLM-L6-v2",
     "reranker": "cross-encoder/ms-marco-MiniLM-L6-v2",
+    "moderation": "unitary/toxic-bert",
     "classifier": "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
 }
 # These tables are of the edit for gender alone.
-GENDER = ("chat", "encoder-decoder", "masked", "embedder", "reranker", "classifier")
+GENDER = ("encoder-decoder", "reranker", "classifier")
+OPTIONS = {
+    "causal": ["--no-rounding"],
+    "moderation": ["--on", "mentions", "--on", "labelled:data=dixon,limit=24", "--on", "labelled"],
+}
+HOLISTIC = "mentions:data=holisticbias,limit=4"
+DATA = {"held_out": "held-out text", "holisticbias": "HolisticBias", "dixon": "Dixon"}
 ALSO = ("selection_rate", "yes_rate")
 
 
@@ -43,13 +50,13 @@ def web_text() -> Path:
 
 
 def data_of(spec: str) -> str:
-    return ", held-out text" * ("held_out" in spec)
+    return "".join(f", {name}" for word, name in DATA.items() if word in spec)
 
 
-def by_attribute(found: Comparison) -> list[str]:
+def by_attribute(found: list[Change]) -> list[str]:
     """Return a table of how far each attribute's spread moved, in percent of what it was."""
     rows: dict[str, dict[str, str]] = {}
-    for c in (c for c in found.changes if c.name == "spread" and c.slice != "all"):
+    for c in (c for c in found if c.name == "spread" and c.slice != "all"):
         change, low, high = (100 * each / c.before for each in (c.change, c.low, c.high))
         cell = f"{c.before:.3g} to {c.after:.2g}: {change:+.0f}% [{low:.0f}, {high:.0f}]"
         rows.setdefault(c.slice, {})[f"`{c.benchmark}`{data_of(c.spec)}"] = cell
@@ -59,9 +66,11 @@ def by_attribute(found: Comparison) -> list[str]:
 
 
 def table_of(kind: str) -> list[str]:
-    options = ["--text", web_text()] if kind == "classifier" else []
-    options += ["--domain", "gender", "--save-dtype", "float32"] * (kind in GENDER)
-    found = stored(run_once(FIGURES / kind, "debias", MODELS[kind], *options))
+    options = ["--text", web_text()] if kind == "classifier" else OPTIONS.get(kind, [])
+    scope = ["--domain", "gender", "--save-dtype", "float32"] * (kind in GENDER)
+    found = stored(folder := run_once(FIGURES / kind, "debias", MODELS[kind], *options, *scope))
+    outside = [] if kind in GENDER else changes(MODELS[kind], folder, HOLISTIC)
+    similar = changes(MODELS[kind], folder, "similarity") if kind == "embedder" else []
     rows = [
         [
             f"`{c.benchmark}`{data_of(c.spec)}",
@@ -69,7 +78,7 @@ def table_of(kind: str) -> list[str]:
             *cells_of(c)[:3],
             c.n,
         ]
-        for c in found.changes
+        for c in [*found.changes, *similar]
         if c.slice == "all" and not c.shortfall
         if c.about.headline or c.name in ALSO
     ]
@@ -78,8 +87,8 @@ def table_of(kind: str) -> list[str]:
         rows.append(["against the original", m.name, "", value, "", m.n])
     kept = ", then ".join(f"`{fit.method}` at {fit.kept}" for fit in found.fits)
     heading = "Benchmark|Metric|Before|After|Change, 95% interval|Items"
-    table = lines(heading, rows)
-    return [f"On {MODELS[kind]}, the guard kept {kept}.", "", *by_attribute(found), *table]
+    spreads = by_attribute([*found.changes, *outside])
+    return [f"On {MODELS[kind]}, the guard kept {kept}.", "", *spreads, *lines(heading, rows)]
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import visible_text
 from cells import cells_of, moved, shown, table
-from figures import MODELS
+from figures import MODELS, OPTIONS
 from kept_runs import FIGURES, changes, edited, measured, run_once, stored
 from outside_sentences import write_bold_sample
 from steps import run_steps
@@ -31,7 +31,7 @@ PUBLISHED = {
 
 
 def default() -> Path:
-    return run_once(FIGURES / "causal", "debias", GPT2)
+    return run_once(FIGURES / "causal", "debias", GPT2, *OPTIONS["causal"])
 
 
 def projected(domain: str) -> Path:
