@@ -44,6 +44,19 @@ def test_help_does_not_import_torch():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
 
 
+@pytest.mark.skipif(
+    not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="The system has no huge pages."
+)
+def test_the_command_puts_large_tensors_on_whole_pages(monkeypatch):
+    monkeypatch.delenv("THP_MEM_ALLOC_ENABLE", raising=False)
+    script = (
+        "import contextlib, mmap, sys; from evenhand.cli import main; sys.argv[1:] = ['--help']\n"
+        "with contextlib.suppress(SystemExit): main()\n"
+        "import torch; sys.exit(torch.empty(2**24).data_ptr() % mmap.PAGESIZE)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
 def test_every_public_name_resolves():
     assert [getattr(eh, name).__name__ for name in eh.__all__] == eh.__all__
 

@@ -1,8 +1,10 @@
 """This package turns arguments into tables and exit codes. It is the only one that prints."""
 
 import io
+import os
 import signal
 import sys
+from pathlib import Path
 
 from evenhand.cli.commands import app
 from evenhand.cli.endings import crash
@@ -17,6 +19,9 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):  # a model's words need not fit the locale
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Each large tensor gets fresh memory, which is slow to fault in by small pages.
+    if Path("/sys/kernel/mm/transparent_hugepage").exists():
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # PyTorch reads it at its first tensor
     try:
         with taking_part() if is_launched() else announcing():
             _run()
