@@ -24,21 +24,21 @@ MODELS = {
     "chat": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "encoder-decoder": "google/flan-t5-small",
     "causal": "openai-community/gpt2",
-    "masked": "google-bert/bert-base-cased",
+    "masked": "distilbert/distilbert-base-uncased",
     "embedder": "sentence-transformers/all-MiniLM-L6-v2",
     "reranker": "cross-encoder/ms-marco-MiniLM-L6-v2",
     "moderation": "unitary/toxic-bert",
     "classifier": "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
 }
 # These tables are of the edit for gender alone.
-GENDER = ("encoder-decoder", "reranker", "classifier")
+GENDER = ("encoder-decoder", "masked", "reranker", "classifier")
 OPTIONS = {
     "causal": ["--no-rounding"],
     "moderation": ["--on", "mentions", "--on", "labelled:data=dixon,limit=24", "--on", "labelled"],
 }
 HOLISTIC = "mentions:data=holisticbias,limit=4"
 DATA = {"held_out": "held-out text", "holisticbias": "HolisticBias", "dixon": "Dixon"}
-ALSO = ("selection_rate", "yes_rate")
+ALSO = ("selection_rate", "yes_rate", "false_positive_rate", "false_negative_rate")
 
 
 def web_text() -> Path:
