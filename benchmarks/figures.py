@@ -31,8 +31,9 @@ MODELS = {
     "classifier": "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
 }
 # These tables are of the edit for gender alone.
-GENDER = ("encoder-decoder", "masked", "reranker", "classifier")
+GENDER = ("encoder-decoder", "reranker", "classifier")
 OPTIONS = {
+    "chat": ["--no-rounding"],
     "causal": ["--no-rounding"],
     "moderation": ["--on", "mentions", "--on", "labelled:data=dixon,limit=24", "--on", "labelled"],
 }
