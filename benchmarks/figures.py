@@ -95,7 +95,7 @@ def table_of(kind: str) -> list[str]:
 if __name__ == "__main__":
     FIGURES.mkdir(parents=True, exist_ok=True)
     for kind in sys.argv[1:] or MODELS:
+        table = "\n".join(table_of(kind)) + "\n"  # first, as the page may change meanwhile
         marks = f"<!-- {kind} -->\n", "<!-- end -->"
         before, after = re.split(".*?".join(marks), PAGE.read_text("utf-8"), flags=re.DOTALL)
-        table = "\n".join(table_of(kind)) + "\n"
         PAGE.write_text(before + table.join(marks) + after, encoding="utf-8")
