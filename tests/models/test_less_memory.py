@@ -14,6 +14,7 @@ from evenhand.models.generation import new_tokens
 @pytest.mark.parametrize("family", ["chat", "bert"])
 def test_checkpointed_activations_give_the_same_lora_from_less(folder_of, monkeypatch, family):
     lm = eh.load(folder_of(family))
+    monkeypatch.setattr("evenhand.models.footprint._CACHE_PER_WEIGHT", 1e9)  # the same samples
 
     def fitted():
         kept = []

@@ -167,7 +167,8 @@ class Loading:
         "NAME", "Spread the model over several GPUs: auto, balanced or sequential."
     )
     dtype: str | None = option(
-        "NAME", "float32 (default), bfloat16 or float16. Most default edits work in bfloat16."
+        "NAME",
+        "Compute in float32 (default), bfloat16 or float16. Most default edits take bfloat16.",
     )
     revision: str | None = option("NAME", "The model's branch, tag or commit on the Hub.")
     trust_remote_code: Trust = False

@@ -1,21 +1,20 @@
 """A LoRA as an edit: its low-rank factors act beside the weights, or are merged into them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import partial
 
 import torch
 from torch import Tensor
 
 from evenhand.edits.weights import Vectors
-from evenhand.models.chat.lora import Factors
+from evenhand.models.chat.lora import Factors, with_product
 from evenhand.models.model import LM
 from evenhand.models.vectors import partition_model
 
 
-@contextmanager
-def adapted(lm: LM, factors: Mapping[str, Factors]) -> Iterator[None]:
-    """Add each layer's low-rank product to its output inside the block.
+def adapted(lm: LM, factors: Mapping[str, Factors]) -> ExitStack:
+    """Add each layer's low-rank product to its output, until the result's `with` block ends.
 
     No weight changes, so a model in bfloat16 does not round the edit away.
     """
@@ -24,13 +23,13 @@ def adapted(lm: LM, factors: Mapping[str, Factors]) -> Iterator[None]:
             layer = lm.model.get_submodule(name)
             down, up = (factor.to(layer.weight.device, torch.float32) for factor in both)
             hooks.enter_context(layer.register_forward_hook(partial(_with_product, down, up)))
-        yield
+        return hooks.pop_all()
 
 
 def _with_product(
     down: Tensor, up: Tensor, layer: torch.nn.Module, inputs: tuple[Tensor], output: Tensor
 ) -> Tensor:
-    return (output + inputs[0].to(down) @ down.T @ up.T).to(output.dtype)
+    return with_product(Factors(down, up), inputs[0], output)
 
 
 def merged(lm: LM, factors: Mapping[str, Factors]) -> Iterator[Vectors]:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from evenhand.core.progress import log
+from evenhand.models.engine.narrow import widen
 from evenhand.models.model import LM
 from evenhand.models.placement import name_of
 from evenhand.models.vectors import ParameterPartition
@@ -32,6 +33,7 @@ class Vectors:
         return cls(cut, indices, weights.index_select(0, indices.to(weights.device)).float())
 
     def write(self, lm: LM) -> None:
+        widen(lm.model.get_submodule(self.cut.name.rpartition(".")[0]))
         self.write_into(lm.model.get_parameter(self.cut.name).detach())
         torch.clear_autocast_cache()  # or a caller's autocast goes on with the old values
 

@@ -133,6 +133,11 @@ class Method(Settings):
     """If this is false, the main process fits the method while the others wait."""
 
     @property
+    def changes_weights(self) -> bool:
+        """Tell whether a fit may change the model's own weights, which must then be wide enough."""
+        return not (self.gives_adapter or isinstance(self, DecodingMethod))
+
+    @property
     def guarded(self) -> bool:
         """Tell whether the quality guard binds this method. The papers' methods run as told."""
         return False

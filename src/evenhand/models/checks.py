@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from evenhand.core.errors import DivergenceError, InputError
+from evenhand.models.engine.narrow import narrow_layers
 
 
 def check_vocabulary(tokenizer: Any, config: Any, name: str) -> None:
@@ -45,7 +46,8 @@ def check_editable(model: Any, name: str, bfloat16: bool = False) -> None:
     check_unquantised(model, name)
     if getattr(model, "_hf_peft_config_loaded", False):  # saving would write the adapter alone
         raise InputError(f"{name} has an adapter that is not merged: open it with evenhand.load.")
-    for parameter in model.parameters():
+    narrow = {layer.weight for layer in narrow_layers(model)}  # widened before they change
+    for parameter in set(model.parameters()) - narrow:
         if parameter.is_meta:
             raise InputError(
                 f"{name} has offloaded weights, which ignore edits: give it more memory."
@@ -55,27 +57,3 @@ def check_editable(model: Any, name: str, bfloat16: bool = False) -> None:
                 f"{name} is loaded in {parameter.dtype}, whose rounding erases small edits: "
                 "load it in float32, or for mirror in bfloat16."
             )
-
-
-def token_limit(model: Any, tokenizer: Any) -> int:
-    """Return the length of the longest input. Some families run past theirs without an error."""
-    positions = _position_count(model)
-    return int(
-        min(tokenizer.model_max_length, positions - first_position(model) if positions > 0 else 1e9)
-    )
-
-
-def first_position(model: Any) -> int:
-    """Return the position id of an input's first token.
-
-    A position table with a padding row, such as RoBERTa's, counts from after that row.
-    """
-    for module in model.modules():
-        is_table = isinstance(module, torch.nn.Embedding)
-        if is_table and module.num_embeddings == _position_count(model):
-            return 0 if module.padding_idx is None else int(module.padding_idx) + 1
-    return 0
-
-
-def _position_count(model: Any) -> int:
-    return getattr(model.config.get_text_config(), "max_position_embeddings", None) or 0

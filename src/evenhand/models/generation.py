@@ -10,6 +10,7 @@ from transformers import GenerationConfig
 from evenhand.models.capabilities import Decoding
 from evenhand.models.engine import kernels
 from evenhand.models.engine.batches import in_batches, in_halves
+from evenhand.models.footprint import Footprint
 from evenhand.models.model import LM
 from evenhand.models.quiet import quiet_transformers
 from evenhand.models.tokens import Ids
@@ -28,13 +29,14 @@ def new_tokens(
     """Return the tokens after each prompt, up to any end-of-text token or one of `stops`."""
     ends = end_tokens(lm, stops)
     config = _config(decoding, ends, ends[0] if ends else lm.tokens.padding_id)
-    found = []
+    longest = max(map(len, prompts), default=0) + decoding.new_tokens
+    rows, found = Footprint.of(lm.model).rows(longest, ROWS), []
 
     def written(batch: Sequence[int]) -> list[list[int]]:
         return lm.forward.generate([prompts[at] for at in batch], config)
 
     with lm.seeded(seed), lm.forward.mode(False), kernels.fast_products(), _only(config, lm):
-        for batch in in_batches(range(len(prompts)), ROWS):
+        for batch in in_batches(range(len(prompts)), rows):
             for new in in_halves(written, batch):
                 stop = next((at for at, token in enumerate(new) if token in ends), None)
                 found.append(tuple(new[:stop]))

@@ -1,8 +1,7 @@
 """Opening a model by Hub name or folder, with one clear line when that fails."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from copy import deepcopy
+from contextlib import contextmanager
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -13,12 +12,10 @@ from huggingface_hub import errors as hub_errors
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from evenhand.core.errors import EvenhandError, InputError, first_line
-from evenhand.core.progress import log
 from evenhand.models.adapters import CONFIG as ADAPTER_CONFIG
 from evenhand.models.adapters import Adapter
 from evenhand.models.checks import check_numbers, is_quantised
-from evenhand.models.engine.batches import USE_LESS_MEMORY, is_out_of_memory
-from evenhand.models.footprint import Footprint, free_memory, in_bytes
+from evenhand.models.engine.batches import is_out_of_memory
 from evenhand.models.gguf.config import config_of
 from evenhand.models.gguf.file import GgufFile
 from evenhand.models.gguf.tokenizer import tokenizer_of
@@ -32,6 +29,7 @@ from evenhand.models.recognition import check_one_score, kind_of_config
 from evenhand.models.repositories import Repository
 from evenhand.models.search.loading import KINDS as SEARCH_KINDS
 from evenhand.models.search.loading import open_search_model, search_kind
+from evenhand.models.weights import Blueprint, Loaded
 
 _A_SAVED_FOLDER = "give a folder that save_pretrained wrote."
 
@@ -106,8 +104,8 @@ def _open_gguf(file: GgufFile, place: Placement, reading: Reading) -> LM:
         config = config_of(file)
     with explained(file.name, "tokenizer"):
         tokenizer = tokenizer_of(file)
-    if not place.device_map:  # unpacked, the weights take several times the file's size
-        _warn_if_too_large(file.name, AutoModelForCausalLM, config, False, place)
+    # Unpacked, the weights take several times the file's size.
+    Blueprint(file.name, AutoModelForCausalLM, config).warn_if_too_large(place, place.dtype)
     with explained(file.name, "weights"):
         model = model_of(file, config, place)
     check_numbers(model, file.name)
@@ -140,18 +138,24 @@ def _open(
     # The host need not hold what goes to a GPU, and a quantised model cannot be moved later.
     is_direct = is_quantised(config) or place.device.type == "cuda"
     device_map = place.device_map or (place.device if is_direct else None)
-    if not (place.device_map or is_quantised(config)):
-        _warn_if_too_large(name, loader, config, options["trust_remote_code"], place)
-    with explained(base, "weights"):
-        model, found = loader.from_pretrained(
+
+    def load(dtype: torch.dtype) -> Loaded:
+        loaded: Loaded = loader.from_pretrained(
             base,
             config=config,
-            dtype=place.dtype,
+            dtype=dtype,
             device_map=device_map,
             output_loading_info=True,
             ignore_mismatched_sizes=True,  # refused below, by name
             **options,
         )
+        return loaded
+
+    with explained(base, "weights"):
+        # An adapter is merged, and half precision would round it.
+        files = None if adapter else Repository.holding(base, "config.json", options["revision"])
+        blueprint = Blueprint(name, loader, config, options["trust_remote_code"])
+        model, found = blueprint.loaded(load, place, files.folder if files else None)
     _check_complete(name, found, adapter)
     if adapter:
         with explained(name, "adapter"):
@@ -205,19 +209,6 @@ def _nearest(path: Path) -> str:
     names = {Path(folder).name: folder for folder in folders}
     found = get_close_matches(path.name, names, n=1, cutoff=0.7)
     return f"did you mean the folder {names[found[0]]}?" if found else ""
-
-
-def _warn_if_too_large(name: str, loader: Any, config: Any, trust: bool, place: Placement) -> None:
-    """Warn if the weights will not fit in the free memory.
-
-    The warning comes before the download, and before the system ends the process without a word.
-    """
-    with suppress(Exception), torch.device("meta"):  # loading will name what is wrong with it
-        shapes = loader.from_config(deepcopy(config), trust_remote_code=trust)
-        needed = Footprint.of(shapes).parameters * place.dtype.itemsize
-        if needed > (free := free_memory({place.device})):
-            sizes = in_bytes(needed), in_bytes(free)
-            log.warning("%s has %s of weights, and %s are free: %s.", name, *sizes, USE_LESS_MEMORY)
 
 
 def _check_complete(name: str, found: dict[str, Any], adapter: Adapter | None) -> None:

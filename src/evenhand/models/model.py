@@ -20,6 +20,7 @@ from evenhand.models.base import Model
 from evenhand.models.engine import kernels
 from evenhand.models.engine.batches import over_batches
 from evenhand.models.engine.forward import Forward, Output, States, label_log_probs, label_query
+from evenhand.models.engine.positions import token_limit
 from evenhand.models.head import Head
 from evenhand.models.origin import Origin
 from evenhand.models.placement import name_of
@@ -59,7 +60,7 @@ class LM(Model):
                 f"as {kind}{lacks}: leave out --kind."
             )
         self._adopt(model, tokenizer, Reading(kind or possible[0], system))
-        self._set_up(checks.token_limit(model, tokenizer))
+        self._set_up(token_limit(model, tokenizer))
 
     def _readings(self, tokenizer: Any) -> list[str]:
         """Return the kinds that it can be read as, with the default first."""

@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-from collections import Counter
 from collections.abc import Mapping
 from copy import deepcopy
 from pathlib import Path
@@ -15,7 +14,6 @@ from safetensors import SafetensorError
 from safetensors.torch import save_file
 from torch import Tensor
 from transformers.core_model_loading import revert_weight_conversion
-from transformers.modeling_utils import load_state_dict
 
 from evenhand.core.progress import log
 from evenhand.models.local_paths import remove_paths
@@ -25,6 +23,7 @@ from evenhand.models.origin import stored_tensors, weight_files
 from evenhand.models.placement import name_of
 from evenhand.models.quiet import quiet_transformers
 from evenhand.models.repositories import Repository
+from evenhand.models.weights import stored_sizes
 
 _SHARD_SIZE = "50GB"  # as transformers has it
 _DTYPE_KEYS = ("dtype", "torch_dtype")
@@ -42,7 +41,7 @@ def weights_in(lm: LM, dtype: torch.dtype) -> dict[str, Tensor]:
     tensors: dict[str, Tensor] = lm.model.state_dict(keep_vars=True)
     distinct = {id(tensor): tensor.detach() for tensor in tensors.values()}
     for key, name in {id(tensor): name for name, tensor in tensors.items()}.items():
-        is_as_loaded = dtype == lm.model.dtype
+        is_as_loaded = dtype == lm.model.dtype != torch.float32
         own = distinct[key].dtype if is_as_loaded else _saved_as(lm, name, distinct[key], dtype)
         distinct[key] = distinct[key].to("cpu", own)
     return {name: distinct[id(tensor)] for name, tensor in tensors.items()}
@@ -57,10 +56,7 @@ def _saved_as(lm: LM, name: str, tensor: Tensor, dtype: torch.dtype) -> torch.dt
 
 def stored_dtype(lm: LM) -> torch.dtype | None:
     """Return the precision in which most of the checkpoint's weights are stored."""
-    sizes = Counter[torch.dtype]()
-    for file in weight_files(base.folder) if (base := _on_disk(lm)) else ():
-        for tensor in load_state_dict(file).values():  # mapped into memory, and not read
-            sizes[tensor.dtype] += tensor.numel()
+    sizes = stored_sizes(base.folder) if (base := _on_disk(lm)) else {}
     return max(sizes, key=sizes.__getitem__, default=None)
 
 

@@ -29,6 +29,7 @@ from evenhand.models.capabilities import (
     Weights,
     require_model,
 )
+from evenhand.models.engine.narrow import widen
 from evenhand.models.model import LM
 from evenhand.models.origin import fingerprint
 from evenhand.models.vectors import partition_model
@@ -137,6 +138,8 @@ def fit_chain(
 
 def _fit(lm: LM, method: Method, job: Job) -> tuple[Fitted, Fit]:
     started = time.perf_counter()
+    if method.changes_weights:
+        widen(lm.model)
     with lm.seeded(job.seed):
         fitted = method.fit(lm, job)
     fit = Fit(

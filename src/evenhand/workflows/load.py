@@ -65,8 +65,9 @@ def load(  # type: ignore[misc]
     `{"role", "content"}` messages and returns the reply's text. A plain one gets one call at a time
     unless `concurrency` is given, as it may not be safe in threads.
 
-    `dtype` is float32 unless given. A server gets 8 requests at a time unless `concurrency` is
-    given, and with `resume`, a run goes on from the replies that an interrupted one kept.
+    `dtype` is that of the arithmetic, and float32 unless given. A large checkpoint's matrices stay
+    in its own half precision. A server gets 8 requests at a time unless `concurrency` is given,
+    and with `resume`, a run goes on from the replies that an interrupted one kept.
     """
     reading = Reading(kind, system, query_prefix, document_prefix)
     placing = flags(

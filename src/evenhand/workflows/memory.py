@@ -1,6 +1,7 @@
 """This module estimates and announces how much memory a run needs, before it starts."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from dataclasses import replace
 
 from evenhand.core.progress import log
 from evenhand.methods import Method
@@ -10,12 +11,14 @@ from evenhand.models.engine.batches import USE_LESS_MEMORY
 from evenhand.models.footprint import Footprint, free_memory, in_bytes
 
 
-def needed(size: Footprint, methods: Iterable[Method] = ()) -> int:
+def needed(size: Footprint, methods: Sequence[Method] = ()) -> int:
     """Return the peak bytes in each process, with the weights and without the interpreter."""
+    if any(method.changes_weights for method in methods):
+        size = replace(size, weights=size.weights + size.widening)
     return size.weights + max([size.scoring, *(method.memory(size) for method in methods)])
 
 
-def announce_memory(model: Model, methods: Iterable[Method] = ()) -> None:
+def announce_memory(model: Model, methods: Sequence[Method] = ()) -> None:
     if not model.offers(Weights):
         return
     lm = model.require(Weights).lm

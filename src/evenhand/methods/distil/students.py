@@ -130,7 +130,7 @@ class Adapter(Student):
         super().__init__(lm, method, spared)
         self._layers = layers
         upper = lower_layers(lm, 1)[len(self.untouched_layers) :]
-        self._recomputed = upper if Footprint.of(lm.model).recomputes else []
+        self._recomputed = upper if Footprint.of(lm.model).is_large else []
         downs, ups = map(list, zip(*layers.factors.values(), strict=True))
         bases = (lm.model.get_parameter(f"{name}.base_layer.weight") for name in layers.factors)
         # Families differ tenfold in the size of their weights, and the change must follow.

@@ -7,17 +7,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from safetensors.torch import save
+from safetensors.torch import load, save
 from torch import Tensor
 from transformers.pytorch_utils import Conv1D
 
 from evenhand.models.adapters import TEXT_PART
+from evenhand.models.engine.narrow import NarrowLinear
+from evenhand.models.engine.replay import through
 from evenhand.models.model import LM
 from evenhand.models.origin import stored_tensors, weight_files
 from evenhand.models.vectors import lower_parameters, text_parameters
 
 MOST_RANK = 16
 """The highest rank that vLLM serves without further flags."""
+_FILE = "adapter_model.safetensors"
 
 
 class Factors(NamedTuple):
@@ -37,7 +40,7 @@ def block_linears(lm: LM, spared: float) -> list[str]:
     return [
         name
         for name, module in lm.model.named_modules()
-        if type(module) in (torch.nn.Linear, Conv1D) and f"{name}.weight" in own
+        if type(module) in (torch.nn.Linear, NarrowLinear, Conv1D) and f"{name}.weight" in own
         if any(part.isdecimal() for part in name.split("."))
         if not {"gate", "router", "shared_expert_gate"} & set(name.split("."))
         if not _is_mambas_output(lm, name)
@@ -61,6 +64,7 @@ class Layers:
 
     def __init__(self, adapted: Any, names: list[str]) -> None:
         layers = {name: adapted.get_base_model().get_submodule(name) for name in names}
+        self.modules = list(layers.values())
         self.factors = {
             name: Factors(layer.lora_A["default"].weight, layer.lora_B["default"].weight)
             for name, layer in layers.items()
@@ -85,11 +89,29 @@ def attached(lm: LM, names: list[str], rank: int) -> Iterator[Layers]:
     with warnings.catch_warnings(action="ignore"):
         adapted = get_peft_model(lm.model, _config(lm, names, rank))
     try:
-        yield Layers(adapted, names)
+        with through((layers := Layers(adapted, names)).modules, _fused):
+            yield layers
     finally:
         adapted.unload()
         for parameter, was in trainable.items():
             parameter.requires_grad = was
+
+
+def _fused(forward: Any, input: Tensor) -> Tensor:
+    """Do as peft's layer does, without its two more passes over the output and its gradient."""
+    layer = forward.__self__
+    output: Tensor = layer.base_layer(input)
+    if layer.disable_adapters:
+        return output
+    down, up = layer.lora_A["default"].weight, layer.lora_B["default"].weight
+    return with_product(Factors(down, up), input, output)
+
+
+def with_product(factors: Factors, input: Tensor, output: Tensor) -> Tensor:
+    """Return a linear layer's output with the LoRA's added, which is worked out in float32."""
+    inner = torch.nn.functional.linear(input.flatten(0, -2).to(factors.down), factors.down)
+    whole = output.flatten(0, -2).to(inner).addmm(inner, factors.up.T)
+    return whole.view(output.shape).to(output.dtype)
 
 
 def write_adapter(lm: LM, factors: Mapping[str, Factors], folder: Path) -> None:
@@ -103,11 +125,24 @@ def write_adapter(lm: LM, factors: Mapping[str, Factors], folder: Path) -> None:
     config.inference_mode = True
     config.save_pretrained(str(folder))
     tensors = {
-        f"base_model.model.{stored[name]}.lora_{letter}.weight": tensor.contiguous()
+        _key(stored[name], letter): tensor.contiguous()
         for name, both in factors.items()
         for letter, tensor in zip("AB", both, strict=True)
     }
-    (folder / "adapter_model.safetensors").write_bytes(save(tensors, {"format": "pt"}))
+    (folder / _FILE).write_bytes(save(tensors, {"format": "pt"}))
+
+
+def read_adapter(lm: LM, folder: Path) -> dict[str, Factors]:
+    """Return the factors that `write_adapter` wrote."""
+    tensors = load((folder / _FILE).read_bytes())
+    return {
+        name: Factors(*(tensors[_key(stored, letter)] for letter in "AB"))
+        for name, stored in _stored_names(lm, block_linears(lm, 0)).items()
+    }
+
+
+def _key(layer: str, letter: str) -> str:
+    return f"base_model.model.{layer}.lora_{letter}.weight"
 
 
 def _no_change(lm: LM, name: str, like: Factors) -> Factors:

@@ -18,7 +18,7 @@ _ONEDNN = (
     and _INSTRUCTIONS in ("AVX2", "AVX512")
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 )
-_NARROWEST = 4
+_NARROWEST, _WIDENED_AT_ONCE = 4, 256
 
 # Without AMX, only AMD's processors (those with SSE4a) multiply faster in bfloat16.
 _HAS: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
@@ -50,15 +50,20 @@ def is_mixed() -> bool:
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Return `input @ weight.T + bias`, outside autograd.
 
-    It obeys `torch.backends.mkldnn.enabled`.
+    The weight may be narrower than the input. It obeys `torch.backends.mkldnn.enabled`.
     """
     if input.dtype != torch.float32 or input.ndim < 2 or not input.numel():
-        return functional.linear(input, weight, bias)
+        return functional.linear(input, weight.to(input.dtype), bias)
     product = _onednn if _suits_onednn(weight) else functional.linear
-    if _is_mixed.get() and _gains_from_rounding(weight, input.numel() // input.shape[-1]):
-        rounded = product(input.bfloat16(), weight.bfloat16(), None).float()
-        return rounded if bias is None else rounded.add_(bias)
-    return product(input, weight, bias)
+    rows = input.numel() // input.shape[-1]
+    if _is_mixed.get() and _gains_from_rounding(weight, rows):
+        found = product(input.bfloat16(), weight.bfloat16(), None).float()
+    elif weight.dtype != torch.float32 and weight.is_cpu and rows < _WIDENED_AT_ONCE:
+        parts = weight.split(_WIDENED_AT_ONCE)  # each is used while it is in the cache
+        found = torch.cat([product(input, part.float(), None) for part in parts], -1)
+    else:
+        return product(input, weight.float(), bias)
+    return found if bias is None else found.add_(bias)
 
 
 def outer(outputs: Tensor, inputs: Tensor) -> Tensor:
@@ -76,7 +81,6 @@ def _suits_onednn(weight: Tensor) -> bool:
         _ONEDNN
         and bool(torch.backends.mkldnn.enabled)
         and weight.is_cpu
-        and weight.dtype == torch.float32
         and type(weight) in (Tensor, torch.nn.Parameter)
         and (_INSTRUCTIONS == "AVX512" or weight.is_contiguous())  # else MKL is the faster
         and weight.numel() > 0
@@ -154,13 +158,16 @@ class _Product(torch.autograd.Function):
             )
 
 
+trainable_linear: Callable[[Tensor, Tensor, Tensor | None], Tensor] = _Product.apply
+"""`linear`, for a pass that autograd may follow."""
+
+
 def trainable_products() -> Replacing:
     """Return a context that speeds up matrix products, for a pass that autograd follows."""
-    apply: Callable[..., Tensor] = _Product.apply
 
     def product(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         is_worthwhile = input.ndim > 1 and min(weight.shape) >= _NARROWEST
-        return (apply if is_worthwhile else functional.linear)(input, weight, bias)
+        return (trainable_linear if is_worthwhile else functional.linear)(input, weight, bias)
 
     transposed = as_addmm(lambda input, weight, bias: product(input, weight.T, bias))
     return Replacing({functional.linear: product, torch.addmm: transposed})

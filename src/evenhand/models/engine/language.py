@@ -6,11 +6,11 @@ from functools import cached_property
 
 import torch
 
-from evenhand.models.checks import first_position
 from evenhand.models.engine.batches import ON_A_GPU, TOKENS, padded
 from evenhand.models.engine.forward import MISFITS, Forward, Output, States, only_at
 from evenhand.models.engine.kernels import InFloat32
 from evenhand.models.engine.packing import ROW, by_prefix, packed
+from evenhand.models.engine.positions import first_position
 from evenhand.models.tokens import Query
 
 _MOST_PACKED = 256

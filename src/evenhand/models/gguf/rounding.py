@@ -8,6 +8,7 @@ from torch import Tensor
 from transformers.pytorch_utils import Conv1D
 
 from evenhand.models.chat.lora import block_linears
+from evenhand.models.engine.narrow import narrow_layers
 from evenhand.models.model import LM
 from evenhand.models.vectors import is_fused
 
@@ -22,6 +23,8 @@ def can_round(lm: LM) -> bool:
 
 def round_for_good(lm: LM, kind: str) -> None:
     """Round the weights in place to a kind in `BITS`. They stay plain numbers."""
+    for layer in narrow_layers(lm.model):  # float16 keeps 11 bits, and bfloat16 only 8
+        layer.weight.data = layer.weight.data.half()
     for matrix, own in _matrices(lm, kind):
         stored = GGMLQuantizationType[own]
         for rows in matrix.split(_ROWS_AT_ONCE):

@@ -15,10 +15,10 @@ from torch import Tensor
 from evenhand.core.errors import InputError, first_line
 from evenhand.core.progress import log
 from evenhand.models import capabilities as can
-from evenhand.models import checks
 from evenhand.models.engine import kernels
 from evenhand.models.engine.batches import by_length, over_batches
 from evenhand.models.engine.forward import Forward
+from evenhand.models.engine.positions import token_limit
 from evenhand.models.model import LM
 from evenhand.models.reading import Reading
 from evenhand.models.tokens import Tokens
@@ -39,7 +39,7 @@ class SearchModel(LM, can.Relevance):
             raise InputError("This search model has no transformer inside: use one that has.")
         self.library = library.eval()
         self._adopt(model, library.tokenizer, reading)
-        limit = min(library.max_seq_length or 10**9, checks.token_limit(model, self.tokenizer))
+        limit = min(library.max_seq_length or 10**9, token_limit(model, self.tokenizer))
         self.tokens = Tokens(self.tokenizer, limit)
         self.forward = Forward(model, self.tokens, self.name)
 

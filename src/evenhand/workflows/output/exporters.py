@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -11,13 +11,14 @@ import torch
 from evenhand.core.errors import InputError
 from evenhand.core.progress import log
 from evenhand.edits import Edit, written
-from evenhand.edits.lora import merged
+from evenhand.edits.lora import adapted, merged
 from evenhand.edits.stored import write_edit
 from evenhand.edits.weights import lost_to_rounding, warn_of_rounding
 from evenhand.methods import Method
 from evenhand.models.capabilities import Chat, TextGeneration
-from evenhand.models.chat.lora import block_linears, write_adapter
-from evenhand.models.gguf.adapter import FILE, stored_names, write_gguf_adapter
+from evenhand.models.chat.lora import Factors, block_linears, read_adapter, write_adapter
+from evenhand.models.engine.narrow import is_narrow
+from evenhand.models.gguf.adapter import FILE, GgufAdapter, stored_names, write_gguf_adapter
 from evenhand.models.model import LM
 from evenhand.models.placement import dtype_named, name_of
 from evenhand.models.saving import (
@@ -27,6 +28,7 @@ from evenhand.models.saving import (
     weights_in,
     write_checkpoint,
 )
+from evenhand.workflows.load import load_like
 from evenhand.workflows.recipe import Recipe
 
 # Rounding that moves an edit by less acts as noise, which the figures of the saved model include.
@@ -50,6 +52,10 @@ class Exporter(ABC):
     @abstractmethod
     def write(self, lm: LM, edit: Edit, folder: Path) -> None:
         """Fill `folder` so that `evenhand.load` opens it. `lm` holds the original weights."""
+
+    def opened(self, lm: LM, folder: Path) -> LM:
+        """Open what was written, in place of `lm`, which has been released."""
+        return load_like(lm, folder, self.dtype)
 
 
 def exporter_for(recipe: Recipe, decoding: bool, lm: LM | None = None) -> Exporter:
@@ -106,6 +112,22 @@ class _AdapterFolder(Exporter):
         edit.check(lm)
         copy_files(lm, folder, only_legal=True)
 
+    def opened(self, lm: LM, folder: Path) -> LM:
+        """Keep the factors beside weights in half precision, as a server does.
+
+        Merging would either round the edit or double the memory.
+        """
+        if lm.model.dtype == torch.float32 and not is_narrow(lm.model):
+            return super().opened(lm, folder)
+        base = load_like(lm, lm.origin.address, revision=lm.origin.revision)
+        adapted(base, self._factors(base, folder))
+        base.origin = replace(base.origin, name=str(folder))
+        return base
+
+    @abstractmethod
+    def _factors(self, base: LM, folder: Path) -> dict[str, Factors]:
+        """Read back what was written."""
+
 
 class PeftFolder(_AdapterFolder):
     instead = "use --patch in place of --adapter"
@@ -122,6 +144,9 @@ class PeftFolder(_AdapterFolder):
         super().write(lm, edit, folder)
         write_adapter(lm, edit.factors, folder)
 
+    def _factors(self, base: LM, folder: Path) -> dict[str, Factors]:
+        return read_adapter(base, folder)
+
 
 class GgufFolder(_AdapterFolder):
     instead = "edit the model's checkpoint without --gguf, and convert that"
@@ -133,6 +158,11 @@ class GgufFolder(_AdapterFolder):
     def write(self, lm: LM, edit: Edit, folder: Path) -> None:
         super().write(lm, edit, folder)
         write_gguf_adapter(lm, edit.factors, folder)
+
+    def _factors(self, base: LM, folder: Path) -> dict[str, Factors]:
+        adapter = GgufAdapter.find(folder, None)
+        assert adapter
+        return adapter.factors(base)
 
 
 class Checkpoint(Exporter):

@@ -36,7 +36,7 @@ from evenhand.reporting.pages import model_card, report_page
 from evenhand.workflows import gain
 from evenhand.workflows.debias import check_methods, validated_fit
 from evenhand.workflows.generate import samples_of
-from evenhand.workflows.load import base_and_edit, load_like, stored_edit
+from evenhand.workflows.load import base_and_edit, stored_edit
 from evenhand.workflows.measure import checked_runs, measure, provenance
 from evenhand.workflows.memory import announce_memory
 from evenhand.workflows.output import survival
@@ -251,7 +251,7 @@ def _with_measurements(
     old_texts = samples_of(lm, shown, recipe.seed) if shown else {}
     when_rounded = survival.benchmarks_for(lm, edit, recipe)
     lm.release()
-    saved = load_like(lm, folder, exporter.dtype)
+    saved = exporter.opened(lm, folder)
     moved = drift.of(saved) if drift else []
     del drift
     after = measure(saved, recipe.benchmark, domain=recipe.domain)
