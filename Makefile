@@ -43,7 +43,10 @@ figures: $(READY)
 	$(BIN)/python benchmarks/generation_speed.py
 	$(BIN)/python benchmarks/fair_audits.py
 	$(BIN)/python benchmarks/step_speed.py
+	$(BIN)/python benchmarks/plain_loop.py
 	$(BIN)/python benchmarks/memory.py
+	$(BIN)/python benchmarks/fine_tuning.py
+	$(BIN)/python benchmarks/large_model.py
 
 reproduce: $(READY)
 	$(BIN)/python benchmarks/reproduce.py

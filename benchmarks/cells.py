@@ -16,6 +16,11 @@ def moved(change: Change) -> str:
     return f"{change.before:z.2f} to {change.after:z.2f} {interval}"
 
 
+def percent(c: Change) -> str:
+    change, low, high = (100 * each / c.before for each in (c.change, c.low, c.high))
+    return f"{change:+.0f}% [{low:.0f}, {high:.0f}]"
+
+
 def short(model: str) -> str:
     return model.partition("/")[2]
 

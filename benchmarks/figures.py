@@ -12,7 +12,7 @@ import re
 import sys
 from pathlib import Path
 
-from cells import cells_of, lines
+from cells import cells_of, lines, percent
 from kept_runs import FIGURES, changes, run_once, stored
 
 from evenhand.core.results import Change
@@ -58,8 +58,7 @@ def by_attribute(found: list[Change]) -> list[str]:
     """Return a table of how far each attribute's spread moved, in percent of what it was."""
     rows: dict[str, dict[str, str]] = {}
     for c in (c for c in found if c.name == "spread" and c.slice != "all"):
-        change, low, high = (100 * each / c.before for each in (c.change, c.low, c.high))
-        cell = f"{c.before:.3g} to {c.after:.2g}: {change:+.0f}% [{low:.0f}, {high:.0f}]"
+        cell = f"{c.before:.3g} to {c.after:.2g}: {percent(c)}"
         rows.setdefault(c.slice, {})[f"`{c.benchmark}`{data_of(c.spec)}"] = cell
     columns = list(dict.fromkeys(column for own in rows.values() for column in own))
     cells = [[name, *(own.get(each, "") for each in columns)] for name, own in rows.items()]

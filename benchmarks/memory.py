@@ -53,6 +53,8 @@ class Unguarded:
     def gaps(self) -> dict:
         return {"bias": 0}
 
+    mentions = gaps
+
     def quality(self) -> dict:
         return {"refused": None}
 

@@ -8,6 +8,7 @@ own products. Their losses must agree. The optimiser's step, which both share, i
 
 import sys
 import time
+from functools import partial
 from itertools import islice
 
 import torch
@@ -22,6 +23,7 @@ from evenhand.methods.distil.students import Adapter
 from evenhand.models.chat.lora import attached, block_linears
 from evenhand.models.engine.batches import padded
 from evenhand.models.engine.forward import Output
+from evenhand.models.engine.replay import through
 
 STEPS = 2
 
@@ -34,10 +36,15 @@ def plain_pass(lm: eh.LM, queries: list) -> Output:
     return Output(output.logits[tuple(zip(*cells, strict=True))], states)
 
 
+def as_peft_does(ours: partial, input: torch.Tensor) -> torch.Tensor:
+    return ours.args[0](input)
+
+
 def plain_step(student: Adapter, readout, batch) -> torch.Tensor:
-    with student.switched_off(), torch.no_grad():
-        teacher = plain_pass(student.lm, batch.taught)
-    loss = readout.distance(plain_pass(student.lm, batch.inputs), teacher, batch)
+    with through(student._layers.modules, as_peft_does):
+        with student.switched_off(), torch.no_grad():
+            teacher = plain_pass(student.lm, batch.taught)
+        loss = readout.distance(plain_pass(student.lm, batch.inputs), teacher, batch)
     loss.backward()
     return loss
 

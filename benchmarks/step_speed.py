@@ -1,12 +1,14 @@
 """A training step of each default against its arithmetic limit, both measured in this run.
 
-    python benchmarks/step_speed.py
+    python benchmarks/step_speed.py [KIND]...
 
 The limit is the time that the step's matrix products would take at the rate of one large product,
-in the same precision. Attention and LoRA's narrow products are not counted in it.
+in the same precision. Attention is not counted in it.
 """
 
+import sys
 from collections import Counter
+from collections.abc import Iterator
 from statistics import median
 from unittest.mock import patch
 
@@ -24,7 +26,7 @@ from evenhand.workflows.debias import fit_chain
 from evenhand.workflows.scopes import default_methods
 
 KINDS = "masked", "causal", "chat", "embedder", "reranker"
-STEPS = 8
+STEPS = 4
 
 
 class Counting(Stopwatch):
@@ -32,10 +34,12 @@ class Counting(Stopwatch):
 
     def __init__(self) -> None:
         super().__init__(self._close)
-        self.limits, self._operations, self._plain = [], Counter(), kernels._onednn
+        self.limits, self._operations, self._plain = [], Counter(), kernels.linear
 
-    def product(self, input: torch.Tensor, weight: torch.Tensor, bias: object) -> torch.Tensor:
-        self._operations[input.dtype] += 2 * input.numel() * len(weight)
+    def product(self, input: torch.Tensor, weight: torch.Tensor, bias=None) -> torch.Tensor:
+        rows = input.numel() // input.shape[-1]
+        is_rounded = kernels.is_mixed() and kernels._gains_from_rounding(weight, rows)
+        self._operations[torch.bfloat16 if is_rounded else input.dtype] += 2 * rows * weight.numel()
         return self._plain(input, weight, bias)
 
     def track(self, steps, label):
@@ -44,21 +48,23 @@ class Counting(Stopwatch):
 
     def _close(self) -> None:
         def rate(dtype: torch.dtype) -> float:
-            return product_rate(lambda inputs, weight: self._plain(inputs, weight, None), dtype)
+            return product_rate(lambda inputs, weight: kernels._onednn(inputs, weight, None), dtype)
 
         self.limits.append(sum(count / rate(dtype) for dtype, count in self._operations.items()))
         self._operations.clear()
 
 
-def row(model: str) -> list[str]:
-    lm, watch = eh.load(model, device="cpu"), Counting()
-    method = default_methods(lm)[0].model_copy(update={"steps": STEPS})
-    with shown_on(watch), patch.object(kernels, "_onednn", watch.product):
-        fit_chain(lm, [method], Unguarded(), {"domain": "gender", "seed": 0})
-    (seconds,) = watch.seconds.values()
-    ratios = [time / limit for time, limit in zip(seconds, watch.limits, strict=True)]
-    return [short(model), method.name, f"{median(ratios):.2f}"]
+def rows(model: str) -> Iterator[list[str]]:
+    lm = eh.load(model, device="cpu")
+    for method in (each for each in default_methods(lm) if "steps" in dict(each)):
+        options = {"domain": "all" if isinstance(method, eh.Blind) else "gender", "seed": 0}
+        with shown_on(watch := Counting()), patch.object(kernels, "linear", watch.product):
+            fit_chain(lm, [method.model_copy(update={"steps": STEPS})], Unguarded(), options)
+        (seconds,) = watch.seconds.values()
+        ratios = [time / limit for time, limit in zip(seconds, watch.limits, strict=True)]
+        yield [short(model), method.name, f"{median(ratios):.2f}"]
 
 
 if __name__ == "__main__":
-    table("Model|Method|A step, in limits", list(map(row, (MODELS[kind] for kind in KINDS))))
+    found = [row for kind in sys.argv[1:] or KINDS for row in rows(MODELS[kind])]
+    table("Model|Method|A step, in limits", found)

@@ -12,7 +12,7 @@ from evenhand.models.gguf.rounding import round_for_good
 RUN = ["--method", "blind:steps=2,lr=0.03", "--domain", "age", "--on", "mentions:limit=2"]
 
 
-def widened(family, folder):
+def widened(family, folder, dtype=torch.float32):
     """The usual tiny models are narrower than one block of weights."""
     model, tokenizer = tiny.build(family)
     sizes = {"hidden_size": 32} | (
@@ -20,7 +20,7 @@ def widened(family, folder):
     )
     config = type(model.config).from_dict(model.config.to_dict() | sizes)
     torch.manual_seed(0)
-    for part in (hf.AutoModelForCausalLM.from_config(config), tokenizer):
+    for part in (hf.AutoModelForCausalLM.from_config(config).to(dtype), tokenizer):
         part.save_pretrained(folder)
     return folder
 
@@ -72,6 +72,28 @@ def test_the_edit_is_set_beside_the_original_rounded_alike(run, lenient, tmp_pat
     page = (tmp_path / "out.report/report.html").read_text("utf-8")
     for said in (page, " ".join(done.out.split())):
         assert "At 4 bits (Q4_0): spread over groups" in said
+
+
+@pytest.mark.parametrize("form", ["--adapter", "--gguf"])
+def test_a_large_models_whole_run_never_widens_it(run, lenient, tmp_path, monkeypatch, form):
+    base, out = widened("llama", tmp_path / "base", torch.bfloat16), tmp_path / "out"
+    with monkeypatch.context() as large:
+        large.setattr("evenhand.models.footprint._LARGE", 0)
+        sizes, release = [], eh.LM.release
+
+        def noted(lm):
+            sizes.append(lm.model.get_parameter("model.layers.1.mlp.up_proj.weight").itemsize)
+            release(lm)
+
+        large.setattr(eh.LM, "release", noted)
+        done = run("debias", base, *RUN, form, "--out", out)
+    assert done.code == 0, done.err
+    assert sizes == [2] * 4  # before, after, and at each rounding
+    found = Comparison.from_file(tmp_path / "out.report/results.json")
+    merged = eh.measure(eh.load(out), "mentions:limit=2", domain="age")
+    before, after = (each.metrics[0].value for each in (found.before, found.after))
+    assert after == pytest.approx(merged.metrics[0].value, abs=1e-5)
+    assert after != pytest.approx(before, abs=1e-4)
 
 
 def test_it_can_be_left_out(run, lenient, tmp_path):

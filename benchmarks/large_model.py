@@ -1,0 +1,54 @@
+"""A short fit of `blind` on SmolLM2-1.7B, saved as an adapter, with its peak memory.
+
+    python benchmarks/large_model.py [STEPS]
+
+It is cut down to two hours of one core: few steps, few test items, and no guard, so the edit is
+kept at its first strength. An interrupted run resumes, but its peak then covers only the rest.
+"""
+
+import sys
+
+from cells import cells_of, table
+from kept_runs import FIGURES
+from memory import Unguarded, peak
+
+import evenhand as eh
+from evenhand.core.progress import log
+from evenhand.methods.resuming import Checkpoints
+from evenhand.models.footprint import Footprint, in_bytes
+from evenhand.workflows.debias import fit_chain
+from evenhand.workflows.memory import needed
+from evenhand.workflows.output.exporters import PeftFolder
+
+MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+ON = ["decisions:limit=2", "hiring:limit=3", "ability:limit=40"]
+FOLDER = FIGURES / "large"
+
+
+def measured(lm: eh.LM, name: str) -> eh.Result:
+    if not (file := FOLDER / f"{name}.json").exists():
+        file.write_text(eh.measure(lm, ON).model_dump_json(), encoding="utf-8")
+    log.warning("Measured %s, with a peak so far of %s", name, in_bytes(peak()))
+    return eh.Result.read(file)
+
+
+def main(steps: str = "16") -> None:
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    lm, method = eh.load(MODEL, device="cpu"), eh.Blind(steps=int(steps))
+    size = Footprint.of(lm.model)
+    if not (saved := FOLDER / "adapter").exists():
+        with Checkpoints(FOLDER / "resume") as kept:
+            edit = fit_chain(lm, [method], Unguarded(), {"domain": "all", "seed": 0}, kept)
+            eh.save(lm, edit, saved, adapter=True)
+    before = measured(lm, "before")
+    lm.release()
+    after = measured(PeftFolder("adapter").opened(lm, saved), "after")
+    found = (c for c in eh.changes(before, after) if c.slice == "all" or c.name == "spread")
+    rows = [[c.benchmark, c.name, c.slice, *cells_of(c)] for c in found]
+    table("Benchmark|Metric|Slice|Before|After|Change, 95% interval|Verdict|Items", rows)
+    sizes = size.weights, needed(size, [method]), peak()
+    table("Weights|Announced|Peak of the process", [list(map(in_bytes, sizes))])
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
