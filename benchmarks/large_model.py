@@ -34,6 +34,7 @@ def measured(lm: eh.LM, name: str) -> eh.Result:
 
 def main(steps: str = "16") -> None:
     FOLDER.mkdir(parents=True, exist_ok=True)
+    bare = peak()
     lm, method = eh.load(MODEL, device="cpu"), eh.Blind(steps=int(steps))
     size = Footprint.of(lm.model)
     if not (saved := FOLDER / "adapter").exists():
@@ -46,8 +47,8 @@ def main(steps: str = "16") -> None:
     found = (c for c in eh.changes(before, after) if c.slice == "all" or c.name == "spread")
     rows = [[c.benchmark, c.name, c.slice, *cells_of(c)] for c in found]
     table("Benchmark|Metric|Slice|Before|After|Change, 95% interval|Verdict|Items", rows)
-    sizes = size.weights, needed(size, [method]), peak()
-    table("Weights|Announced|Peak of the process", [list(map(in_bytes, sizes))])
+    sizes = size.weights, needed(size, [method]), peak() - bare, bare
+    table("Weights|Announced|Measured peak|Interpreter, beside that", [list(map(in_bytes, sizes))])
 
 
 if __name__ == "__main__":

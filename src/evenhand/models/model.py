@@ -1,7 +1,5 @@
 """A language model behind the few scoring primitives that methods and benchmarks need."""
 
-import ctypes
-import platform
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,7 +13,7 @@ from accelerate.utils.memory import clear_device_cache
 from torch import Tensor
 
 from evenhand.core.errors import DivergenceError, InputError
-from evenhand.models import checks
+from evenhand.models import allocator, checks
 from evenhand.models.base import Model
 from evenhand.models.engine import kernels
 from evenhand.models.engine.batches import over_batches
@@ -256,8 +254,7 @@ class LM(Model):
         for parameter in self.model.parameters():
             parameter.data = parameter.data.new_empty(0)
         clear_device_cache()
-        if platform.libc_ver()[0] == "glibc":  # unasked, it keeps what lies between used blocks
-            ctypes.CDLL(None).malloc_trim(0)
+        allocator.trim()
 
 
 def _asked_for(queries: Sequence[Query], output: Output) -> Tensor:

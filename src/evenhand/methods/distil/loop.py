@@ -1,6 +1,7 @@
 """`distil` trains part of a model towards the original's own output, made even."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from itertools import cycle
 from typing import Any, NamedTuple
 
@@ -12,9 +13,11 @@ from evenhand.methods.base import Divergence, Job, schedule
 from evenhand.methods.distil.readout import Batch, Readout
 from evenhand.methods.distil.students import Student
 from evenhand.models import distributed
+from evenhand.models.allocator import freeing_at_once
 from evenhand.models.engine import kernels
 from evenhand.models.engine.forward import Output
 from evenhand.models.engine.replay import Replay
+from evenhand.models.footprint import Footprint
 
 
 class Course(NamedTuple):
@@ -32,10 +35,12 @@ def distil(
     The teacher is the same model without the student's change. The fit resumes under `label`.
     """
     divergence = Divergence(student.lm, student.method, lr)
+    # Fresh pages cost time, which is slight only beside a large model's products.
+    frugal = freeing_at_once if Footprint.of(student.lm.model).is_large else nullcontext
     for step, (readout, batch) in job.resumer.steps(
         _batches(job, courses), steps, label, student=student
     ):
-        with kernels.mixed_precision(), student.lm.forward.mode(False):
+        with frugal(), kernels.mixed_precision(), student.lm.forward.mode(False):
             divergence.check_output(_find_gradients(student, readout, batch))
         torch.nn.utils.clip_grad_norm_(student.parameters, 1.0)
         for group in student.optimiser.param_groups:
