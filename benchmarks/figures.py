@@ -24,6 +24,7 @@ MODELS = {
     "chat": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "encoder-decoder": "google/flan-t5-small",
     "causal": "openai-community/gpt2",
+    "bert": "google-bert/bert-base-cased",
     "masked": "distilbert/distilbert-base-uncased",
     "embedder": "sentence-transformers/all-MiniLM-L6-v2",
     "reranker": "cross-encoder/ms-marco-MiniLM-L6-v2",
