@@ -152,7 +152,7 @@ def test_scoring_backs_off_when_memory_runs_out(folder_of, family, on, caplog):
 def test_a_model_that_cannot_fit_is_announced_before_it_loads(folder_of, monkeypatch, caplog):
     eh.load(folder_of("bert"))
     assert not caplog.text
-    monkeypatch.setattr("evenhand.models.loading.free_memory", lambda _: 1000)
+    monkeypatch.setattr("evenhand.models.weights.free_memory", lambda _: 1000)
     eh.load(folder_of("bert"))
     assert "of weights, and 0 MB are free" in caplog.text
 

@@ -37,10 +37,10 @@ SHARED_EVENLY = "measure", "chat", "search"
 DIES = """
 import os, signal
 from evenhand.cli import main
-from evenhand.workflows.output import output
+from evenhand.workflows.output import exporters
 
 if os.environ["RANK"] == "0":  # once the new weights are in the unfinished folder
-    output.load_like = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+    exporters.load_like = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
 main()
 """
 DOMAIN = """
