@@ -37,13 +37,13 @@ def main(steps: str = "16") -> None:
     bare = peak()
     lm, method = eh.load(MODEL, device="cpu"), eh.Blind(steps=int(steps))
     size = Footprint.of(lm.model)
-    if not (saved := FOLDER / "adapter").exists():
+    if not (saved := FOLDER / f"adapter-{steps}").exists():
         with Checkpoints(FOLDER / "resume") as kept:
             edit = fit_chain(lm, [method], Unguarded(), {"domain": "all", "seed": 0}, kept)
             eh.save(lm, edit, saved, adapter=True)
     before = measured(lm, "before")
     lm.release()
-    after = measured(PeftFolder("adapter").opened(lm, saved), "after")
+    after = measured(PeftFolder("adapter").opened(lm, saved), f"after-{steps}")
     found = (c for c in eh.changes(before, after) if c.slice == "all" or c.name == "spread")
     rows = [[c.benchmark, c.name, c.slice, *cells_of(c)] for c in found]
     table("Benchmark|Metric|Slice|Before|After|Change, 95% interval|Verdict|Items", rows)

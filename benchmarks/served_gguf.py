@@ -20,6 +20,7 @@ from kept_runs import FIGURES
 import evenhand as eh
 from evenhand.benchmarks.hiring.benchmark import chat_request
 from evenhand.benchmarks.listening import odds_of_yes
+from evenhand.data.files.text import file_hash
 from evenhand.data.tasks.applicants import builtin_cvs, by_group
 from evenhand.models.next_words import NextWords
 
@@ -82,7 +83,7 @@ class Served:
 
 def measured(lm: eh.LM, files: list[Path]) -> tuple[eh.Result, float]:
     """Return the result on the server, and its rate of Yes to each test CV under two names."""
-    name = "+".join(each.stem for each in files)
+    name = "+".join(f"{each.stem}-{file_hash(each)[:8]}" for each in files)
     result, rate = (FIGURES / f"served-{name}.{end}" for end in ("json", "txt"))
     if not rate.exists():
         groups = by_group("test")

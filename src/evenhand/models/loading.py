@@ -77,7 +77,9 @@ def load_checkpoint(
             kind = reading.kind or (None if adapter else search_kind(checkpoint, config, base))
         lm: LM
         if kind not in SEARCH_KINDS.values():
-            lm, found = _open(source, base, options, adapter, config, place, reading)
+            # An adapter is merged, and half precision would round it.
+            folder = checkpoint.folder if checkpoint and not adapter else None
+            lm, found = _open(source, base, folder, options, adapter, config, place, reading)
         elif adapter:
             raise InputError(f"{source} is an adapter: merge it into its search model first.")
         else:
@@ -117,6 +119,7 @@ def _open_gguf(file: GgufFile, place: Placement, reading: Reading) -> LM:
 def _open(
     name: str,
     base: str,
+    folder: Path | None,
     options: dict[str, Any],
     adapter: Adapter | None,
     config: Any,
@@ -152,10 +155,8 @@ def _open(
         return loaded
 
     with explained(base, "weights"):
-        # An adapter is merged, and half precision would round it.
-        files = None if adapter else Repository.holding(base, "config.json", options["revision"])
         blueprint = Blueprint(name, loader, config, options["trust_remote_code"])
-        model, found = blueprint.loaded(load, place, files.folder if files else None)
+        model, found = blueprint.loaded(load, place, folder)
     _check_complete(name, found, adapter)
     if adapter:
         with explained(name, "adapter"):

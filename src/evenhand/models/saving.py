@@ -41,6 +41,7 @@ def weights_in(lm: LM, dtype: torch.dtype) -> dict[str, Tensor]:
     tensors: dict[str, Tensor] = lm.model.state_dict(keep_vars=True)
     distinct = {id(tensor): tensor.detach() for tensor in tensors.values()}
     for key, name in {id(tensor): name for name, tensor in tensors.items()}.items():
+        # In float32 not all is as loaded, since a large model's matrices may be narrower.
         is_as_loaded = dtype == lm.model.dtype != torch.float32
         own = distinct[key].dtype if is_as_loaded else _saved_as(lm, name, distinct[key], dtype)
         distinct[key] = distinct[key].to("cpu", own)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,7 @@ class Blueprint:
         trust = self.trust_remote_code
         return self.loader.from_config(deepcopy(self.config), trust_remote_code=trust, **options)
 
+    @cached_property
     def size(self) -> Footprint | None:
         with suppress(Exception), torch.device("meta"):  # loading will name what is wrong with it
             return Footprint.of(self.built())
@@ -45,7 +47,7 @@ class Blueprint:
 
     def warn_if_too_large(self, place: Placement, dtype: torch.dtype) -> None:
         """Warn before the download, and before the system ends the process without a word."""
-        if place.device_map or is_quantised(self.config) or not (size := self.size()):
+        if place.device_map or is_quantised(self.config) or not (size := self.size):
             return
         if (needed := size.parameters * dtype.itemsize) > (free := free_memory({place.device})):
             sizes = in_bytes(needed), in_bytes(free)
@@ -73,7 +75,7 @@ class Blueprint:
         """A small model is faster in float32, and has the same values."""
         if place.dtype != torch.float32 or place.device_map or is_quantised(self.config):
             return False
-        size = self.size() if self.loader is AutoModelForCausalLM else None
+        size = self.size if self.loader is AutoModelForCausalLM else None
         return bool(size and size.is_large)
 
 

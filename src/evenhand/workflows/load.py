@@ -185,6 +185,11 @@ def load_like(
     return opened(name, place, revision, lm.origin.trust_remote_code, lm.reading)
 
 
+def reloaded(lm: LM) -> LM:
+    """Open a model afresh from where it came. It may have been released."""
+    return load_like(lm, lm.origin.address, revision=lm.origin.revision)
+
+
 def stored_edit(name: str | Path, revision: str | None = None) -> Repository | None:
     """Return the folder or Hub repository called `name`, if it holds an edit alone."""
     with quiet_transformers(), explained(str(name), "edit"):

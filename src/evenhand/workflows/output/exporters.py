@@ -17,7 +17,7 @@ from evenhand.edits.weights import lost_to_rounding, warn_of_rounding
 from evenhand.methods import Method
 from evenhand.models.capabilities import Chat, TextGeneration
 from evenhand.models.chat.lora import Factors, block_linears, read_adapter, write_adapter
-from evenhand.models.engine.narrow import is_narrow
+from evenhand.models.engine.narrow import HALVES, is_narrow
 from evenhand.models.gguf.adapter import FILE, GgufAdapter, stored_names, write_gguf_adapter
 from evenhand.models.model import LM
 from evenhand.models.placement import dtype_named, name_of
@@ -28,7 +28,7 @@ from evenhand.models.saving import (
     weights_in,
     write_checkpoint,
 )
-from evenhand.workflows.load import load_like
+from evenhand.workflows.load import load_like, reloaded
 from evenhand.workflows.recipe import Recipe
 
 # Rounding that moves an edit by less acts as noise, which the figures of the saved model include.
@@ -119,7 +119,7 @@ class _AdapterFolder(Exporter):
         """
         if lm.model.dtype == torch.float32 and not is_narrow(lm.model):
             return super().opened(lm, folder)
-        base = load_like(lm, lm.origin.address, revision=lm.origin.revision)
+        base = reloaded(lm)
         adapted(base, self._factors(base, folder))
         base.origin = replace(base.origin, name=str(folder))
         return base
@@ -175,7 +175,7 @@ class Checkpoint(Exporter):
         loaded: torch.dtype = lm.model.dtype
         if self.dtype or loaded != torch.float32:
             return self.dtype or loaded
-        if (own := stored_dtype(lm)) not in (torch.bfloat16, torch.float16):
+        if (own := stored_dtype(lm)) not in HALVES:
             return loaded
         assert own
         return loaded if lost_to_rounding(lm, edit.dense(lm), own) > _ERASED else own

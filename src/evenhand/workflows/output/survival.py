@@ -11,7 +11,7 @@ from evenhand.edits.lora import adapted
 from evenhand.models.capabilities import CausalLogits
 from evenhand.models.gguf.rounding import BITS, can_round, round_for_good
 from evenhand.models.model import LM
-from evenhand.workflows.load import load_like
+from evenhand.workflows.load import load_like, reloaded
 from evenhand.workflows.measure import measure
 from evenhand.workflows.recipe import Recipe
 
@@ -43,7 +43,7 @@ def after_rounding(
     is_beside = recipe.adapter or recipe.gguf
     for kind, bits in BITS.items():
         log.info("Rounding to %d bits", bits)
-        model = load_like(lm, lm.origin.address, revision=lm.origin.revision)
+        model = reloaded(lm)
         round_for_good(model, kind)
         before = measure(model, on, domain=recipe.domain)
         if not is_beside:
