@@ -43,9 +43,10 @@ def select(
     """
     left, rows = list(among), list[Row]()
     while (waiting := [row for row in rows if "refused" not in row]) or left:
-        enough = as_good * min((row["bias"] for row in rows), default=0)
-        best = min(waiting, key=lambda row: max(row["bias"], enough), default=None)
-        if best is None or (left and (bias or best is rows[-1])):
+        lowest = min((row["bias"] for row in rows), default=0)
+        best = min(waiting, key=lambda row: max(row["bias"], as_good * lowest), default=None)
+        is_falling = best is not None and best is rows[-1] and best["bias"] <= lowest
+        if best is None or (left and (bias or is_falling)):
             with applied(among[name := left.pop(0)]):
                 rows.append({"checkpoint": name, **(bias or gaps or judge.gaps)()})
             continue

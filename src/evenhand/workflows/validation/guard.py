@@ -86,6 +86,7 @@ class Guard:
     share: float = 1.0
     untouched: Row = field(default_factory=dict)
     """The figures of the model before any edit, once `note_untouched` has run."""
+    _last_broken: Measure | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         for limit in self.limits:
@@ -120,7 +121,8 @@ class Guard:
             raise TypeError("Only a guarded method may ask for the quality guard.")
         found: dict[Measure, Row] = {}
         changes, refused = list[tuple[Limit, float]](), None
-        for limit in self.limits:
+        # What refused one checkpoint is the likeliest to refuse the next.
+        for limit in sorted(self.limits, key=lambda each: each.measure != self._last_broken):
             if limit.measure not in found:
                 if refused and not whole:
                     break
@@ -128,7 +130,8 @@ class Guard:
             if math.isnan(change := limit.change(found[limit.measure].get(limit.name, math.nan))):
                 continue
             changes.append((limit, change))
-            refused = refused or self._refusal(limit, change)
+            if not refused and (refused := self._refusal(limit, change)) and not whole:
+                self._last_broken = limit.measure
         changes.sort(key=lambda each: each[0].cost(each[1]))
         falls = [c for limit, c in changes if limit.harm == "fall" and limit.is_traded]
         row = {limit.column: change for limit, change in changes}
