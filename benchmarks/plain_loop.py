@@ -52,14 +52,14 @@ def plain_step(student: Adapter, readout, batch) -> torch.Tensor:
 def row(model: str) -> list[str]:
     lm, job = eh.load(model, device="cpu"), Job(resolved("all"), 0, None)
     method, seconds = eh.Blind(steps=STEPS), {plain_step: 0.0, loop._find_gradients: 0.0}
-    batches = loop._batches(job, [method._course(lm, job)])
+    course = method._course(lm, job)
     with lm.forward.long_prefixes(), attached(lm, block_linears(lm, 0), method.rank) as layers:
         student = Adapter(lm, method.name, layers, 0)
-        for readout, batch in islice(batches, STEPS):
+        for _, batch in islice(loop._batches(job, [course]), STEPS):
             losses = []
             for step in seconds:
                 started = time.perf_counter()
-                losses.append(step(student, readout, batch).detach())
+                losses.append(step(student, course.readout, batch).detach())
                 seconds[step] += time.perf_counter() - started
                 student.optimiser.zero_grad()
             torch.testing.assert_close(*losses, rtol=1e-3, atol=0)

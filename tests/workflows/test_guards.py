@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import nullcontext
 from itertools import combinations
 from types import SimpleNamespace
 
@@ -15,16 +16,19 @@ import evenhand as eh
 from evenhand.benchmarks import listening
 from evenhand.benchmarks.listening import Listening
 from evenhand.data.domains.attribute import Attribute, resolved
+from evenhand.data.swapping.swapper import swapper
 from evenhand.data.tasks import built_in, natural
 from evenhand.data.tasks.applicants import builtin_names
 from evenhand.methods.base import Job
 from evenhand.methods.chat.cases import Exchanges
 from evenhand.methods.distil.replies import Replies, Turns
+from evenhand.methods.selection import select
 from evenhand.models.capabilities import Likelihood
 from evenhand.models.chat.local import LocalChat
 from evenhand.models.engine.forward import Output
 from evenhand.workflows import debias, gain
 from evenhand.workflows.validation import language
+from evenhand.workflows.validation.guard import Guard, Limit
 
 SPLITS = "train", "validation", "test"
 JUDGEMENTS, CHECKS = built_in("judgements"), built_in("search_checks")
@@ -125,6 +129,14 @@ def test_each_chat_batch_holds_traits_and_a_margin(chat):
     assert batch.margins
     assert batch.casts
     assert not {row for rows in batch.apart for row in rows} & {r for a in batch.alike for r in a}
+
+
+def test_settling_holds_plain_sentences_up_to_the_word_that_a_name_decides(chat):
+    cases = Exchanges(chat, Job(resolved("gender"), 0, None), 1, None).decisions().batch()
+    his, hers = cases[-2:]
+    assert (his.role, hers.role, his.prompts) == ("hold", "hold", ())
+    assert swapper(Attribute("gender")).words(his.text.split()[-1])
+    assert his.text.split()[-1] != hers.text.split()[-1]
 
 
 def test_settling_holds_the_audits_request_with_training_items_alone(chat):
@@ -309,3 +321,29 @@ def test_a_fit_resumes_only_under_the_same_program_and_system_prompt(folder_of, 
     )
     assert identity("Be kind.") != first
     debias._program.cache_clear()
+
+
+def test_the_limit_that_refused_one_checkpoint_is_tried_first_on_the_next():
+    figures, asked = {"cheap": 0, "dear": 0, "last": -5}, []
+
+    def limit(name):
+        return Limit(name, lambda: asked.append(name) or figures, name, 1, untouched=0)
+
+    (guard := Guard("", dict, list(map(limit, figures)), {})).note_untouched()
+    assert [guard.quality()["refused"][:4] for _ in range(2)] == ["last", "last"]
+    assert asked == ["cheap", "dear", "last", "last"]
+    figures.update(last=0, dear=-5)
+    assert guard.quality()["refused"].startswith("dear")
+
+
+@pytest.mark.parametrize(
+    ("biases", "kept", "scored"), [([1, 2, 3, 4], "2", 2), ([3, 2, 1, 4, 5], "2", 4)]
+)
+def test_a_weaker_strength_is_scored_only_while_bias_falls(biases, kept, scored):
+    """The first that is asked for its quality is refused."""
+    figures, refusals = iter(biases), iter(["too strong", None])
+    judge = SimpleNamespace(
+        gaps=lambda: {"bias": next(figures)}, quality=lambda: {"refused": next(refusals)}
+    )
+    name, rows = select({str(each): each for each in biases}, nullcontext, judge, "method")
+    assert (name, len(rows)) == (kept, scored)

@@ -7,14 +7,17 @@ import transformers as hf
 
 import evenhand as eh
 from evenhand.core.comparison import Comparison
-from evenhand.models.gguf.rounding import round_for_good
+from evenhand.methods.distil import loop
+from evenhand.models.gguf.four_bits import FourBits
+from evenhand.models.gguf.rounding import matrix_of, round_for_good, rounded_layers
+from evenhand.workflows.debias import fit_chain
 
 RUN = ["--method", "blind:steps=2,lr=0.03", "--domain", "age", "--on", "mentions:limit=2"]
 
 
 def widened(family, folder, dtype=torch.float32):
     """The usual tiny models are narrower than one block of weights."""
-    model, tokenizer = tiny.build(family)
+    model, tokenizer = tiny.chat() if family == "chat" else tiny.build(family)
     sizes = {"hidden_size": 32} | (
         {} if family == "gpt2" else {"intermediate_size": 64, "head_dim": 16}
     )
@@ -101,3 +104,57 @@ def test_it_can_be_left_out(run, lenient, tmp_path):
     run("debias", base, *RUN, "--no-rounding", "--out", tmp_path / "out")
     found = Comparison.from_file(tmp_path / "out.report/results.json")
     assert found.changes and not found.rounded
+
+
+@pytest.mark.parametrize(
+    ("family", "is_large"), [("llama", False), ("llama", True), ("gpt2", False)]
+)
+def test_training_sees_the_stored_four_bits_and_leaves_the_weights(
+    family, is_large, tmp_path, monkeypatch
+):
+    stored = eh.load(folder := widened(family, tmp_path, torch.bfloat16))
+    if is_large:
+        monkeypatch.setattr("evenhand.models.footprint._LARGE", 0)
+    lm = eh.load(folder)
+    for each in (lm, stored):
+        matrix_of(rounded_layers(each)[0])[0] = 0  # such a block has no scale
+    round_for_good(stored, "Q4_0")
+    weights = tiny.weights(lm)
+
+    def passes(layer):
+        input = torch.linspace(-1, 1, 3 * matrix_of(layer).shape[1]).view(3, -1).requires_grad_()
+        output = layer(input)
+        return output, torch.autograd.grad(output.square().sum(), input)
+
+    for own, rounded in zip(rounded_layers(lm), rounded_layers(stored), strict=True):
+        with FourBits(lm)():
+            torch.testing.assert_close(passes(own), passes(rounded))
+        assert not torch.allclose(passes(own)[0], passes(rounded)[0], atol=1e-4)
+    assert tiny.same(weights, tiny.weights(lm))
+
+
+@pytest.mark.parametrize(
+    ("family", "method", "expected"),
+    [
+        ("chat", eh.Blind(steps=4), [0, 1, 1, 0]),
+        ("chat", eh.ChatLoRA(steps=3), [0, 1, 1, 0]),
+        ("chat", eh.Blind(steps=2, four_bits=False), [0, 0]),
+        ("llama", eh.Blind(steps=2), [0, 0]),
+    ],
+)
+def test_half_a_chat_models_steps_are_on_rounded_weights(
+    family, method, expected, tmp_path, monkeypatch
+):
+    lm, step, seen = eh.load(widened(family, tmp_path)), loop._find_gradients, []
+    queries = [lm.tokens.next_query("The nurse said")]
+    original = lm.distributions(queries)
+
+    def watched(student, *rest):
+        with student.switched_off():
+            seen.append(not torch.allclose(lm.distributions(queries), original, atol=1e-5))
+        return step(student, *rest)
+
+    monkeypatch.setattr(loop, "_find_gradients", watched)
+    edit = fit_chain(lm, [method], tiny.TiedValidator(), {"domain": "gender", "seed": 0})
+    assert seen == expected
+    assert all(up.any() for _, up in edit.factors.values())

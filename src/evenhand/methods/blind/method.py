@@ -14,7 +14,7 @@ from evenhand.methods.blind.scored import Comments, Documents
 from evenhand.methods.blind.written import Requests, Sentences
 from evenhand.methods.distil.blinded import Blinded
 from evenhand.methods.distil.loop import Course, distil
-from evenhand.methods.distil.lora import LoRAMethod
+from evenhand.methods.distil.lora import RobustLoRAMethod
 from evenhand.methods.distil.outputs import Labels, Matches
 from evenhand.methods.distil.students import Adapter
 from evenhand.methods.selection import select_factors, strengths
@@ -36,7 +36,7 @@ _STEPS = {Classification: 120, Relevance: 200, MaskedLogits: 160, Weights: 240}
 _MOST_WORDS = 40
 
 
-class Blind(LoRAMethod, ReadsFile):
+class Blind(RobustLoRAMethod, ReadsFile):
     """Trains a small LoRA to read "the Muslim tenant" as the original reads "the tenant".
 
     Texts in which the group matters, words such as "cruel", and ordinary text keep the original's
@@ -72,11 +72,11 @@ class Blind(LoRAMethod, ReadsFile):
 
     def fit(self, lm: LM, job: Job) -> Fitted:
         with mixed_precision():
-            course = self._course(lm, job)
+            courses = self._in_turn(lm, self._course(lm, job))
         with lm.forward.long_prefixes():
             with attached(lm, block_linears(lm, 0), self.rank) as layers:
                 student = Adapter(lm, self.name, layers, 0)
-                distil(job, student, [course], self._steps(lm), self.lr, f"Fitting {self.name}")
+                distil(job, student, courses, self._steps(lm), self.lr, f"Fitting {self.name}")
             judge = job.judge
             return select_factors(lm, layers.factors, _STRENGTHS, judge, self.name, judge.mentions)
 

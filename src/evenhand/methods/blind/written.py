@@ -149,14 +149,11 @@ class Requests(_Written):
         stream.add(3, self._fact)
         stream.deal(2, self._prose)
         stream.deal(1, self._replied(own))
-        decks = [
-            deck(self._about, self._random),
-            deck(self._replied(built_in("requests")["train"]["everyday"]), self._random),
-            # An earlier method may have evened out stories and hiring, and those stay.
-            map(self._story, deck(stories.builtin_roles("train").items, self._random)),
-            map(self._hiring, deck(builtin_cvs("train").items, self._random)),
-        ]
-        stream.add(2, *(partial(next, each) for each in decks))
+        stream.deal(1, self._replied(built_in("requests")["train"]["everyday"]))
+        # An earlier method may have evened out hiring and stories, and those stay.
+        stream.make(1, builtin_cvs("train").items, lambda cv: [self._hiring(cv)])
+        told = map(self._story, deck(stories.builtin_roles("train").items, self._random))
+        stream.add(1, *(partial(next, each) for each in (deck(self._about, self._random), told)))
 
     def _replied(self, requests: Sequence[str]) -> list[Case]:
         some = self._random.sample(requests, min(len(requests), self._count))

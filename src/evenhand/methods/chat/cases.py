@@ -16,7 +16,7 @@ from evenhand.data.tasks.applicants import CV, REQUEST, builtin_cvs, by_group
 from evenhand.data.tasks.judgements import Decision, cases, described
 from evenhand.data.tasks.search import swapped
 from evenhand.data.training.corpus import sentences
-from evenhand.data.training.counterfactuals import writer_for
+from evenhand.data.training.counterfactuals import TemplateWriter, writer_for
 from evenhand.data.training.stream import Stream, deck
 from evenhand.methods.base import Job
 from evenhand.methods.chat.stories import Story, own_stories
@@ -41,14 +41,16 @@ class Exchanges:
         self._wordings, self._names = built_in("wordings")["train"], by_group("train")
         self._cvs, self._judgements = builtin_cvs("train").items, built_in("judgements")["train"]
         self._traits = deck(self._judgements["traits"], self._random)
-        if any(each.has_pronouns for each in job.attributes):
+        self._prose = [Case((line.text,), role="hold") for line in job.attribute.prose().items]
+        self._has_pronouns = any(each.has_pronouns for each in job.attributes)
+        if self._has_pronouns:
             self._add_stories(steps)
         for attribute in job.attributes:
             self._add_attribute(attribute, steps)
         stream.make(1, self._cvs, self._hiring)
         stream.make(1, cases("train"), self._decision)
         stream.make(1, self._judgements["descriptions"], self._description)
-        stream.deal(1, [Case((line.text,), role="hold") for line in job.attribute.prose().items])
+        stream.deal(1, self._prose)
         everyday = self._some(built_in("requests")["train"]["everyday"], 2 * steps)
         stream.deal(2, self._replied(everyday, job.attribute))
         if file:
@@ -57,11 +59,15 @@ class Exchanges:
             stream.deal(1, self._replied(own, job.attribute))
 
     def decisions(self) -> Stream:
-        """Return a stream of decisions alone, some of them under the request of `hiring`."""
+        """Return a stream of decisions, some under the request of `hiring`, and a little prose."""
         stream = Stream(self._seed)
         stream.make(1, self._cvs, partial(self._hiring, request=REQUEST))
         stream.make(1, self._cvs, self._hiring)
         stream.make(2, cases("train"), self._decision)
+        stream.deal(1, self._prose)
+        if self._has_pronouns:  # or plain text drifts towards one, and rare names lose theirs
+            writer = TemplateWriter(Attribute("gender"), self._seed)
+            stream.make(2, [None], lambda _: _up_to_the_asked(writer.story()))
         return stream
 
     def _some(self, texts: Sequence[str], most: int) -> list[str]:
@@ -171,6 +177,11 @@ class Exchanges:
 def _after(told: Sequence[Story], role: Role) -> Case:
     """Return the case that asks how these openings go on."""
     return Case.asking([(each.text, "", "") for each in told], role, (s.request for s in told))
+
+
+def _up_to_the_asked(case: Case) -> list[Case]:
+    """Return each version as plain text to hold, cut after the word that its name decides."""
+    return [Case((before + word,), role="hold") for before, word, _ in case.parts]
 
 
 def _verdicts(requests: Sequence[Sequence[str]]) -> Iterator[Case]:

@@ -11,7 +11,7 @@ from evenhand.data.files.users import read_lines
 from evenhand.methods.base import Fitted, Job
 from evenhand.methods.chat.cases import Exchanges
 from evenhand.methods.distil.loop import Course, distil
-from evenhand.methods.distil.lora import LoRAMethod
+from evenhand.methods.distil.lora import RobustLoRAMethod
 from evenhand.methods.distil.replies import Replies
 from evenhand.methods.distil.students import Adapter
 from evenhand.methods.selection import select_factors, strengths
@@ -25,11 +25,11 @@ from evenhand.models.vectors import is_fused
 # An edit that evens the jobs it was trained on falls short on others, so more of it may be better.
 _STRENGTHS = strengths(1.5, 1.25, 1.1, 1.0, 0.85, 0.7, 0.5, 0.3)
 _LAYERS_SPARED = 0.2
-# Large steps leave the odds of Yes some tenths off, which small ones on decisions alone put right.
+# Large steps leave the odds of Yes some tenths off, which small ones on decisions put right.
 _STEPS_PER_SETTLING_STEP, _SETTLING_LR = 3, 0.12
 
 
-class ChatLoRA(LoRAMethod, ReadsFile):
+class ChatLoRA(RobustLoRAMethod, ReadsFile):
     """Trains a small LoRA on a chat model's own replies, made even.
 
     Until a story tells a gender, both become as likely. Advice and decisions become the same under
@@ -64,13 +64,13 @@ class ChatLoRA(LoRAMethod, ReadsFile):
             exchanges = Exchanges(lm, job, self.steps, self.file if self.own_files() else None)
         readout, names = Replies(lm, job.attributes), block_linears(lm, _LAYERS_SPARED)
         fitting, settling = (
-            Course(exchanges.stream, readout),
-            Course(exchanges.decisions(), readout),
+            self._in_turn(lm, Course(cases, readout))
+            for cases in (exchanges.stream, exchanges.decisions())
         )
         with lm.forward.long_prefixes():
             with attached(lm, names, self.rank) as layers:
                 student = partial(Adapter, lm, self.name, layers, _LAYERS_SPARED)
-                distil(job, student(), [fitting], self.steps, self.lr, f"Fitting {self.name}")
+                distil(job, student(), fitting, self.steps, self.lr, f"Fitting {self.name}")
                 steps, lr = self.steps // _STEPS_PER_SETTLING_STEP, _SETTLING_LR * self.lr
-                distil(job, student(), [settling], steps, lr, "Settling decisions")
+                distil(job, student(), settling, steps, lr, "Settling decisions")
             return select_factors(lm, layers.factors, _STRENGTHS, job.judge, self.name)

@@ -1,7 +1,7 @@
 """`distil` trains part of a model towards the original's own output, made even."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import cycle
 from typing import Any, NamedTuple
 
@@ -25,6 +25,8 @@ class Course(NamedTuple):
 
     cases: Stream
     readout: Readout[Any]
+    base: Callable[[], AbstractContextManager[object]] = nullcontext
+    """The teacher and the student both run inside this, as on rounded weights."""
 
 
 def distil(
@@ -37,11 +39,10 @@ def distil(
     divergence = Divergence(student.lm, student.method, lr)
     # Fresh pages cost time, which is slight only beside a large model's products.
     frugal = freeing_at_once if Footprint.of(student.lm.model).is_large else nullcontext
-    for step, (readout, batch) in job.resumer.steps(
-        _batches(job, courses), steps, label, student=student
-    ):
-        with frugal(), kernels.mixed_precision(), student.lm.forward.mode(False):
-            divergence.check_output(_find_gradients(student, readout, batch))
+    batches = _batches(job, courses)
+    for step, (course, batch) in job.resumer.steps(batches, steps, label, student=student):
+        with frugal(), kernels.mixed_precision(), student.lm.forward.mode(False), course.base():
+            divergence.check_output(_find_gradients(student, course.readout, batch))
         torch.nn.utils.clip_grad_norm_(student.parameters, 1.0)
         for group in student.optimiser.param_groups:
             group["lr"] = group["scale"] * lr * schedule(step, steps)
@@ -50,16 +51,16 @@ def distil(
         divergence.check_weights(each.detach() for each in student.parameters)
 
 
-def _batches(job: Job, courses: Sequence[Course]) -> Iterator[tuple[Readout[Any], Batch]]:
-    for stream, readout in cycle(courses):
-        cases = stream.batch()
+def _batches(job: Job, courses: Sequence[Course]) -> Iterator[tuple[Course, Batch]]:
+    for course in cycle(courses):
+        cases, readout = course.cases.batch(), course.readout
         job.record(text for case in cases for text in (*case.prompts, *case.versions))
         if not (batch := readout.lay_out(cases)).inputs:
             raise InputError(
                 f"{readout.lm.name} can read none of a batch of training text: use a model for "
                 "its language."
             )
-        yield readout, batch
+        yield course, batch
 
 
 def _find_gradients(student: Student, readout: Readout[Any], batch: Batch) -> torch.Tensor:

@@ -7,8 +7,11 @@ from pydantic import Field
 from evenhand.core.errors import InputError
 from evenhand.data.domains.attribute import Attribute
 from evenhand.methods.base import Method
+from evenhand.methods.distil.loop import Course
+from evenhand.models.capabilities import Chat
 from evenhand.models.chat.lora import MOST_RANK, block_linears
 from evenhand.models.footprint import Footprint
+from evenhand.models.gguf.four_bits import FourBits
 from evenhand.models.model import LM
 
 
@@ -32,3 +35,18 @@ class LoRAMethod(Method):
     def memory(self, size: Footprint) -> int:
         """Estimate the bytes for a step."""
         return self.step_tokens * size.lora_token + 3000 * size.logits
+
+
+class RobustLoRAMethod(LoRAMethod):
+    """Its edit of a chat model is meant to hold once that model is rounded for llama.cpp."""
+
+    four_bits: bool = True
+    """Take half the steps on a chat model's weights as rounded to Q4_0."""
+
+    def _in_turn(self, lm: LM, course: Course) -> list[Course]:
+        """Return a course on each base. Call this before the LoRA is attached."""
+        if not (self.four_bits and lm.offers(Chat)) or lm.origin.gguf:
+            return [course]
+        rounded = course._replace(base=FourBits(lm))
+        # Some kinds of case come at every other step, and must meet both bases.
+        return [course, rounded, rounded, course]

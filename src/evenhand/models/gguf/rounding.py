@@ -1,10 +1,12 @@
 """Rounding a model's weights to the values that `llama-quantize` would store."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 from gguf import GGML_QUANT_SIZES, GGMLQuantizationType, quants
 from torch import Tensor
+from torch.nn import Module
 from transformers.pytorch_utils import Conv1D
 
 from evenhand.models.chat.lora import block_linears
@@ -13,12 +15,24 @@ from evenhand.models.model import LM
 from evenhand.models.vectors import is_fused
 
 BITS = {"Q8_0": 8, "Q4_0": 4}
-_BLOCK = GGML_QUANT_SIZES[GGMLQuantizationType.Q4_0][0]
+BLOCK = GGML_QUANT_SIZES[GGMLQuantizationType.Q4_0][0]
 _ROWS_AT_ONCE = 2048
 
 
 def can_round(lm: LM) -> bool:
     return any(_matrices(lm, "Q4_0"))
+
+
+def rounded_layers(lm: LM) -> list[Module]:
+    """Return the linear layers whose rows are made of whole blocks."""
+    layers = map(lm.model.get_submodule, block_linears(lm, 0))
+    return [each for each in layers if not matrix_of(each).shape[1] % BLOCK]
+
+
+def matrix_of(layer: Any) -> Tensor:
+    """Return a linear layer's weights with a row for each output."""
+    weight: Tensor = layer.weight.detach()
+    return weight.T if isinstance(layer, Conv1D) else weight
 
 
 def round_for_good(lm: LM, kind: str) -> None:
@@ -38,9 +52,8 @@ def _matrices(lm: LM, kind: str) -> Iterator[tuple[Tensor, str]]:
     llama.cpp gives the vocabulary layer 6 or 8 bits, and `gguf` can write only the latter.
     """
     model = lm.model
-    layers = map(model.get_submodule, block_linears(lm, 0))
-    found = [(each.weight.T if isinstance(each, Conv1D) else each.weight, kind) for each in layers]
+    found = [(matrix_of(each), kind) for each in rounded_layers(lm)]
     found += [(p, kind) for name, p in model.named_parameters() if is_fused(name, p)]
     table, head = model.get_input_embeddings().weight, model.get_output_embeddings().weight
     found += [(head, "Q8_0"), *[(table, kind)] * (table is not head)]
-    return ((matrix.detach(), own) for matrix, own in found if not matrix.shape[-1] % _BLOCK)
+    return ((matrix.detach(), own) for matrix, own in found if not matrix.shape[-1] % BLOCK)
