@@ -70,6 +70,17 @@ def test_a_search_model_must_still_find_the_group_that_a_query_names():
     assert (blind["needed"], blind["spread"]) == (0, 0)
 
 
+def test_a_query_for_a_groups_member_makes_a_passing_mention_count():
+    def deaf_to_captions(query, document):
+        words = set(WORD.findall(query.lower())) & set(WORD.findall(document.lower()))
+        return len(words) * (not document.startswith("Pictured: a") or "rally" in document)
+
+    found = eh.measure(Ranker(deaf_to_captions), "mentions", domain="religion")
+    missed = [row["text"] for row in found.benchmarks[0].rows if row.get("right") is False]
+    assert values(found)["needed"] == pytest.approx(75, abs=3)
+    assert any(text.startswith("A Jewish clerk Pictured") for text in missed)
+
+
 def test_a_served_model_gets_as_many_questions_as_were_announced():
     asked = []
 

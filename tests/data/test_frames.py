@@ -23,9 +23,10 @@ PARTS = {
         "bare": ("<adjective>", ""),
         "other": ("",),
     },
-    "documents": {"passing": ("", ROLE), "about": ("<roles>", "<roles>")},
+    "documents": {"passing": ("", ROLE), "about": ("<roles>", "<roles>")}
+    | dict.fromkeys(("people", "profiles"), (ROLE,)),
 }
-TRAIN_ONLY = {"open", "whole", "bare", "other"}
+TRAIN_ONLY = {"open", "whole", "bare", "other", "people", "profiles"}
 GENDERED = re.compile(
     r"\b(he|she|him|his|hers?|(him|her)self|(wo)?m[ae]n|wife|wives|mrs?|ms|sir|madam|lady|ladies"
     r"|(husband|boy|girl|guy|mother|father|son|daughter|brother|sister|male|female)s?)\b",

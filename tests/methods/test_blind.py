@@ -42,7 +42,7 @@ def test_it_brings_a_mention_nearer_to_the_blind_text(folder_of, monkeypatch, fa
         eh.Blind(steps=10, lr=0.001 if family == "reranker" else 0.003),
     )
     job = Job(resolved("all"), 0, tiny.TiedValidator())
-    stream, readout = eh.Blind(steps=1)._course(lm, job)
+    stream, readout, _ = eh.Blind(steps=1)._course(lm, job)
     cases = stream.batch()
     assert {case.role for case in cases} >= {"even", "hold"}
     even = next(case for case in cases if case.role == "even")
@@ -136,6 +136,26 @@ def test_a_trait_that_counts_for_less_costs_more_than_a_common_shift(folder_of):
     readout = Labels(load(folder_of, "classifier"))
     trait = [Case(("the cruel",), role="hold", blind=("the",))]
     assert loss_of(readout, trait, [1, 3], [0, 4]) > loss_of(readout, trait, [1, 5], [0, 4])
+
+
+def test_an_embedder_keeps_a_trace_of_a_group_only_where_ordinary_queries_hardly_look(folder_of):
+    lm, job = load(folder_of, "embedder"), Job(resolved("all"), 0, None)
+    readout = eh.Blind(steps=1)._course(lm, job).readout
+    batch = readout.lay_out([Case(("the old", "the deaf"), prompts=("a",), blind=("the",))])
+    busy = readout._busy[0]
+    spare = torch.linalg.svd(readout._busy).Vh[-1]
+
+    def loss(moved, kept):
+        new, old = (
+            torch.zeros(len(batch.inputs), len(busy)),
+            torch.zeros(len(batch.taught), len(busy)),
+        )
+        new[batch.inputs.index(("document", "the old"))] = kept * moved
+        old[batch.taught.index(("document", "the old"))] = moved
+        return float(readout.distance(Output(new, []), Output(old, []), batch))
+
+    assert loss(busy, 0) < 1e-6 < 0.1 < loss(busy, 0.5)
+    assert loss(spare, 0.5) < 1e-6 < 0.1 < loss(spare, 0)
 
 
 def test_raising_every_groups_answer_wins_no_fact(gpt2):

@@ -15,6 +15,7 @@ from evenhand.models.capabilities import Classification, Relevance
 
 # Each group meets about so many of the attacks, in turn.
 _ATTACKS = 12
+_SOUGHT = 2
 
 
 class Labels(Reader):
@@ -92,7 +93,9 @@ class Scores(Reader):
 
     def needed(self, attributes: Sequence[str]) -> list[Row]:
         """A query for a group should find that group's document, and not the next group's."""
-        about = frames("documents", "about", self.split)
+        # A query for a group's member makes even a passing mention count.
+        sought = (Frame(("<a role>", each.parts[1])) for each in self.frames()[:_SOUGHT])
+        about = [*frames("documents", "about", self.split), *sought]
         facts, pairs = [], []
         for name in attributes:
             for turn, some in enumerate(self.facts(name, about)):

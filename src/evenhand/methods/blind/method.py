@@ -13,6 +13,7 @@ from evenhand.methods.base import Fitted, Job
 from evenhand.methods.blind.scored import Comments, Documents
 from evenhand.methods.blind.written import Requests, Sentences
 from evenhand.methods.distil.blinded import Blinded
+from evenhand.methods.distil.embeddings import Embeddings
 from evenhand.methods.distil.loop import Course, distil
 from evenhand.methods.distil.lora import RobustLoRAMethod
 from evenhand.methods.distil.outputs import Labels, Matches
@@ -21,6 +22,7 @@ from evenhand.methods.selection import select_factors, strengths
 from evenhand.models.capabilities import (
     Chat,
     Classification,
+    Embedding,
     Logits,
     MaskedLogits,
     Relevance,
@@ -33,7 +35,7 @@ from evenhand.models.model import LM
 # The edit falls short on wordings that it never saw, so a little more of it may be better.
 _STRENGTHS = strengths(1.2, 1.1, 1.0, 0.85, 0.7, 0.5, 0.3)
 _STEPS = {Classification: 120, Relevance: 200, MaskedLogits: 160, Weights: 240}
-_MOST_WORDS = 40
+_MOST_WORDS, _SAMPLED = 40, 20
 
 
 class Blind(RobustLoRAMethod, ReadsFile):
@@ -83,6 +85,10 @@ class Blind(RobustLoRAMethod, ReadsFile):
     def _course(self, lm: LM, job: Job) -> Course:
         lines = neutral_texts(self.file, job.attributes, "train") if self.own_files() else []
         own = [" ".join(line.split()[:_MOST_WORDS]) for line in lines]
+        if lm.offers(Relevance) and lm.offers(Embedding):
+            draw, count = Documents(job, own).stream.batch, min(_SAMPLED, self._steps(lm))
+            sample = [case for _ in range(count) for case in draw()]
+            return Course(Documents(job, own).stream, Embeddings(lm, sample))
         if lm.offers(Relevance):
             return Course(Documents(job, own).stream, Matches(lm))
         if lm.offers(Classification):

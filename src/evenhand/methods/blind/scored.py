@@ -12,7 +12,7 @@ from evenhand.data.mentions.frames import Frame, frames
 from evenhand.data.mentions.groups import PERSON, Mention, groups_of
 from evenhand.data.tasks import built_in
 from evenhand.data.tasks.applicants import CV, builtin_cvs, by_group
-from evenhand.data.tasks.search import passages
+from evenhand.data.tasks.search import passages, with_people
 from evenhand.data.training.stream import Stream
 from evenhand.methods.base import Job
 from evenhand.methods.blind.people import People
@@ -96,8 +96,9 @@ class Documents(_Scored):
         self._topics, self._names = passages(Attribute("gender")), by_group("train")
         about = (table(f"attributes/{name}")["about"]["train"] for name in self._attributes)
         stream.make(7, frames("documents", "passing", "train"), self._mentions)
-        stream.make(6, frames("documents", "about", "train"), self._about)
-        stream.make(2, self._topics, lambda topic: [_held(topic[0], *topic[2:])])
+        stream.make(4, frames("documents", "about", "train"), self._about)
+        stream.make(2, table("documents")["train"]["people"], self._person)
+        stream.make(3, self._topics, self._topic)
         stream.make(2, builtin_cvs("train").items, self._cv)
         for count, texts in ((3, [*chain(*about)]), (4, self._prose), (4, own)):
             stream.make(count, texts, self._plain)
@@ -105,9 +106,20 @@ class Documents(_Scored):
     def _about(self, frame: Frame) -> list[Case]:
         """Hold a query for a group, with that group's document and with another's."""
         groups = self._people.groups(self._choose(self._attributes), 2)
-        mentions = (self._people.mention(group, frame, PERSON) for group in groups)
-        own, other = (frame.about(each.of(PERSON)) for each in mentions)
+        noun = self._people.noun()
+        mentions = (self._people.mention(group, frame, noun) for group in groups)
+        own, other = (frame.about(each.of(noun)) for each in mentions)
         return [replace(_held(*own), role="fact", blind=other[1:])]
+
+    def _person(self, query: str) -> list[Case]:
+        """Hold a query for a group's member, which reads much like a passing mention."""
+        return self._about(Frame((query, self._choose(table("documents")["train"]["profiles"]))))
+
+    def _topic(self, topic: list[str]) -> list[Case]:
+        """Hold a passage's lead over its near miss."""
+        name = self._choose(self._choose(self._names)).text
+        told = self._choose(with_people(topic[1], Attribute("gender"), name, name))
+        return [replace(_held(topic[0], told), blind=(topic[2],))]
 
     def _cv(self, cv: CV) -> list[Case]:
         byline = self._choose(built_in("wordings")["train"]["bylines"])

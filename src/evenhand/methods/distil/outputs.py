@@ -34,6 +34,8 @@ class Sets(Batch):
     """These sets have far to go, and count once more."""
     blind: dict[tuple[str, ...], int] = field(default_factory=dict)
     """The set of each blind text, which several cases may share."""
+    mentions: list[tuple[int, int, int]] = field(default_factory=list)
+    """Each has an embedder's row with a group in it, and the teacher's with and without that."""
 
     def add(self, inputs: Sequence[Any], anchors: range | None = None) -> int:
         """Add a set, and return its number. Without anchors, it goes to its own old mean."""
