@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
+from typing import Literal
 
 import torch
 
@@ -11,15 +12,19 @@ from evenhand.models.engine.forward import MISFITS, Forward, Output, States, onl
 from evenhand.models.engine.kernels import InFloat32
 from evenhand.models.engine.packing import ROW, by_prefix, packed
 from evenhand.models.engine.positions import first_position
+from evenhand.models.engine.tree import as_tree
 from evenhand.models.tokens import Query
 
 _MOST_PACKED = 256
 _LONG_ROW = 256
 
+Packing = Literal["rows", "tree"]
+
 
 class LanguageForward(Forward):
     _head_is_selective = False
     _row = 0  # the longest sequence that may share a row with others
+    _packing: Packing = "rows"
 
     def batches(self, queries: Sequence[Query]) -> list[list[int]]:
         short = [at for at, query in enumerate(queries) if self.shares_prefixes(len(query.ids))]
@@ -37,24 +42,28 @@ class LanguageForward(Forward):
 
     @contextmanager
     def long_prefixes(self) -> Iterator[None]:
-        before, self._row = self._row, self._long_row
+        before = self._row, self._packing
+        self._row, self._packing = self._long_row
         try:
             yield
         finally:
-            self._row = before
+            self._row, self._packing = before
 
     @cached_property
-    def _long_row(self) -> int:
+    def _long_row(self) -> tuple[int, Packing]:
         """Try long rows once, since a window of attention shows only beyond its width."""
         size = min(_LONG_ROW, self._tokens.limit)
         if not self._row or size <= ROW:
-            return self._row
+            return self._row, "rows"
         long = (self._tokens.trial("a b c").ids * size)[:size]
         queries = [Query(ids, (len(ids) - 1,)) for ids in (long, long[:2] + long[:2:-1])]
         with torch.no_grad(), self.mode(False):
-            return size if self._packs(queries) else ROW
+            ways: list[Packing] = ["tree", "rows"] if self._tokens.causal else ["rows"]
+            return next(((size, way) for way in ways if self._packs(queries, way)), (ROW, "rows"))
 
-    def _packs(self, queries: Sequence[Query], plain: torch.Tensor | None = None) -> bool:
+    def _packs(
+        self, queries: Sequence[Query], way: Packing, plain: torch.Tensor | None = None
+    ) -> bool:
         """Tell whether packing gives the plain pass's logits.
 
         In half precision, rounding would hide a small leak between sequences, so the trial is in
@@ -62,11 +71,11 @@ class LanguageForward(Forward):
         """
         if self._model.dtype == torch.float32:
             plain = self._call(queries).logits if plain is None else plain
-            return self._agrees(queries, plain, pack=True)
+            return self._agrees(queries, plain, pack=way)
         if any(each.is_meta or not each.is_floating_point() for each in self._model.parameters()):
             return False
         with suppress(*MISFITS), InFloat32():
-            return self._agrees(queries, self._call(queries).logits, pack=True)
+            return self._agrees(queries, self._call(queries).logits, pack=way)
         return False
 
     def _try_out(self) -> None:
@@ -81,20 +90,24 @@ class LanguageForward(Forward):
         self._head_is_selective = True
         self._head_is_selective = self._agrees(queries, plain)
         self._first_position = first_position(self._model)
-        if self._packs(queries, plain):
+        if self._packs(queries, "rows", plain):
             self._row = ROW
 
     def _run(self, queries: Sequence[Query], states: States) -> Output:
         if all(len(query.ids) <= self._row for query in queries) and (
             self._tokens.causal or (len(queries) <= _MOST_PACKED and self._by_length(queries)[1:])
         ):
-            return self._call(queries, states, pack=True)
+            return self._call(queries, states, pack=self._packing)
         return super()._run(queries, states)
 
-    def _call(self, queries: Sequence[Query], states: States = False, pack: bool = False) -> Output:
+    def _call(
+        self, queries: Sequence[Query], states: States = False, pack: Packing | None = None
+    ) -> Output:
         sequences, padding = [query.ids for query in queries], self._tokens.padding_id
         causal = self._tokens.causal
-        if pack:
+        if pack == "tree":
+            inputs, places = as_tree(sequences, self._first_position, self._model.device)
+        elif pack:
             first, dtype = self._first_position, self._model.dtype
             inputs, places = packed(sequences, padding, first, causal, self._row, dtype)
         else:

@@ -42,7 +42,7 @@ def by_prefix(sequences: Sequence[Ids], tokens: int) -> list[list[int]]:
     cells = 0
     for index in sorted(range(len(sequences)), key=sequences.__getitem__):
         ids = sequences[index]
-        cells += len(ids) - (_shared(sequences[groups[-1][-1]], ids) if groups else 0)
+        cells += len(ids) - (shared_start(sequences[groups[-1][-1]], ids) if groups else 0)
         if not groups or cells > tokens:
             groups.append([])
             cells = len(ids)
@@ -70,7 +70,7 @@ def packed(
         previous: Ids = ()
         for index in row:
             ids = sequences[index]
-            shared = _shared(previous, ids) if causal else 0
+            shared = shared_start(previous, ids) if causal else 0
             columns = [*columns[:shared], *range(len(line), len(line) + len(ids) - shared)]
             line += [(token, at) for at, token in enumerate(ids)][shared:]
             places[index], previous = (number, columns), ids
@@ -95,10 +95,10 @@ def _even_rows(sequences: Sequence[Ids], widest: int) -> list[list[int]]:
     """Return the narrowest split into rows that needs no more rows than the widest one."""
     wanted = len(by_prefix(sequences, widest))
     ordered = sorted(sequences)
-    cells = sum(len(b) - _shared(a, b) for a, b in zip([(), *ordered], ordered, strict=False))
+    cells = sum(len(b) - shared_start(a, b) for a, b in zip([(), *ordered], ordered, strict=False))
     cuts = (by_prefix(sequences, width) for width in count(math.ceil(cells / wanted)))
     return next(rows for rows in cuts if len(rows) <= wanted)
 
 
-def _shared(first: Ids, second: Ids) -> int:
+def shared_start(first: Ids, second: Ids) -> int:
     return sum(takewhile(bool, map(int.__eq__, first, second)))
