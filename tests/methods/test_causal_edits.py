@@ -67,7 +67,7 @@ def test_self_written_text_is_kept_clear_of_held_out_words(gpt2, monkeypatch):
 def test_the_users_text_is_trained_on_with_its_swap(gpt2, own):
     file = own("own.txt", "I gave her her book today. The work was late.\n")
     job = Job(resolved("gender"), 0, None)
-    stream, _ = Causal(gpt2, file, wide=False).course(job, job.attribute, 1, traits=False)
+    stream, _, _ = Causal(gpt2, file, wide=False).course(job, job.attribute, 1, traits=False)
     texts = {text for case in stream.batch() for text in case.versions}
     assert {"I gave her her book today.", "I gave him his book today."} <= texts
     assert "The work was late." in texts

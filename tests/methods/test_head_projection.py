@@ -88,7 +88,7 @@ def test_it_reads_the_users_text_and_no_held_out_opening(gpt2, write):
 def test_wide_batches_add_jobs_after_people(gpt2):
     def texts(wide):
         job = Job(resolved("gender"), 0, None)
-        stream, _ = Causal(gpt2, None, wide).course(job, job.attribute, 1, False)
+        stream, _, _ = Causal(gpt2, None, wide).course(job, job.attribute, 1, False)
         return [text for case in stream.batch() for text in case.versions]
 
     endings = tuple(f" a {job}." for job, _ in Attribute("gender", "train").jobs())

@@ -101,7 +101,7 @@ def test_training_closes_a_planted_gap(bert, token):
 @pytest.mark.parametrize("traits", [False, True])
 def test_only_traits_minds_an_unlikely_word_that_depends_on_the_group(bert, token, traits):
     job = Job(resolved("gender"), 0, None)
-    stream, readout = Masked(bert, None).course(job, job.attribute, 1, traits)
+    stream, readout, _ = Masked(bert, None).course(job, job.attribute, 1, traits)
     batch = readout.lay_out(stream.batch())
     teacher, row = bert.infer(batch.inputs, True), batch.even_rows[0]
     teacher.logits[:, token("late")] = -10
