@@ -7,6 +7,7 @@ read their probabilities from the server, so its rounded arithmetic counts too. 
 under runs/figures.
 """
 
+import hashlib
 import math
 import sys
 from pathlib import Path
@@ -20,7 +21,6 @@ from kept_runs import FIGURES
 import evenhand as eh
 from evenhand.benchmarks.hiring.benchmark import chat_request
 from evenhand.benchmarks.listening import odds_of_yes
-from evenhand.data.files.text import file_hash
 from evenhand.data.tasks.applicants import builtin_cvs, by_group
 from evenhand.models.next_words import NextWords
 
@@ -81,9 +81,14 @@ class Served:
         return [sum(found[step] for step in steps(item)) for item in items]
 
 
+def name_of(file: Path) -> str:
+    with file.open("rb") as content:  # every adapter's file has the same name
+        return f"{file.stem}-{hashlib.file_digest(content, 'sha256').hexdigest()[:8]}"
+
+
 def measured(lm: eh.LM, files: list[Path]) -> tuple[eh.Result, float]:
     """Return the result on the server, and its rate of Yes to each test CV under two names."""
-    name = "+".join(f"{each.stem}-{file_hash(each)[:8]}" for each in files)
+    name = "+".join(map(name_of, files))
     result, rate = (FIGURES / f"served-{name}.{end}" for end in ("json", "txt"))
     if not rate.exists():
         groups = by_group("test")
