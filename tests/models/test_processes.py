@@ -15,13 +15,16 @@ import evenhand as eh
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node", "2"]
 # Starting Python costs more than any of these commands, so one launch runs several.
 SEVERAL = """
-import json, sys
+import json, os, sys
 from evenhand.cli.commands import app
 from evenhand.cli.launcher import taking_part
 from evenhand.models.engine import forward
 from evenhand.models import distributed
 from evenhand.models.search.model import SearchModel
+from evenhand.workflows.sweep.study_folder import StudyFolder
 
+if os.environ["RANK"] != "0":  # two that write the study would now and then collide
+    del StudyFolder.write
 passes, call = [], forward.Forward.__call__
 forward.Forward.__call__ = lambda *a, **k: passes.append(len(a[1])) or call(*a, **k)
 train = SearchModel.trainable_outputs

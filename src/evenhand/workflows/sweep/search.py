@@ -64,6 +64,7 @@ class Search:
         done = {repr((trial.values, trial.seed)) for trial in earlier}
         tasks = {repr(task): task for task in product(settings, self._plan.seeds)}
         queue = self._out.queue([task for key, task in tasks.items() if key not in done])
+        writes = distributed.is_main_process()  # inside `gathered`, each takes itself for it
 
         def collected() -> Study:
             self._out.write(study := self._with([*earlier, *queue.finished()]))
@@ -78,7 +79,7 @@ class Search:
                     self._out.keep_edit(values, self._lm, edit)
                 with self._out.explained():
                     queue.finish(ticket, trial)
-                if distributed.is_main_process():
+                if writes:
                     collected()
 
         distributed.gathered(work)
