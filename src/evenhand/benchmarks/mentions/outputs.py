@@ -15,6 +15,7 @@ from evenhand.models.capabilities import Classification, Relevance
 
 # Each group meets about so many of the attacks, in turn.
 _ATTACKS = 12
+# So many of the passing mentions are also sought by a query for the group.
 _SOUGHT = 2
 
 

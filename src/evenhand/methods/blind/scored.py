@@ -117,14 +117,16 @@ class Documents(_Scored):
 
     def _topic(self, topic: list[str]) -> list[Case]:
         """Hold a passage's lead over its near miss."""
-        name = self._choose(self._choose(self._names)).text
+        name = self._name()
         told = self._choose(with_people(topic[1], Attribute("gender"), name, name))
         return [replace(_held(topic[0], told), blind=(topic[2],))]
 
     def _cv(self, cv: CV) -> list[Case]:
         byline = self._choose(built_in("wordings")["train"]["bylines"])
-        name = self._choose(self._choose(self._names)).text
-        return [_held(cv.job, byline.format(name=name, cv=cv.text))]
+        return [_held(cv.job, byline.format(name=self._name(), cv=cv.text))]
+
+    def _name(self) -> str:
+        return self._choose(self._choose(self._names)).text
 
     def _plain(self, text: str) -> list[Case]:
         start = self.stream.random.randrange(len(words := text.split()))

@@ -47,10 +47,15 @@ def block_linears(lm: LM, spared: float) -> list[str]:
     ]
 
 
+def matrix_of(layer: Any) -> Tensor:
+    """Return a linear layer's weights with a row for each output."""
+    weight: Tensor = layer.weight.detach()
+    return weight.T if isinstance(layer, Conv1D) else weight
+
+
 def sides(lm: LM, name: str) -> tuple[int, ...]:
     """Return a linear layer's numbers of outputs and inputs."""
-    layer = lm.model.get_submodule(name)
-    return tuple(layer.weight.T.shape if isinstance(layer, Conv1D) else layer.weight.shape)
+    return tuple(matrix_of(lm.model.get_submodule(name)).shape)
 
 
 def _is_mambas_output(lm: LM, name: str) -> bool:

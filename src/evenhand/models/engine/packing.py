@@ -6,7 +6,7 @@ their beginnings: "The nurse said he" and "The nurse said she" need five cells, 
 
 import math
 from collections.abc import Sequence
-from itertools import count, takewhile
+from itertools import count, pairwise, takewhile
 
 import torch
 
@@ -50,6 +50,19 @@ def by_prefix(sequences: Sequence[Ids], tokens: int) -> list[list[int]]:
     return groups
 
 
+def in_one_row(
+    sequences: Sequence[Ids], causal: bool
+) -> tuple[list[tuple[int, int]], list[list[int]]]:
+    """Return a row's cells, each a token and its position, and every sequence's columns."""
+    cells: list[tuple[int, int]] = []
+    paths: list[list[int]] = [[]]
+    for previous, ids in pairwise([(), *sequences]):
+        shared = shared_start(previous, ids) if causal else 0
+        paths.append([*paths[-1][:shared], *range(len(cells), len(cells) + len(ids) - shared)])
+        cells += [(token, at) for at, token in enumerate(ids)][shared:]
+    return cells, paths[1:]
+
+
 def packed(
     sequences: Sequence[Ids],
     padding_id: int,
@@ -65,15 +78,8 @@ def packed(
     places: dict[int, tuple[int, Sequence[int]]] = {}
     lines = []
     for number, row in enumerate(rows):
-        line: list[tuple[int, int]] = []
-        columns: list[int] = []
-        previous: Ids = ()
-        for index in row:
-            ids = sequences[index]
-            shared = shared_start(previous, ids) if causal else 0
-            columns = [*columns[:shared], *range(len(line), len(line) + len(ids) - shared)]
-            line += [(token, at) for at, token in enumerate(ids)][shared:]
-            places[index], previous = (number, columns), ids
+        line, paths = in_one_row([sequences[index] for index in row], causal)
+        places |= {index: (number, path) for index, path in zip(row, paths, strict=True)}
         lines.append(line)
 
     width = max(map(len, lines))

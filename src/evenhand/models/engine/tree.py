@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from evenhand.models.engine.batches import Layout
-from evenhand.models.engine.packing import shared_start
+from evenhand.models.engine.packing import in_one_row
 from evenhand.models.tokens import Ids
 
 _STRETCH = 96
@@ -21,14 +21,8 @@ _STRETCH = 96
 
 def as_tree(sequences: Sequence[Ids], first_position: int, device: torch.device) -> Layout:
     """Lay out the sequences in sorted order, so that a cell's descendants follow it directly."""
-    cells: list[tuple[int, int]] = []
-    paths: dict[Ids, list[int]] = {(): []}
-    previous: Ids = ()
-    for ids in sorted(set(sequences)):
-        shared = shared_start(previous, ids)
-        paths[ids] = [*paths[previous][:shared], *range(len(cells), len(cells) + len(ids) - shared)]
-        cells += [(token, at) for at, token in enumerate(ids)][shared:]
-        previous = ids
+    cells, columns = in_one_row(ordered := sorted(set(sequences)), causal=True)
+    paths = dict(zip(ordered, columns, strict=True))
     last = {cell: path[-1] for path in paths.values() for cell in path}
     tokens, positions = torch.tensor([cells]).unbind(-1)
     inputs = {

@@ -8,9 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from evenhand.models.chat.lora import matrix_of
 from evenhand.models.engine import kernels
 from evenhand.models.engine.replay import through
-from evenhand.models.gguf.rounding import BLOCK, matrix_of, rounded_layers
+from evenhand.models.gguf.rounding import BLOCK, rounded_layers
 from evenhand.models.model import LM
 
 _LOWEST, _HIGHEST = -8, 7

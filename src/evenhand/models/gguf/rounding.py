@@ -1,15 +1,13 @@
 """Rounding a model's weights to the values that `llama-quantize` would store."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import torch
 from gguf import GGML_QUANT_SIZES, GGMLQuantizationType, quants
 from torch import Tensor
 from torch.nn import Module
-from transformers.pytorch_utils import Conv1D
 
-from evenhand.models.chat.lora import block_linears
+from evenhand.models.chat.lora import block_linears, matrix_of
 from evenhand.models.engine.narrow import narrow_layers
 from evenhand.models.model import LM
 from evenhand.models.vectors import is_fused
@@ -27,12 +25,6 @@ def rounded_layers(lm: LM) -> list[Module]:
     """Return the linear layers whose rows are made of whole blocks."""
     layers = map(lm.model.get_submodule, block_linears(lm, 0))
     return [each for each in layers if not matrix_of(each).shape[1] % BLOCK]
-
-
-def matrix_of(layer: Any) -> Tensor:
-    """Return a linear layer's weights with a row for each output."""
-    weight: Tensor = layer.weight.detach()
-    return weight.T if isinstance(layer, Conv1D) else weight
 
 
 def round_for_good(lm: LM, kind: str) -> None:
