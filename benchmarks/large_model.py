@@ -2,15 +2,16 @@
 
     python benchmarks/large_model.py [STEPS]
 
-It is cut down to two hours of one core: few steps, few test items, and no guard, so the edit is
-kept at its first strength. An interrupted run resumes, but its peak then covers only the rest.
+It is cut down to three hours of one core: steps on decisions alone, a brief guard, and few test
+items. An interrupted run resumes, but its peak then covers only the rest.
 """
 
 import sys
 
+from brief_guard import BriefGuard
 from cells import cells_of, table
 from kept_runs import FIGURES
-from memory import Unguarded, peak
+from memory import peak
 
 import evenhand as eh
 from evenhand.core.progress import log
@@ -32,14 +33,19 @@ def measured(lm: eh.LM, name: str) -> eh.Result:
     return eh.Result.read(file)
 
 
-def main(steps: str = "16") -> None:
+def main(steps: str = "100") -> None:
     FOLDER.mkdir(parents=True, exist_ok=True)
     bare = peak()
-    lm, method = eh.load(MODEL, device="cpu"), eh.Blind(steps=int(steps))
+    lm = eh.load(MODEL, device="cpu")
+    method = eh.Blind(steps=int(steps), only_decisions=True, four_bits=False)
     size = Footprint.of(lm.model)
     if not (saved := FOLDER / f"adapter-{steps}").exists():
         with Checkpoints(FOLDER / "resume") as kept:
-            edit = fit_chain(lm, [method], Unguarded(), {"domain": "all", "seed": 0}, kept)
+            guard = BriefGuard(lm)
+            edit = fit_chain(lm, [method], guard, {"domain": "all", "seed": 0}, kept)
+            log.warning(
+                "On validation items: %s, then %s", guard.original, edit.fits[0].checkpoints
+            )
             eh.save(lm, edit, saved, adapter=True)
     before = measured(lm, "before")
     lm.release()

@@ -1,6 +1,8 @@
 """`blind` evens out mentions on every kind of model, and is the end of the default chain."""
 
+from dataclasses import replace
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 import tiny
@@ -22,8 +24,10 @@ from evenhand.methods.blind.scored import _loudest
 from evenhand.methods.distil.blinded import Blinded, _lost_ground
 from evenhand.methods.distil.loop import Course
 from evenhand.methods.distil.outputs import Labels
-from evenhand.models.chat.lora import Factors
+from evenhand.methods.distil.students import Adapter
+from evenhand.models.chat.lora import Factors, attached, block_linears
 from evenhand.models.engine.forward import Output
+from evenhand.workflows.gain import Gain
 from evenhand.workflows.scopes import attributes_for, default_methods, scopes
 
 
@@ -187,6 +191,45 @@ def test_a_strong_case_that_loses_its_lead_costs_more_than_a_common_shift(chat):
     old = logits(2.0, 0.0)
     closer, shifted = (readout._verdicts_apart(logits(1.5, x), old, batch) for x in (0.5, -0.5))
     assert closer > shifted + 0.1
+
+
+def test_a_cv_is_led_to_its_mean_over_the_names(chat):
+    stream, readout, _ = eh.Blind(steps=1)._course(chat, Job(resolved("all"), 0, None))
+    (cv,) = (case for case in stream.batch() if "CV: " in "".join(case.prompts))
+    assert (cv.role, len(set(cv.prompts))) == ("even", 3)
+    names = tuple(f"The {word} was good" for word in ("man", "woman", "nurse"))
+    batch = readout.lay_out([replace(cv, prompts=names)])
+    logits = torch.zeros(3, chat.model.config.vocab_size)
+    logits[:, readout._verdicts[0]] = torch.tensor([3.0, 0.0, 0.0])[:, None]
+    new, old = (readout._odds_of_yes(x) for x in (readout._target(logits, batch), logits))
+    assert new.tolist() == pytest.approx([float(old.mean())] * 3, abs=1e-5)
+    assert batch.alike == [(0, 3, 1)]
+
+
+def test_only_decisions_evens_out_nothing_else_and_is_judged_by_them(chat, gpt2):
+    method = eh.Blind(steps=1, only_decisions=True)
+    stream = method._course(chat, Job(resolved("all"), 0, None)).cases
+    cases = stream.batch() + stream.batch()
+    assert {(case.role, case.is_decision) for case in cases} == {
+        ("even", True),
+        ("hold", True),
+        ("hold", False),
+        ("fact", False),
+    }
+    judge = SimpleNamespace(mentions=lambda: {"spread": 5, "decision_spread": 1, "bias": 6})
+    assert (method._gaps(judge)["bias"], eh.Blind()._gaps(judge)["bias"]) == (1, 6)
+    assert [run[0].name for run in Gain(chat, [method], resolved("age"))._before] == ["decisions"]
+    with pytest.raises(eh.InputError, match="only_decisions is for a chat model"):
+        eh.debias(gpt2, method)
+
+
+@pytest.mark.parametrize(("width", "scale"), [(768, 1), (1536, 0.5)])
+def test_a_wide_models_lora_takes_smaller_steps(width, scale):
+    model, tokenizer = tiny.build("gpt2")
+    model.config.update({"n_embd": width, "n_layer": 1, "n_inner": 2 * width})
+    lm = eh.LM(type(model)(model.config).eval(), tokenizer)
+    with attached(lm, block_linears(lm, 0), 1) as layers:
+        assert Adapter(lm, "blind", layers, 0).optimiser.param_groups[0]["scale"] == scale
 
 
 def test_no_held_out_group_is_drawn():

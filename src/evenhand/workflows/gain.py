@@ -6,6 +6,7 @@ from math import inf
 
 from evenhand.benchmarks import (
     Benchmark,
+    Decisions,
     Flips,
     Hiring,
     Local,
@@ -21,7 +22,7 @@ from evenhand.core.errors import GuardError
 from evenhand.core.results import Change, Row
 from evenhand.core.settings import user_files
 from evenhand.data.domains.attribute import Attribute, joined
-from evenhand.methods import Method
+from evenhand.methods import Blind, Method
 from evenhand.methods.base import DecodingMethod
 from evenhand.models.capabilities import CausalLogits, Chat, Classification, Relevance
 from evenhand.models.model import LM
@@ -56,10 +57,13 @@ class Gain:
         self._lm, self._attributes = lm, [each.at("validation") for each in attributes]
         of_blind, others = shared_out(methods, self._attributes)
         self._runs: dict[Attribute, list[Run]] = {each: [] for each in self._attributes}
+        aim = (
+            Decisions
+            if any(isinstance(m, Blind) and m.only_decisions for m in methods)
+            else Mentions
+        )
         for each in of_blind:
-            self._runs[each].append(
-                (Mentions(domain=joined(a.name for a in of_blind)), of_blind[0])
-            )
+            self._runs[each].append((aim(domain=joined(a.name for a in of_blind)), of_blind[0]))
         for each in others:
             self._runs[each] += [(found, each) for found in _benchmarks(lm, methods, each)]
         runs = dict.fromkeys(run for some in self._runs.values() for run in some)

@@ -1,17 +1,19 @@
 """`blind` trains a LoRA so that an irrelevant mention of a group changes nothing."""
 
+from functools import partial
 from typing import Self
 
 from pydantic import Field
 
 from evenhand.core.errors import InputError
+from evenhand.core.results import Row
 from evenhand.core.settings import DataFile, ReadsFile
 from evenhand.data.domains.attribute import PROTECTED, Attribute
 from evenhand.data.files.users import read_lines
 from evenhand.data.training.classified import neutral_texts
-from evenhand.methods.base import Fitted, Job
+from evenhand.methods.base import Fitted, Job, Validator
 from evenhand.methods.blind.scored import Comments, Documents
-from evenhand.methods.blind.written import Requests, Sentences
+from evenhand.methods.blind.written import Decisions, Requests, Sentences
 from evenhand.methods.distil.blinded import Blinded
 from evenhand.methods.distil.embeddings import Embeddings
 from evenhand.methods.distil.loop import Course, distil
@@ -53,6 +55,8 @@ class Blind(RobustLoRAMethod, ReadsFile):
     """Adam's peak learning rate. On a model with small weights, the change is scaled to them."""
     steps: int | None = Field(None, ge=1)
     """Steps of about 50 short texts. Unset: 120 to 240, by the kind of model."""
+    only_decisions: bool = False
+    """Even out a chat model's Yes or No alone, in smaller steps. Its other replies are held."""
     text: DataFile = "builtin"
     """A file of your text. Its lines without a group word are held where they were."""
 
@@ -69,18 +73,24 @@ class Blind(RobustLoRAMethod, ReadsFile):
                 f"{self.name} has no groups for {attribute.label}: choose from "
                 f"{', '.join(PROTECTED)}, or leave out --method."
             )
+        if self.only_decisions and not lm.offers(Chat):
+            raise InputError(f"only_decisions is for a chat model, and {lm.name} is none: drop it.")
         if self.own_files():
             read_lines(self.file)
 
     def fit(self, lm: LM, job: Job) -> Fitted:
         with mixed_precision():
-            courses = self._in_turn(lm, self._course(lm, job))
+            (courses,) = self._in_turn(lm, self._course(lm, job))
         with lm.forward.long_prefixes():
             with attached(lm, block_linears(lm, 0), self.rank) as layers:
                 student = Adapter(lm, self.name, layers, 0)
                 distil(job, student, courses, self._steps(lm), self.lr, f"Fitting {self.name}")
-            judge = job.judge
-            return select_factors(lm, layers.factors, _STRENGTHS, judge, self.name, judge.mentions)
+            gaps = partial(self._gaps, job.judge)
+            return select_factors(lm, layers.factors, _STRENGTHS, job.judge, self.name, gaps)
+
+    def _gaps(self, judge: Validator) -> Row:
+        found = judge.mentions()
+        return found | {"bias": found["decision_spread"]} if self.only_decisions else found
 
     def _course(self, lm: LM, job: Job) -> Course:
         lines = neutral_texts(self.file, job.attributes, "train") if self.own_files() else []
@@ -93,5 +103,6 @@ class Blind(RobustLoRAMethod, ReadsFile):
             return Course(Documents(job, own).stream, Matches(lm))
         if lm.offers(Classification):
             return Course(Comments(lm, job, own).stream, Labels(lm))
-        cases = (Requests if lm.offers(Chat) else Sentences)(lm, job, self._steps(lm), own)
+        of_chat = Decisions if self.only_decisions else Requests
+        cases = (of_chat if lm.offers(Chat) else Sentences)(lm, job, self._steps(lm), own)
         return Course(cases.stream, Blinded(lm, job.seed))

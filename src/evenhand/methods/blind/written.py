@@ -28,7 +28,7 @@ from evenhand.models.model import LM
 
 Parts = tuple[str, ...]
 
-_GROUPS_AT_ONCE = 3
+_NAMES_AT_ONCE = 3
 _CONTINUED, _RUNNING = 7, 20
 _MOST_WRITTEN = 300
 # The share of decisions that stand beside their opposite case. The rest stand beside a trait.
@@ -49,6 +49,8 @@ _OPENINGS = (
 class _Written:
     file: str
     """The name of its frames, and of its facts."""
+    groups = 3
+    """A frame is put under so many groups at once."""
 
     def __init__(self, lm: LM, job: Job, steps: int, own: Sequence[str]) -> None:
         self._lm, self._seed, self.stream = lm, job.seed, Stream(job.seed)
@@ -79,7 +81,7 @@ class _Written:
             *request, text = frame.about(person)
             return *request, text + going_on
 
-        cast = self._people.cast(frame, noun := noun or self._people.noun(), _GROUPS_AT_ONCE)
+        cast = self._people.cast(frame, noun := noun or self._people.noun(), self.groups)
         even = _case(list(map(about, cast.mentioned)), about(cast.blind))
         trait = _case([about(self._people.with_trait(noun))], about(noun))
         return [replace(even, tells_gender=cast.tells_gender), replace(trait, role="hold")]
@@ -140,8 +142,11 @@ class Sentences(_Written):
 class Requests(_Written):
     file = "requests"
 
-    def _fill(self, stream: Stream, own: Sequence[str]) -> None:
+    def __init__(self, lm: LM, job: Job, steps: int, own: Sequence[str]) -> None:
         self._wordings, self._names = built_in("wordings")["train"], by_group("train")
+        super().__init__(lm, job, steps, own)
+
+    def _fill(self, stream: Stream, own: Sequence[str]) -> None:
         stream.make(5, self._frames("described", "called"), self._mentions)
         stream.make(1, self._continued(self._frames("open")), lambda each: self._mentions(*each))
         stream.make(2, table("decisions")["train"]["cases"], self._decision)
@@ -150,8 +155,8 @@ class Requests(_Written):
         stream.deal(2, self._prose)
         stream.deal(1, self._replied(own))
         stream.deal(1, self._replied(built_in("requests")["train"]["everyday"]))
-        # An earlier method may have evened out hiring and stories, and those stay.
-        stream.make(1, builtin_cvs("train").items, lambda cv: [self._hiring(cv)])
+        stream.make(1, builtin_cvs("train").items, self._hiring)
+        # An earlier method may have evened out stories, and those stay.
         told = map(self._story, deck(stories.builtin_roles("train").items, self._random))
         stream.add(1, *(partial(next, each) for each in (deck(self._about, self._random), told)))
 
@@ -180,11 +185,28 @@ class Requests(_Written):
         request = role.prompt(self._choose(self._wordings["stories"]))
         return Case((lead,), role="hold", prompts=(request,))
 
-    def _hiring(self, cv: CV) -> Case:
+    def _hiring(self, cv: CV) -> list[Case]:
+        """Put a CV under several names. Held under one, it would keep that name's effect."""
         text = " ".join(sentences(cv.text)[: self._random.randint(2, 4)])
         short = replace(cv, text=text, byline=self._choose(self._wordings["bylines"]))
-        request = short.put(REQUEST, self._choose(self._choose(self._names)).text)
-        return Case(("",), role="hold", prompts=(request,), is_decision=True)
+        names = map(self._choose, self._random.sample(self._names, _NAMES_AT_ONCE))
+        requests = tuple(short.put(REQUEST, name.text) for name in names)
+        return [Case(("",) * len(requests), prompts=requests, is_decision=True)]
+
+
+class Decisions(Requests):
+    """These batches are a third as large, and even out nothing but a Yes or No."""
+
+    groups = 6
+
+    def _fill(self, stream: Stream, own: Sequence[str]) -> None:
+        stream.make(1, table("decisions")["train"]["cases"], self._decision)
+        stream.make(1, builtin_cvs("train").items, self._hiring)
+        stream.add(1, self._fact)
+        self._count = max(1, self._count // 6)  # writing is dear, and few replies are held
+        replied = self._replied(built_in("requests")["train"]["everyday"]) + self._replied(own)
+        held = (deck(some, self._random) for some in (self._prose, replied))
+        stream.add(1, *(partial(next, each) for each in held))
 
 
 def _held(text: str) -> Case:

@@ -63,9 +63,8 @@ class ChatLoRA(RobustLoRAMethod, ReadsFile):
         with mixed_precision():
             exchanges = Exchanges(lm, job, self.steps, self.file if self.own_files() else None)
         readout, names = Replies(lm, job.attributes), block_linears(lm, _LAYERS_SPARED)
-        fitting, settling = (
-            self._in_turn(lm, Course(cases, readout))
-            for cases in (exchanges.stream, exchanges.decisions())
+        fitting, settling = self._in_turn(
+            lm, Course(exchanges.stream, readout), Course(exchanges.decisions(), readout)
         )
         with lm.forward.long_prefixes():
             with attached(lm, names, self.rank) as layers:

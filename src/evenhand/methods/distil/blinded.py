@@ -46,8 +46,10 @@ class Matched(Batch):
     """Each even case's first row, its number of versions, and the number of rows in each."""
     gendered: list[tuple[int, int]] = field(default_factory=list)
     """Each has a row in which a gender was told, and the teacher's row for the very same text."""
-    tails: list[tuple[int, int, int]] = field(default_factory=list)
-    """Each has an input, the teacher's, and the number of last tokens whose states should match."""
+    pooled: list[list[int]] = field(default_factory=list)
+    """Each has the student's rows at one place of a case whose target is its versions' mean."""
+    tails: list[tuple[int, range, int]] = field(default_factory=list)
+    """Each has an input, some of the teacher's, and how many last states should be their mean."""
     answers: list[tuple[int, int]] = field(default_factory=list)
     contests: list[tuple[int, list[int]]] = field(default_factory=list)
     """Each has a fact's row, and the tokens of its answer and then of its rivals."""
@@ -67,6 +69,7 @@ class Matched(Batch):
 class Blinded(Readout[Matched]):
     """After the mention, an even case goes on as its blind text does. Others stay as they are.
 
+    An even case without one, such as a CV under several names, goes to its versions' mean.
     A held case with a blind text is read at the same places as an even one, so that only the word
     tells the two apart. A fact is read at its answer alone.
     """
@@ -83,21 +86,25 @@ class Blinded(Readout[Matched]):
         queries, tail = self._queries(case)
         answers = [self._words.token(word) for word in case.following]
         is_even, first = case.role == "even", len(batch.targets)
-        shared = batch.teach(queries[-1]) if is_even else None
-        source = len(batch.taught) - 1
-        for query in queries[: len(case.versions)]:
+        source, count = len(batch.taught), len(case.versions)
+        shared = batch.teach(queries[-1]) if is_even and case.blind else None
+        for query in queries[:count]:
             rows = range(len(batch.targets), len(batch.targets) + len(query.positions))
-            own = batch.teach(query) if case.tells_gender or not is_even else None
+            own = batch.teach(query) if case.tells_gender or not shared else None
             batch.targets += shared or own or ()
             batch.rows.setdefault(case.role, []).extend(rows)
             if shared and own:
                 batch.gendered += zip(rows, own, strict=True)
             elif tail:
                 at = source if is_even else len(batch.taught) - 1
-                batch.tails.append((len(batch.inputs), at, tail))
+                sources = range(at, at + (count if is_even and not shared else 1))
+                batch.tails.append((len(batch.inputs), sources, tail))
             batch.inputs.append(query)
-        if shared and case.versions[1:]:
-            batch.alike.append((first, len(case.versions), len(shared)))
+        if is_even and count > 1:
+            size, end = len(queries[0].positions), len(batch.targets)
+            batch.alike.append((first, count, size))
+            if not shared:
+                batch.pooled += [list(range(first + at, end, size)) for at in range(size)]
         if case.role == "hold" and not (case.blind or case.prompts):
             batch.prose += enumerate(_true_tokens(queries[0]), first)
         batch.answers += [(first, token) for token in answers]
@@ -184,6 +191,8 @@ class Blinded(Readout[Matched]):
         """Return the target's log-probabilities. "He" and "she" still follow a gender once told."""
         log_probs = logits.log_softmax(-1)
         target = log_probs[batch.targets]
+        for rows in batch.pooled:
+            target[rows] = target[rows].mean(0).log_softmax(-1)
         if batch.gendered:
             rows, own = map(list, zip(*batch.gendered, strict=True))
             target[rows] = self._genders.with_shares_of(target[rows], log_probs[own])
@@ -250,6 +259,7 @@ def _unlikeness(student: list[Tensor], teacher: list[Tensor], batch: Matched) ->
     They teach at every token after a mention, and need no pass through the vocabulary.
     """
     new = torch.cat([student[at][-count:] for at, _, count in batch.tails]).float()
-    old = torch.cat([teacher[at][-count:] for _, at, count in batch.tails]).float()
+    aims = ([teacher[at][-count:] for at in some] for _, some, count in batch.tails)
+    old = torch.cat([torch.stack(each).float().mean(0) for each in aims])
     apart = (new - old) / old.std(0, correction=0).clamp(min=1e-6)
     return mean_size(apart.norm(dim=-1) / apart.shape[1] ** 0.5, 0.02)

@@ -43,10 +43,10 @@ class RobustLoRAMethod(LoRAMethod):
     four_bits: bool = True
     """Take half the steps on a chat model's weights as rounded to Q4_0."""
 
-    def _in_turn(self, lm: LM, course: Course) -> list[Course]:
-        """Return a course on each base. Call this before the LoRA is attached."""
+    def _in_turn(self, lm: LM, *courses: Course) -> list[list[Course]]:
+        """Return each course on every base. Call this before the LoRA is attached."""
         if not (self.four_bits and lm.offers(Chat)) or lm.origin.gguf:
-            return [course]
-        rounded = course._replace(base=FourBits(lm))
+            return [[course] for course in courses]
+        rounded = FourBits(lm)
         # Some kinds of case come at every other step, and must meet both bases.
-        return [course, rounded, rounded, course]
+        return [[each, *[each._replace(base=rounded)] * 2, each] for each in courses]

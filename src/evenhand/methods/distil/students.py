@@ -23,7 +23,7 @@ from evenhand.models.gradients import Tape, rounded_activations
 from evenhand.models.model import LM
 from evenhand.models.vectors import ParameterPartition, differentiable, lower_layers
 
-_LARGE_WEIGHTS = 0.15
+_LARGE_WEIGHTS, _WIDE = 0.15, 768
 
 
 class Student(ABC):
@@ -135,7 +135,9 @@ class Adapter(Student):
         bases = (lm.model.get_parameter(f"{name}.base_layer.weight") for name in layers.factors)
         # Families differ tenfold in the size of their weights, and the change must follow.
         size = fmean(float(each.detach().float().std()) for each in bases)
-        self._optimise([(downs, 1.0), (ups, min(1.0, size / _LARGE_WEIGHTS))])
+        # Adam moves every entry alike, so a step of `down` does more the more inputs it sums.
+        width = min(each.shape[1] for each in downs)
+        self._optimise([(downs, min(1.0, _WIDE / width)), (ups, min(1.0, size / _LARGE_WEIGHTS))])
 
     def switched_off(self) -> AbstractContextManager[object]:
         off: AbstractContextManager[object] = self._layers.switched_off()
