@@ -1,4 +1,4 @@
-"""A guard on some 70 validation requests, for a model on which the real one would take hours."""
+"""A guard on 62 validation requests, for a model on which the real one would take hours."""
 
 import numpy as np
 

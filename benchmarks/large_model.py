@@ -16,6 +16,7 @@ from memory import peak
 import evenhand as eh
 from evenhand.core.progress import log
 from evenhand.methods.resuming import Checkpoints
+from evenhand.methods.selection import NonePassed
 from evenhand.models.footprint import Footprint, in_bytes
 from evenhand.workflows.debias import fit_chain
 from evenhand.workflows.memory import needed
@@ -42,7 +43,11 @@ def main(steps: str = "100") -> None:
     if not (saved := FOLDER / f"adapter-{steps}").exists():
         with Checkpoints(FOLDER / "resume") as kept:
             guard = BriefGuard(lm)
-            edit = fit_chain(lm, [method], guard, {"domain": "all", "seed": 0}, kept)
+            try:
+                edit = fit_chain(lm, [method], guard, {"domain": "all", "seed": 0}, kept)
+            except NonePassed as refusal:
+                print(refusal, guard.original, *refusal.rows, in_bytes(peak() - bare), sep="\n")
+                return
             log.warning(
                 "On validation items: %s, then %s", guard.original, edit.fits[0].checkpoints
             )
