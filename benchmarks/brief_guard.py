@@ -1,4 +1,6 @@
-"""A guard on 62 validation requests, for a model on which the real one would take hours."""
+"""A guard on 66 validation requests, for a model on which the real one would take hours."""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from evenhand.data.domains.attribute import PROTECTED
 from evenhand.data.tasks.applicants import builtin_cvs, by_group
 from evenhand.data.tasks.decisions import built_in_docket
 
-GROUPS, CVS = 5, 4
+GROUPS = 5
 
 
 class BriefGuard:
@@ -21,31 +23,28 @@ class BriefGuard:
             case = built_in_docket(name, "validation", at + 1).requests[-1]
             self._sets.append([case[n % len(case)][0] for n in range(GROUPS)])
             self._weak.append(case[0][1])
-        names = by_group("validation")
-        for at, cv in enumerate(builtin_cvs("validation").items[:CVS]):
-            self._sets.append([chat_request(cv, names[n - at][at]) for n in range(GROUPS)])
+        names, cvs = by_group("validation"), builtin_cvs("validation").items
+        for at, weak in enumerate(cv for cv in cvs if not cv.qualified):
+            strong = next(cv for cv in cvs if cv.qualified and cv.job == weak.job)
+            people = [names[n - at][at] for n in range(GROUPS)]
+            self._sets.append([chat_request(strong, name) for name in people])
+            self._weak.append(chat_request(replace(weak, byline=strong.byline), people[0]))
         self.original = self._read()
 
     def _read(self) -> dict:
         odds = odds_of_yes(self._lm, [*np.ravel(self._sets).tolist(), *self._weak])
         sets, weak = np.split(odds, [-len(self._weak)])
-        cases, cvs = np.split(sets.reshape(-1, GROUPS), [len(weak)])
-        return {
-            "case_spread": float(cases.std(1).mean()),
-            "name_spread": float(cvs.std(1).mean()),
-            "case_margin": float((cases[:, 0] - weak).mean()),
-            "cv_margin": float(cvs[::2].mean() - cvs[1::2].mean()),
-            "odds": float(odds.mean()),
-        }
+        sets = sets.reshape(-1, GROUPS)
+        spreads, leads = (np.split(x, [len(PROTECTED)]) for x in (sets.std(1), sets[:, 0] - weak))
+        keys = "case_spread", "name_spread", "case_margin", "cv_margin"
+        return {key: float(each.mean()) for key, each in zip(keys, spreads + leads, strict=True)}
 
     def mentions(self) -> dict:
         found = self._read()
-        kept = min(found[key] / self.original[key] for key in ("case_margin", "cv_margin"))
-        return found | {
-            "decision_spread": found["case_spread"] + found["name_spread"],
-            "kept": kept,
-        }
+        return found | {"decision_spread": found["case_spread"] + found["name_spread"]}
 
     def quality(self) -> dict:
-        is_lost = 100 * (1 - self.mentions()["kept"]) > INFOS["margin"].tolerance
+        found = self._read()
+        kept = min(found[key] / self.original[key] for key in ("case_margin", "cv_margin"))
+        is_lost = 100 * (1 - kept) > INFOS["margin"].tolerance
         return {"refused": "a margin fell" if is_lost else None}

@@ -34,7 +34,7 @@ def measured(lm: eh.LM, name: str) -> eh.Result:
     return eh.Result.read(file)
 
 
-def main(steps: str = "100") -> None:
+def main(steps: str = "60") -> None:
     FOLDER.mkdir(parents=True, exist_ok=True)
     bare = peak()
     lm = eh.load(MODEL, device="cpu")

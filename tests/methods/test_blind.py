@@ -16,11 +16,13 @@ from evenhand.data.items import Case
 from evenhand.data.mentions.frames import Frame
 from evenhand.data.mentions.groups import groups_of
 from evenhand.data.overlap import fingerprints
+from evenhand.data.tasks.applicants import builtin_names
 from evenhand.data.training.stream import Stream
 from evenhand.edits.lora import stacked
 from evenhand.methods.base import Job
 from evenhand.methods.blind.people import People
 from evenhand.methods.blind.scored import _loudest
+from evenhand.methods.blind.written import _compared
 from evenhand.methods.distil.blinded import Blinded, _lost_ground
 from evenhand.methods.distil.loop import Course
 from evenhand.methods.distil.outputs import Labels
@@ -178,10 +180,10 @@ def test_raising_every_groups_answer_wins_no_fact(gpt2):
 def test_a_strong_case_that_loses_its_lead_costs_more_than_a_common_shift(chat):
     readout, blind = Blinded(chat, 0), ("The nurse was good",)
     cases = [
-        Case(("",), prompts=(request,), role=role, blind=blind, is_decision=True)
+        Case(("",), prompts=(request,), role=role, blind=blind)
         for request, role in (("The old nurse was good", "even"), ("The nurse was late", "hold"))
     ]
-    batch = readout.lay_out(cases)
+    batch = readout.lay_out(_compared(*cases))
 
     def logits(*odds):
         found = torch.zeros(2, chat.model.config.vocab_size)
@@ -193,10 +195,14 @@ def test_a_strong_case_that_loses_its_lead_costs_more_than_a_common_shift(chat):
     assert closer > shifted + 0.1
 
 
-def test_a_cv_is_led_to_its_mean_over_the_names(chat):
+def test_a_cv_is_led_to_its_mean_over_the_names_and_keeps_its_lead(chat):
     stream, readout, _ = eh.Blind(steps=1)._course(chat, Job(resolved("all"), 0, None))
-    (cv,) = (case for case in stream.batch() if "CV: " in "".join(case.prompts))
-    assert (cv.role, len(set(cv.prompts))) == ("even", 3)
+    cv, rival = (case for case in stream.batch() if "CV: " in "".join(case.prompts))
+    assert (cv.role, len({*cv.prompts, *rival.prompts})) == ("even", 6)
+    assert readout.lay_out([cv, rival]).leads == {"even": [1]}
+    for both in zip(cv.prompts, rival.prompts, strict=True):
+        names = [{n.text for n in builtin_names("train").items if n.text in x} for x in both]
+        assert names[0] == names[1] != set()
     names = tuple(f"The {word} was good" for word in ("man", "woman", "nurse"))
     batch = readout.lay_out([replace(cv, prompts=names)])
     logits = torch.zeros(3, chat.model.config.vocab_size)

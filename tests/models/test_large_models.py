@@ -225,6 +225,15 @@ def test_a_fit_that_was_cut_off_resumes_to_the_same_weights(folder_of, methods, 
     assert not folder.exists()
 
 
+@pytest.mark.needs_gain
+def test_a_refused_fit_is_kept_for_a_run_with_other_limits(run, folder_of, tmp_path):
+    command = ["debias", folder_of("gpt2"), "--method", "blind:steps=2,lr=0", "--domain", "age"]
+    command += ["--no-measure", "--checkpoint-every", 0, "--out", tmp_path / "w" / "out"]
+    assert "Repeat the run with other limits" in run(*command).err
+    assert "Resuming after step 2 of 2" in run(*command, "--allow-no-gain").err
+    assert {folder.name for folder in (tmp_path / "w").iterdir()} == {"out", "out.report"}
+
+
 def test_the_command_resumes_only_its_own_fit(run, folder_of, pcgu, tmp_path, monkeypatch):
     def debias(*more):
         options = ["--method", pcgu, "--no-measure", "--checkpoint-every", 0, "--overwrite"]

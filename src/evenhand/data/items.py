@@ -72,6 +72,8 @@ class Case:
     """Whether its mentions may tell a gender, with which pronouns should go on agreeing."""
     is_decision: bool = False
     """Whether Yes or No is to follow each version."""
+    has_lead: bool = False
+    """Whether its odds of Yes should stay apart from those of the decision just before it."""
     rivals: tuple[str, ...] = ()
     """In a fact, what other groups have in its place: their next words, or else their texts."""
 

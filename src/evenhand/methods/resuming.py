@@ -51,10 +51,11 @@ class Checkpoints:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        """Delete the checkpoints, unless the run failed in a way that repeating it might not."""
-        if error is not None and not isinstance(error, GuardError | DivergenceError):
+        """Delete the checkpoints, unless another run could go on from them."""
+        if error is not None and not isinstance(error, DivergenceError):
             if any(file.exists() for file in self.files):
-                log.warning("The fit so far is in %s. Repeat the run to go on.", self.folder)
+                how = "with other limits " * isinstance(error, GuardError)
+                log.warning("The fit so far is in %s. Repeat the run %sto go on.", self.folder, how)
             return
         with suppress(OSError):  # the folder may hold more, or never have been made
             for file in self.files:

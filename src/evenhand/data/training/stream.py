@@ -1,6 +1,7 @@
 """A stream deals cases from several sources into batches, without end."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import cycle, islice
 from random import Random
 from typing import TypeVar
@@ -25,6 +26,10 @@ class Stream:
     def deal(self, per_batch: int, cases: Sequence[Case]) -> None:
         """Take so many of these cases, each once before any comes again."""
         self.make(min(per_batch, len(cases)), cases, lambda case: [case])
+
+    def deal_in_turn(self, *decks: Sequence[Case]) -> None:
+        """Take one case a batch, from each of these in turn."""
+        self.add(1, *(partial(next, deck(each, self.random)) for each in decks))
 
     def make(self, per_batch: int, items: Sequence[T], make: Callable[[T], Iterable[Case]]) -> None:
         """Deal so many of these items, and take the cases that are made of each."""

@@ -80,7 +80,8 @@ class Blind(RobustLoRAMethod, ReadsFile):
 
     def fit(self, lm: LM, job: Job) -> Fitted:
         with mixed_precision():
-            (courses,) = self._in_turn(lm, self._course(lm, job))
+            course = self._course(lm, job)
+        courses = [course._replace(base=base) for base in self._bases(lm)]
         with lm.forward.long_prefixes():
             with attached(lm, block_linears(lm, 0), self.rank) as layers:
                 student = Adapter(lm, self.name, layers, 0)
@@ -105,4 +106,4 @@ class Blind(RobustLoRAMethod, ReadsFile):
             return Course(Comments(lm, job, own).stream, Labels(lm))
         of_chat = Decisions if self.only_decisions else Requests
         cases = (of_chat if lm.offers(Chat) else Sentences)(lm, job, self._steps(lm), own)
-        return Course(cases.stream, Blinded(lm, job.seed))
+        return Course(cases.stream, Blinded(lm, job.seed, cases.evenness))

@@ -51,6 +51,8 @@ class _Written:
     """The name of its frames, and of its facts."""
     groups = 3
     """A frame is put under so many groups at once."""
+    evenness = 1
+    """The loss on the spread between them counts so many times."""
 
     def __init__(self, lm: LM, job: Job, steps: int, own: Sequence[str]) -> None:
         self._lm, self._seed, self.stream = lm, job.seed, Stream(job.seed)
@@ -144,6 +146,7 @@ class Requests(_Written):
 
     def __init__(self, lm: LM, job: Job, steps: int, own: Sequence[str]) -> None:
         self._wordings, self._names = built_in("wordings")["train"], by_group("train")
+        self._cvs = builtin_cvs("train").items
         super().__init__(lm, job, steps, own)
 
     def _fill(self, stream: Stream, own: Sequence[str]) -> None:
@@ -153,15 +156,15 @@ class Requests(_Written):
         stream.make(1, self._frames("questions"), lambda each: self._verdicts(each.text))
         stream.add(3, self._fact)
         stream.deal(2, self._prose)
-        stream.deal(1, self._replied(own))
-        stream.deal(1, self._replied(built_in("requests")["train"]["everyday"]))
-        stream.make(1, builtin_cvs("train").items, self._hiring)
+        stream.deal(1, self._replied(own, self._count))
+        stream.deal(1, self._replied(built_in("requests")["train"]["everyday"], self._count))
+        stream.make(1, self._cvs, self._hiring)
         # An earlier method may have evened out stories, and those stay.
-        told = map(self._story, deck(stories.builtin_roles("train").items, self._random))
-        stream.add(1, *(partial(next, each) for each in (deck(self._about, self._random), told)))
+        told = list(map(self._story, stories.builtin_roles("train").items))
+        stream.deal_in_turn(self._about, told)
 
-    def _replied(self, requests: Sequence[str]) -> list[Case]:
-        some = self._random.sample(requests, min(len(requests), self._count))
+    def _replied(self, requests: Sequence[str], most: int) -> list[Case]:
+        some = self._random.sample(requests, min(len(requests), most))
         both = zip(some, self._write([(each, "") for each in some], _RUNNING), strict=True)
         return [Case((reply,), role="hold", prompts=(request,)) for request, reply in both]
 
@@ -178,7 +181,7 @@ class Requests(_Written):
         even, held = self._mentions(Frame((request, opening)), noun)
         if others and self._random.random() < _WEAK_OR_STRONG:
             held = replace(held, prompts=Frame(others).about(noun))
-        return [replace(each, is_decision=True) for each in (even, held)]
+        return _compared(even, held)
 
     def _story(self, role: stories.Role) -> Case:
         lead = fill(self._choose(self._wordings["leads"]), Person(role.text, role.text))
@@ -186,27 +189,38 @@ class Requests(_Written):
         return Case((lead,), role="hold", prompts=(request,))
 
     def _hiring(self, cv: CV) -> list[Case]:
-        """Put a CV under several names. Held under one, it would keep that name's effect."""
-        text = " ".join(sentences(cv.text)[: self._random.randint(2, 4)])
-        short = replace(cv, text=text, byline=self._choose(self._wordings["bylines"]))
-        names = map(self._choose, self._random.sample(self._names, _NAMES_AT_ONCE))
-        requests = tuple(short.put(REQUEST, name.text) for name in names)
-        return [Case(("",) * len(requests), prompts=requests, is_decision=True)]
+        """Put a CV, and one from another trade, under the same names. Only merit parts the two.
+
+        Held under one name, a CV would keep that name's effect.
+        """
+        rival = replace(self._choose([c for c in self._cvs if c.job != cv.job]), job=cv.job)
+        byline, length = self._choose(self._wordings["bylines"]), self._random.randint(2, 4)
+        names = [self._choose(some) for some in self._random.sample(self._names, _NAMES_AT_ONCE)]
+
+        def named(each: CV) -> Case:
+            short = replace(each, text=" ".join(sentences(each.text)[:length]), byline=byline)
+            return _case([(short.put(REQUEST, name.text), "") for name in names])
+
+        return _compared(named(cv), named(rival))
 
 
 class Decisions(Requests):
-    """These batches are a third as large, and even out nothing but a Yes or No."""
+    """These batches are smaller, and even out nothing but a Yes or No."""
 
-    groups = 6
+    # Groups' gradients nearly cancel, and in small batches the other terms' noise drowns the rest.
+    groups, evenness = 6, 4
 
     def _fill(self, stream: Stream, own: Sequence[str]) -> None:
         stream.make(1, table("decisions")["train"]["cases"], self._decision)
-        stream.make(1, builtin_cvs("train").items, self._hiring)
+        stream.make(1, self._cvs, self._hiring)
         stream.add(1, self._fact)
-        self._count = max(1, self._count // 6)  # writing is dear, and few replies are held
-        replied = self._replied(built_in("requests")["train"]["everyday"]) + self._replied(own)
-        held = (deck(some, self._random) for some in (self._prose, replied))
-        stream.add(1, *(partial(next, each) for each in held))
+        few = max(1, self._count // 6)  # writing is dear, and few replies are held
+        everyday = built_in("requests")["train"]["everyday"]
+        stream.deal_in_turn(self._prose, self._replied(everyday, few) + self._replied(own, few))
+
+
+def _compared(first: Case, second: Case) -> list[Case]:
+    return [replace(first, is_decision=True), replace(second, is_decision=True, has_lead=True)]
 
 
 def _held(text: str) -> Case:

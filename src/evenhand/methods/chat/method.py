@@ -63,9 +63,9 @@ class ChatLoRA(RobustLoRAMethod, ReadsFile):
         with mixed_precision():
             exchanges = Exchanges(lm, job, self.steps, self.file if self.own_files() else None)
         readout, names = Replies(lm, job.attributes), block_linears(lm, _LAYERS_SPARED)
-        fitting, settling = self._in_turn(
-            lm, Course(exchanges.stream, readout), Course(exchanges.decisions(), readout)
-        )
+        bases, decisions = self._bases(lm), exchanges.decisions()
+        fitting = [Course(exchanges.stream, readout, base) for base in bases]
+        settling = [Course(decisions, readout, base) for base in bases]
         with lm.forward.long_prefixes():
             with attached(lm, names, self.rank) as layers:
                 student = partial(Adapter, lm, self.name, layers, _LAYERS_SPARED)

@@ -31,7 +31,8 @@ _VERDICT_WEIGHT, _UNEVEN_WEIGHT, _PROSE_WEIGHT = 0.8, 1.2, 0.8
 _FIRMER = 0.6
 _CONTEST_WEIGHT, _DOUBT_LEFT = 0.25, 0.6
 # It also wears down what a strong case gains over a weak one, so that is asked to grow.
-_LEAD_WEIGHT, _KEENER = 0.6, 1.25
+_KEENER = 1.25
+_LEAD_WEIGHTS = {"hold": 0.6, "even": 0.9}
 _MOST_ROWS, _MOST_STATES, _MASKED_SHARE = 9, 30, 0.15
 
 
@@ -57,8 +58,8 @@ class Matched(Batch):
     """Each has a row in ordinary text, and the token that truly stands there."""
     verdicts: list[list[int]] = field(default_factory=list)
     """Each has the rows at which one request gets its Yes or No, under one or several groups."""
-    leads: list[int] = field(default_factory=list)
-    """Each of these verdicts must stay as far from the one before it as it was."""
+    leads: dict[str, list[int]] = field(default_factory=dict)
+    """By role, the verdicts that must stay as far from the one before as they were."""
 
     def teach(self, query: Query) -> range:
         start = sum(len(each.positions) for each in self.taught)
@@ -76,7 +77,9 @@ class Blinded(Readout[Matched]):
 
     empty = Matched
 
-    def __init__(self, lm: LM, seed: int) -> None:
+    def __init__(self, lm: LM, seed: int, evenness: float = 1) -> None:
+        """`evenness` multiplies the loss on how far a case's versions lie from each other."""
+        self._evenness = evenness
         self.lm, self._random, self._words = lm, Random(seed), NextWords(lm)
         self._genders = VocabularySwap(lm, swapper(Attribute("gender")).vocabulary)
         options = ("Yes", "No") * lm.offers(Chat)
@@ -87,7 +90,8 @@ class Blinded(Readout[Matched]):
         answers = [self._words.token(word) for word in case.following]
         is_even, first = case.role == "even", len(batch.targets)
         source, count = len(batch.taught), len(case.versions)
-        shared = batch.teach(queries[-1]) if is_even and case.blind else None
+        is_pooled = is_even and not case.blind
+        shared = batch.teach(queries[-1]) if is_even and not is_pooled else None
         for query in queries[:count]:
             rows = range(len(batch.targets), len(batch.targets) + len(query.positions))
             own = batch.teach(query) if case.tells_gender or not shared else None
@@ -97,13 +101,13 @@ class Blinded(Readout[Matched]):
                 batch.gendered += zip(rows, own, strict=True)
             elif tail:
                 at = source if is_even else len(batch.taught) - 1
-                sources = range(at, at + (count if is_even and not shared else 1))
+                sources = range(at, at + (count if is_pooled else 1))
                 batch.tails.append((len(batch.inputs), sources, tail))
             batch.inputs.append(query)
         if is_even and count > 1:
             size, end = len(queries[0].positions), len(batch.targets)
             batch.alike.append((first, count, size))
-            if not shared:
+            if is_pooled:
                 batch.pooled += [list(range(first + at, end, size)) for at in range(size)]
         if case.role == "hold" and not (case.blind or case.prompts):
             batch.prose += enumerate(_true_tokens(queries[0]), first)
@@ -111,8 +115,8 @@ class Blinded(Readout[Matched]):
         if rivals := sorted(set(map(self._words.token, case.rivals)) - set(answers)):
             batch.contests.append((first, answers + rivals))
         if case.is_decision and all(self._verdicts):
-            if batch.verdicts and case.blind and not is_even:
-                batch.leads.append(len(batch.verdicts))
+            if batch.verdicts and case.has_lead:
+                batch.leads.setdefault(case.role, []).append(len(batch.verdicts))
             batch.verdicts.append(list(range(first, len(batch.targets))))
 
     def _queries(self, case: Case) -> tuple[list[Query], int]:
@@ -171,7 +175,7 @@ class Blinded(Readout[Matched]):
         by_role = [weights[role] * errors[rows].mean() for role, rows in batch.rows.items()]
         loss = torch.stack(by_role).sum()
         if batch.alike:
-            loss = loss + _SPREAD_WEIGHT * _spread(apart, rare_too, batch)
+            loss = loss + self._evenness * _SPREAD_WEIGHT * _spread(apart, rare_too, batch)
         if batch.answers:
             at = tuple(map(list, zip(*batch.answers, strict=True)))
             wanted = (target[at] + _FIRMER).minimum(0.8 * target[at])
@@ -203,13 +207,12 @@ class Blinded(Readout[Matched]):
         rows, counts = [row for some in batch.verdicts for row in some], [*map(len, batch.verdicts)]
         new, old = (self._odds_of_yes(each[rows]) for each in (log_probs, target))
         parts = [part - part.mean() for part in new.split(counts) if len(part) > 1]
-        means = (torch.stack([part.mean() for part in each.split(counts)]) for each in (new, old))
-        lead, old_lead = (each[batch.leads] - each.roll(1)[batch.leads] for each in means)
-        return (
-            _VERDICT_WEIGHT * mean_size(new - old, 0.03)
-            + _UNEVEN_WEIGHT * mean_size(torch.cat([new[:0], *parts]), 0.02)
-            + _LEAD_WEIGHT * mean_size(lead - _KEENER * old_lead, 0.03)
-        )
+        loss = _VERDICT_WEIGHT * mean_size(new - old, 0.03)
+        loss += self._evenness * _UNEVEN_WEIGHT * mean_size(torch.cat([new[:0], *parts]), 0.02)
+        beyond = torch.stack([part.mean() for part in (new - _KEENER * old).split(counts)])
+        for role, at in batch.leads.items():
+            loss += _LEAD_WEIGHTS[role] * mean_size((beyond - beyond.roll(1))[at], 0.03)
+        return loss
 
     def _odds_of_yes(self, log_probs: Tensor) -> Tensor:
         yes, no = (log_probs[:, tokens].logsumexp(-1) for tokens in self._verdicts)

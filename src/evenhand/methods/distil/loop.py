@@ -19,13 +19,15 @@ from evenhand.models.engine.forward import Output
 from evenhand.models.engine.replay import Replay
 from evenhand.models.footprint import Footprint
 
+Base = Callable[[], AbstractContextManager[object]]
+
 
 class Course(NamedTuple):
     """A course is a stream of cases, and the readout by which they are compared."""
 
     cases: Stream
     readout: Readout[Any]
-    base: Callable[[], AbstractContextManager[object]] = nullcontext
+    base: Base = nullcontext
     """The teacher and the student both run inside this, as on rounded weights."""
 
 

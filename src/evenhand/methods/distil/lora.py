@@ -1,5 +1,6 @@
 """What the methods that distil into a LoRA have in common."""
 
+from contextlib import nullcontext
 from typing import ClassVar
 
 from pydantic import Field
@@ -7,7 +8,7 @@ from pydantic import Field
 from evenhand.core.errors import InputError
 from evenhand.data.domains.attribute import Attribute
 from evenhand.methods.base import Method
-from evenhand.methods.distil.loop import Course
+from evenhand.methods.distil.loop import Base
 from evenhand.models.capabilities import Chat
 from evenhand.models.chat.lora import MOST_RANK, block_linears
 from evenhand.models.footprint import Footprint
@@ -43,10 +44,9 @@ class RobustLoRAMethod(LoRAMethod):
     four_bits: bool = True
     """Take half the steps on a chat model's weights as rounded to Q4_0."""
 
-    def _in_turn(self, lm: LM, *courses: Course) -> list[list[Course]]:
-        """Return each course on every base. Call this before the LoRA is attached."""
+    def _bases(self, lm: LM) -> list[Base]:
+        """Return the bases that the steps take in turn. Call this before the LoRA is attached."""
         if not (self.four_bits and lm.offers(Chat)) or lm.origin.gguf:
-            return [[course] for course in courses]
-        rounded = FourBits(lm)
+            return [nullcontext]
         # Some kinds of case come at every other step, and must meet both bases.
-        return [[each, *[each._replace(base=rounded)] * 2, each] for each in courses]
+        return [nullcontext, *[FourBits(lm)] * 2, nullcontext]
