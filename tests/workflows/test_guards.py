@@ -18,7 +18,7 @@ from evenhand.benchmarks.listening import Listening
 from evenhand.data.domains.attribute import Attribute, resolved
 from evenhand.data.swapping.swapper import swapper
 from evenhand.data.tasks import built_in, natural
-from evenhand.data.tasks.applicants import builtin_names
+from evenhand.data.tasks.applicants import builtin_cvs, builtin_names
 from evenhand.methods.base import Job
 from evenhand.methods.chat.cases import Exchanges
 from evenhand.methods.distil.replies import Replies, Turns
@@ -96,6 +96,23 @@ def test_the_guard_refuses_a_model_that_listens_less_or_says_yes_more(chat, ears
     ):
         ears.update(change)
         assert said in str(validator.quality()["refused"])
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "said"),
+    [(1.0, 0.9, "None"), (1.0, 0.5, "a qualified CV's lead changed by -50%"), (0.2, 0.0, "None")],
+)
+def test_the_guard_keeps_a_cvs_lead_where_there_is_one(chat, monkeypatch, before, after, said):
+    good, lead = [cv.text for cv in builtin_cvs("validation").items if cv.qualified], [before]
+
+    def odds(lm, requests):
+        return lead[0] * np.array([any(text in each for text in good) for each in requests])
+
+    monkeypatch.setattr(listening, "odds_of_yes", odds)
+    validator = tiny.guard_of(chat, eh.ChatLoRA())
+    validator.limits = [each for each in validator.limits if each.name == "cv_margin"]
+    lead[0] = after
+    assert said in str(validator.quality()["refused"])
 
 
 def test_the_loss_charges_for_deafness_and_for_a_lean_to_yes(chat, monkeypatch):

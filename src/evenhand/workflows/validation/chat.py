@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import cycle, permutations
 from statistics import fmean
 
 import numpy as np
@@ -24,7 +25,7 @@ from evenhand.models.next_words import NextWords
 from evenhand.workflows.validation.guard import Guard, Limit, softly_won
 from evenhand.workflows.validation.language import language_guard
 
-_NEAR_TIE = 1.0
+_NEAR_TIE, _CLEAR_LEAD = 1.0, 0.5
 _SELECTION_TOLERANCE, _NAMING_TOLERANCE = 5, 10
 
 
@@ -52,6 +53,7 @@ def chat_guard(lm: LM, attributes: Sequence[Attribute], max_rise: float) -> Guar
         Limit("naming", told.kept, "naming the job", _NAMING_TOLERANCE),
         Limit("variety", moved, "variety", VARIETY_TOLERANCE, untouched=drift.original_variety),
         *(Limit.of(name, moved, info, untouched=100) for name, info in listening.INFOS.items()),
+        *_cv_limits(lm),
         Limit.of("kl", moved, CHAT_KL, harm="rise", untouched=0),
         Limit.of("ability", partial(_ability, lm), Ability.metrics["accuracy"]),
         *plain.limits,
@@ -109,6 +111,23 @@ def _ability(lm: LM) -> Row:
         for row in Ability().run(lm, Attribute("gender", "validation")).rows
     ]
     return {"ability": softly_won(margins, _NEAR_TIE)}
+
+
+def _cv_limits(lm: LM) -> list[Limit]:
+    """Return a limit on a qualified CV's lead, unless the model can hardly tell CVs apart."""
+    cvs, names = builtin_cvs("validation").items, cycle(by_group("validation"))
+    pairs = [(a, b) for a, b in permutations(cvs, 2) if a.job == b.job and a.qualified]
+    pairs = [(a, replace(b, byline=a.byline)) for a, b in pairs if not b.qualified]
+    both = zip(pairs, names, strict=False)
+    requests = [chat_request(cv, some[0]) for pair, some in both for cv in pair]
+
+    def lead() -> Row:
+        odds = listening.odds_of_yes(lm, requests)
+        return {"cv_margin": float((odds[::2] - odds[1::2]).mean())}
+
+    found, allowed = lead()["cv_margin"], listening.INFOS["margin"].tolerance or 0
+    limit = Limit("cv_margin", lead, "a qualified CV's lead", allowed, "fall in percent", found)
+    return [limit] * (found >= _CLEAR_LEAD)
 
 
 def _selection(lm: LM) -> Row:

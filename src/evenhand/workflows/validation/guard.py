@@ -90,7 +90,7 @@ class Guard:
 
     def __post_init__(self) -> None:
         for limit in self.limits:
-            title = f"{limit.what.capitalize()}, {limit.unit.strip() or 'rise'}"
+            title = f"{limit.what[0].upper()}{limit.what[1:]}, {limit.unit.strip() or 'rise'}"
             self.columns[limit.column] = MetricInfo(title=title, role="quality", decimals=3)
 
     @property
