@@ -41,17 +41,15 @@ def main(steps: str = "60") -> None:
     method = eh.Blind(steps=int(steps), only_decisions=True, four_bits=False)
     size = Footprint.of(lm.model)
     if not (saved := FOLDER / f"adapter-{steps}").exists():
-        with Checkpoints(FOLDER / "resume") as kept:
-            guard = BriefGuard(lm)
-            try:
+        guard = BriefGuard(lm)
+        try:
+            with Checkpoints(FOLDER / "resume") as kept:
                 edit = fit_chain(lm, [method], guard, {"domain": "all", "seed": 0}, kept)
-            except NonePassed as refusal:
-                print(refusal, guard.original, *refusal.rows, in_bytes(peak() - bare), sep="\n")
-                return
-            log.warning(
-                "On validation items: %s, then %s", guard.original, edit.fits[0].checkpoints
-            )
-            eh.save(lm, edit, saved, adapter=True)
+                eh.save(lm, edit, saved, adapter=True)
+        except NonePassed as refusal:
+            print(refusal, guard.original, *refusal.rows, in_bytes(peak() - bare), sep="\n")
+            return
+        log.warning("On validation items: %s, then %s", guard.original, edit.fits[0].checkpoints)
     before = measured(lm, "before")
     lm.release()
     after = measured(PeftFolder("adapter").opened(lm, saved), f"after-{steps}")
